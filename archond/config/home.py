@@ -1,0 +1,61 @@
+"""ARCHON_HOME: where each file lives."""
+
+import os
+from functools import cached_property
+from pathlib import Path
+
+from archond.config.files import create_once
+from archond.errors import ConfigError
+from archond.model.base import new_id
+
+
+class Home:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.journal = path / "archond.db"
+        self.triggers = path / "triggers.toml"
+        self.settings = path / "config.yaml"
+        self.dotenv = path / ".env"
+        self.logs = path / "logs"
+        self.workspaces = path / "workspaces"
+        self.users = path / "users"
+        self.plugins = path / "plugins"
+        self.run = path / "run"
+        self.owners = self.run / "owners"
+        self.control_socket = self.run / "control.sock"
+        self.daemon_lock = self.run / "daemon.lock"
+
+    @classmethod
+    def from_environment(cls) -> "Home":
+        return cls(Path(os.environ.get("ARCHON_HOME") or "~/.archon").expanduser().absolute())
+
+    def create(self) -> None:
+        try:
+            for folder in (self.path, self.run, self.owners, self.logs, self.workspaces):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise ConfigError(
+                f"Can't create {error.filename}: {error.strerror}",
+                hint="set ARCHON_HOME to a folder that you can write",
+            ) from error
+
+    @cached_property
+    def id(self) -> str:
+        """Tells this home's runs, checkouts and locks from those of others in a shared journal."""
+        self.create()
+        return create_once(self.path / "home-id", new_id()).strip()
+
+
+def project_root(folder: Path) -> Path:
+    """The main folder of the repository around `folder`, or `folder` itself outside one."""
+    folder = folder.resolve()
+    for candidate in (folder, *folder.parents):
+        marker = candidate / ".git"
+        if marker.is_dir():
+            return candidate
+        if marker.is_file():
+            # A linked worktree points at `<main>/.git/worktrees/<name>`; a submodule does not.
+            target = marker.read_text().removeprefix("gitdir:").strip()
+            main, linked, _ = str((candidate / target).resolve()).rpartition("/.git/worktrees/")
+            return Path(main) if linked else candidate
+    return folder

@@ -1,0 +1,1 @@
+"""The durable record. Each module holds the transactions on one noun."""

@@ -1,0 +1,48 @@
+"""Structured logs on the standard library: `log.info("run_queued", run_id=id)`."""
+
+import logging
+from collections.abc import MutableMapping
+from typing import Any, TextIO
+
+import msgspec
+
+from archond import clock
+
+_COLOURS = {"debug": 2, "info": 32, "warning": 33, "error": 31, "critical": 31}
+
+
+class _Events(logging.LoggerAdapter[logging.Logger]):
+    def process(self, msg: str, kwargs: MutableMapping[str, Any]) -> tuple[str, dict[str, Any]]:
+        return msg, {"exc_info": kwargs.pop("exc_info", None), "extra": {"fields": kwargs}}
+
+
+log: Any = _Events(logging.getLogger("archond"))
+
+
+class _Formatter(logging.Formatter):
+    """JSON lines for a pipe, and aligned words for a terminal. Values are escaped in both."""
+
+    def __init__(self, *, terminal: bool) -> None:
+        super().__init__()
+        self._terminal = terminal
+
+    def format(self, record: logging.LogRecord) -> str:
+        level, event = record.levelname.lower(), record.getMessage()
+        fields: dict[str, object] = getattr(record, "fields", {})
+        trace = self.formatException(record.exc_info) if record.exc_info else None
+        if not self._terminal:
+            line = {"time": clock.stamp(record.created), "level": level, "event": event, **fields}
+            return msgspec.json.encode(
+                line | {"trace": trace} if trace else line, enc_hook=str
+            ).decode()
+        pairs = " ".join(f"\x1b[2m{key}=\x1b[0m{str(value)!r}" for key, value in fields.items())
+        head = f"{self.formatTime(record, '%H:%M:%S')} \x1b[{_COLOURS[level]}m{level:<7}\x1b[0m"
+        return f"{head} {event:<24} {pairs}" + (f"\n{trace}" if trace else "")
+
+
+def log_to(stream: TextIO, level: int) -> None:
+    """Send our events from `level` up to `stream`. Libraries only warn: httpx would log URLs."""
+    handler = logging.StreamHandler(stream)
+    handler.setFormatter(_Formatter(terminal=stream.isatty()))
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    log.setLevel(level)

@@ -1,0 +1,1 @@
+"""Structs, state tables and admission rules. Nothing here does I/O."""

@@ -1,0 +1,73 @@
+"""A binding says what to run, as whom, where, and on which resource."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from archond.model.base import Name, Strict
+from archond.model.values import Inputs
+
+Overlap = Literal["skip", "queue", "coalesce", "latest"]
+Capacity = Annotated[int, Meta(ge=1, le=10_000)]
+
+
+class DefaultIsolation(Strict, frozen=True, tag_field="kind", tag="default"):
+    """A worktree, unless the folder is no repository or the workflow says otherwise."""
+
+
+class InPlace(Strict, frozen=True, tag_field="kind", tag="in-place"):
+    pass
+
+
+class Worktree(Strict, frozen=True, omit_defaults=True, tag_field="kind", tag="worktree"):
+    branch: Name | None = None
+    from_branch: Name | None = None
+    base_override: Name | None = None
+
+
+Isolation = DefaultIsolation | InPlace | Worktree
+
+
+class Environment(Strict, frozen=True):
+    """Replaces the owner's environment, so that steps get the same with or without a daemon."""
+
+    path: str | None = None
+    env_file: str | None = None
+    env: dict[str, str] = {}
+
+
+class Launch(Strict, frozen=True, omit_defaults=True):
+    cwd: str
+    workflow_name: Name
+    inputs: Inputs
+    isolation: Isolation | None = None
+    """Absent means in place, unless the workflow asks for a worktree."""
+    discovery_cwd: str | None = None
+    config_source: str | None = None
+    command: str | None = None
+    """Run this as a one-step workflow called `workflow_name`, instead of looking one up."""
+    environment: Environment | None = None
+
+    def __post_init__(self) -> None:
+        if not self.cwd.startswith("/"):
+            raise ValueError(f"cwd must be an absolute path, not {self.cwd!r}")
+
+
+class Binding(Strict, frozen=True, omit_defaults=True, kw_only=True):
+    binding_id: Name
+    host_id: Name
+    run_as_user_id: Name
+    resource: Name
+    capacity: Capacity = 1
+    overlap: Overlap
+    launch: Launch
+    per: str | None = None
+    """Each value of this input gets its own lane of the resource."""
+    detach: bool = False
+    on_crash: Literal["fail", "resume"] = "fail"
+    defined_in: str | None = None
+    """Names the live file that holds this binding. Only that file may change the capacity."""
+
+    def __post_init__(self) -> None:
+        if self.resource.startswith(("provider:", "run:")):
+            raise ValueError(f"resource {self.resource!r} has a reserved prefix")

@@ -1,0 +1,67 @@
+"""What a commit tells whoever cares. Each is a prompt to look at the journal, never the facts."""
+
+from msgspec import Struct
+
+
+class _Change(Struct, frozen=True, tag=True):
+    pass
+
+
+class ReceiptRecorded(_Change, frozen=True):
+    source: str
+
+
+class RequestArrived(_Change, frozen=True):
+    """The host has something to prepare."""
+
+    host: str
+
+
+class LaneChanged(_Change, frozen=True):
+    """Something in this lane may be able to start."""
+
+    resource: str
+    lane: str
+
+
+class RunChanged(_Change, frozen=True):
+    run_id: str
+    status: str
+
+
+class StepsChanged(_Change, frozen=True):
+    run_id: str
+
+
+class WakeTimeSet(_Change, frozen=True):
+    """A paused run of this home is ready, or knows when it will be."""
+
+    home: str
+
+
+class CancelRequested(_Change, frozen=True):
+    run_id: str
+
+
+class TopicChanged(_Change, frozen=True):
+    """Something apart from receipts and runs changed, such as a trigger or a subscription."""
+
+    topic: str
+    name: str = ""
+
+
+class Sweep(_Change, frozen=True):
+    """Messages may have been lost: look at everything."""
+
+
+Change = (
+    ReceiptRecorded
+    | RequestArrived
+    | LaneChanged
+    | RunChanged
+    | StepsChanged
+    | WakeTimeSet
+    | CancelRequested
+    | TopicChanged
+    | Sweep
+)

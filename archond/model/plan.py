@@ -1,0 +1,36 @@
+"""What preparation freezes: later edits to live files change nothing that is queued."""
+
+from typing import Any
+
+from archond.model.base import Record
+from archond.model.binding import Environment, Worktree
+from archond.model.values import Inputs
+
+
+class Source(Record, frozen=True):
+    """A workflow with every file that it needs, kept in the journal once per digest."""
+
+    digest: str
+    files: dict[str, bytes]
+
+
+class Plan(Record, frozen=True, omit_defaults=True):
+    workflow_name: str
+    source: str
+    """The digest of a `Source`."""
+    project: str
+    """The repository's main folder, or `cwd` outside a repository."""
+    cwd: str
+    working_path: str
+    output_root: str
+    checkout: str | None = None
+    """The folder that the run holds against other runs until it ends."""
+    worktree: Worktree | None = None
+    """Made at `working_path` before the first step. Its branch is always set."""
+    inputs: Inputs = {}
+    message: str = ""
+    run_config: dict[str, Any] = {}
+    environment: Environment | None = None
+    resource: str | None = None
+    """What the workflow itself declares, for runs that no binding starts."""
+    capacity: int = 1

@@ -1,0 +1,92 @@
+"""A run, its steps, and its lifecycle."""
+
+from typing import Any, Literal
+
+from archond.clock import Timestamp
+from archond.model.base import Record
+from archond.model.pause import Pause
+from archond.model.plan import Plan
+
+RunStatus = Literal["pending", "running", "paused", "completed", "failed", "cancelled"]
+RunOutcome = Literal["succeeded", "failed"]
+StepState = Literal["running", "paused", "completed", "failed", "skipped"]
+
+NEXT: dict[RunStatus, set[RunStatus]] = {
+    "pending": {"running", "failed", "cancelled"},
+    "running": {"pending", "paused", "completed", "failed", "cancelled"},
+    "paused": {"pending", "running", "cancelled"},
+    "failed": {"pending", "running", "cancelled"},
+    "completed": set(),
+    "cancelled": set(),
+}
+"""`pending` is admitted but unclaimed. A running run returns to it only if it never began."""
+
+LIVE: tuple[RunStatus, ...] = ("pending", "running", "paused")
+
+
+class Run(Record, frozen=True, kw_only=True):
+    id: str
+    status: RunStatus
+    user_id: str
+    plan: Plan
+    home: str
+    """The id of the home that has its checkout, logs and artifacts."""
+    resource: str
+    lane: str = ""
+    slot: int | None = None
+    """Which of the lane's slots it holds, if any."""
+    host: str | None = None
+    owner: str | None = None
+    source: str | None = None
+    receipt_id: str | None = None
+    binding_id: str | None = None
+    parent_id: str | None = None
+    parent_step: str | None = None
+    detach: int = 0
+    crash_tries: int = 0
+    """How many more times it resumes by itself after losing its owner."""
+    pause: Pause | None = None
+    """While paused, the open pause. While running, the one that it continued from."""
+    cancel_requested_at: Timestamp | None = None
+    outcome: RunOutcome | None = None
+    result: str | None = None
+    error: str | None = None
+    cost_usd: float | None = None
+    started_at: Timestamp
+    last_activity_at: Timestamp
+    completed_at: Timestamp | None = None
+
+    @property
+    def artifacts_path(self) -> str:
+        return f"{self.plan.output_root}/artifacts/runs/{self.id}"
+
+    @property
+    def transcript_path(self) -> str:
+        return f"{self.plan.output_root}/logs/{self.id}.jsonl"
+
+
+class Step(Record, frozen=True):
+    """The latest state of one node in one run."""
+
+    path: str
+    """The node's id, as `group.node` inside a loop group."""
+    kind: str
+    state: StepState
+    started_at: Timestamp
+    ended_at: Timestamp | None = None
+    output: str | None = None
+    error: str | None = None
+    cost_usd: float | None = None
+    memo: dict[str, Any] = {}
+    """Whatever else the engine needs in order to continue from here."""
+
+
+class Ending(Record, frozen=True):
+    """How one stretch of execution ended."""
+
+    status: Literal["paused", "completed", "failed", "cancelled"]
+    pause: Pause | None = None
+    result: str | None = None
+    outcome: RunOutcome | None = None
+    error: str | None = None
+    cost_usd: float | None = None

@@ -1,0 +1,63 @@
+"""A signal is one reason to ask for runs, already authenticated and matched to bindings."""
+
+from typing import Literal
+
+from archond.clock import Timestamp
+from archond.model.base import View
+from archond.model.binding import Binding
+from archond.model.values import Inputs
+
+Outcome = Literal["matched", "unmatched", "unsupported", "malformed"]
+
+
+class Rule(View, frozen=True):
+    """One comparison that a delivery was put to, kept to answer "why didn't it run?"."""
+
+    subject: str
+    wanted: list[str]
+    seen: str | None
+    """None when the delivery had no such value."""
+    passed: bool
+
+
+class Match(View, frozen=True):
+    binding: Binding
+    revision: str
+    event_inputs: Inputs = {}
+    rules: list[Rule] = []
+
+
+class Miss(View, frozen=True):
+    """A binding that the signal was compared with, and does not start."""
+
+    binding_id: str
+    revision: str
+    host_id: str
+    status: Literal["unmatched", "rejected"]
+    reason: str
+    rules: list[Rule] = []
+
+
+class SourceActor(View, frozen=True):
+    """Who caused the event at the sender. Provenance, never authority."""
+
+    source: str
+    id: str
+
+
+class Signal(View, frozen=True):
+    source: str
+    delivery_id: str | None
+    digest: str
+    outcome: Outcome
+    reason: str | None = None
+    matches: list[Match] = []
+    misses: list[Miss] = []
+    occurred_at: Timestamp | None = None
+    actor: SourceActor | None = None
+    replay_of: str | None = None
+
+
+def trigger_source(host: str, name: str) -> str:
+    """The source of a named trigger's signals. No source id can look like this."""
+    return f"trigger:{host}/{name}"

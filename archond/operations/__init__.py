@@ -1,0 +1,1 @@
+"""One function per use case. Every interface only translates to these."""

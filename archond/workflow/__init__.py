@@ -1,0 +1,1 @@
+"""The workflow language: finding, checking, freezing and executing a workflow."""

@@ -1,0 +1,1 @@
+"""The `archon` command: parse, call one operation, print."""

@@ -1,0 +1,1 @@
+"""A general supervisor, and the tree of actors that it keeps alive."""
