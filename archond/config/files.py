@@ -87,7 +87,7 @@ def create_once(path: Path, text: str) -> str:
 def _staged(path: Path, text: str) -> Iterator[Path]:
     staged = path.with_name(f".{path.name}.{new_id()}")
     try:
-        with open(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        with os.fdopen(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
             file.write(text.encode())
             file.flush()
             os.fsync(file.fileno())
