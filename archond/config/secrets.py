@@ -1,0 +1,54 @@
+"""Secrets are named by reference and read at each use, so that they rotate without a restart."""
+
+import re
+from pathlib import Path
+
+from archond.config.chat import CHAT_TOKENS
+from archond.config.files import read_text, until_changed
+from archond.config.home import Home
+from archond.config.triggers import read_triggers
+from archond.config.variables import variable
+from archond.errors import ConfigError
+from archond.model.trigger import Credential, EnvCredential
+
+_SECRET_ENV = re.compile(r'"\w*[sS]ecretEnv"\s*:\s*"(\w+)"')
+_ALWAYS_WITHHELD = frozenset({"WEBHOOK_SECRET"}).union(*CHAT_TOKENS.values())
+
+_read_secret_file = until_changed(read_text)
+
+
+def secret(home: Home, name: str) -> str | None:
+    return variable(home, name)
+
+
+def secrets_of(home: Home, credential: Credential) -> list[str]:
+    """One secret a line, so that the old and the new both work during a rotation."""
+    if isinstance(credential, EnvCredential):
+        text = secret(home, credential.name) or ""
+        problem = f"The variable {credential.name} is not set"
+        hint = f"add it to {home.dotenv}"
+    else:
+        text = _read_secret_file(Path(credential.path).expanduser())
+        problem = f"{credential.path} is empty"
+        hint = "write the secret into it"
+    if found := [line.strip() for line in text.split("\n") if line.strip()]:
+        return found
+    raise ConfigError(problem, hint=hint)
+
+
+def sources_file(home: Home) -> Path | None:
+    path = variable(home, "ARCHON_WEBHOOK_SOURCES")
+    return Path(path) if path else None
+
+
+def withheld_names(home: Home) -> frozenset[str]:
+    """The variables that hold the secrets of triggers, sources and chats. No step gets them."""
+    sources = sources_file(home)
+    from_sources = _secret_variables(sources) if sources else frozenset()
+    return read_triggers(home).secret_variables | from_sources | _ALWAYS_WITHHELD
+
+
+@until_changed
+def _secret_variables(sources: Path) -> frozenset[str]:
+    """Searched as text, so that a slip in the file never hands its secrets to a step."""
+    return frozenset(_SECRET_ENV.findall(read_text(sources)) if sources.exists() else ())

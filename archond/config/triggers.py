@@ -1,0 +1,288 @@
+"""triggers.toml: the host's name, its bindings and its triggers."""
+
+import difflib
+import ipaddress
+import re
+import tomllib
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar, get_args
+
+from msgspec import Meta, Raw
+from msgspec.structs import replace
+
+from archond.config.files import from_data, read_text, until_changed
+from archond.config.home import Home
+from archond.config.variables import variable
+from archond.errors import ConfigError, NotFound
+from archond.model.base import Name, Record
+from archond.model.binding import Binding, Capacity, Environment, Isolation, Launch, Overlap
+from archond.model.pointer import check_input_name
+from archond.model.trigger import (
+    EnvCredential,
+    Poll,
+    Table,
+    Text,
+    Trigger,
+    Webhook,
+    check_name,
+    check_path,
+)
+from archond.model.values import Inputs
+
+T = TypeVar("T", bound=Table)
+
+TRIGGER_TYPES: dict[str, type[Trigger]] = {
+    kind.__name__.lower(): kind for kind in get_args(Trigger)
+}
+
+_SECRET_NAME = re.compile(r"(password|passwd|secret|token|(api|private|access)_?key)$", re.I)
+
+
+class WebhookSettings(Table, frozen=True):
+    enable: bool = False
+    bind: str = "127.0.0.1"
+    port: Annotated[int, Meta(ge=0, le=65_535)] = 8787
+    allow_remote: bool = False
+    max_concurrent: Annotated[int, Meta(ge=1, le=100_000)] = 512
+
+    def __post_init__(self) -> None:
+        if not ipaddress.ip_address(self.bind).is_loopback and not self.allow_remote:
+            raise ValueError(f"bind = {self.bind!r} is beyond loopback: add allow_remote = true")
+
+
+class Retention(Table, frozen=True):
+    days: Annotated[int, Meta(ge=1, le=36_500)] | None = None
+    keep_runs: Annotated[int, Meta(ge=0)] | None = None
+
+
+class BindingTable(Table, frozen=True, kw_only=True):
+    name: str
+    cwd: Text
+    workflow: Name | None = None
+    run: Text | None = None
+    inputs: Inputs = {}
+    isolation: Isolation | None = None
+    overlap: Overlap = "coalesce"
+    per: str | None = None
+    resource: Name | None = None
+    capacity: Capacity = 1
+    host: Name | None = None
+    run_as: Name | None = None
+    env: dict[str, Annotated[str, Meta(pattern=r"^[^\x00]*\Z")]] = {}
+    env_file: Text | None = None
+    detach: bool = False
+    on_crash: Literal["fail", "resume"] = "fail"
+
+    def __post_init__(self) -> None:
+        check_name(self.name)
+        check_path("cwd", self.cwd)
+        check_path("env_file", self.env_file)
+        if (self.workflow is None) == (self.run is None):
+            raise ValueError("a binding takes either `workflow` or `run`")
+        for name in self.inputs:
+            check_input_name("inputs", name)
+        for name in self.env:
+            if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+                raise ValueError(f"env: {name!r} can't name a variable")
+            if _SECRET_NAME.search(name):
+                raise ValueError(f"env.{name} is a secret: move it to the binding's `env_file`")
+        self.as_binding("host", "user", None, "")
+
+    def as_binding(self, host: str, user_id: str, path: str | None, defined_in: str) -> Binding:
+        """`host` is that of the file, and `path` is the PATH that it records."""
+        env_file = self.env_file and str(Path(self.env_file).expanduser())
+        return Binding(
+            binding_id=self.name,
+            host_id=self.host or host,
+            run_as_user_id=user_id,
+            resource=self.resource or f"{self.host or host}/{self.name}",
+            capacity=self.capacity,
+            overlap=self.overlap,
+            per=self.per,
+            detach=self.detach,
+            on_crash=self.on_crash,
+            defined_in=defined_in,
+            launch=Launch(
+                cwd=str(Path(self.cwd).expanduser()),
+                workflow_name=self.workflow or self.name,
+                command=self.run,
+                inputs=self.inputs,
+                isolation=self.isolation,
+                environment=Environment(path, env_file, self.env),
+            ),
+        )
+
+
+class _Outline(Table, frozen=True):
+    """The file's top level. Its tables are checked one by one, so that errors can name them."""
+
+    host: Name | None = None
+    path: Text | None = None
+    webhook: dict[str, Raw] = {}
+    retention: dict[str, Raw] | None = None
+    bindings: list[dict[str, Raw]] = []
+    triggers: list[dict[str, Raw]] = []
+
+
+class TriggersFile(Record, frozen=True, dict=True):
+    host: str | None = None
+    path: str | None = None
+    """The PATH of every step that these bindings start."""
+    webhook: WebhookSettings = WebhookSettings()
+    retention: Retention | None = None
+    bindings: dict[str, BindingTable] = {}
+    triggers: dict[str, Trigger] = {}
+    text: str = ""
+    problem: str | None = None
+    """Set when the file is broken, and this is the last good version of it."""
+
+    def trigger(self, name: str) -> Trigger:
+        if name not in self.triggers:
+            hint = _nearest(name, list(self.triggers)) or "`archon trigger status` lists them"
+            raise NotFound(f"There is no trigger {name!r}", hint=hint)
+        return self.triggers[name]
+
+    @cached_property
+    def secret_variables(self) -> frozenset[str]:
+        return frozenset(
+            trigger.credential.name
+            for trigger in self.triggers.values()
+            if isinstance(trigger, Poll | Webhook) and isinstance(trigger.credential, EnvCredential)
+        )
+
+    @cached_property
+    def wants_webhook_port(self) -> bool:
+        hooks = (each for each in self.triggers.values() if isinstance(each, Webhook))
+        return self.webhook.enable and any(hook.enabled for hook in hooks)
+
+
+def read_triggers(home: Home) -> TriggersFile:
+    """What is in force: the file or, while it is broken, the last version that a daemon loaded."""
+    current = _read(home.triggers)
+    if isinstance(current, TriggersFile):
+        return current
+    if last_good_copy(home).exists() and isinstance(kept := _read(last_good_copy(home)), Record):
+        return replace(kept, problem=str(current))
+    raise ConfigError(current.message, hint=current.hint)
+
+
+def check_triggers(home: Home) -> TriggersFile:
+    """The file as it is now, or the reason why it is broken."""
+    config = read_triggers(home)
+    if config.problem:
+        raise ConfigError(config.problem)
+    return config
+
+
+def last_good_copy(home: Home) -> Path:
+    return home.run / "triggers.last-good.toml"
+
+
+def host_id(home: Home) -> str | None:
+    return variable(home, "ARCHON_TRIGGER_HOST") or read_triggers(home).host
+
+
+@until_changed
+def _read(path: Path) -> TriggersFile | ConfigError:
+    """Gives the error instead of raising it, so that a broken file is also parsed only once."""
+    try:
+        return parse_triggers(read_text(path) if path.exists() else "", str(path))
+    except ConfigError as error:
+        return error
+
+
+def parse_triggers(text: str, where: str) -> TriggersFile:
+    try:
+        data = tomllib.loads(text, parse_float=_exact_float)
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"{where} is not valid TOML: {error}") from error
+    outline = _table(data, _Outline, where)
+    bindings: dict[str, BindingTable] = {}
+    triggers: dict[str, Trigger] = {}
+    for number, table in enumerate(data.get("bindings", []), 1):
+        place = f"{where}: binding {table.get('name', number)!r}"
+        _add(bindings, _table(table, BindingTable, place), place)
+    for number, table in enumerate(data.get("triggers", []), 1):
+        place = f"{where}: trigger {table.get('name', number)!r}"
+        trigger = _table(table, _trigger_type(table, place), place)
+        _check_binding_of(trigger, bindings, place)
+        _add(triggers, trigger, place)
+    _check_capacities(bindings, where)
+    webhook = _table(data.get("webhook", {}), WebhookSettings, f"{where}: [webhook]")
+    retention = _table(data.get("retention", {}), Retention, f"{where}: [retention]")
+    return TriggersFile(
+        outline.host,
+        outline.path,
+        webhook,
+        None if retention == Retention() else retention,
+        bindings,
+        triggers,
+        text,
+    )
+
+
+def _exact_float(text: str) -> Raw:
+    if text.endswith(("inf", "nan")):
+        raise ValueError(f"{text} is not a number that JSON can hold")
+    return Raw(text.replace("_", "").removeprefix("+"))
+
+
+def _trigger_type(table: dict[str, Any], where: str) -> type[Trigger]:
+    if (kind := TRIGGER_TYPES.get(str(table.get("type")))) is None:
+        raise ConfigError(f"{where}: `type` must be one of {', '.join(TRIGGER_TYPES)}")
+    return kind
+
+
+def _table(table: dict[str, Any], kind: type[T], where: str) -> T:
+    known = list(kind.__struct_fields__)
+    for key, value in table.items():
+        is_unknown = key not in known and key != kind.__struct_config__.tag_field
+        if (is_unknown and _SECRET_NAME.search(key)) or _is_bare_credential(key, value):
+            raise ConfigError(
+                f"{where}: `{key}` holds a secret, and secrets never go in this file",
+                hint='name it: credential = { type = "env", name = "VARIABLE" }, '
+                'or { type = "file", path = "/…" }',
+            )
+        if is_unknown:
+            hint = _nearest(key, known) or f"the keys are {', '.join(sorted(known))}"
+            raise ConfigError(f"{where}: unknown key {key!r}", hint=hint)
+    return from_data(table, kind, where=where)
+
+
+def _is_bare_credential(key: str, value: object) -> bool:
+    return key == "credential" and (not isinstance(value, dict) or "value" in value)
+
+
+def _nearest(word: str, known: list[str]) -> str | None:
+    nearest = difflib.get_close_matches(word, known, 1)
+    return f"did you mean {nearest[0]!r}?" if nearest else None
+
+
+def _add(named: dict[str, Any], table: BindingTable | Trigger, where: str) -> None:
+    if named.setdefault(table.name, table) is not table:
+        raise ConfigError(f"{where} is defined twice", hint="rename one")
+
+
+def _check_binding_of(trigger: Trigger, bindings: dict[str, BindingTable], where: str) -> None:
+    binding = bindings.get(trigger.binding)
+    if binding is None:
+        hint = _nearest(trigger.binding, list(bindings)) or "add it under [[bindings]]"
+        raise ConfigError(f"{where}: there is no binding {trigger.binding!r}", hint=hint)
+    if binding.per is not None and binding.per not in {*binding.inputs, *trigger.inputs}:
+        raise ConfigError(
+            f"{where}: its binding has per = {binding.per!r}, but nothing gives that input",
+            hint="add it to the `inputs` of the trigger or of the binding",
+        )
+
+
+def _check_capacities(bindings: dict[str, BindingTable], where: str) -> None:
+    first: dict[str, BindingTable] = {}
+    for binding in bindings.values():
+        other = first.setdefault(binding.resource, binding) if binding.resource else binding
+        if other.capacity != binding.capacity:
+            raise ConfigError(
+                f"{where}: the bindings {other.name!r} and {binding.name!r} give the resource "
+                f"{binding.resource!r} different capacities",
+                hint="make them agree",
+            )

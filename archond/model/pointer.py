@@ -1,0 +1,34 @@
+"""How configuration names a part of an event: a JSON Pointer (RFC 6901), or `header:NAME`."""
+
+import re
+
+HEADER = "header:"
+HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+
+_POINTER = re.compile(r"(/([^~/]|~[01])*)*")
+_INPUT_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]*")
+
+
+def header_in(reference: str) -> str | None:
+    """The lower-case header that a reference names, or None for a pointer."""
+    return reference.removeprefix(HEADER).lower() if reference.startswith(HEADER) else None
+
+
+def check_reference(key: str, reference: str, *, headers: bool = False) -> None:
+    header = header_in(reference) if headers else None
+    if not (_POINTER.fullmatch(reference) if header is None else HEADER_NAME.fullmatch(header)):
+        raise ValueError(
+            f'{key}: {reference!r} is not a JSON Pointer, such as "/order/id"'
+            + (', or a header, such as "header:X-GitHub-Event"' if headers else "")
+        )
+
+
+def check_input_name(key: str, name: str) -> None:
+    if not _INPUT_NAME.fullmatch(name):
+        raise ValueError(f"{key}: {name!r} can't name an input: use letters, digits, _ and -")
+
+
+def check_mapping(key: str, mapping: dict[str, str], *, headers: bool = False) -> None:
+    for name, reference in mapping.items():
+        check_input_name(key, name)
+        check_reference(f"{key}.{name}", reference, headers=headers)

@@ -1,0 +1,228 @@
+"""A trigger is a named, switchable reason to ask for a binding's run."""
+
+import re
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+from msgspec import Meta
+
+from archond.model.base import Record
+from archond.model.duration import check_duration, duration
+from archond.model.pointer import HEADER_NAME, check_mapping, check_reference
+from archond.model.timetable import Timetable, timetable
+from archond.model.values import as_text, as_value
+
+Text = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*\Z")]
+Wanted = str | int | bool
+Auth = Literal[
+    "hmac-sha256",
+    "token",
+    "github",
+    "gitea",
+    "forgejo",
+    "gitlab",
+    "standard-webhooks",
+    "slack",
+    "stripe",
+    "shopify",
+]
+
+
+class Table(Record, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """Part of triggers.toml. A check raises ValueError, naming the key and the fix."""
+
+
+def check_name(name: str) -> None:
+    if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", name):
+        raise ValueError(
+            "a name is 1 to 64 lower-case letters, digits, - and _, and starts with no - or _"
+        )
+
+
+def check_path(key: str, path: str | None) -> None:
+    if path is not None and not (path == "~" or path.startswith(("/", "~/"))):
+        raise ValueError(f"{key} = {path!r} must be an absolute path, or start with ~/")
+
+
+class EnvCredential(Table, frozen=True, tag_field="type", tag="env"):
+    name: str
+
+    def __post_init__(self) -> None:
+        # The value is left out of the message, as it may be the secret itself.
+        if not re.fullmatch(r"(?!whsec_)[A-Za-z_][A-Za-z0-9_]*", self.name):
+            raise ValueError("`name` must be the name of a variable that holds the secret")
+
+
+class FileCredential(Table, frozen=True, tag_field="type", tag="file"):
+    path: Text
+
+    def __post_init__(self) -> None:
+        if not self.path.startswith(("/", "~/")):
+            raise ValueError("`path` must be the absolute path of a file that holds the secret")
+
+
+Credential = EnvCredential | FileCredential
+
+
+class _Trigger(Table, frozen=True, kw_only=True, tag_field="type", tag=str.lower):
+    name: str
+    binding: str
+    enabled: bool = False
+    expect_every: str | None = None
+    inputs: dict[str, str] = {}
+    """Which part of the event each input gets. Without this, no event data reaches the run."""
+
+    def __post_init__(self) -> None:
+        check_name(self.name)
+        if self.name == "reload":
+            raise ValueError("the name 'reload' is reserved: choose another")
+        check_duration("expect_every", self.expect_every, "1s")
+        check_mapping("inputs", self.inputs, headers=isinstance(self, Webhook))
+
+    @property
+    def type(self) -> str:
+        return type(self).__name__.lower()
+
+
+class Schedule(_Trigger, frozen=True, kw_only=True):
+    every: str | None = None
+    at: str | None = None
+    cron: str | None = None
+    timezone: str = "UTC"
+    catch_up: bool = True
+    """Whether a slot that passed while the daemon was down or asleep still fires."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.timetable()
+
+    def timetable(self) -> Timetable:
+        return timetable(self.every, self.at, self.cron, self.timezone)
+
+
+class _Authenticated(_Trigger, frozen=True, kw_only=True):
+    """A trigger that has a secret, and reads what another system says."""
+
+    credential: Credential | None = None
+    header: str | None = None
+    prefix: str | None = None
+    match: dict[str, Wanted | Annotated[list[Wanted], Meta(min_length=1)]] = {}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_header("header", self.header)
+        for reference in self.match:
+            check_reference("match", reference, headers=isinstance(self, Webhook))
+
+    def wanted(self) -> dict[str, list[str]]:
+        """`match`, with each value as the text that a step would see."""
+        lists = {key: one if isinstance(one, list) else [one] for key, one in self.match.items()}
+        return {key: [as_text(as_value(one)) for one in ones] for key, ones in lists.items()}
+
+
+class Poll(_Authenticated, frozen=True, kw_only=True):
+    every: str
+    max_backoff: str | None = None
+    command: Text | None = None
+    url: Text | None = None
+    timeout: str = "30s"
+    format: Literal["json", "text"] = "json"
+    items: str | None = None
+    id: str | Annotated[list[str], Meta(min_length=1)] | None = None
+    first_look: Literal["baseline", "fire"] = "baseline"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_duration("every", self.every, "1s")
+        check_duration("max_backoff", self.max_backoff, self.every)
+        check_duration("timeout", self.timeout, "100ms", "1h")
+        if self.command and self.url:
+            raise ValueError("a poll takes `command` or `url`, not both")
+        if self.items is not None and self.id is None:
+            raise ValueError('`items` needs `id`, the pointer to each item\'s id, such as "/id"')
+        if self.reads_result and not self.looks:
+            raise ValueError("`id`, `inputs` and `match` need a `command` or `url` to look at")
+        if self.items is not None:
+            check_reference("items", self.items)
+        for pointer in self.id_pointers:
+            check_reference("id", pointer)
+        if self.url:
+            _check_url(self.url)
+        elif self.credential:
+            raise ValueError("`credential` goes with `url`; a command reads the binding's env_file")
+
+    @property
+    def looks(self) -> bool:
+        return bool(self.command or self.url)
+
+    @property
+    def reads_result(self) -> bool:
+        return bool(self.id_pointers or self.inputs or self.match)
+
+    @property
+    def id_pointers(self) -> list[str]:
+        return [self.id] if isinstance(self.id, str) else self.id or []
+
+    def pause_after(self, failures: int) -> float:
+        """Seconds until the next look: doubled by each failure in a row, up to `max_backoff`."""
+        every = duration(self.every)
+        longest = duration(self.max_backoff) if self.max_backoff else 8 * every
+        return min(every * 2.0 ** min(failures, 32), longest)
+
+
+class Watch(_Trigger, frozen=True, kw_only=True):
+    path: Text
+    recursive: bool = True
+    include: list[Text] = []
+    ignore: list[Text] = []
+    debounce: str = "2s"
+    max_wait: str | None = None
+    poll_every: str | None = None
+    """Scan this often, instead of listening to the kernel."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_path("path", self.path)
+        check_duration("debounce", self.debounce, "100ms", "1h")
+        check_duration("max_wait", self.max_wait, self.debounce)
+        check_duration("poll_every", self.poll_every, "100ms")
+
+    def fires_at(self, first_change: float, last_change: float) -> float:
+        """When a burst is over: once it is quiet, or has gone on for too long."""
+        quiet = duration(self.debounce)
+        longest = duration(self.max_wait) if self.max_wait else max(quiet, min(10 * quiet, 60))
+        return min(last_change + quiet, first_change + longest)
+
+
+class Webhook(_Authenticated, frozen=True, kw_only=True):
+    auth: Auth = "hmac-sha256"
+    encoding: Literal["hex", "base64"] | None = None
+    delivery_header: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_header("delivery_header", self.delivery_header)
+        if self.credential is None:
+            raise ValueError(
+                'a webhook needs a secret: add credential = { type = "env", name = "VARIABLE" }, '
+                "or pass --credential-env or --credential-file"
+            )
+        custom = (self.header, self.prefix, self.encoding)
+        if self.auth not in ("hmac-sha256", "token") and custom != (None, None, None):
+            raise ValueError(f"auth = {self.auth!r} sets `header`, `prefix` and `encoding` itself")
+
+
+Trigger = Schedule | Poll | Watch | Webhook
+
+
+def _check_header(key: str, name: str | None) -> None:
+    if name is not None and not HEADER_NAME.fullmatch(name):
+        raise ValueError(f'`{key}` must be the name of a header, such as "X-Signature"')
+
+
+def _check_url(url: str) -> None:
+    parts = urlsplit(url)
+    if parts.password is not None:
+        raise ValueError("`url` holds a password: name it with `credential` instead")
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError("`url` must start with http:// or https:// and a host")

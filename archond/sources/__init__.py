@@ -1,0 +1,1 @@
+"""Where signals come from: signed deliveries, polls and watched files."""

@@ -1,0 +1,107 @@
+"""How each sender signs and identifies a delivery, as data for the one verifier."""
+
+from typing import Literal
+
+from msgspec.structs import replace
+
+from archond.model.base import Record
+from archond.model.trigger import Auth, Webhook
+
+
+class Scheme(Record, frozen=True, kw_only=True):
+    header: str
+    prefix: str = ""
+    separator: str | None = None
+    """Splits a header that lists several entries."""
+    encoding: Literal["hex", "base64"] = "hex"
+    signed: str | None = ""
+    """What is signed before the body. None means that the header holds the secret itself."""
+    timestamp_header: str | None = None
+    timestamp_prefix: str | None = None
+    """Marks the entry of the signature header that holds the timestamp."""
+    id_header: str | None = None
+    id_pointer: str | None = None
+    alias: tuple[str, str] | None = None
+    """A start of header names, and another that the sender may use in its place."""
+    encoded_keys: bool = False
+    """Secrets are `whsec_` and base64, or `whpk_` and an Ed25519 public key."""
+    signs_form_payload: bool = False
+    """A form's signature may cover the JSON in it, rather than the body."""
+    any_case: tuple[str, ...] = ()
+    ping_header: str | None = None
+    """Has the value `ping` on the test that the sender makes of a new webhook."""
+    answers_challenge: bool = False
+    status: int = 202
+
+
+_REPOSITORY = ("/repository/full_name", "/repository/name", "/repository/owner/login")
+
+
+def _gitea(brand: str) -> Scheme:
+    return Scheme(
+        header=f"x-{brand}-signature",
+        id_header=f"x-{brand}-delivery",
+        signs_form_payload=True,
+        any_case=_REPOSITORY,
+    )
+
+
+SCHEMES: dict[Auth, Scheme] = {
+    "hmac-sha256": Scheme(header="x-hub-signature-256", prefix="sha256="),
+    "token": Scheme(header="x-archon-token", signed=None),
+    "github": Scheme(
+        header="x-hub-signature-256",
+        prefix="sha256=",
+        id_header="x-github-delivery",
+        any_case=_REPOSITORY,
+        ping_header="x-github-event",
+    ),
+    "gitea": _gitea("gitea"),
+    "forgejo": _gitea("forgejo"),
+    "gitlab": Scheme(header="x-gitlab-token", signed=None, id_header="idempotency-key"),
+    "standard-webhooks": Scheme(
+        header="webhook-signature",
+        prefix="v1,",
+        separator=" ",
+        encoding="base64",
+        signed="{id}.{timestamp}.",
+        timestamp_header="webhook-timestamp",
+        id_header="webhook-id",
+        alias=("webhook-", "svix-"),
+        encoded_keys=True,
+    ),
+    "slack": Scheme(
+        header="x-slack-signature",
+        prefix="v0=",
+        signed="v0:{timestamp}:",
+        timestamp_header="x-slack-request-timestamp",
+        id_pointer="/event_id",
+        answers_challenge=True,
+        status=200,
+    ),
+    "stripe": Scheme(
+        header="stripe-signature",
+        prefix="v1=",
+        separator=",",
+        signed="{timestamp}.",
+        timestamp_prefix="t=",
+        id_pointer="/id",
+    ),
+    "shopify": Scheme(
+        header="x-shopify-hmac-sha256",
+        encoding="base64",
+        id_header="x-shopify-webhook-id",
+        status=200,
+    ),
+}
+
+
+def scheme_of(trigger: Webhook) -> Scheme:
+    preset = SCHEMES[trigger.auth]
+    return replace(
+        preset,
+        header=(trigger.header or preset.header).lower(),
+        prefix=preset.prefix if trigger.prefix is None else trigger.prefix,
+        encoding=trigger.encoding or preset.encoding,
+        id_header=(trigger.delivery_header or "").lower() or preset.id_header,
+    )

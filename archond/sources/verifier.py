@@ -1,0 +1,186 @@
+"""Checking and making signatures, for any scheme."""
+
+import base64
+import hashlib
+import hmac
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import Literal
+
+from archond.errors import ConfigError, Unauthenticated
+from archond.sources.document import form_payload
+from archond.sources.interface import Delivery
+from archond.sources.schemes import Scheme
+
+TOLERANCE_SECONDS = 300
+MAX_ID_BYTES = 256
+MAX_PUBLIC_KEY_CHECKS = 4
+"""Each Ed25519 signature costs a pass over the body, and anyone can send a header full of them."""
+
+_PUBLIC_KEY, _PUBLIC_KEY_SIGNATURE = "whpk_", "v1a,"
+
+Cause = Literal[
+    "missing_signature",
+    "missing_id",
+    "bad_timestamp",
+    "stale_timestamp",
+    "wrong_signature",
+    "secret_unavailable",
+    "disabled",
+]
+
+
+class Refused(Unauthenticated):
+    """The cause is counted for the operator. The sender is never told it."""
+
+    def __init__(self, cause: Cause) -> None:
+        super().__init__("Unauthenticated")
+        self.cause = cause
+
+
+def verify(scheme: Scheme, secrets: list[str], delivery: Delivery, now: float) -> None:
+    """Raise Refused unless one of the secrets signed this delivery, and lately."""
+    value = header(scheme, delivery.headers, scheme.header)
+    if not value:
+        raise Refused("missing_signature")
+    entries = [each.strip() for each in value.split(scheme.separator or "\n")]
+    if scheme.signed is None:
+        tokens = [each.encode("latin-1") for each in _after(scheme.prefix, entries)]
+        if not _any_equal([secret.encode() for secret in secrets], tokens):
+            raise Refused("wrong_signature")
+        return
+    timestamp = _timestamp(scheme, delivery.headers, entries)
+    signed_id = header(scheme, delivery.headers, scheme.id_header)
+    if not signed_id and "{id}" in scheme.signed:
+        raise Refused("missing_id")
+    lead = scheme.signed.format(id=signed_id, timestamp=timestamp).encode("latin-1")
+    if not any(
+        _has_signed(scheme, secret, entries, lead, body)
+        for body in _signed_bodies(scheme, delivery)
+        for secret in secrets
+    ):
+        raise Refused("wrong_signature")
+    # Checked last, so that this cause always points at a clock and never at a stranger.
+    if timestamp and abs(now - int(timestamp)) > TOLERANCE_SECONDS:
+        raise Refused("stale_timestamp")
+
+
+def sign(scheme: Scheme, secret: str, body: bytes, delivery_id: str, now: float) -> dict[str, str]:
+    """The headers that the scheme's sender would put on `body`."""
+    if scheme.encoded_keys and secret.startswith(_PUBLIC_KEY):
+        raise ConfigError("A public key can't sign", hint="have the sender send a test")
+    timestamp = str(int(now))
+    proof = secret.encode().decode("latin-1")
+    if scheme.signed is not None:
+        lead = scheme.signed.format(id=delivery_id, timestamp=timestamp).encode("latin-1")
+        mac = _mac(_key(secret, scheme.encoded_keys), lead, body)
+        proof = mac.hex() if scheme.encoding == "hex" else base64.b64encode(mac).decode()
+    stamp = f"{scheme.timestamp_prefix}{timestamp}," if scheme.timestamp_prefix else ""
+    headers = {
+        scheme.header: f"{stamp}{scheme.prefix}{proof}",
+        scheme.timestamp_header: timestamp,
+        scheme.id_header: delivery_id,
+    }
+    return {name: value for name, value in headers.items() if name}
+
+
+def check_secrets(scheme: Scheme, secrets: list[str]) -> None:
+    """Raise ConfigError for a secret that the scheme can't use."""
+    for secret in secrets:
+        _key(secret, scheme.encoded_keys)
+
+
+def header(scheme: Scheme, headers: Mapping[str, str], name: str | None) -> str | None:
+    if name is None or name in headers or scheme.alias is None:
+        return headers.get(name or "")
+    return headers.get(name.replace(*scheme.alias))
+
+
+def delivery_id(sent: str | None) -> str | None:
+    """An id fit to keep for good. A digest stands in for one that is long or not plain text."""
+    if not sent or (len(sent) <= MAX_ID_BYTES and sent.isascii() and sent.isprintable()):
+        return sent or None
+    return f"sha256:{hashlib.sha256(sent.encode()).hexdigest()}"
+
+
+def _timestamp(scheme: Scheme, headers: Mapping[str, str], entries: list[str]) -> str | None:
+    if scheme.timestamp_prefix:
+        text = next(iter(_after(scheme.timestamp_prefix, entries)), None)
+    elif scheme.timestamp_header:
+        text = header(scheme, headers, scheme.timestamp_header)
+    else:
+        return None
+    if not (text and len(text) < 20 and text.isascii() and text.isdigit()):
+        raise Refused("bad_timestamp")
+    return text
+
+
+def _signed_bodies(scheme: Scheme, delivery: Delivery) -> Iterator[bytes]:
+    yield delivery.body
+    if scheme.signs_form_payload and (payload := form_payload(delivery.headers, delivery.body)):
+        yield payload
+
+
+def _has_signed(scheme: Scheme, secret: str, entries: list[str], lead: bytes, body: bytes) -> bool:
+    key = _key(secret, scheme.encoded_keys)
+    if scheme.encoded_keys and secret.startswith(_PUBLIC_KEY):
+        signatures = _decoded(scheme, _after(_PUBLIC_KEY_SIGNATURE, entries))
+        return any(_ed25519(key, each, lead + body) for each in signatures[:MAX_PUBLIC_KEY_CHECKS])
+    return _any_equal([_mac(key, lead, body)], _decoded(scheme, _after(scheme.prefix, entries)))
+
+
+def _after(prefix: str, entries: list[str]) -> list[str]:
+    return [entry[len(prefix) :] for entry in entries if entry.startswith(prefix)]
+
+
+def _decoded(scheme: Scheme, signatures: list[str]) -> list[bytes]:
+    """A malformed entry is skipped: it may stand beside a good one."""
+    decoded = []
+    for text in signatures:
+        try:
+            decoded.append(bytes.fromhex(text) if scheme.encoding == "hex" else _from_base64(text))
+        except ValueError:
+            continue
+    return decoded
+
+
+def _any_equal(expected: list[bytes], offered: list[bytes]) -> bool:
+    return any(hmac.compare_digest(one, other) for one in expected for other in offered)
+
+
+def _mac(key: bytes, lead: bytes, body: bytes) -> bytes:
+    mac = hmac.new(key, lead, "sha256")
+    mac.update(body)
+    return mac.digest()
+
+
+def _ed25519(public_key: bytes, signature: bytes, message: bytes) -> bool:
+    from cryptography.exceptions import InvalidSignature
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
+    try:
+        Ed25519PublicKey.from_public_bytes(public_key).verify(signature, message)
+    except InvalidSignature:
+        return False
+    return True
+
+
+@lru_cache(maxsize=256)
+def _key(secret: str, encoded: bool) -> bytes:
+    if not encoded:
+        return secret.encode(errors="surrogateescape")
+    is_public = secret.startswith(_PUBLIC_KEY)
+    try:
+        key = _from_base64(secret.removeprefix(_PUBLIC_KEY if is_public else "whsec_"))
+    except ValueError:
+        key = b""
+    if not key or (is_public and len(key) != 32):
+        raise ConfigError(
+            "The secret is not a Standard Webhooks key",
+            hint="it is whsec_ or whpk_ followed by base64",
+        )
+    return key
+
+
+def _from_base64(text: str) -> bytes:
+    return base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
