@@ -193,10 +193,7 @@ def _read(path: Path) -> TriggersFile | ConfigError:
 
 
 def parse_triggers(text: str, where: str) -> TriggersFile:
-    try:
-        data = tomllib.loads(text, parse_float=_exact_float)
-    except (ValueError, RecursionError) as error:
-        raise ConfigError(f"{where} is not valid TOML: {error}") from error
+    data = parse_toml(text, where)
     outline = _table(data, _Outline, where)
     bindings: dict[str, BindingTable] = {}
     triggers: dict[str, Trigger] = {}
@@ -220,6 +217,13 @@ def parse_triggers(text: str, where: str) -> TriggersFile:
         triggers,
         text,
     )
+
+
+def parse_toml(text: str, where: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text, parse_float=_exact_float)
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"{where} is not valid TOML: {error}") from error
 
 
 def _exact_float(text: str) -> Raw:

@@ -160,7 +160,8 @@ class _Payload(Record, frozen=True, kw_only=True):
         fields["repository.host"] = "github.com"
         fields["repository.path"] = self.repository.full_name
         moment = next(filter(None, times), None)
-        return Event(fields, moment and timestamp(moment), self.sender and str(self.sender.id))
+        sender_id = str(self.sender.id) if self.sender else None
+        return Event(fields, timestamp(moment) if moment else None, sender_id)
 
 
 class _Acted(_Payload, frozen=True, kw_only=True):
@@ -229,14 +230,8 @@ def _pull_request(payload: _PullRequestPayload) -> Event | None:
     if payload.action not in _PR_ACTIONS:
         return _label_change(payload, times, _subject("pr", pr))
     action = "merged" if payload.action == "closed" and pr.merged else _PR_ACTIONS[payload.action]
-    fields = _subject("pr", pr) | {
-        "pr.state": pr.state,
-        "pr.draft": pr.draft,
-        "pr.head.objectId": pr.head and pr.head.sha,
-        "pr.head.branch": pr.head and pr.head.ref,
-        "pr.base.objectId": pr.base and pr.base.sha,
-        "pr.base.branch": pr.base and pr.base.ref,
-    }
+    fields = _subject("pr", pr) | {"pr.state": pr.state, "pr.draft": pr.draft}
+    fields |= _revision("pr.head", pr.head) | _revision("pr.base", pr.base)
     return payload.event("pr.lifecycle", action, times, fields)
 
 
@@ -286,6 +281,10 @@ def _subject(kind: str, subject: _Numbered) -> Fields:
 
 def _account(field: str, account: _Account | None) -> Fields:
     return {f"{field}.id": str(account.id), f"{field}.login": account.login} if account else {}
+
+
+def _revision(field: str, tip: _Revision | None) -> Fields:
+    return {f"{field}.objectId": tip.sha, f"{field}.branch": tip.ref} if tip else {}
 
 
 def _check(unit: str, unit_id: int | str, name: str, revision: str, state: str) -> Fields:
