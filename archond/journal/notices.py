@@ -1,0 +1,155 @@
+"""The ledger of notices. Each is owed from the same commit as the event that it tells of.
+
+A route is owed only what happens after its row exists, and that is its baseline. A notice is sent
+before it is recorded as sent, so a crash between the two repeats it and never loses it.
+"""
+
+from msgspec.structs import replace
+
+from archond import clock
+from archond.clock import Timestamp
+from archond.journal.transaction import Transaction
+from archond.model import alert as alerts
+from archond.model.alert import OpenAlert
+from archond.model.base import Record, new_id
+from archond.model.changes import TopicChanged
+from archond.model.notice import (
+    Alert,
+    Attention,
+    Gate,
+    Notice,
+    Route,
+    follow_up,
+    question,
+    retry_delay,
+    subject_of,
+)
+from archond.model.run import LIVE, Run
+
+NOTICES_OWED = TopicChanged("notices")
+ALERTS_CHANGED = TopicChanged("alerts")
+
+LEASE_SECONDS = 60
+"""Longer than any send may take. After it, another daemon takes over from one that died."""
+REST_SECONDS = 1
+"""However many notices wait, a failing service is asked no more often than this."""
+MAX_UNSENT_ABOUT_ONE_SUBJECT = 4
+
+
+class Entry(Record, frozen=True):
+    seq: int
+    id: str
+    """For a question, its occurrence."""
+    route: str
+    subject: str
+    closes: int
+    notice: Notice
+    due_at: Timestamp
+    failures: int
+    conversation: str | None
+
+
+def note_run(tx: Transaction, before: Run, run: Run) -> None:
+    """Owe whatever a run's change calls for."""
+    if run.status == before.status:
+        return
+    if run.status == "paused" and run.pause and run.pause.needs_person:
+        asked = question(run, run.pause)
+        if tx.run("notices.ask", id=run.pause.id, subject=run.id, notice=asked, now=tx.now):
+            tx.announce(NOTICES_OWED)
+    elif run.status not in LIVE:
+        _close(tx, follow_up(run))
+        if run.source and run.status == "failed":
+            raise_alert(tx, alerts.run_failed(run))
+        elif run.source and run.status == "completed":
+            clear_alert(tx, alerts.runs_subject(run), run)
+
+
+def raise_alert(tx: Transaction, alert: Alert, watch: str | None = None) -> None:
+    """Tell each route that does not know yet."""
+    tx.run("alerts.open", subject=alert.subject, watch=watch, now=tx.now, alert=alert)
+    tx.announce(ALERTS_CHANGED)
+    told = tx.rows("notices.open_routes", subject=alert.subject)
+    for (route,) in set(tx.rows("routes.ids")).difference(told):
+        unsent = tx.rows("notices.unsent_about", subject=alert.subject, route=route)
+        if len(unsent) < MAX_UNSENT_ABOUT_ONE_SUBJECT:
+            owe(tx, route, alert)
+        else:
+            # It flaps while the route is down. Taking back the last recovery tells the same.
+            tx.run("notices.delete", seq=unsent[-1][0])
+
+
+def clear_alert(tx: Transaction, subject: str, run: Run | None = None) -> None:
+    if cleared := tx.one(OpenAlert, "alerts.clear", subject=subject):
+        tx.announce(ALERTS_CHANGED)
+        _close(tx, alerts.recovery(cleared.alert, run))
+
+
+def watched_alerts(tx: Transaction, watch: str | None = None) -> list[Alert]:
+    return [found.alert for found in tx.all(OpenAlert, "alerts.watched", watch=watch)]
+
+
+def _close(tx: Transaction, notice: Notice) -> None:
+    for (route,) in tx.rows("notices.open_routes", subject=subject_of(notice)):
+        owe(tx, route, notice, closes=True)
+
+
+def owe(tx: Transaction, route: str, notice: Notice, *, closes: bool = False) -> None:
+    tx.run(
+        "notices.insert",
+        id=new_id(),
+        route=route,
+        subject=subject_of(notice),
+        closes=int(closes),
+        notice=notice,
+        now=tx.now,
+    )
+    tx.announce(NOTICES_OWED)
+
+
+def next_due(tx: Transaction, route_id: str, home: str) -> tuple[Entry, Timestamp] | None:
+    """What a route is owed next, and from when this home may send it."""
+    entry = tx.one(Entry, "notices.next", route=route_id)
+    route = entry and tx.one(Route, "routes.by_id", id=route_id)
+    if not (entry and route):
+        return None
+    # A home has one daemon, so a lease of our own is left over from before a restart.
+    return entry, entry.due_at if route.held_by == home else max(entry.due_at, route.held_until)
+
+
+def claim(tx: Transaction, route_id: str, home: str) -> Entry | None:
+    """Become the one sender of the route's next notice, with the conversation that it closes."""
+    due = next_due(tx, route_id, home)
+    if due is None or due[1] > tx.now:
+        return None
+    entry = due[0]
+    told = tx.rows("notices.last_sent_about", subject=entry.subject, route=route_id)
+    asks = isinstance(entry.notice, Gate | Attention)
+    answered = asks and tx.value("notices.open_question", run_id=entry.subject) != entry.id
+    if answered or (entry.closes and not told):
+        tx.run("notices.delete", seq=entry.seq)
+        return None
+    tx.run("routes.hold", id=route_id, home=home, until=_after(tx, LEASE_SECONDS))
+    return replace(entry, conversation=told[0][0]) if entry.closes else entry
+
+
+def record_sent(tx: Transaction, entry: Entry, conversation: str | None) -> None:
+    if entry.closes:
+        tx.run("notices.close", subject=entry.subject, route=entry.route, id=entry.id)
+    else:
+        tx.run("notices.sent", seq=entry.seq, id=entry.id, conversation=conversation)
+    tx.run("routes.sent", id=entry.route, now=tx.now)
+    tx.announce(NOTICES_OWED)
+
+
+def record_failure(tx: Transaction, entry: Entry, error: str, retry_after: float) -> None:
+    """Put the notice behind the others, so that one which the service won't take blocks none."""
+    due_at = _after(tx, retry_delay(entry.failures + 1))
+    tx.run("notices.failed", seq=entry.seq, id=entry.id, due_at=due_at)
+    until = _after(tx, max(retry_after, REST_SECONDS))
+    tx.run("routes.failed", id=entry.route, until=until, error=error)
+    tx.announce(NOTICES_OWED)
+
+
+def _after(tx: Transaction, seconds: float) -> Timestamp:
+    return clock.stamp(clock.seconds(tx.now) + seconds)

@@ -1,0 +1,14 @@
+-- name: open
+INSERT INTO alerts (subject, watch, since, alert) VALUES (:subject, :watch, :now, :alert)
+ON CONFLICT (subject) DO UPDATE SET alert = excluded.alert;
+
+-- name: clear
+DELETE FROM alerts WHERE subject = :subject RETURNING *;
+
+-- name: watched
+SELECT * FROM alerts WHERE watch IS NOT NULL
+    AND watch = :watch -- optional
+;
+
+-- name: newest
+SELECT * FROM alerts ORDER BY since DESC LIMIT :limit;

@@ -1,0 +1,50 @@
+-- name: ask
+INSERT INTO notices (id, route, subject, closes, notice, due_at)
+SELECT :id, routes.id, :subject, 0, :notice, :now FROM routes WHERE TRUE
+ON CONFLICT (subject, route, id) DO NOTHING;
+
+-- name: insert
+INSERT INTO notices (id, route, subject, closes, notice, due_at)
+VALUES (:id, :route, :subject, :closes, :notice, :now);
+
+-- name: open_routes
+-- The routes whose latest notice about a subject does not close it.
+SELECT route FROM notices WHERE subject = :subject GROUP BY route
+HAVING max(seq) = max(CASE WHEN closes = 0 THEN seq END);
+
+-- name: unsent_about
+SELECT seq FROM notices WHERE subject = :subject AND route = :route AND due_at || '' <> ''
+ORDER BY seq;
+
+-- name: next
+SELECT * FROM notices AS this WHERE route = :route AND due_at IS NOT NULL AND NOT EXISTS (
+    SELECT 1 FROM notices AS earlier
+    WHERE earlier.subject = this.subject AND earlier.route = this.route
+        AND earlier.seq < this.seq AND earlier.due_at || '' <> ''
+)
+ORDER BY due_at, seq LIMIT 1;
+
+-- name: last_sent_about
+SELECT conversation FROM notices WHERE subject = :subject AND route = :route AND due_at IS NULL
+ORDER BY seq DESC LIMIT 1;
+
+-- name: open_question
+SELECT question FROM runs WHERE id = :run_id;
+
+-- name: sent
+UPDATE notices SET due_at = NULL, conversation = :conversation WHERE seq = :seq AND id = :id;
+
+-- name: failed
+UPDATE notices SET due_at = :due_at, failures = failures + 1
+WHERE seq = :seq AND id = :id AND due_at IS NOT NULL;
+
+-- name: delete
+DELETE FROM notices WHERE seq = :seq;
+
+-- name: close
+DELETE FROM notices WHERE subject = :subject AND route = :route AND seq <= (
+    SELECT seq FROM notices WHERE subject = :subject AND route = :route AND id = :id
+);
+
+-- name: retry_now
+UPDATE notices SET due_at = :now WHERE route = :route AND due_at > :now;

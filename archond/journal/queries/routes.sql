@@ -1,0 +1,36 @@
+-- name: insert
+INSERT INTO routes (id) VALUES (:id) ON CONFLICT (id) DO NOTHING;
+
+-- name: serve
+INSERT INTO route_homes (route, home) VALUES (:id, :home) ON CONFLICT (route, home) DO NOTHING;
+
+-- name: subscribe
+UPDATE routes SET subscription = :subscription, user_id = :user_id, error = NULL WHERE id = :id;
+
+-- name: leave
+DELETE FROM route_homes WHERE route = :id AND home = :home;
+
+-- name: delete_unserved
+DELETE FROM routes WHERE id = :id AND NOT EXISTS (SELECT 1 FROM route_homes WHERE route = :id);
+
+-- name: ids
+SELECT id FROM routes;
+
+-- name: by_id
+SELECT * FROM routes WHERE id = :id;
+
+-- name: of_home
+SELECT routes.* FROM routes JOIN route_homes ON route = id WHERE home = :home ORDER BY id;
+
+-- name: waiting
+SELECT count(*) FROM notices WHERE route = :id AND due_at IS NOT NULL;
+
+-- name: hold
+UPDATE routes SET held_by = :home, held_until = :until WHERE id = :id;
+
+-- name: sent
+UPDATE routes SET held_by = NULL, held_until = '', error = NULL, last_sent_at = :now
+WHERE id = :id;
+
+-- name: failed
+UPDATE routes SET held_by = NULL, held_until = :until, error = :error WHERE id = :id;

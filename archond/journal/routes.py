@@ -1,0 +1,38 @@
+"""Route rows: the chat destinations in each home's settings, and the subscribed browsers."""
+
+from collections.abc import Set
+
+from archond.journal import notices
+from archond.journal.transaction import Transaction
+from archond.model.changes import TopicChanged
+from archond.model.notice import Route
+
+ROUTES_CHANGED = TopicChanged("routes")
+
+
+def of_home(tx: Transaction, home: str) -> list[Route]:
+    return tx.all(Route, "routes.of_home", home=home)
+
+
+def add(tx: Transaction, route_id: str, home: str) -> None:
+    """A new route hears of no earlier pause, but does hear of what is still wrong."""
+    if tx.run("routes.insert", id=route_id):
+        for alert in notices.watched_alerts(tx):
+            notices.owe(tx, route_id, alert)
+    tx.run("routes.serve", id=route_id, home=home)
+    tx.announce(ROUTES_CHANGED)
+
+
+def remove(tx: Transaction, route_id: str, home: str) -> None:
+    """With its last home, a route and all that it was owed are gone."""
+    tx.run("routes.leave", id=route_id, home=home)
+    tx.run("routes.delete_unserved", id=route_id)
+    tx.announce(ROUTES_CHANGED)
+
+
+def set_chat_routes(tx: Transaction, home: str, wanted: Set[str]) -> None:
+    present = {route.id for route in of_home(tx, home) if route.subscription is None}
+    for route_id in wanted - present:
+        add(tx, route_id, home)
+    for route_id in present - wanted:
+        remove(tx, route_id, home)

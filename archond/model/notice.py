@@ -1,0 +1,114 @@
+"""What a person is told: that a run asks something, how it ended, or that something is wrong."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from archond.clock import Timestamp
+from archond.model.base import Record, View
+from archond.model.pause import Form, Option, Pause
+from archond.model.run import Run, RunOutcome, RunStatus
+
+WEB_PUSH = "web-push"
+MAX_QUESTION_CHARACTERS = 20_000
+MAX_RETRY_SECONDS = 300
+
+
+class _AboutRun(View, frozen=True, omit_defaults=True, tag_field="type"):
+    run_id: str
+    workflow_name: str
+
+
+class Gate(_AboutRun, frozen=True, tag="gate"):
+    node_id: str
+    pause_id: str
+    message: str
+    gate_type: str
+    decisions: list[Option]
+
+
+class Attention(_AboutRun, frozen=True, tag="attention"):
+    node_id: str
+    pause_id: str
+    message: str
+    form: Form
+    options: list[Option]
+
+
+class FollowUp(_AboutRun, frozen=True, tag="terminal"):
+    """How a run ended, for the routes that were told of its pause."""
+
+    status: RunStatus
+    authored_outcome: RunOutcome | None = None
+    total_cost_usd: float | None = None
+
+
+Trouble = Literal["failed", "overdue", "failing", "unavailable", "silent"]
+
+
+class Alert(View, frozen=True, tag_field="type", tag="alert"):
+    subject: str
+    """What is being watched. An alert and its recovery have the same."""
+    kind: Trouble | Literal["recovered", "test"]
+    name: str
+    """The trigger, binding or host."""
+    title: str
+    detail: str = ""
+    path: str = ""
+    """The console's page about it."""
+    run_id: str | None = None
+
+
+Question = Gate | Attention
+Notice = Gate | Attention | FollowUp | Alert
+
+
+class BrowserKeys(View, frozen=True):
+    p256dh: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{87}=?\Z")]
+    auth: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{22}(==)?\Z")]
+
+
+class Subscription(View, frozen=True):
+    """What a browser's `PushManager.subscribe` gives."""
+
+    endpoint: Annotated[str, Meta(max_length=4096)]
+    keys: BrowserKeys
+
+
+class Route(Record, frozen=True):
+    """A chat destination, `<platform>:<destination>`, or one browser, `web-push:<digest>`."""
+
+    id: str
+    subscription: Subscription | None
+    user_id: str | None
+    held_by: str | None
+    held_until: Timestamp
+    error: str | None
+    """Why the last send failed, if it did."""
+    last_sent_at: Timestamp | None
+
+
+def run_path(run_id: str) -> str:
+    return f"runs/{run_id}"
+
+
+def question(run: Run, pause: Pause) -> Question:
+    message = pause.message[:MAX_QUESTION_CHARACTERS]
+    asked = run.id, run.plan.workflow_name, pause.node_id, pause.id, message
+    if pause.kind == "gate":
+        return Gate(*asked, pause.gate_type, pause.options)
+    return Attention(*asked, pause.form, pause.options)
+
+
+def follow_up(run: Run) -> FollowUp:
+    return FollowUp(run.id, run.plan.workflow_name, run.status, run.outcome, run.cost_usd)
+
+
+def subject_of(notice: Notice) -> str:
+    """Notices with one subject go out in order, and replace one another in a browser."""
+    return notice.subject if isinstance(notice, Alert) else notice.run_id
+
+
+def retry_delay(failures: int) -> float:
+    """Seconds until a notice that has failed so many times is tried again."""
+    return min(2.0 ** min(failures - 1, 16), MAX_RETRY_SECONDS)

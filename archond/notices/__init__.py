@@ -1,0 +1,1 @@
+"""How a notice reaches a person: the chat protocol, its plugins, and Web Push."""
