@@ -1,0 +1,150 @@
+"""How far each named trigger has come. Its progress moves in the same commit as its receipts."""
+
+from collections.abc import Mapping
+
+from archond.clock import Timestamp
+from archond.journal.transaction import Transaction
+from archond.model.base import Record
+from archond.model.changes import TopicChanged
+from archond.model.receipt import Accepted, Request
+from archond.model.run import Run
+from archond.model.signal import trigger_source
+
+MAX_ERROR_CHARACTERS = 500
+FILES_AT_ONCE = 500
+"""Watched files are read and written a page at a time, so that deliveries get in between."""
+
+_ANY_TRIGGER = "trigger:"
+
+
+class Progress(Record, frozen=True):
+    source: str
+    binding: str = ""
+    enabled_at: Timestamp | None = None
+    revision: str | None = None
+    due_at: Timestamp | None = None
+    seen: str | None = None
+    note: str | None = None
+    last_fired_at: Timestamp | None = None
+    last_request: str | None = None
+    last_success_at: Timestamp | None = None
+    last_error: str | None = None
+    last_error_at: Timestamp | None = None
+    failures: int = 0
+    """How many times in a row the trigger itself has failed."""
+    failed_runs: int = 0
+    """How many of its runs in a row have failed, or could not be prepared."""
+    fired: int = 0
+    coalesced: int = 0
+    duplicates: int = 0
+    missed: int = 0
+
+
+def get(tx: Transaction, source: str) -> Progress:
+    return tx.one(Progress, "triggers.by_source", source=source) or Progress(source)
+
+
+def of_host(tx: Transaction, host: str) -> dict[str, Progress]:
+    """By name. A host's own name may hold a slash, and a trigger's does not."""
+    prefix = trigger_source(host, "")
+    found = tx.all(Progress, "triggers.of_host", prefix=prefix)
+    named = {each.source.removeprefix(prefix): each for each in found}
+    return {name: each for name, each in named.items() if "/" not in name}
+
+
+def enable(
+    tx: Transaction, source: str, binding: str, revision: str, due_at: Timestamp | None
+) -> None:
+    """Go on from where it was, or start afresh if it was off or had other settings."""
+    progress = get(tx, source)
+    if progress.revision != revision:
+        key = {"source": source, "binding": binding}
+        tx.run("triggers.enable", **key, now=tx.now, revision=revision, due_at=due_at)
+        tx.run("triggers.drop_files", source=source)
+        announce(tx, source)
+    elif progress.binding != binding:
+        tx.run("triggers.rebind", source=source, binding=binding)
+
+
+def disable(tx: Transaction, source: str, *, forget: bool = False) -> None:
+    tx.run("triggers.forget" if forget else "triggers.disable", source=source)
+    tx.run("triggers.drop_files", source=source)
+    announce(tx, source)
+
+
+def move(tx: Transaction, progress: Progress, due_at: Timestamp, missed: int = 0) -> bool:
+    """Claim the time that was due. False if it is due no longer, as someone else has moved it."""
+    key = {"source": progress.source, "was_due_at": progress.due_at}
+    return bool(tx.run("triggers.move", **key, due_at=due_at, missed=missed))
+
+
+def see(tx: Transaction, progress: Progress, seen: str) -> None:
+    tx.run("triggers.see", source=progress.source, revision=progress.revision, seen=seen)
+
+
+def count(tx: Transaction, source: str, binding: str, accepted: Accepted) -> None:
+    if accepted.status == "duplicate":
+        tx.run("triggers.duplicate", source=source)
+    elif accepted.request_id:
+        tx.run(
+            "triggers.fired",
+            source=source,
+            binding=binding,
+            now=tx.now,
+            request=accepted.request_id,
+            coalesced=int(accepted.status == "coalesced"),
+        )
+
+
+def note_attempt(tx: Transaction, source: str, error: str | None) -> None:
+    """Record whether the trigger's own work went well."""
+    if error is not None:
+        tx.run("triggers.failed", source=source, error=_storable(error), now=tx.now)
+    if error is not None or tx.run("triggers.recovered", source=source):
+        announce(tx, source)
+
+
+def note_run(tx: Transaction, before: Run, run: Run) -> None:
+    if run.status != before.status and run.status in ("completed", "failed"):
+        error = None if run.status == "completed" else f"The run {run.id} failed: {run.error}"
+        _note_outcome(tx, run.source, run.binding_id, run.id, error)
+
+
+def note_rejection(tx: Transaction, request: Request, reason: str) -> None:
+    error = f"The request {request.id} was rejected: {reason}"
+    _note_outcome(tx, request.source, request.binding.binding_id, request.id, error)
+
+
+def _note_outcome(
+    tx: Transaction, source: str | None, binding: str | None, request: str, error: str | None
+) -> None:
+    """It counts for the trigger that asked, and for any whose own request joined this one."""
+    if not (source and source.startswith(_ANY_TRIGGER)):
+        return
+    key = {"source": source, "binding": binding, "request": request, "now": tx.now}
+    if error is None:
+        affected = tx.rows("triggers.run_completed", **key)
+    else:
+        affected = tx.rows("triggers.run_failed", **key, error=_storable(error))
+    for (each,) in affected:
+        announce(tx, each)
+
+
+def files_after(tx: Transaction, source: str, path: str) -> list[tuple[str, str]]:
+    return list(tx.rows("triggers.files", source=source, after=path, limit=FILES_AT_ONCE))
+
+
+def keep_files(tx: Transaction, source: str, versions: Mapping[str, str | None]) -> None:
+    for path, version in versions.items():
+        if version is None:
+            tx.run("triggers.drop_file", source=source, path=path)
+        else:
+            tx.run("triggers.keep_file", source=source, path=path, version=version)
+
+
+def announce(tx: Transaction, source: str) -> None:
+    tx.announce(TopicChanged("trigger", source.rpartition("/")[2]))
+
+
+def _storable(error: str) -> str:
+    return error[:MAX_ERROR_CHARACTERS].replace("\0", "").encode(errors="replace").decode()
