@@ -1,0 +1,92 @@
+"""The variables that a step starts with, and those that it must never see."""
+
+import os
+import re
+from pathlib import Path
+
+from archond.config.env_file import read_env_file
+from archond.config.home import Home
+from archond.config.secrets import withheld_names
+from archond.config.settings import read_settings, run_settings, variables
+from archond.errors import ConfigError
+from archond.model.binding import Environment
+from archond.model.plan import Plan
+
+DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
+
+_OUR_CREDENTIALS = re.compile(r"DATABASE_URL|PGPASSWORD|ARCHON_\w*(TOKEN|SECRET)")
+_SIGNING_SECRET_PREFIX = "whsec_"
+
+
+def step_environment(home: Home, plan: Plan, user_id: str) -> dict[str, str]:
+    repository = read_env_file(Path(plan.project, ".archon/.env"))
+    configured = run_settings(home, plan.project, plan.run_config).env
+    return _layered(home, plan, user_id, repository | configured)
+
+
+def operator_environment(home: Home, plan: Plan, user_id: str | None = None) -> dict[str, str]:
+    """A step's variables without those of the repository and the run config."""
+    return _layered(home, plan, user_id, variables(read_settings(home)))
+
+
+def user_env_file(home: Home, user_id: str) -> Path:
+    return home.users / f"{user_id}.env"
+
+
+def _layered(
+    home: Home, plan: Plan, user_id: str | None, project: dict[str, str]
+) -> dict[str, str]:
+    binding = plan.environment
+    dotenv = read_env_file(home.dotenv)
+    merged = (_base(binding) if binding else dict(os.environ)) | dotenv | project
+    if user_id:
+        merged |= _users_own(user_env_file(home, user_id))
+    if binding:
+        merged |= _bindings_own(binding, plan.cwd)
+    merged["ARCHON_HOME"] = str(home.path)
+    secrets = withheld_names(home)
+
+    def withheld(name: str, value: str) -> bool:
+        if name in secrets or value.startswith(_SIGNING_SECRET_PREFIX):
+            return True
+        # A project may have a DATABASE_URL of its own. It is ours that it must not get.
+        return bool(_OUR_CREDENTIALS.fullmatch(name)) and value in (
+            os.environ.get(name),
+            dotenv.get(name),
+        )
+
+    return {name: value for name, value in merged.items() if not withheld(name, value)}
+
+
+def _base(binding: Environment) -> dict[str, str]:
+    """The same under a terminal, cron and a service manager, which each pass on other things."""
+    import getpass
+
+    return {
+        "HOME": str(Path.home()),
+        "USER": getpass.getuser(),
+        "LANG": "C.UTF-8",
+        "PATH": binding.path or DEFAULT_PATH,
+    }
+
+
+def _users_own(path: Path) -> dict[str, str]:
+    try:
+        stat = path.stat()
+    except FileNotFoundError:
+        return {}
+    if stat.st_mode & 0o077 or stat.st_uid != os.geteuid():
+        raise ConfigError(
+            f"{path} holds credentials, but is open to other accounts",
+            hint="own it, and run chmod 600 on it",
+        )
+    return read_env_file(path)
+
+
+def _bindings_own(binding: Environment, cwd: str) -> dict[str, str]:
+    if binding.env_file is None:
+        return binding.env
+    path = Path(cwd) / Path(binding.env_file).expanduser()
+    if not path.exists():
+        raise ConfigError(f"The binding's env_file {path} does not exist")
+    return read_env_file(path) | binding.env

@@ -1,0 +1,265 @@
+"""The home's config.yaml, a repository's, and a run config, and how they are layered.
+
+Each file has a struct of its own. What only the operator may decide (confinement, programs, notice
+routes) is a field of `Settings` alone, so no other file has a way to say it.
+"""
+
+import ipaddress
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, field, structs
+
+from archond.config.files import from_data, until_changed
+from archond.config.home import Home
+from archond.log import log
+from archond.model.base import Name, Record, View
+
+Effort = Literal["minimal", "low", "medium", "high", "xhigh", "max", "ultra", "persistent"]
+WebSearchMode = Literal["disabled", "cached", "live"]
+SettingSource = Literal["user", "project", "local"]
+VariableName = Annotated[str, Meta(pattern=r"^[^=\x00]+\Z")]
+AbsolutePath = Annotated[str, Meta(pattern=r"^(/|~/)[^\x00]*\Z")]
+
+
+class Assistant(View, frozen=True):
+    """A provider's defaults."""
+
+    model: Name | None = None
+    model_reasoning_effort: Effort | None = None
+    web_search_mode: WebSearchMode | None = None
+    setting_sources: list[SettingSource] | None = None
+
+
+class HomeAssistant(Assistant, frozen=True):
+    claude_binary_path: AbsolutePath | None = None
+    codex_binary_path: AbsolutePath | None = None
+
+
+class Preset(View, frozen=True):
+    """What a tier or an alias stands for."""
+
+    provider: Name
+    model: Name
+    effort: Effort | None = None
+
+
+class Worktrees(View, frozen=True):
+    base_branch: Name | None = None
+    remote: Name | None = None
+    path: Name | None = None
+    copy_files: list[Name] | None = None
+    init_submodules: bool | None = None
+
+    def __post_init__(self) -> None:
+        for path in filter(None, (self.path, *(self.copy_files or ()))):
+            parts = PurePosixPath(path).parts
+            if not parts or path.startswith("/") or {"..", ".git"} & {p.lower() for p in parts}:
+                raise ValueError(f"{path!r} must be a relative path inside the repository's files")
+
+
+class Docs(View, frozen=True):
+    path: Name | None = None
+
+
+class Commands(View, frozen=True):
+    folder: Name | None = None
+
+
+class Layer(View, frozen=True):
+    """The keys that all three files have."""
+
+    assistant: Name | None = None
+    assistants: Mapping[str, Assistant] = {}
+    tiers: dict[Literal["small", "medium", "large"], Preset] = {}
+    aliases: dict[Name, Preset] = {}
+    docs: Docs = Docs()
+    env: dict[VariableName, str | int | bool] = {}
+
+
+class RepositoryLayer(Layer, frozen=True):
+    worktree: Worktrees = Worktrees()
+    commands: Commands = Commands()
+
+
+class NoticeRoute(View, frozen=True):
+    platform: Name
+    written: Name | int = field(name="destination")
+    """Telegram's chat ids are numbers, which nobody thinks of quoting."""
+
+    @property
+    def destination(self) -> str:
+        return str(self.written)
+
+
+class Heartbeat(View, frozen=True):
+    url: Annotated[str, Meta(pattern=r"^https?://\S+\Z")]
+    every_seconds: Annotated[int, Meta(ge=1)] = 60
+
+
+class Console(View, frozen=True):
+    host: Name = "127.0.0.1"
+    port: Annotated[int, Meta(ge=0, le=65535)] = 3090
+    allow_remote: bool = False
+    proxy_header: Name | None = None
+    trusted_proxies: list[str] = []
+
+    def __post_init__(self) -> None:
+        for network in self.trusted_proxies:
+            ipaddress.ip_network(network, strict=False)
+        if self.proxy_header and not self.trusted_proxies:
+            raise ValueError("proxyHeader needs the proxy's addresses in trustedProxies")
+
+
+class WebPush(View, frozen=True):
+    subject: Name | None = None
+    allow_private: list[Name] = []
+
+
+class Provider(View, frozen=True):
+    """Any command-line agent that reads a prompt on stdin and answers on stdout."""
+
+    command: Annotated[list[str], Meta(min_length=1)]
+    model_flag: Name | None = None
+    state: list[AbsolutePath] = []
+    """Where it has to write, outside the run's folders."""
+
+
+class Agents(View, frozen=True):
+    confine: bool = True
+    writable: list[AbsolutePath] = []
+    readable: list[AbsolutePath] = []
+    hidden: list[AbsolutePath] = []
+
+
+class Settings(RepositoryLayer, frozen=True):
+    default_assistant: Name | None = None
+    assistants: Mapping[str, HomeAssistant] = {}
+    providers: dict[Name, Provider] = {}
+    agents: Agents = field(default_factory=Agents)
+    attention_notices: list[NoticeRoute] = []
+    written_url: Annotated[str, Meta(pattern=r"^https?://[^\s/?#@]+(/[^\s?#]*)?\Z")] | None = field(
+        default=None, name="publicUrl"
+    )
+    max_concurrent_runs: Annotated[int, Meta(ge=1)] = 32
+    console: Console = field(default_factory=Console)
+    web_push: WebPush = field(default_factory=WebPush)
+    heartbeat: Heartbeat | None = None
+
+    def __post_init__(self) -> None:
+        routes = [(route.platform, route.destination) for route in self.attention_notices]
+        for position, route in enumerate(routes):
+            if route in routes[:position]:
+                raise ValueError(f"attentionNotices[{position}] repeats an earlier route")
+        if taken := self.providers.keys() & {"claude", "codex"}:
+            raise ValueError(f"providers.{min(taken)} is built in: give yours another name")
+
+    @property
+    def public_url(self) -> str | None:
+        return self.written_url and self.written_url.rstrip("/")
+
+
+class RunSettings(Record, frozen=True):
+    """What holds for one run: the home's file, then the repository's, then the run config."""
+
+    operator: Settings
+    assistant: str
+    assistants: dict[str, Assistant]
+    tiers: dict[str, Preset]
+    aliases: dict[str, Preset]
+    worktree: Worktrees
+    docs_path: str
+    commands_folder: str | None
+    env: dict[str, str]
+
+
+def read_settings(home: Home) -> Settings:
+    return _home_file(home.settings)[0]
+
+
+def read_run_config(path: Path) -> dict[str, Any]:
+    """A run config's keys that we use, as plain data for a `Plan`."""
+    return _read(path, Layer)[2]
+
+
+def run_settings(
+    home: Home, project: str, run_config: Mapping[str, Any] | None = None
+) -> RunSettings:
+    operator = read_settings(home)
+    repository = _repository_layer(home, project)[0]
+    layers: list[Layer] = [operator, repository]
+    if run_config:
+        layers.append(msgspec.convert(run_config, Layer))
+    assistant, docs_path = operator.default_assistant or "claude", "docs/"
+    assistants: dict[str, Assistant] = {}
+    for layer in layers:
+        assistant, docs_path = layer.assistant or assistant, layer.docs.path or docs_path
+        for name, defaults in layer.assistants.items():
+            assistants[name] = overlay(assistants.get(name, Assistant()), defaults)
+    return RunSettings(
+        operator=operator,
+        assistant=assistant,
+        assistants=assistants,
+        tiers={name: preset for layer in layers for name, preset in layer.tiers.items()},
+        aliases={
+            name.removeprefix("@"): preset
+            for layer in layers
+            for name, preset in layer.aliases.items()
+        },
+        worktree=overlay(operator.worktree, repository.worktree),
+        docs_path=docs_path,
+        commands_folder=repository.commands.folder or operator.commands.folder,
+        env={name: value for layer in layers for name, value in variables(layer).items()},
+    )
+
+
+def settings_warnings(home: Home, project: str | None = None) -> list[str]:
+    repository = _repository_layer(home, project)[1] if project else []
+    return _home_file(home.settings)[1] + repository
+
+
+def variables(layer: Layer) -> dict[str, str]:
+    return {
+        name: value if isinstance(value, str) else str(value).lower()
+        for name, value in layer.env.items()
+    }
+
+
+S = TypeVar("S", bound=msgspec.Struct)
+L = TypeVar("L", bound=Layer)
+
+
+def overlay(under: S, over: S) -> S:
+    """`under`, with each of its fields that `over` sets."""
+    values = ((name, getattr(over, name)) for name in under.__struct_fields__)
+    return structs.replace(under, **{name: value for name, value in values if value is not None})
+
+
+@until_changed
+def _home_file(path: Path) -> tuple[Settings, list[str]]:
+    return _read(path, Settings)[:2] if path.exists() else (Settings(), [])
+
+
+@until_changed
+def _repository_file(path: Path) -> tuple[RepositoryLayer, list[str]]:
+    return _read(path, RepositoryLayer)[:2] if path.exists() else (RepositoryLayer(), [])
+
+
+def _repository_layer(home: Home, project: str) -> tuple[RepositoryLayer, list[str]]:
+    path = Path(project, ".archon/config.yaml")
+    # For a run in the user's own home folder, the two files are one.
+    return (RepositoryLayer(), []) if path == home.settings else _repository_file(path)
+
+
+def _read(path: Path, kind: type[L]) -> tuple[L, list[str], dict[str, Any]]:
+    from archond.config.keys import sift
+    from archond.config.yaml import read_yaml
+
+    written = read_yaml(path)
+    data, unused = sift({} if written is None else written, kind)
+    layer = from_data(data, kind, where=str(path))
+    for key in unused:
+        log.warning("setting_unused", file=str(path), key=key)
+    return layer, [f"{path}: the key {key!r} is not used here" for key in unused], data

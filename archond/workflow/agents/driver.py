@@ -1,0 +1,145 @@
+"""Taking one turn: choose the program, confine it, follow it, and clear up after it."""
+
+import tempfile
+from collections.abc import AsyncIterator, Mapping
+from contextlib import ExitStack, asynccontextmanager
+from pathlib import Path
+
+import trio
+from msgspec import structs
+
+from archond.config.environment import operator_environment, step_environment
+from archond.config.home import Home
+from archond.config.settings import Settings, run_settings
+from archond.errors import Invalid
+from archond.model.run import Run
+from archond.workflow.agents import bubblewrap, traps
+from archond.workflow.agents.access import Access, access_for, made, spelled_out
+from archond.workflow.agents.check import check, confines_itself, find_program, provider_named
+from archond.workflow.agents.choice import choose
+from archond.workflow.agents.mcp_servers import read_servers
+from archond.workflow.agents.provider import Call
+from archond.workflow.agents.turn import AgentFailed, Reply, Report, Turn, state_folder
+from archond.workflow.processes import Processes
+
+DEFAULT_IDLE_TIMEOUT_MS = 30 * 60 * 1000
+
+
+async def take_turn(
+    turn: Turn,
+    *,
+    home: Home,
+    run: Run,
+    env: Mapping[str, str],
+    processes: Processes,
+    report: Report,
+) -> Reply:
+    try:
+        reply = await _take_turn(turn, home, run, dict(env), processes, report)
+    except (Invalid, OSError) as error:
+        raise AgentFailed(str(error), "fatal") from error
+    if not reply.text.strip():
+        raise AgentFailed("The agent's reply is empty", "unknown", reply.cost_usd)
+    return reply
+
+
+async def _take_turn(
+    turn: Turn, home: Home, run: Run, env: dict[str, str], processes: Processes, report: Report
+) -> Reply:
+    plan = run.plan
+    settings = run_settings(home, plan.project, plan.run_config)
+    operator = settings.operator
+    # Which program runs, and what it may reach, must not depend on a repository's variables.
+    trusted = operator_environment(home, plan, run.user_id)
+    # The configuration may have changed since preparation asked the same.
+    for finding in check(turn.options, settings, path=trusted.get("PATH")):
+        if finding.level != "warning":
+            raise Invalid(finding.message, hint=finding.hint)
+    options = choose(turn.options, settings)
+    name = str(options.provider)
+    program = find_program(name, operator, trusted.get("PATH"))
+    servers = read_servers(Path(plan.working_path, options.mcp), env) if options.mcp else {}
+    if confines_itself(operator):
+        # The program starts outside its sandbox, where NODE_OPTIONS and the like would be code.
+        layered = step_environment(home, plan, run.user_id)
+        env = {key: value for key, value in env.items() if key not in layered} | trusted
+    idle_seconds = (options.idle_timeout or DEFAULT_IDLE_TIMEOUT_MS) / 1000
+
+    async with _confinement(home, run, operator, report) as access:
+        with ExitStack() as stack:
+            scratch = Path(
+                stack.enter_context(tempfile.TemporaryDirectory(dir=made(state_folder(run))))
+            )
+            call = Call(
+                turn=structs.replace(turn, options=options),
+                settings=operator,
+                env=env,
+                servers=servers,
+                scratch=scratch,
+                own_sandbox=access if confines_itself(operator) else None,
+                report=report,
+            )
+            if access:
+                access.readable += [scratch, program.resolve()]
+            agent = provider_named(name)(call)
+            argv, passed = [str(program), *agent.arguments()], []
+            if access and not call.own_sandbox:
+                env |= _give_state(access, name, run, operator, trusted)
+                walls = stack.enter_context(tempfile.TemporaryFile())
+                path = trusted.get("PATH", "")
+                walls.write(bubblewrap.options(access, plan.working_path, env, path=path))
+                walls.seek(0)
+                passed = [walls.fileno()]
+                argv, env = [bubblewrap.program(), "--args", str(walls.fileno()), "--", *argv], {}
+            exit = await processes.run(
+                argv,
+                cwd=plan.working_path,
+                env=env,
+                stdin=agent.prompt().encode(errors="replace"),
+                idle_timeout=idle_seconds,
+                on_stdout=agent.hear,
+                keep=0,
+                pass_fds=passed,
+            )
+    if exit.timed_out:
+        raise AgentFailed(f"{name} timed out: it was silent for {idle_seconds:g} s", "transient")
+    return agent.reply(exit)
+
+
+@asynccontextmanager
+async def _confinement(
+    home: Home, run: Run, operator: Settings, report: Report
+) -> AsyncIterator[Access | None]:
+    if not operator.agents.confine:
+        yield None
+        return
+
+    def repositories() -> traps.Repositories:
+        return traps.repositories_in(Path(run.plan.working_path), skip=home.path.resolve())
+
+    before = await trio.to_thread.run_sync(repositories)
+    access = await trio.to_thread.run_sync(access_for, home, run, operator.agents, before)
+    try:
+        yield access
+    finally:
+        with trio.CancelScope(shield=True):
+            notes = await trio.to_thread.run_sync(
+                lambda: list(traps.disarm(before, repositories(), access))
+            )
+        for note in notes:
+            report("note", note)
+
+
+def _give_state(
+    access: Access, name: str, run: Run, operator: Settings, trusted: Mapping[str, str]
+) -> dict[str, str]:
+    """Let the program keep its state, and give the variables that tell it where."""
+    if folder := provider_named(name).own_folder:
+        state = made(state_folder(run) / name)
+        access.lend(folder, state, trusted)
+        return {folder.variable: str(state)}
+    access.writable += [
+        path if path.exists() else made(path)
+        for path in spelled_out(operator.providers[name].state)
+    ]
+    return {}

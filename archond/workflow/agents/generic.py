@@ -1,0 +1,47 @@
+"""Any other agent, as `providers` in config.yaml defines it: prompt on stdin, answer on stdout."""
+
+import codecs
+import re
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from archond.workflow.agents.provider import Call, Provider
+from archond.workflow.agents.turn import AgentFailed, Reply
+
+if TYPE_CHECKING:
+    from archond.workflow.processes import Exit
+
+_FENCED = re.compile(r"^```(?:json)?[ \t\r]*\n(.*?)^```", re.DOTALL | re.MULTILINE)
+
+
+class Generic(Provider):
+    honours = frozenset({"systemPrompt"})
+
+    def __init__(self, call: Call) -> None:
+        super().__init__(call)
+        self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+
+    def arguments(self) -> list[str]:
+        defined = self.call.settings.providers[str(self.options.provider)]
+        flag, model = defined.model_flag, self.options.model
+        return [*defined.command[1:], *([flag, model] if flag and model else [])]
+
+    def prompt(self) -> str:
+        if self.call.turn.schema is None:
+            return super().prompt()
+        schema = msgspec.json.encode(self.call.turn.schema).decode()
+        return (
+            f"{super().prompt()}\n\nAnswer with nothing but JSON that fits this schema:\n{schema}"
+        )
+
+    def hear(self, chunk: bytes) -> None:
+        self.say(self._decoder.decode(chunk))
+
+    def reply(self, exit: "Exit") -> Reply:
+        if not exit.ok:
+            raise AgentFailed(f"{self.options.provider} {exit.reason}")
+        text = "".join(self.said).removesuffix("\n")
+        if self.call.turn.schema is not None and (fenced := _FENCED.search(text)):
+            text = fenced[1].strip()
+        return Reply(text)

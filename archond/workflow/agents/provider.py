@@ -1,0 +1,118 @@
+"""The interface between the driver and each agent's program."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, Literal, TypeVar
+
+import msgspec
+
+from archond.config.settings import Settings
+from archond.model.base import Record
+from archond.workflow.agents.access import Access, OwnFolder
+from archond.workflow.agents.mcp_servers import Server
+from archond.workflow.agents.options import AgentOptions
+from archond.workflow.agents.turn import AgentFailed, Reply, Report, Turn
+
+if TYPE_CHECKING:
+    from archond.workflow.processes import Exit
+
+E = TypeVar("E")
+
+MAX_REPLY_BYTES = 16 * 1024 * 1024
+_MAX_EVENT_BYTES = 2 * MAX_REPLY_BYTES
+_TOOL_SUMMARY_LENGTH = 300
+
+
+class Finding(Record, frozen=True):
+    level: Literal["error", "refusal", "warning"]
+    """A refusal is about this machine or this provider: the workflow is valid, and can't start."""
+    field: str
+    message: str
+    hint: str | None = None
+
+
+@dataclass(frozen=True)
+class Call:
+    """What a provider is given for one turn."""
+
+    turn: Turn
+    """With its options resolved."""
+    settings: Settings
+    env: dict[str, str]
+    """The program's environment, which the provider may add to."""
+    servers: dict[str, Server]
+    scratch: Path
+    own_sandbox: Access | None
+    """Set when the program has to confine itself."""
+    report: Report
+
+    def file(self, name: str, content: object) -> str:
+        """Hand over text or JSON in a file: a command line is short, and anyone can read it."""
+        path = self.scratch / name
+        path.write_bytes(
+            content.encode() if isinstance(content, str) else msgspec.json.encode(content)
+        )
+        return str(path)
+
+
+class Provider(ABC):
+    """One kind of program. An instance follows one turn, from its command line to its reply."""
+
+    honours: ClassVar[frozenset[str]] = frozenset()
+    """The keys of `AgentOptions` that it can act on, beside the model."""
+    own_folder: ClassVar[OwnFolder | None] = None
+    has_sandbox: ClassVar[bool] = False
+
+    def __init__(self, call: Call) -> None:
+        self.call = call
+        self.options = call.turn.options
+        self.said: list[str] = []
+        self._said_bytes = 0
+        self._partial = bytearray()
+
+    @classmethod
+    def objections(cls, options: AgentOptions, *, own_sandbox: bool) -> Iterator[Finding]:
+        """What is wrong with keys that it does honour."""
+        yield from ()
+
+    @abstractmethod
+    def arguments(self) -> list[str]: ...
+
+    def prompt(self) -> str:
+        """What goes to its stdin."""
+        system = self.options.system_prompt
+        return f"{system}\n\n{self.call.turn.prompt}" if system else self.call.turn.prompt
+
+    @abstractmethod
+    def hear(self, chunk: bytes) -> None:
+        """Take the next piece of its stdout."""
+
+    @abstractmethod
+    def reply(self, exit: "Exit") -> Reply:
+        """The outcome, or `AgentFailed`."""
+
+    def events(self, chunk: bytes, kind: type[E]) -> Iterator[E]:
+        """The lines of JSON that `chunk` completes. Those of another shape are not for us."""
+        *ends, rest = chunk.split(b"\n")
+        for end in ends:
+            line, self._partial = self._partial + end, bytearray()
+            try:
+                yield msgspec.json.decode(line, type=kind)
+            except (msgspec.DecodeError, UnicodeError, RecursionError):
+                continue
+        self._partial += rest
+        if len(self._partial) > _MAX_EVENT_BYTES:
+            raise AgentFailed(f"The agent sent an event over {_MAX_EVENT_BYTES >> 20} MiB", "fatal")
+
+    def say(self, text: str) -> None:
+        self._said_bytes += len(text.encode())
+        if self._said_bytes > MAX_REPLY_BYTES:
+            raise AgentFailed(f"The agent's reply is over {MAX_REPLY_BYTES >> 20} MiB", "fatal")
+        self.said.append(text)
+        self.call.report("assistant", text)
+
+    def use_tool(self, summary: str) -> None:
+        long = len(summary) > _TOOL_SUMMARY_LENGTH
+        self.call.report("tool", f"{summary[:_TOOL_SUMMARY_LENGTH]}…" if long else summary)

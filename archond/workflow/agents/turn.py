@@ -1,0 +1,63 @@
+"""One turn in, one reply out."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal
+
+from archond.errors import ArchonError
+from archond.model.base import Record
+from archond.model.run import Run
+from archond.workflow.agents.options import AgentOptions
+
+FailureKind = Literal["fatal", "transient", "unknown"]
+Report = Callable[[Literal["assistant", "tool", "note"], str], None]
+
+_FATAL = re.compile(
+    r"\b40[13]\b|unauthori[sz]ed|forbidden|permission denied|credit balance|quota|usage limit"
+    r"|not logged in|invalid.{0,8}api.key|authentication",
+    re.IGNORECASE,
+)
+_TRANSIENT = re.compile(
+    r"\b(408|429|50[0234]|529)\b|timed? ?out|rate.limit|overloaded|high demand|econn|connection"
+    r"|disconnected",
+    re.IGNORECASE,
+)
+
+
+class Turn(Record, frozen=True):
+    prompt: str
+    options: AgentOptions
+    schema: dict[str, Any] | None = None
+    session: str | None = None
+    """The conversation to go on from. It is forked, so a retry starts from the same point."""
+    max_cost_usd: float | None = None
+
+
+class Reply(Record, frozen=True):
+    text: str
+    """With a schema, the JSON that the agent gave, not yet checked against it."""
+    session: str | None = None
+    cost_usd: float | None = None
+
+
+class AgentFailed(ArchonError):
+    """A turn gave no reply. Unless `kind` is given, it is read from the program's own words."""
+
+    def __init__(
+        self, message: str, kind: FailureKind | None = None, cost_usd: float | None = None
+    ) -> None:
+        super().__init__(message)
+        self.kind: FailureKind = kind or _classify(message)
+        self.cost_usd = cost_usd
+
+
+def state_folder(run: Run) -> Path:
+    """Where a run's confined agents keep their conversations."""
+    return Path(run.plan.output_root, "agents", run.id)
+
+
+def _classify(message: str) -> FailureKind:
+    if _FATAL.search(message):
+        return "fatal"
+    return "transient" if _TRANSIENT.search(message) else "unknown"

@@ -1,0 +1,167 @@
+"""Making a run's worktree."""
+
+import fcntl
+import os
+import shutil
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import trio
+
+from archond.config.environment import operator_environment
+from archond.config.home import Home
+from archond.config.settings import Worktrees, run_settings
+from archond.errors import Invalid
+from archond.model.binding import Worktree
+from archond.model.plan import Plan
+from archond.workflow import git
+from archond.workflow.isolation import base_branch
+from archond.workflow.processes import Processes
+
+_LOCK_RETRY_SECONDS = 0.02
+
+
+async def open_worktree(home: Home, plan: Plan, worktree: Worktree, processes: Processes) -> None:
+    repository = await trio.to_thread.run_sync(git.path_of, plan.project, "--git-common-dir")
+    if repository is None:
+        raise Invalid(f"git does not accept {plan.project} as a repository", hint="try git status")
+    path = Path(plan.working_path)
+    # While this file exists no step has run in the worktree, so a half-made one may be discarded.
+    unfinished = path.with_name(f".{path.name}.unfinished")
+    maker = _Maker(
+        project=plan.project,
+        path=path,
+        settings=run_settings(home, plan.project).worktree,
+        env=operator_environment(home, plan),
+        processes=processes,
+    )
+    try:
+        async with _turn_at(repository):
+            if unfinished.exists():
+                await trio.to_thread.run_sync(shutil.rmtree, path, True)
+            elif path.exists():
+                if await trio.to_thread.run_sync(_repository_of, path) == repository:
+                    return
+                raise Invalid(
+                    f"{path} exists, and is no worktree of {plan.project}",
+                    hint="move it away, or choose another branch",
+                )
+            _make_parent(path)
+            unfinished.touch()
+            await maker.make(worktree, base_branch(home, plan))
+            unfinished.unlink()
+    except OSError as error:
+        raise Invalid(f"Can't make the worktree {path}: {error}") from error
+
+
+@dataclass(frozen=True)
+class _Maker:
+    project: str
+    path: Path
+    settings: Worktrees
+    env: dict[str, str]
+    processes: Processes
+
+    async def make(self, worktree: Worktree, base: str | None) -> None:
+        assert worktree.branch
+        # Forget an earlier worktree at this path whose folder is gone, and no other.
+        await trio.to_thread.run_sync(
+            git.ask, self.project, "worktree", "remove", "--force", "--force", str(self.path)
+        )
+        if await self._exists(f"refs/heads/{worktree.branch}"):
+            target = [str(self.path), worktree.branch]
+        else:
+            start = await self._start_point(worktree.from_branch, base)
+            # Tracking would aim a plain `git push` at the base branch.
+            target = ["--no-track", "-b", worktree.branch, str(self.path), start]
+        await self._git(self.project, "worktree", "add", "--quiet", *target)
+        if self.settings.init_submodules is not False and (self.path / ".gitmodules").exists():
+            await self._git(self.path, "submodule", "update", "--init", "--recursive")
+        for name in self.settings.copy_files or ():
+            await trio.to_thread.run_sync(_copy, Path(self.project), self.path, name)
+
+    async def _start_point(self, asked: str | None, base: str | None) -> str:
+        if asked and await self._exists(asked):
+            return asked
+        branch = asked or base
+        if branch is None:
+            return "HEAD"
+        local = f"refs/heads/{branch}"
+        remote = self.settings.remote or "origin"
+        if self.settings.remote or remote in (await self._git(self.project, "remote")).split():
+            tracking = f"refs/remotes/{remote}/{branch}"
+            try:
+                await self._git(
+                    self.project,
+                    "fetch",
+                    "--quiet",
+                    "--no-tags",
+                    "--",
+                    remote,
+                    f"+{local}:{tracking}",
+                )
+                return tracking
+            except git.GitFailed:
+                # Only a branch that was never pushed is cut from here: a stale base would mislead.
+                if await self._exists(tracking) or not await self._exists(local):
+                    raise
+        if not await self._exists(local):
+            raise Invalid(
+                f"{self.project} has no commit on a branch {branch!r} to start a worktree from",
+                hint="set worktree.baseBranch in .archon/config.yaml, or run in place",
+            )
+        return local
+
+    async def _exists(self, revision: str) -> bool:
+        return await trio.to_thread.run_sync(git.has_commit, self.project, revision)
+
+    async def _git(self, folder: str | Path, *args: str) -> str:
+        return os.fsdecode(await git.run(folder, *args, processes=self.processes, env=self.env))
+
+
+@asynccontextmanager
+async def _turn_at(repository: Path) -> AsyncIterator[None]:
+    """One at a time, in any process: git fails if two fetch or add a worktree at once."""
+    folder = os.open(repository, os.O_RDONLY)
+    try:
+        while True:
+            try:
+                fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                await trio.sleep(_LOCK_RETRY_SECONDS)
+        yield
+    finally:
+        os.close(folder)
+
+
+def _repository_of(path: Path) -> Path | None:
+    return git.path_of(path, "--git-common-dir") if (path / ".git").is_file() else None
+
+
+def _make_parent(path: Path) -> None:
+    """Make the folder of our worktrees, which `worktree.path` may put inside the repository."""
+    if not path.parent.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        (path.parent / ".gitignore").write_text("*\n")
+
+
+def _copy(project: Path, worktree: Path, name: str) -> None:
+    """Copy a file or a folder. Links stay links, and none is written through."""
+    source, target = project / name, worktree / name
+    for root, path in ((project, source), (worktree, target)):
+        if not path.parent.resolve().is_relative_to(root):
+            raise Invalid(f"worktree.copyFiles: {name!r} leads out of {root}")
+    if not os.path.lexists(source):
+        return
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if target.is_symlink() or target.is_file():
+        target.unlink()
+    if source.is_symlink() or source.is_file():
+        shutil.copy2(source, target, follow_symlinks=False)
+    elif source.is_dir() and not (source / ".git").is_file():
+        target.mkdir(exist_ok=True)
+        for child in source.iterdir():
+            _copy(project, worktree, f"{name}/{child.name}")
