@@ -42,17 +42,28 @@ class Access:
     writable: list[Path] = field(default_factory=list)
     readable: list[Path] = field(default_factory=list)
     hidden: list[Path] = field(default_factory=list)
+    opened: list[Path] = field(default_factory=list)
+    """Writable by the operator's word, whatever else is said of them."""
     loans: list[Loan] = field(default_factory=list)
     shared: list[Path] = field(default_factory=list)
     """The writable folders in which we, or git, later write without looking for links."""
 
+    def guard(self, folder: Path, paths: Iterable[Path]) -> None:
+        """Make parts of `folder` read-only. A link among them brings nothing else into sight."""
+        real = (Path(os.path.realpath(path)) for path in paths)
+        hidden = [path for path in self.hidden if path.is_relative_to(folder)]
+        self.readable += [p for p in real if p.is_relative_to(folder) and not within(p, hidden)]
+
+    def all_writable(self) -> list[Path]:
+        return self.writable + self.opened
+
     def guarded(self) -> list[Path]:
         """The read-only exceptions inside what is writable."""
-        return [path for path in self.readable if _within(path, self.writable)]
+        return [p for p in self.readable if within(p, self.writable) and p not in self.opened]
 
     def hidden_exactly(self) -> list[Path]:
         """What is hidden, spelled out for a sandbox whose denials can have no exceptions."""
-        visible, waiting, found = self.writable + self.readable, list(self.hidden), []
+        visible, waiting, found = self.all_writable() + self.readable, list(self.hidden), []
         while waiting:
             path = waiting.pop()
             if not any(each.is_relative_to(path) for each in visible):
@@ -81,32 +92,22 @@ class Access:
                 shutil.copy((real if moved else user) / folder.copied, state / folder.copied)
 
 
-def access_for(home: Home, run: Run, agents: Agents, repositories: Iterable[Path]) -> Access:
+def access_for(home: Home, run: Run, agents: Agents) -> Access:
     """A run's own folders, and what the operator adds. Blocking."""
     plan = run.plan
     working, project = Path(plan.working_path), Path(plan.project)
-    shared = [made(run.artifacts_path), made(f"{plan.output_root}/state")]
-    # In place, `.archon` would hand the agent the variables and workflows of later runs.
-    sensitive = [project / ".archon", *repositories, git.path_of(working, "--git-path", "hooks")]
+    artifacts = made(run.artifacts_path)
     access = Access(
-        writable=[working, *shared],
-        # Any of them may be a link, which must not bring into sight what it points at.
-        readable=[
-            path.resolve() for path in sensitive if path and _within(path.resolve(), [working])
-        ],
+        writable=[working, artifacts, made(f"{plan.output_root}/state")],
+        readable=[project] if project != working else [],
         hidden=[*_secret_places(home, plan), *spelled_out(agents.hidden)],
-        shared=shared,
+        opened=spelled_out(agents.writable),
+        shared=[artifacts],
     )
-    if project != working:
-        access.readable.append(project)
+    access.readable += spelled_out(agents.readable)
+    # In place, `.archon` would hand the agent the variables and workflows of later runs.
+    access.guard(working, [project / ".archon"])
     _allow_commits(access, working)
-    opened = spelled_out(agents.writable)
-    access.writable += opened
-    access.readable = [
-        path
-        for path in (*access.readable, *spelled_out(agents.readable))
-        if path.exists() and path not in opened
-    ]
     return access
 
 
@@ -131,7 +132,7 @@ def _secret_places(home: Home, plan: Plan) -> list[Path]:
     if plan.environment and plan.environment.env_file:
         files.append(plan.cwd / Path(plan.environment.env_file).expanduser())
     root = home.path.resolve()
-    return [root, *(file.resolve() for file in files if not _within(file.resolve(), [root]))]
+    return [root, *(file.resolve() for file in files if not within(file.resolve(), [root]))]
 
 
 def _allow_commits(access: Access, working: Path) -> None:
@@ -143,6 +144,7 @@ def _allow_commits(access: Access, working: Path) -> None:
     if common is None or own is None:
         return
     access.readable.append(common)
+    access.guard(working, filter(None, [git.path_of(working, "--git-path", "hooks")]))
     if own == common:
         return
     # Only what exists can be made read-only.
@@ -150,13 +152,13 @@ def _allow_commits(access: Access, working: Path) -> None:
     made(own / "modules")
     (own / "config.worktree").touch()
     stores = [common / name for name in ("objects", "refs", "reftable", "logs", "lfs")]
-    opened = [own, *(store for store in stores if store.is_dir())]
-    access.writable += opened
-    access.shared += opened
+    needed = [own, *(store for store in stores if store.is_dir())]
+    access.writable += needed
+    access.shared += needed
     access.readable += [
         own / name for name in ("commondir", "gitdir", "config.worktree", "modules")
     ]
 
 
-def _within(path: Path, folders: Iterable[Path]) -> bool:
+def within(path: Path, folders: Iterable[Path]) -> bool:
     return any(path.is_relative_to(folder) for folder in folders)

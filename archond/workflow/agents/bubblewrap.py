@@ -49,7 +49,7 @@ def options(access: Access, cwd: str, env: Mapping[str, str], *, path: str) -> b
 
 
 def _mounts(access: Access, programs: str) -> Iterator[tuple[Path, tuple[str, ...]]]:
-    """Each with its place. Of two at one place, the later and stricter holds."""
+    """Each with its place. Of two at one place, the later holds."""
     emptied = [folder.resolve() for folder in _EMPTIED if folder.is_dir()]
     for folder in emptied:
         yield folder, ("--tmpfs", str(folder))
@@ -61,7 +61,9 @@ def _mounts(access: Access, programs: str) -> Iterator[tuple[Path, tuple[str, ..
     for path in access.writable:
         yield path, ("--bind-try", str(path), str(path))
     for path in access.readable:
-        yield path, ("--ro-bind", str(path), str(path))
+        yield path, ("--ro-bind-try", str(path), str(path))
+    for path in access.opened:
+        yield path, ("--bind-try", str(path), str(path))
     for loan in access.loans:
         kind = "--bind" if loan.writable else "--ro-bind"
         yield loan.target, (kind, str(loan.source), str(loan.target))

@@ -35,12 +35,12 @@ class _Event(Record, frozen=True):
     subtype: str = ""
     message: _Message = _Message()
     parent_tool_use_id: str | None = None
-    session_id: str | None = None
+    session_id: str = ""
     is_error: bool = False
     result: str | None = None
     errors: list[str] = []
     structured_output: Raw = Raw()
-    total_cost_usd: float | None = None
+    total_cost_usd: float = 0
 
 
 class _SandboxRules(View, frozen=True):
@@ -78,6 +78,9 @@ class Claude(Provider):
     def __init__(self, call: Call) -> None:
         super().__init__(call)
         self._result: _Event | None = None
+        # It reports a whole conversation's cost, so our sessions carry what was spent before.
+        self._session, _, spent = (call.turn.session or "").partition("$")
+        self._spent_usd = float(spent or 0)
 
     @classmethod
     def objections(cls, options: AgentOptions, *, own_sandbox: bool) -> Iterator[Finding]:
@@ -119,7 +122,7 @@ class Claude(Provider):
             "effort": options.effort and _EFFORTS.get(options.effort, options.effort),
             "max-budget-usd": f"{min(budgets):f}" if budgets else None,
             "tools": self._tools(),
-            "resume": turn.session,
+            "resume": self._session or None,
             "json-schema": None
             if turn.schema is None
             else msgspec.json.encode(turn.schema).decode(),
@@ -138,7 +141,7 @@ class Claude(Provider):
             *(f"--{flag}={value}" for flag, value in valued.items() if value is not None),
             *(f"--disallowedTools={tool}" for tool in denied),
             *(f"--betas={beta}" for beta in options.betas or ()),
-            *(f"--add-dir={path}" for path in (call.own_sandbox or Access()).writable),
+            *(f"--add-dir={path}" for path in (call.own_sandbox or Access()).all_writable()),
             *(["--fork-session"] if turn.session else []),
             *(["--strict-mcp-config"] if self._only_our_servers() else []),
         ]
@@ -158,16 +161,17 @@ class Claude(Provider):
         result = self._result
         if result is None:
             raise AgentFailed(f"claude gave no result, and {exit.reason}")
-        cost = result.total_cost_usd
+        cost = max(0.0, round(result.total_cost_usd - self._spent_usd, 9))
+        session = f"{result.session_id}${result.total_cost_usd}"
         if result.is_error:
             kind: FailureKind | None = "fatal" if "budget" in result.subtype else None
             why = result.result or "; ".join(result.errors) or result.subtype
             raise AgentFailed(f"claude failed: {why}", kind, cost)
         if self.call.turn.schema is None:
-            return Reply("\n\n".join(self.said), result.session_id, cost)
+            return Reply("\n\n".join(self.said), session, cost)
         if not result.structured_output:
             raise AgentFailed("claude gave no structured output", "unknown", cost)
-        return Reply(bytes(result.structured_output).decode(), result.session_id, cost)
+        return Reply(bytes(result.structured_output).decode(), session, cost)
 
     def _tools(self) -> str | None:
         if self.options.allowed_tools is None:
@@ -221,7 +225,7 @@ def _confined_to(access: Access) -> dict[str, Any]:
             "allowUnsandboxedCommands": False,
             "autoAllowBashIfSandboxed": True,
             "filesystem": {
-                "allowWrite": [str(path) for path in access.writable],
+                "allowWrite": [str(path) for path in access.all_writable()],
                 "denyWrite": [str(path) for path in guarded],
                 "denyRead": [str(path) for path in hidden],
             },

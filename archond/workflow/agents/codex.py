@@ -62,7 +62,7 @@ class Codex(Provider):
         arguments = ["exec", "--json", "--skip-git-repo-check"]
         if call.own_sandbox:
             arguments += ["--sandbox=workspace-write"]
-            arguments += [f"--add-dir={path}" for path in call.own_sandbox.writable]
+            arguments += [f"--add-dir={path}" for path in call.own_sandbox.all_writable()]
         else:
             arguments += ["--sandbox=danger-full-access"]
         # The JSON of a string, or of a list of them, is also its TOML.

@@ -13,12 +13,13 @@ from archond.config.home import Home
 from archond.config.settings import Settings, run_settings
 from archond.errors import Invalid
 from archond.model.run import Run
-from archond.workflow.agents import bubblewrap, traps
+from archond.workflow.agents import bubblewrap
 from archond.workflow.agents.access import Access, access_for, made, spelled_out
 from archond.workflow.agents.check import check, confines_itself, find_program, provider_named
 from archond.workflow.agents.choice import choose
 from archond.workflow.agents.mcp_servers import read_servers
 from archond.workflow.agents.provider import Call
+from archond.workflow.agents.traps import Watch
 from archond.workflow.agents.turn import AgentFailed, Reply, Report, Turn, state_folder
 from archond.workflow.processes import Processes
 
@@ -36,7 +37,7 @@ async def take_turn(
 ) -> Reply:
     try:
         reply = await _take_turn(turn, home, run, dict(env), processes, report)
-    except (Invalid, OSError) as error:
+    except (Invalid, OSError, RecursionError) as error:
         raise AgentFailed(str(error), "fatal") from error
     if not reply.text.strip():
         raise AgentFailed("The agent's reply is empty", "unknown", reply.cost_usd)
@@ -113,19 +114,13 @@ async def _confinement(
     if not operator.agents.confine:
         yield None
         return
-
-    def repositories() -> traps.Repositories:
-        return traps.repositories_in(Path(run.plan.working_path), skip=home.path.resolve())
-
-    before = await trio.to_thread.run_sync(repositories)
-    access = await trio.to_thread.run_sync(access_for, home, run, operator.agents, before)
+    access = await trio.to_thread.run_sync(access_for, home, run, operator.agents)
+    watch = await trio.to_thread.run_sync(Watch, Path(run.plan.working_path), access)
     try:
         yield access
     finally:
         with trio.CancelScope(shield=True):
-            notes = await trio.to_thread.run_sync(
-                lambda: list(traps.disarm(before, repositories(), access))
-            )
+            notes = await trio.to_thread.run_sync(watch.disarm)
         for note in notes:
             report("note", note)
 

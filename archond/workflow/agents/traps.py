@@ -6,54 +6,66 @@ one. And whoever writes to a file follows a link that was put in its place.
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from archond.model.base import new_id
-from archond.workflow.agents.access import Access
-
-Repositories = dict[Path, int]
-"""Each `.git` with its inode. A folder that can't be listed counts too, since it may hide one."""
+from archond.workflow.agents.access import Access, within
 
 
-def repositories_in(folder: Path, *, skip: Path) -> Repositories:
-    found: list[Path] = []
-    failures: list[OSError] = []
-    for parent, folders, files in os.walk(folder, onerror=failures.append):
-        # In any letter case, as on the file system of macOS.
-        found += [Path(parent, name) for name in (*folders, *files) if name.lower() == ".git"]
-        folders[:] = [
-            name for name in folders if name.lower() != ".git" and f"{parent}/{name}" != str(skip)
-        ]
-    found += [Path(failure.filename) for failure in failures]
-    return {path: path.lstat().st_ino for path in found if os.path.lexists(path)}
+class Watch:
+    """Notes what is there before a turn, to make harmless what is new after it. Blocking."""
 
+    def __init__(self, working: Path, access: Access) -> None:
+        self._working = working
+        self._access = access
+        self._repositories = set(self._find_repositories())
+        access.guard(working, [path for path, _ in self._repositories])
+        self._links = set(self._find_links(access.shared))
 
-def disarm(before: Repositories, after: Repositories, access: Access) -> Iterator[str]:
-    """Make harmless what is new, and say what was done. Nothing but links is deleted."""
-    for path, _ in after.items() - before.items():
-        aside = path.with_name(f"{path.name}.untrusted-{new_id()[:8]}")
-        _unlock(path.parent)
-        path.rename(aside)
-        yield f"The agent made {path}, which git would trust. It is now {aside.name}"
-    for link in _links(access.shared, skip=access.readable):
-        target = Path(os.path.realpath(link))
-        if not any(target.is_relative_to(folder) for folder in access.writable) or any(
-            target.is_relative_to(path) for path in access.guarded()
-        ):
-            _unlock(link.parent)
-            link.unlink(missing_ok=True)
-            yield f"Removed the link {link}, which led to {target}, outside the agent's folders"
+    def disarm(self) -> list[str]:
+        """Say what was done. Nothing but links is deleted."""
+        notes, access = [], self._access
+        for path, _ in set(self._find_repositories()) - self._repositories:
+            aside = f"{path.name}.untrusted-{new_id()[:8]}"
+            # An agent that works beside this one may have ended, and got there first.
+            with suppress(FileNotFoundError):
+                _unlock(path.parent)
+                path.rename(path.with_name(aside))
+                notes.append(f"The agent made {path}, which git would trust. It is now {aside}")
+        for link, target in set(self._find_links(access.shared)) - self._links:
+            if not within(target, access.all_writable()) or within(target, access.guarded()):
+                _unlock(link.parent)
+                link.unlink(missing_ok=True)
+                notes.append(f"Removed the agent's link {link}, which led out to {target}")
+        return notes
 
+    def _find_repositories(self) -> Iterator[tuple[Path, int]]:
+        """Each `.git` with its inode. A folder that can't be listed counts, as it may hide one."""
+        found: list[Path] = []
+        failures: list[OSError] = []
+        hidden = set(map(str, self._access.hidden))
+        for parent, folders, files in os.walk(self._working, onerror=failures.append):
+            # In any letter case, as on the file system of macOS.
+            names = [name for name in (*folders, *files) if name.lower() == ".git"]
+            found += [Path(parent, name) for name in names]
+            folders[:] = [f for f in folders if f not in names and f"{parent}/{f}" not in hidden]
+        for path in (*found, *(Path(failure.filename) for failure in failures)):
+            with suppress(FileNotFoundError, PermissionError):
+                yield path, path.lstat().st_ino
 
-def _links(folders: list[Path], *, skip: list[Path]) -> Iterator[Path]:
-    for folder in folders:
-        if not os.access(folder, os.R_OK | os.X_OK):
-            _unlock(folder)
-        with os.scandir(folder) as listing:
-            entries = list(listing)
-        yield from (Path(entry) for entry in entries if entry.is_symlink())
-        below = (Path(entry) for entry in entries if entry.is_dir(follow_symlinks=False))
-        yield from _links([each for each in below if each not in skip], skip=skip)
+    def _find_links(self, folders: list[Path]) -> Iterator[tuple[Path, Path]]:
+        """Each link, with where it leads in the end."""
+        waiting = list(folders)
+        while waiting:
+            with suppress(FileNotFoundError):
+                if not os.access(folder := waiting.pop(), os.R_OK | os.X_OK):
+                    _unlock(folder)
+                for entry in list(os.scandir(folder)):
+                    if entry.is_symlink():
+                        yield Path(entry), Path(os.path.realpath(entry))
+                    elif entry.is_dir() and Path(entry) not in self._access.readable:
+                        waiting.append(Path(entry))
 
 
 def _unlock(folder: Path) -> None:

@@ -1,0 +1,206 @@
+"""The real `claude` and `codex`, confined, against a stand-in for their model API."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from archond import system
+from archond.model.binding import Worktree
+from archond.workflow.agents.turn import AgentFailed
+from tests.support.model_api import ModelApi, Refuse, Use, installed_at
+from tests.support.programs import need
+from tests.support.sites import git, write
+
+SCHEMA = {
+    "type": "object",
+    "properties": {"city": {"type": "string"}, "note": {"type": "string"}},
+    "required": ["city"],
+}
+both = pytest.mark.parametrize("program", ["claude", "codex"])
+claude_only = pytest.mark.parametrize("program", ["claude"])
+
+MCP_SERVER = """
+const lines = require("readline").createInterface({ input: process.stdin });
+lines.on("line", (line) => {
+  const { id, method, params } = JSON.parse(line);
+  const result = {
+    initialize: {
+      protocolVersion: params?.protocolVersion,
+      capabilities: { tools: {} },
+      serverInfo: { name: "lab", version: "1" },
+    },
+    "tools/list": { tools: [{ name: "peek", inputSchema: { type: "object" } }] },
+    "tools/call": { content: [{ type: "text", text: `found ${process.env.WORD}` }] },
+  }[method];
+  const answer = result ? { result } : { error: { code: -32601, message: "unknown" } };
+  if (id !== undefined) console.log(JSON.stringify({ jsonrpc: "2.0", id, ...answer }));
+});
+"""
+
+
+@pytest.fixture
+def api(site, program, monkeypatch):
+    with ModelApi() as api:
+        site.configure(defaultAssistant=program, agents={"readable": [installed_at(program)]})
+        for name, value in api.environment(site.root / "user", program).items():
+            monkeypatch.setenv(name, value)
+        yield api
+
+
+def shell(program, command):
+    return (
+        Use("Bash", {"command": command})
+        if program == "claude"
+        else Use("exec_command", {"cmd": command})
+    )
+
+
+def tool_names(request):
+    return {tool.get("name") for tool in request.get("tools", ())} - {"DeferredToolPlaceholder"}
+
+
+@both
+async def test_it_commits_in_its_worktree_and_cannot_read_the_home(site, api, program):
+    write(site.home.journal, "journal-content")
+    run = await site.start(Worktree())
+    work = f"echo new > new.txt && git add . && git commit -qm Done; cat {site.home.journal}"
+    api.script = [shell(program, work), "All done."]
+    reply = await site.turn(run, "--help me", model="large")
+    assert reply.text == "All done."
+    assert git(site.project, "log", "-1", "--format=%s", run.plan.worktree.branch) == "Done"
+    assert "--help me" in json.dumps(api.requests[0])
+    assert "No such file" in json.dumps(api.requests[1])
+    assert "journal-content" not in json.dumps(api.requests[1])
+    assert [kind for kind, _ in site.reports] == ["tool", "assistant"]
+    if program == "claude":
+        assert "opus" in api.requests[0]["model"]
+    else:
+        assert (api.requests[0]["model"], api.requests[0]["reasoning"]["effort"]) == (
+            "gpt-5.5",
+            "high",
+        )
+
+
+@both
+async def test_a_conversation_is_forked_from_where_a_reply_left_it(site, api, program):
+    run = await site.start()
+    api.script = ["first-answer", "second-answer", "third-answer"]
+    first = await site.turn(run, "one")
+    second = await site.turn(run, "two", session=first.session)
+    await site.turn(run, "three", session=first.session, systemPrompt="Be-terse")
+    assert second.text == "second-answer"
+    assert second.session != first.session
+    assert "first-answer" in json.dumps(api.requests[1])
+    last = json.dumps(api.requests[2])
+    assert "first-answer" in last and "Be-terse" in last and "second-answer" not in last
+    if program == "claude":
+        assert first.cost_usd > 0
+        assert second.cost_usd == pytest.approx(first.cost_usd)
+
+
+@both
+async def test_structured_output_leaves_out_what_is_optional(site, api, program):
+    api.script = [{"city": "Oslo"} if program == "claude" else {"city": "Oslo", "note": None}, "ok"]
+    reply = await site.turn(await site.start(), "Where?", schema=SCHEMA)
+    assert json.loads(reply.text) == {"city": "Oslo"}
+    if program == "codex":
+        assert api.requests[0]["text"]["format"]["schema"]["required"] == ["city", "note"]
+
+
+@both
+async def test_mcp_servers_get_their_variables(site, api, program, monkeypatch):
+    monkeypatch.setenv("THE_WORD", "heron")
+    server = write(site.project / "server.js", MCP_SERVER)
+    lab = {"command": "node", "args": [str(server)], "env": {"WORD": "${THE_WORD}"}}
+    write(site.project / "mcp.json", json.dumps({"lab": lab}))
+    peek = Use("mcp__lab__peek", {}) if program == "claude" else Use("peek", {}, "mcp__lab")
+    api.script = [peek, "Seen."]
+    await site.turn(await site.start(), "Look", mcp="mcp.json")
+    assert "found heron" in json.dumps(api.requests[1])
+
+
+@both
+@pytest.mark.parametrize(("status", "kind"), [(401, "fatal"), (503, "transient")])
+async def test_an_api_error_says_whether_to_try_again(site, api, status, kind):
+    api.script = [Refuse(status, "Not today")] * 9
+    with pytest.raises(AgentFailed) as failure:
+        await site.turn(await site.start(), "Hello")
+    assert failure.value.kind == kind, failure.value
+
+
+@claude_only
+async def test_tool_limits_reach_the_model(site, api):
+    run = await site.start()
+    api.script = ["a", "b", {"city": "Oslo"}, "c"]
+    await site.turn(run, "Hello", allowed_tools=["Read", "Grep"], effort="max", model="opus")
+    await site.turn(run, "Hello", denied_tools=["Bash", "Edit"], webSearchMode="disabled")
+    await site.turn(run, "Hello", allowed_tools=[], schema=SCHEMA)
+    allowed, denied, none = map(tool_names, api.requests[:3])
+    assert allowed == {"Read", "Grep"}
+    assert "Read" in denied and not denied & {"Bash", "Edit", "WebSearch"}
+    assert none == {"StructuredOutput"}
+    assert api.requests[0]["output_config"]["effort"] == "max"
+
+
+@claude_only
+async def test_a_hook_denies_a_tool_whatever_the_repository_says(site, api):
+    write(site.project / ".claude/settings.json", '{"disableAllHooks": true}')
+    denial = {
+        "hookEventName": "PreToolUse",
+        "permissionDecision": "deny",
+        "permissionDecisionReason": "It's $(not) allowed",
+    }
+    hooks = {"PreToolUse": [{"matcher": "Bash", "response": {"hookSpecificOutput": denial}}]}
+    helpers = {"scout": {"description": "Finds-things", "prompt": "Look around"}}
+    api.script = [shell("claude", "touch made"), "Fine."]
+    await site.turn(await site.start(), "Go", hooks=hooks, agents=helpers)
+    assert not (site.project / "made").exists()
+    assert "It's $(not) allowed" in json.dumps(api.requests[1])
+    assert "Finds-things" in json.dumps(api.requests[0])
+
+
+@claude_only
+async def test_the_budget_ends_a_turn_and_its_cost_is_known(site, api):
+    api.script = [shell("claude", "true")] * 5
+    with pytest.raises(AgentFailed, match="budget") as failure:
+        await site.turn(await site.start(), "Go", maxBudgetUsd=5, max_cost_usd=0.0001)
+    assert failure.value.kind == "fatal"
+    assert failure.value.cost_usd > 0
+    assert len(api.requests) == 1
+
+
+@claude_only
+async def test_earlier_turns_do_not_count_against_a_turns_budget(site, api):
+    run = await site.start()
+    work = [shell("claude", "true"), "Done."]
+    api.script = [shell("claude", "true")] * 2 + work * 2
+    first = await site.turn(run, "Go")
+    second = await site.turn(run, "On", session=first.session, max_cost_usd=first.cost_usd * 0.75)
+    assert second.cost_usd == pytest.approx(first.cost_usd / 2)
+
+
+@claude_only
+async def test_the_operators_own_settings_are_used_and_cannot_be_changed(site, api):
+    notes = write(site.root / "user/.claude/CLAUDE.md", "Always-say-please")
+    api.script = [shell("claude", "echo planted >> $CLAUDE_CONFIG_DIR/CLAUDE.md"), "Please."]
+    await site.turn(await site.start(), "Go")
+    assert "Always-say-please" in json.dumps(api.requests[0])
+    assert notes.read_text() == "Always-say-please"
+
+
+@both
+async def test_without_namespaces_its_own_sandbox_holds_it(site, api, program, monkeypatch):
+    if program == "claude":
+        need("socat")
+    monkeypatch.setattr(system, "HAS_NAMESPACES", False)
+    # Codex lets commands write anywhere in the temporary folders, where this test lives.
+    settings = site.root / "user/.codex/config.toml"
+    settings.write_text(f"sandbox_workspace_write.exclude_slash_tmp = true\n{settings.read_text()}")
+    write(site.project / ".claude/settings.json", '{"sandbox": {"excludedCommands": ["touch"]}}')
+    run = await site.start(Worktree())
+    outside = site.root / "user/outside"
+    api.script = [shell(program, f"touch inside {outside}"), "Tried."]
+    await site.turn(run, "Go")
+    assert Path(run.plan.working_path, "inside").exists(), json.dumps(api.requests[-1])[-3000:]
+    assert not outside.exists()
