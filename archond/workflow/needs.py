@@ -1,0 +1,84 @@
+"""What a workflow needs of the machine and its settings: agents, runtimes and files."""
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from archond.config.settings import RunSettings
+from archond.workflow.agents.options import AgentOptions
+from archond.workflow.linking import Unit
+from archond.workflow.problems import Problem
+from archond.workflow.quoting.bash import hazards
+from archond.workflow.schema import (
+    AnyNode,
+    Approval,
+    Asking,
+    Bash,
+    Budget,
+    Loop,
+    LoopGroup,
+    Place,
+    Script,
+    walk,
+)
+
+
+def uses_agents(unit: Unit) -> bool:
+    return any(next(_turns_of(each), None) for each in unit.closure())
+
+
+def check_agents(
+    unit: Unit, settings: RunSettings, path: str | None, budget: Budget
+) -> list[Problem]:
+    """Each problem with a unit's AI nodes, at the first node that has it."""
+    from archond.workflow.agents.check import check
+
+    report, seen = unit.report.blank(), set()
+    for place, options in _turns_of(unit):
+        limited = replace(options, max_budget_usd=options.max_budget_usd or budget.max_spend_usd)
+        for finding in check(limited, settings, path=path):
+            if finding.message not in seen:
+                seen.add(finding.message)
+                report.add(finding.level, (*place, finding.field), finding.message, finding.hint)
+    return report.problems
+
+
+def advise(unit: Unit, project: Path) -> list[Problem]:
+    """Warnings that take work to find, and so are left to `validate`."""
+    report = unit.report.blank()
+    for place, node in walk(unit.linked.workflow.nodes if unit.linked else []):
+        code = None
+        match node:
+            case Bash():
+                place, code = (*place, "bash"), node.bash
+            case Loop() | LoopGroup():
+                place, code = (*place, node.kind, "until_bash"), getattr(node, node.kind).until_bash
+            case Script() if shutil.which(node.runtime) is None:
+                report.warn((*place, "runtime"), f"{node.runtime} is not on PATH", "install it")
+        for problem, hint in dict(hazards(code or "")).items():
+            report.warn(place, problem, hint)
+    for place, options in _turns_of(unit):
+        if isinstance(options.mcp, str) and not (project / options.mcp).is_file():
+            hint = "create it before the node runs"
+            report.warn((*place, "mcp"), f"there is no file {options.mcp}", hint)
+    return report.problems
+
+
+def _turns_of(unit: Unit) -> Iterator[tuple[Place, AgentOptions]]:
+    if unit.linked:
+        workflow = unit.linked.workflow
+        yield from _turns(workflow.nodes, ("nodes",), workflow.options)
+
+
+def _turns(
+    nodes: list[AnyNode], place: Place, defaults: AgentOptions
+) -> Iterator[tuple[Place, AgentOptions]]:
+    """Each node that may call an agent, with the options that it would use."""
+    for index, node in enumerate(nodes):
+        if isinstance(node, LoopGroup):
+            inside = (*place, index, "loop_group", "nodes")
+            yield from _turns(node.loop_group.nodes, inside, node.options.over(defaults))
+        elif isinstance(node, Asking) or (isinstance(node, Approval) and node.approval.on_reject):
+            yield (*place, index), node.options.over(defaults)

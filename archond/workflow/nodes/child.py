@@ -1,0 +1,112 @@
+"""`workflow`: a separate run, whose result is this node's output."""
+
+from functools import partial
+from pathlib import Path
+
+import trio
+from msgspec.structs import asdict, replace
+
+from archond.errors import Invalid
+from archond.model.base import new_id
+from archond.model.binding import Worktree
+from archond.model.plan import Plan
+from archond.model.run import Ending
+from archond.workflow import inputs, isolation
+from archond.workflow.bundle import result_format
+from archond.workflow.context import Stretch, Value, Visit
+from archond.workflow.endings import Paused
+from archond.workflow.nodes.fan_out import Miscarried, Slot, fan_out, items_of
+from archond.workflow.outputs import Output
+from archond.workflow.resolution import as_prose, bind, fill
+from archond.workflow.schema import Child, Workflow
+from archond.workflow.structured import declared_fields
+
+_RESULT = "result.out"
+
+
+async def perform(visit: Visit, node: Child) -> Output:
+    workflow = visit.stretch.bundle.called(visit.frame.linked, node).workflow
+    given, spread = bind(visit, node.with_), node.fan_out
+    # Each ending gives a child's whole cost, so every stretch counts up from the same start.
+    visit.cost_usd = visit.memo.setdefault("cost_before", [visit.cost_usd])[0]
+    if spread is None:
+        await visit.commit()
+        slot = await _run(visit, node, workflow, "", given, fill(visit, node.input or ""))
+        if isinstance(slot, Miscarried):
+            raise Invalid(f"workflow {workflow.name!r} {slot.status}: {slot.error}")
+        return slot
+    items = items_of(visit, spread)
+    overlapping = len(items) > 1 and spread.max_parallel != 1
+    if overlapping and node.isolation == "inherit" and workflow.mutates_checkout:
+        raise Invalid(
+            f"several runs of {workflow.name!r} would change one checkout at once",
+            hint="give it `mutates_checkout: false`, or write `isolation: worktree` "
+            "or `max_parallel: 1`",
+        )
+
+    async def run_item(index: int, item: Value) -> Slot:
+        named = given | {spread.as_: item} if spread.as_ else given
+        return await _run(visit, node, workflow, f"[{index}]", named, as_prose(item, "the item"))
+
+    await visit.commit()
+    return await fan_out(visit, spread, items, run_item)
+
+
+def hand_over(stretch: Stretch, result: Output) -> None:
+    """Leave a result that is too long for the journal where the run's parent looks for it."""
+    if result.file and stretch.run.parent_id:
+        stretch.files.mkdir(mode=0o700, exist_ok=True)
+        (stretch.files / _RESULT).unlink(missing_ok=True)
+        (stretch.files / _RESULT).hardlink_to(result.file)
+
+
+async def _run(
+    visit: Visit, node: Child, workflow: Workflow, item: str, given: dict[str, Value], message: str
+) -> Slot:
+    stretch, child_id = visit.stretch, new_id()
+    values = inputs.complete(workflow, given, Value.of)
+    plan = replace(
+        stretch.run.plan,
+        workflow_name=workflow.name,
+        inputs={name: value.as_json() for name, value in values.items()},
+        message=message,
+        checkout=None,
+        resource=None,
+        capacity=1,
+    )
+    if node.isolation == "worktree":
+        plan = await trio.to_thread.run_sync(partial(_isolated, stretch, plan, workflow, child_id))
+    key = visit.path + item + (f"#{visit.generation}" if visit.generation else "")
+    child_id, ending = await stretch.ledger.run_child(key, child_id, plan)
+    visit.spend(ending.cost_usd)
+    if ending.status == "paused":
+        raise _paused_with(visit, workflow, child_id, ending)
+    if ending.status != "completed":
+        return Miscarried(True, ending.error or ending.status, ending.status)
+    file = Path(stretch.files.with_name(child_id), _RESULT)
+    fields = declared_fields(result_format(workflow)) if ending.result else None
+    return Output(ending.result or "", str(file) if file.exists() else None, fields)
+
+
+def _isolated(stretch: Stretch, plan: Plan, workflow: Workflow, child_id: str) -> Plan:
+    placement = isolation.decide(
+        stretch.home,
+        Worktree(),
+        cwd=plan.cwd,
+        workflow_name=workflow.name,
+        run_id=child_id,
+        worktree_enabled=workflow.worktree.enabled,
+        mutates_checkout=workflow.mutates_checkout,
+    )
+    return replace(plan, **asdict(placement))
+
+
+def _paused_with(visit: Visit, workflow: Workflow, child_id: str, ending: Ending) -> Paused:
+    assert ending.pause is not None
+    return Paused(
+        visit.new_pause(
+            "shutdown" if ending.pause.kind == "shutdown" else "child",
+            message=f"Waiting for run {child_id} of {workflow.name}",
+            resume_at=ending.pause.ready_at,
+        )
+    )

@@ -1,0 +1,50 @@
+"""`include`: another workflow's nodes, as a block of this run."""
+
+from archond.workflow import inputs
+from archond.workflow.context import Frame, Value, Visit
+from archond.workflow.endings import Skip
+from archond.workflow.graph import sinks
+from archond.workflow.nodes.fan_out import Slot, fan_out, items_of
+from archond.workflow.outputs import Output
+from archond.workflow.resolution import bind
+from archond.workflow.scheduler import raise_failures, result_of, run_frame, states_of
+from archond.workflow.schema import Include
+
+
+async def perform(visit: Visit, node: Include) -> Output:
+    block = visit.stretch.bundle.called(visit.frame.linked, node)
+    workflow, given = block.workflow, bind(visit, node.with_)
+    visit.memo.pop("counts_as", None)
+
+    async def run_block(suffix: str, item: dict[str, Value]) -> Frame:
+        frame = Frame(
+            visit.stretch,
+            block,
+            workflow.nodes,
+            visit.inputs | inputs.complete(workflow, given | item, Value.of),
+            workflow.options,
+            prefix=f"{visit.path}{suffix}__",
+            epoch=visit.memo.setdefault("epoch", visit.basis),
+            variables=visit.frame.variables,
+            shared_session=visit.frame.session or visit.frame.shared_session,
+        )
+        visit.record("running")
+        await run_frame(frame)
+        return frame
+
+    if spread := node.fan_out:
+
+        async def run_item(index: int, item: Value) -> Slot:
+            frame = await run_block(f"[{index}]", {spread.as_ or "": item})
+            raise_failures(frame)
+            return result_of(frame, workflow.result)
+
+        return await fan_out(visit, spread, items_of(visit, spread), run_item)
+    frame = await run_block("", {})
+    ends = [frame.steps[sink.id] for sink in sinks(workflow.nodes)]
+    visit.memo["counts_as"] = sorted({state for step in ends for state in states_of(step)})
+    visit.memo["session"] = frame.session
+    raise_failures(frame)
+    if not any(step.state == "completed" for step in frame.steps.values()):
+        raise Skip("every node of the block was skipped")
+    return result_of(frame, workflow.result)

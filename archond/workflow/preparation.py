@@ -1,0 +1,154 @@
+"""From a launch to the plan and source that a run is frozen with."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import asdict
+
+from archond.config.home import Home
+from archond.config.settings import read_run_config, run_settings
+from archond.errors import ConfigError, Invalid
+from archond.model.binding import Launch
+from archond.model.plan import Plan, Source
+from archond.model.values import Inputs, as_text, as_value
+from archond.workflow import inputs, isolation
+from archond.workflow.bundle import Linked, freeze
+from archond.workflow.discovery import Catalog, Stamps
+from archond.workflow.linking import Linker, Unit
+from archond.workflow.needs import check_agents, uses_agents
+from archond.workflow.problems import Problem
+from archond.workflow.schema import Bash, Workflow
+
+_PROBLEMS_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Captured:
+    workflow: Workflow
+    source: Source
+    units: list[Unit]
+    uses_agents: bool
+
+
+def prepare(
+    home: Home,
+    launch: Launch,
+    *,
+    run_id: str,
+    event_inputs: Inputs,
+    message: str = "",
+    run_config: dict[str, Any] | None = None,
+    has_lanes: bool = False,
+) -> tuple[Plan, Source]:
+    """Blocks, but only for a few stat calls while no file has changed."""
+    if launch.command is None:
+        captured = capture(home, launch.discovery_cwd or launch.cwd, launch.workflow_name)
+    else:
+        captured = _one_step(launch.workflow_name, launch.command)
+    workflow = captured.workflow
+    if event_inputs and workflow.inputs is None and launch.command is None:
+        raise Invalid(
+            f"Workflow {workflow.name!r} declares no inputs, so it takes no event data",
+            hint=f"list {', '.join(event_inputs)} under `inputs`",
+        )
+    given = inputs.complete(workflow, launch.inputs | event_inputs, as_value)
+    _check_text(given, message)
+    placement = isolation.decide(
+        home,
+        launch.isolation,
+        cwd=launch.cwd,
+        workflow_name=workflow.name,
+        run_id=run_id,
+        worktree_enabled=workflow.worktree.enabled,
+        # A binding's `run` holds its folder only to keep its own lanes apart.
+        mutates_checkout=workflow.mutates_checkout if launch.command is None else has_lanes,
+    )
+    if run_config is None and launch.config_source:
+        run_config = read_run_config(Path(launch.cwd, launch.config_source))
+    claim = workflow.claim
+    plan = Plan(
+        workflow_name=workflow.name,
+        source=captured.source.digest,
+        inputs=given,
+        message=message,
+        run_config=run_config or {},
+        environment=launch.environment,
+        resource=claim.name if claim else None,
+        capacity=claim.capacity if claim else 1,
+        **asdict(placement),
+    )
+    if obstacles := list(_obstacles(home, captured, plan)):
+        raise Invalid(f"Workflow {workflow.name!r} can't run here:{_listed(obstacles)}")
+    return plan, captured.source
+
+
+def open_catalog(home: Home, folder: str) -> Catalog:
+    catalog = Catalog(home.path, Path(folder))
+    catalog.stamps.note(home.settings)
+    catalog.stamps.note(catalog.project / ".archon" / "config.yaml")
+    if extra := run_settings(home, str(catalog.project)).commands_folder:
+        catalog.more_commands.append(catalog.project / extra)
+    return catalog
+
+
+def capture(home: Home, folder: str, name: str) -> Captured:
+    """A valid workflow with all that it needs, remembered until any file behind it changes."""
+    remembered = _memory(str(home.path), folder, name)
+    for stamps, captured in remembered:
+        if not stamps.changed():
+            return captured
+    linker = Linker(open_catalog(home, folder))
+    unit = linker.unit(linker.catalog.find(name))
+    if errors := unit.report.at("error"):
+        raise ConfigError(f"Workflow {unit.file.name!r} has errors:{_listed(errors)}")
+    assert unit.linked is not None
+    captured = Captured(
+        unit.linked.workflow, linker.freeze(unit), unit.closure(), uses_agents(unit)
+    )
+    remembered[:] = [(linker.catalog.stamps, captured)]
+    return captured
+
+
+@lru_cache(maxsize=512)
+def _memory(_home: str, _folder: str, _name: str) -> list[tuple[Stamps, Captured]]:
+    return []
+
+
+@lru_cache(maxsize=1024)
+def _one_step(name: str, command: str) -> Captured:
+    """A binding's `run`. It declares no inputs, and takes whichever the operator maps to it."""
+    step = Bash(id="run", bash=command)
+    workflow = Workflow(name=name, description=command, nodes=[step])
+    return Captured(workflow, freeze({name: Linked(workflow)}, {}), [], uses_agents=False)
+
+
+def _check_text(given: Inputs, message: str) -> None:
+    for name, value in given.items():
+        try:
+            as_text(value)
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            raise Invalid(f"The input {name!r} can't be passed to a step: {error}") from error
+    if "\0" in message or message.encode(errors="replace").decode() != message:
+        raise Invalid("The message is not UTF-8 text")
+
+
+def _obstacles(home: Home, captured: Captured, plan: Plan) -> Iterator[Problem]:
+    """What this machine can't honour. Programs come and go, so this is asked for each run."""
+    for unit in captured.units:
+        yield from unit.report.at("refusal")
+    if captured.uses_agents:
+        settings = run_settings(home, plan.project, plan.run_config)
+        path = plan.environment.path if plan.environment else None
+        for unit in captured.units:
+            problems = check_agents(unit, settings, path, captured.workflow.budget)
+            yield from (problem for problem in problems if problem.level != "warning")
+
+
+def _listed(problems: list[Problem]) -> str:
+    more = len(problems) - _PROBLEMS_SHOWN
+    lines = [*problems[:_PROBLEMS_SHOWN], *([f"and {more} more"] if more > 0 else [])]
+    return "".join(f"\n  {line}" for line in lines)

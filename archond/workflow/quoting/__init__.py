@@ -1,0 +1,1 @@
+"""Putting references into code so that their values stay data."""

@@ -1,0 +1,80 @@
+"""`output_format`: outputs that are JSON, by a JSON Schema.
+
+jsonschema is slow to import, so only a workflow that has a schema loads it.
+"""
+
+import json
+import re
+from typing import Any
+
+import msgspec
+
+from archond.workflow.schema import JsonSchema
+
+_FENCE = re.compile(r"^```(?:json)?[ \t]*\n(.*?)\n[ \t]*```", re.DOTALL | re.MULTILINE)
+
+
+def as_json(text: str) -> str | None:
+    """The text as compact JSON with its digits untouched, or None if it is not JSON."""
+    try:
+        return msgspec.json.format(text, indent=-1)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return None
+
+
+def find_json(text: str) -> str | None:
+    """As `as_json`, but also looking inside a Markdown code fence."""
+    return as_json(text) or (as_json(fenced[1]) if (fenced := _FENCE.search(text)) else None)
+
+
+def declared_fields(schema: JsonSchema | None) -> list[str] | None:
+    """None without a schema, and empty when it leaves the fields open."""
+    if schema is None:
+        return None
+    properties = schema.get("properties")
+    return list(properties) if isinstance(properties, dict) else []
+
+
+def requires_boolean(schema: JsonSchema | None, name: str) -> bool:
+    match schema:
+        case {"required": list(required), "properties": dict(properties)} if name in required:
+            return isinstance(own := properties.get(name), dict) and own.get("type") == "boolean"
+    return False
+
+
+def fault_in(schema: JsonSchema) -> str | None:
+    from jsonschema import SchemaError
+
+    try:
+        _dialect(schema).check_schema(schema)
+    except SchemaError as error:
+        return _describe(error)
+    return None
+
+
+def mismatch(document: str, schema: JsonSchema) -> str | None:
+    """Why a JSON text does not fit a schema, if it does not."""
+    from jsonschema.exceptions import best_match
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+
+    # An empty registry: the default one would fetch a `$ref` from the network.
+    validator = _dialect(schema)(schema, registry=Registry())
+    try:
+        error = best_match(validator.iter_errors(json.loads(document)))
+    except (Unresolvable, RecursionError, ValueError, OverflowError) as trouble:
+        return f"it can't be checked: {trouble}"
+    return _describe(error) if error else None
+
+
+def _dialect(schema: JsonSchema) -> Any:
+    from jsonschema.validators import Draft7Validator, validator_for
+
+    named = isinstance(schema.get("$schema"), str)
+    return validator_for(schema, default=Draft7Validator) if named else Draft7Validator
+
+
+def _describe(error: Any) -> str:
+    message = error.message
+    message = message if len(message) <= 300 else f"{message[:100]} ... {message[-200:]}"
+    return f"at {error.json_path}, {message}"

@@ -1,0 +1,83 @@
+"""The variables that every step is given."""
+
+import shutil
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import msgspec
+import trio
+
+from archond.config.settings import run_settings
+from archond.model.base import new_id
+from archond.workflow.artifacts import describe_artifact
+from archond.workflow.context import Stretch, Visit
+from archond.workflow.isolation import base_branch
+from archond.workflow.references import TEXT_VARIABLES
+
+_PER_STEP = {"NODE_SCRATCH_DIR", "TYPED_ARTIFACTS_FILE", "NODE_OUTCOMES_FILE"}
+
+
+async def run_variables(stretch: Stretch) -> dict[str, str]:
+    run, plan = stretch.run, stretch.run.plan
+    variables = dict.fromkeys(TEXT_VARIABLES, "") | {
+        "WORKFLOW_ID": run.id,
+        "ARTIFACTS_DIR": run.artifacts_path,
+        "STATE_DIR": f"{plan.output_root}/state",
+        "LOG_DIR": run.transcript_path.rpartition("/")[0],
+        "DOCS_DIR": run_settings(stretch.home, plan.project, plan.run_config).docs_path,
+        "ARGUMENTS": plan.message,
+        "USER_MESSAGE": plan.message,
+    }
+    if plan.worktree or "BASE_BRANCH" in stretch.bundle.mentions:
+        branch = await trio.to_thread.run_sync(base_branch, stretch.home, plan)
+        variables["BASE_BRANCH"] = branch or ""
+    return variables
+
+
+def variables_of(visit: Visit) -> dict[str, str]:
+    """The run's variables and the step's own, made when they are first asked for."""
+    stretch, pack = visit.stretch, visit.frame.linked.pack
+    if pack and "PACK_DIR" in stretch.bundle.mentions:
+        visit.variables["PACK_DIR"] = str(frozen_files(stretch) / pack)
+    if "NODE_SCRATCH_DIR" not in visit.variables and _PER_STEP & set(stretch.bundle.mentions):
+        visit.variables |= _step_files(visit)
+    return stretch.variables | visit.variables
+
+
+def frozen_files(stretch: Stretch) -> Path:
+    """The folder that holds the source's files, as they were when the run was prepared."""
+    folder = stretch.files / "source"
+    if not folder.exists():
+        staged = stretch.files / new_id()
+        for name, content in stretch.source.files.items():
+            (staged / name).parent.mkdir(parents=True, exist_ok=True)
+            (staged / name).write_bytes(content)
+            (staged / name).chmod(0o700)
+        staged.rename(folder)
+    return folder
+
+
+def _step_files(visit: Visit) -> dict[str, str]:
+    run, steps = visit.stretch.run, visit.stretch.steps.values()
+    # Among the artifacts, where a confined agent can reach it too.
+    folder = Path(tempfile.mkdtemp(prefix=".step-", dir=run.artifacts_path))
+    visit.cleanup.callback(partial(shutil.rmtree, folder, ignore_errors=True))
+    by_type: dict[str, list[object]] = {}
+    for step in steps:
+        if kind := step.memo.get("output_type"):
+            by_type.setdefault(kind, []).append(describe_artifact(run, step))
+    nodes = [
+        {"node_id": step.path, "state": step.state, "output": step.output, "error": step.error}
+        for step in steps
+    ]
+    scratch, typed, outcomes = folder / "scratch", folder / "typed.json", folder / "outcomes.json"
+    scratch.mkdir()
+    listing = {"runId": run.id, "artifactsByType": by_type, "errors": []}
+    typed.write_bytes(msgspec.json.encode(listing))
+    outcomes.write_bytes(msgspec.json.encode({"runId": run.id, "nodes": nodes}))
+    return {
+        "NODE_SCRATCH_DIR": str(scratch),
+        "TYPED_ARTIFACTS_FILE": str(typed),
+        "NODE_OUTCOMES_FILE": str(outcomes),
+    }
