@@ -17,6 +17,7 @@ from archond.config.variables import variable
 from archond.errors import ConfigError, NotFound
 from archond.model.base import Name, Record
 from archond.model.binding import Binding, Capacity, Environment, Isolation, Launch, Overlap
+from archond.model.changes import TopicChanged
 from archond.model.pointer import check_input_name
 from archond.model.trigger import (
     EnvCredential,
@@ -31,6 +32,10 @@ from archond.model.trigger import (
 from archond.model.values import Inputs
 
 T = TypeVar("T", bound=Table)
+
+RELOAD = TopicChanged("triggers.toml")
+"""Asks the daemon to look at the file now."""
+RELOADED = TopicChanged("triggers")
 
 TRIGGER_TYPES: dict[str, type[Trigger]] = {
     kind.__name__.lower(): kind for kind in get_args(Trigger)

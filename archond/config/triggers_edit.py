@@ -4,7 +4,6 @@ import fcntl
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from typing import Any, Literal
 
 import tomlkit
@@ -12,7 +11,7 @@ import tomlkit
 from archond.config.files import read_text, write_atomically
 from archond.config.home import Home
 from archond.config.triggers import TriggersFile, parse_toml, parse_triggers
-from archond.errors import ConfigError, Conflict
+from archond.errors import ConfigError, Invalid
 
 Section = Literal["bindings", "triggers"]
 
@@ -31,6 +30,7 @@ class Draft:
     """A value of None removes its key."""
 
     def __init__(self, home: Home) -> None:
+        self._home = home
         self._path = home.triggers
         self._original = self._text = self._on_disk()
         self._data = parse_toml(self._text, str(self._path))
@@ -77,11 +77,20 @@ class Draft:
         """What the file would say. Raises ConfigError if it would be broken."""
         return parse_triggers(self._text, str(self._path))
 
-    def save(self) -> None:
-        if self._on_disk() != self._original:
-            raise Conflict(f"{self._path} was edited in the meantime", hint="try again")
-        if self._text != self._original:
-            write_atomically(self._path, self._text)
+    @property
+    def changed(self) -> bool:
+        return self._text != self._original
+
+    def save(self) -> bool:
+        """False if someone else has edited the file meanwhile. Then start again from theirs."""
+        self._home.create()
+        with (self._home.run / "triggers.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if self._on_disk() != self._original:
+                return False
+            if self.changed:
+                write_atomically(self._path, self._text)
+        return True
 
     def _on_disk(self) -> str:
         return read_text(self._path) if self._path.exists() else ""
@@ -129,15 +138,6 @@ class Draft:
         )
 
 
-@contextmanager
-def editing(home: Home) -> Iterator[Draft]:
-    """One editor at a time, across processes. Nothing is written until `save`."""
-    home.create()
-    with (home.run / "triggers.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield Draft(home)
-
-
 def _assign(table: Any, values: Mapping[str, object]) -> None:
     for key, value in values.items():
         if value is None:
@@ -147,6 +147,10 @@ def _assign(table: Any, values: Mapping[str, object]) -> None:
 
 
 def _inline(value: object) -> object:
+    if value is None:
+        raise Invalid("TOML has no null, so only a whole key can be set to one")
+    if isinstance(value, list):
+        return [_inline(item) for item in value]
     if not isinstance(value, dict):
         return value
     table = tomlkit.inline_table()

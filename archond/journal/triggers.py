@@ -1,7 +1,8 @@
 """How far each named trigger has come. Its progress moves in the same commit as its receipts."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
+from archond import clock
 from archond.clock import Timestamp
 from archond.journal.transaction import Transaction
 from archond.model.base import Record
@@ -44,26 +45,18 @@ def get(tx: Transaction, source: str) -> Progress:
     return tx.one(Progress, "triggers.by_source", source=source) or Progress(source)
 
 
-def of_host(tx: Transaction, host: str) -> dict[str, Progress]:
-    """By name. A host's own name may hold a slash, and a trigger's does not."""
-    prefix = trigger_source(host, "")
-    found = tx.all(Progress, "triggers.of_host", prefix=prefix)
-    named = {each.source.removeprefix(prefix): each for each in found}
-    return {name: each for name, each in named.items() if "/" not in name}
-
-
-def enable(
-    tx: Transaction, source: str, binding: str, revision: str, due_at: Timestamp | None
-) -> None:
+def enable(tx: Transaction, source: str, binding: str, revision: str) -> Progress:
     """Go on from where it was, or start afresh if it was off or had other settings."""
     progress = get(tx, source)
-    if progress.revision != revision:
-        key = {"source": source, "binding": binding}
-        tx.run("triggers.enable", **key, now=tx.now, revision=revision, due_at=due_at)
+    if (progress.revision, progress.binding) == (revision, binding):
+        return progress
+    if progress.revision == revision:
+        tx.run("triggers.rebind", source=source, binding=binding)
+    else:
+        tx.run("triggers.enable", source=source, binding=binding, now=tx.now, revision=revision)
         tx.run("triggers.drop_files", source=source)
         announce(tx, source)
-    elif progress.binding != binding:
-        tx.run("triggers.rebind", source=source, binding=binding)
+    return get(tx, source)
 
 
 def disable(tx: Transaction, source: str, *, forget: bool = False) -> None:
@@ -72,14 +65,25 @@ def disable(tx: Transaction, source: str, *, forget: bool = False) -> None:
     announce(tx, source)
 
 
-def move(tx: Transaction, progress: Progress, due_at: Timestamp, missed: int = 0) -> bool:
-    """Claim the time that was due. False if it is due no longer, as someone else has moved it."""
-    key = {"source": progress.source, "was_due_at": progress.due_at}
-    return bool(tx.run("triggers.move", **key, due_at=due_at, missed=missed))
+def disable_all_but(tx: Transaction, host: str, names: Container[str]) -> None:
+    prefix = trigger_source(host, "")
+    for (source,) in tx.rows("triggers.enabled", prefix=prefix):
+        # The prefix also fits a host whose own name goes on with a slash.
+        if (name := source.removeprefix(prefix)) not in names and "/" not in name:
+            disable(tx, source)
 
 
-def see(tx: Transaction, progress: Progress, seen: str) -> None:
-    tx.run("triggers.see", source=progress.source, revision=progress.revision, seen=seen)
+def move(tx: Transaction, source: str, due: float, missed: int = 0) -> float:
+    tx.run("triggers.move", source=source, due_at=clock.stamp(due), missed=missed)
+    return due
+
+
+def see(tx: Transaction, source: str, seen: str) -> None:
+    tx.run("triggers.see", source=source, seen=seen)
+
+
+def note(tx: Transaction, source: str, text: str | None) -> None:
+    tx.run("triggers.note", source=source, note=text)
 
 
 def count(tx: Transaction, source: str, binding: str, accepted: Accepted) -> None:

@@ -98,6 +98,11 @@ class Calendar(Record, frozen=True):
 Timetable = Interval | Calendar
 
 
+def is_stranded(table: Timetable, due: float, now: float) -> bool:
+    """Whether `due` is so far ahead that it must have been reckoned by a wrong clock."""
+    return due > next(table.slots_from(next(table.slots(now + CLOCK_CORRECTION))))
+
+
 def timetable(every: str | None, at: str | None, cron: str | None, zone: str) -> Timetable:
     """Raises ValueError, naming the key and the fix."""
     _check_zone(zone)

@@ -7,10 +7,10 @@ from urllib.parse import urlsplit
 from msgspec import Meta
 
 from archond.model.base import Record
-from archond.model.duration import check_duration, duration
+from archond.model.duration import check_duration, duration, duration_in_words
 from archond.model.pointer import HEADER_NAME, check_mapping, check_reference
 from archond.model.timetable import Timetable, timetable
-from archond.model.values import as_text, as_value
+from archond.model.values import as_text, as_value, digest
 
 Text = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*\Z")]
 Wanted = str | int | bool
@@ -83,6 +83,14 @@ class _Trigger(Table, frozen=True, kw_only=True, tag_field="type", tag=str.lower
     def type(self) -> str:
         return type(self).__name__.lower()
 
+    @property
+    def revision(self) -> str:
+        return digest((self.type, self.footing()))
+
+    def footing(self) -> object:
+        """The settings that its progress rests on. When they change, it starts afresh."""
+        return None
+
 
 class Schedule(_Trigger, frozen=True, kw_only=True):
     every: str | None = None
@@ -98,6 +106,12 @@ class Schedule(_Trigger, frozen=True, kw_only=True):
 
     def timetable(self) -> Timetable:
         return timetable(self.every, self.at, self.cron, self.timezone)
+
+    def in_words(self) -> str:
+        return self.timetable().in_words()
+
+    def footing(self) -> object:
+        return self.timetable()
 
 
 class _Authenticated(_Trigger, frozen=True, kw_only=True):
@@ -163,6 +177,17 @@ class Poll(_Authenticated, frozen=True, kw_only=True):
     def id_pointers(self) -> list[str]:
         return [self.id] if isinstance(self.id, str) else self.id or []
 
+    def in_words(self) -> str:
+        every = f"Every {duration_in_words(self.every)}"
+        if not self.looks:
+            return every
+        # A URL's path and query may hold a token.
+        target = urlsplit(self.url).hostname if self.url else "a command"
+        return f"{every}, on {'a change' if self.items is None else 'each new item'} from {target}"
+
+    def footing(self) -> object:
+        return self.command, self.url, self.format, self.items, self.id, self.looks or self.every
+
     def pause_after(self, failures: int) -> float:
         """Seconds until the next look: doubled by each failure in a row, up to `max_backoff`."""
         every = duration(self.every)
@@ -187,6 +212,12 @@ class Watch(_Trigger, frozen=True, kw_only=True):
         check_duration("max_wait", self.max_wait, self.debounce)
         check_duration("poll_every", self.poll_every, "100ms")
 
+    def in_words(self) -> str:
+        return f"On changes to {self.path}"
+
+    def footing(self) -> object:
+        return self.path, self.recursive, self.include, self.ignore
+
     def fires_at(self, first_change: float, last_change: float) -> float:
         """When a burst is over: once it is quiet, or has gone on for too long."""
         quiet = duration(self.debounce)
@@ -210,6 +241,9 @@ class Webhook(_Authenticated, frozen=True, kw_only=True):
         custom = (self.header, self.prefix, self.encoding)
         if self.auth not in ("hmac-sha256", "token") and custom != (None, None, None):
             raise ValueError(f"auth = {self.auth!r} sets `header`, `prefix` and `encoding` itself")
+
+    def in_words(self) -> str:
+        return f"On POST /hooks/{self.name}, verified as {self.auth}"
 
 
 Trigger = Schedule | Poll | Watch | Webhook

@@ -12,7 +12,7 @@ from archond.sources.document import Document, Inexact, Malformed, decode_text
 from archond.sources.matching import Condition, Matcher, signal_of
 from archond.sources.verifier import delivery_id
 
-MAX_RESULT_BYTES = 8 * 1024 * 1024
+MAX_RESULT_BYTES = 4 * 2**20
 MAX_ITEMS = 10_000
 
 

@@ -75,9 +75,9 @@ class Tree:
 
     def remember(self, files: dict[str, Version]) -> None:
         """Start from the files as they were last reported."""
-        self.changes = {path: FileChange(version, None) for path, version in files.items()}
+        self.changes |= {path: FileChange(version, None) for path, version in files.items()}
 
-    def refresh(self, folders: Iterable[str], listener: Listener) -> bool:
+    def refresh(self, folders: Iterable[str], listener: Listener | None) -> bool:
         """List these folders again, and any new ones in them. True if a file has changed."""
         changed = False
         waiting = sorted(folders, reverse=True)
@@ -112,8 +112,9 @@ class Tree:
     def _prefix(self) -> str:
         return f"{self.root}/".replace("//", "/")
 
-    def _list(self, folder: str, old: _Listing, listener: Listener) -> _Listing:
-        listener.watch(folder)
+    def _list(self, folder: str, old: _Listing, listener: Listener | None) -> _Listing:
+        if listener:
+            listener.watch(folder)
         listing = _Listing()
         try:
             with os.scandir(self._prefix + folder) as entries:
@@ -137,13 +138,14 @@ class Tree:
         except FileNotFoundError:
             return
 
-    def _drop(self, folder: str, listener: Listener) -> bool:
+    def _drop(self, folder: str, listener: Listener | None) -> bool:
         changed = False
         waiting = [folder]
         while waiting:
             folder = waiting.pop()
             listing = self._listings.pop(folder)
-            listener.unwatch(folder)
+            if listener:
+                listener.unwatch(folder)
             waiting += [folder + name for name in listing.folders]
             changed |= self._compare(folder, listing.files, {})
         return changed

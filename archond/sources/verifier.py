@@ -13,7 +13,7 @@ from archond.sources.interface import Delivery
 from archond.sources.schemes import Scheme
 
 TOLERANCE_SECONDS = 300
-MAX_ID_BYTES = 256
+MAX_ID_BYTES = 200
 MAX_PUBLIC_KEY_CHECKS = 4
 """Each Ed25519 signature costs a pass over the body, and anyone can send a header full of them."""
 
@@ -27,6 +27,7 @@ Cause = Literal[
     "wrong_signature",
     "secret_unavailable",
     "disabled",
+    "unavailable",
 ]
 
 

@@ -1,5 +1,4 @@
 import tomllib
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import given, settings
@@ -8,8 +7,8 @@ from hypothesis import strategies as st
 from archond.config.home import Home
 from archond.config.secrets import secrets_of, withheld_names
 from archond.config.triggers import parse_triggers, read_triggers
-from archond.config.triggers_edit import editing
-from archond.errors import ConfigError, Conflict
+from archond.config.triggers_edit import Draft
+from archond.errors import ConfigError
 from archond.model.trigger import FileCredential
 
 BINDING = '[[bindings]]\nname = "job"\ncwd = "/srv"\nrun = "true"\n'
@@ -123,9 +122,8 @@ def test_a_literal_input_keeps_its_digits():
 def edited(folder, text, edit):
     home = Home(folder)
     home.triggers.write_text(text)
-    with editing(home) as draft:
-        edit(draft)
-        draft.save()
+    edit(draft := Draft(home))
+    draft.save()
     return home.triggers.read_text()
 
 
@@ -165,21 +163,12 @@ def test_any_text_comes_back_as_it_was_set(tmp_path_factory, command):
     assert (data["triggers"][1]["enabled"], data["triggers"][1]["inputs"]) == (True, {"a": "/root"})
 
 
-def test_concurrent_edits_all_land(tmp_path):
-    def add(number):
-        with editing(Home(tmp_path)) as draft:
-            draft.set("bindings", f"b{number}", {"cwd": "/", "run": "true"})
-            draft.save()
-
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(add, range(16)))
-    assert len(read_triggers(Home(tmp_path)).bindings) == 16
-
-
 def test_a_hand_edit_made_meanwhile_is_not_overwritten(tmp_path):
-    with pytest.raises(Conflict):
-        edited(tmp_path, COMMENTED, lambda _: Home(tmp_path).triggers.write_text("# mine"))
-    assert Home(tmp_path).triggers.read_text() == "# mine"
+    def edit(draft):
+        draft.remove("triggers", "first")
+        Home(tmp_path).triggers.write_text("# mine")
+
+    assert edited(tmp_path, COMMENTED, edit) == "# mine"
 
 
 def test_inline_tables_are_left_for_the_hand(tmp_path):

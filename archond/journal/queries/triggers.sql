@@ -1,15 +1,15 @@
 -- name: by_source
 SELECT * FROM triggers WHERE source = :source;
 
--- name: of_host
-SELECT * FROM triggers WHERE substr(source, 1, length(:prefix)) = :prefix;
+-- name: enabled
+SELECT source FROM triggers WHERE enabled_at IS NOT NULL AND substr(source, 1, length(:prefix)) = :prefix;
 
 -- name: enable
-INSERT INTO triggers (source, binding, enabled_at, revision, due_at)
-VALUES (:source, :binding, :now, :revision, :due_at)
+INSERT INTO triggers (source, binding, enabled_at, revision)
+VALUES (:source, :binding, :now, :revision)
 ON CONFLICT (source) DO UPDATE SET
     binding = :binding, enabled_at = coalesce(triggers.enabled_at, :now), revision = :revision,
-    due_at = :due_at, seen = NULL, note = NULL, failures = 0;
+    due_at = NULL, seen = NULL, note = NULL, failures = 0;
 
 -- name: rebind
 UPDATE triggers SET binding = :binding WHERE source = :source;
@@ -23,11 +23,10 @@ WHERE source = :source;
 DELETE FROM triggers WHERE source = :source;
 
 -- name: move
-UPDATE triggers SET due_at = :due_at, missed = missed + :missed
-WHERE source = :source AND due_at = :was_due_at;
+UPDATE triggers SET due_at = :due_at, missed = missed + :missed WHERE source = :source;
 
 -- name: see
-UPDATE triggers SET seen = :seen WHERE source = :source AND revision = :revision;
+UPDATE triggers SET seen = :seen WHERE source = :source;
 
 -- name: note
 UPDATE triggers SET note = :note WHERE source = :source;

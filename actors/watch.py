@@ -1,0 +1,153 @@
+"""The actor of a watch trigger."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from itertools import islice
+from typing import TypeVar
+from urllib.parse import quote, unquote
+
+import trio
+
+from archond.journal import triggers
+from archond.journal.transaction import Transaction
+from archond.journal.triggers import FILES_AT_ONCE
+from archond.model.duration import duration
+from archond.model.signal import Signal
+from archond.model.trigger import Watch
+from archond.operations.base import Runtime
+from archond.operations.firing import Armed, record
+from archond.sources.file_events import FileEvents, NoEvents, open_events
+from archond.sources.tree import FileChange, Tree
+
+T = TypeVar("T")
+
+POLL_SECONDS = 2
+SWEEP_SECONDS = 600
+"""Events can't tell of everything: a parent of the path may be renamed, or mounted over."""
+REST_FACTOR = 10
+"""It rests this many times as long as a listing took, so that no tree can keep a core busy."""
+
+
+class WatchActor:
+    def __init__(self, runtime: Runtime, armed: Armed, watch: Watch) -> None:
+        self._runtime = runtime
+        self._armed = armed
+        self._watch = watch
+        # A thread of its own: a mount that hangs then holds up neither the journal nor its like.
+        self._thread = trio.CapacityLimiter(1)
+        self._events: FileEvents | None = None
+        self._interval = duration(watch.poll_every) if watch.poll_every else POLL_SECONDS
+        self._rested_at = -math.inf
+
+    async def run(self) -> None:
+        is_known = (await self._runtime.commit(self._armed.progress)).seen is not None
+        self._tree = await self._in_thread(lambda: Tree(self._watch, self._runtime.home.path))
+        try:
+            await self._listen()
+            if is_known:
+                await self._recall()
+            await self._refresh([""])
+            if not is_known:
+                await self._keep(self._tree.take_changes(), None)
+            await self._runtime.commit(self._note_ready)
+            while True:
+                await self._wait_for_burst()
+                await self._fire(self._tree.take_changes())
+        finally:
+            if self._events:
+                self._events.close()
+
+    def _note_ready(self, tx: Transaction) -> None:
+        triggers.see(tx, self._armed.source, "files")
+        triggers.note_attempt(tx, self._armed.source, None)
+
+    async def _fire(self, changes: dict[str, FileChange]) -> None:
+        if changes:
+            signal = await self._in_thread(lambda: self._armed.signal(self._tree.describe(changes)))
+            await self._keep(changes, signal)
+
+    async def _wait_for_burst(self) -> None:
+        """Return when files have changed and are at rest again."""
+        while not self._tree.changes:
+            await self._notice(math.inf)
+        first = last = trio.current_time()
+        while (deadline := self._watch.fires_at(first, last)) > trio.current_time():
+            if await self._notice(deadline):
+                last = trio.current_time()
+
+    async def _notice(self, deadline: float) -> bool:
+        """List whatever may have changed, at the deadline at the latest. True if something has."""
+        sweep_at = trio.current_time() + (SWEEP_SECONDS if self._events else self._interval)
+        with trio.move_on_at(deadline):
+            await trio.sleep_until(self._rested_at)
+            with trio.move_on_at(sweep_at):
+                if self._events:
+                    await trio.lowlevel.wait_readable(self._events)
+                else:
+                    await trio.sleep_forever()
+        is_sweep = not self._events or trio.current_time() >= sweep_at
+        return await self._refresh(self._tree.folders() if is_sweep else [])
+
+    async def _refresh(self, folders: list[str]) -> bool:
+        """List these folders, and those that the system has reported."""
+        began, events = trio.current_time(), self._events
+
+        def refresh() -> bool:
+            reported = events.take() if events else set()
+            return self._tree.refresh(reported.union(folders), events)
+
+        try:
+            changed = await self._in_thread(refresh)
+        except NoEvents as reason:
+            await self._fall_back(reason)
+            await self._refresh(self._tree.folders())
+            return True
+        rest = max(duration(self._watch.debounce) / 20, REST_FACTOR * (trio.current_time() - began))
+        self._rested_at = trio.current_time() + rest
+        return changed
+
+    async def _listen(self) -> None:
+        try:
+            if not self._watch.poll_every:
+                self._events = await self._in_thread(lambda: open_events(self._tree))
+            await self._runtime.commit(lambda tx: triggers.note(tx, self._armed.source, None))
+        except NoEvents as reason:
+            await self._fall_back(reason)
+
+    async def _fall_back(self, reason: NoEvents) -> None:
+        if self._events:
+            self._events.close()
+        self._events, note = None, f"Polling, because {reason}"
+        await self._runtime.commit(lambda tx: triggers.note(tx, self._armed.source, note))
+
+    async def _recall(self) -> None:
+        """Start from the files as last reported, so that what changed since then fires."""
+        source, after = self._armed.source, ""
+        while page := await self._runtime.read(
+            partial(triggers.files_after, source=source, path=after)
+        ):
+            self._tree.remember(
+                {unquote(path, errors="surrogateescape"): each for path, each in page}
+            )
+            after = page[-1][0]
+            await trio.lowlevel.checkpoint()
+
+    async def _keep(self, changes: dict[str, FileChange], signal: Signal | None) -> None:
+        """The receipt goes first. A crash before the last page then repeats a change, at worst."""
+        source, left = self._armed.source, iter(changes.items())
+
+        def keep(
+            page: list[tuple[str, FileChange]], signal: Signal | None, tx: Transaction
+        ) -> None:
+            if signal:
+                record(tx, self._armed, signal)
+            versions = {quote(path, errors="surrogateescape"): each.after for path, each in page}
+            triggers.keep_files(tx, source, versions)
+
+        while page := list(islice(left, FILES_AT_ONCE)):
+            await self._runtime.commit(partial(keep, page, signal))
+            signal = None
+
+    async def _in_thread(self, work: Callable[[], T]) -> T:
+        return await trio.to_thread.run_sync(work, limiter=self._thread, abandon_on_cancel=True)
