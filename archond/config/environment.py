@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from archond.config.env_file import read_env_file
@@ -37,14 +38,20 @@ def _layered(
     home: Home, plan: Plan, user_id: str | None, project: dict[str, str]
 ) -> dict[str, str]:
     binding = plan.environment
-    dotenv = read_env_file(home.dotenv)
-    merged = (_base(binding) if binding else dict(os.environ)) | dotenv | project
+    merged = (
+        (_base(binding) if binding else dict(os.environ)) | read_env_file(home.dotenv) | project
+    )
     if user_id:
         merged |= _users_own(user_env_file(home, user_id))
     if binding:
         merged |= _bindings_own(binding, plan.cwd)
     merged["ARCHON_HOME"] = str(home.path)
-    secrets = withheld_names(home)
+    return without_credentials(home, merged)
+
+
+def without_credentials(home: Home, env: Mapping[str, str]) -> dict[str, str]:
+    """Leave out what would let a program sign deliveries, speak as a bot or open the journal."""
+    secrets, dotenv = withheld_names(home), read_env_file(home.dotenv)
 
     def withheld(name: str, value: str) -> bool:
         if name in secrets or value.startswith(_SIGNING_SECRET_PREFIX):
@@ -55,7 +62,7 @@ def _layered(
             dotenv.get(name),
         )
 
-    return {name: value for name, value in merged.items() if not withheld(name, value)}
+    return {name: value for name, value in env.items() if not withheld(name, value)}
 
 
 def _base(binding: Environment) -> dict[str, str]:

@@ -3,7 +3,8 @@
 import hashlib
 import os
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -63,6 +64,21 @@ def path_of(folder: str | Path, *question: str) -> Path | None:
     """One of the repository's own folders, such as `--git-common-dir`."""
     found = ask(folder, "rev-parse", "--path-format=absolute", *question)
     return Path(found).resolve() if found else None
+
+
+def repository_of(folder: str | Path) -> Path:
+    """The folder that all of a repository's worktrees share."""
+    return Path(call(folder, "rev-parse", "--path-format=absolute", "--git-common-dir")).resolve()
+
+
+@contextmanager
+def lock_of(repository: Path) -> Iterator[int]:
+    """What to `flock` around changes to worktrees. Git fails if two fetch or add one at once."""
+    folder = os.open(repository, os.O_RDONLY)
+    try:
+        yield folder
+    finally:
+        os.close(folder)
 
 
 def has_commit(folder: str | Path, revision: str) -> bool:

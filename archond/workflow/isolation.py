@@ -123,6 +123,11 @@ def worktrees_folder(home: Home, project: Path) -> Path:
     return folder
 
 
+def use_marker(home: Home, worktree: Path) -> Path:
+    """A file beside a worktree, touched whenever one of this home's runs opens it."""
+    return worktree.with_name(f".{worktree.name}.{home.id}")
+
+
 def _wanted(
     isolation: Isolation | None, enabled: bool | None, *, versioned: bool
 ) -> Worktree | None:

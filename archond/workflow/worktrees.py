@@ -3,9 +3,8 @@
 import fcntl
 import os
 import shutil
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import trio
@@ -17,16 +16,14 @@ from archond.errors import Invalid
 from archond.model.binding import Worktree
 from archond.model.plan import Plan
 from archond.workflow import git
-from archond.workflow.isolation import base_branch
+from archond.workflow.isolation import base_branch, use_marker
 from archond.workflow.processes import Processes
 
 _LOCK_RETRY_SECONDS = 0.02
 
 
 async def open_worktree(home: Home, plan: Plan, worktree: Worktree, processes: Processes) -> None:
-    repository = await trio.to_thread.run_sync(git.path_of, plan.project, "--git-common-dir")
-    if repository is None:
-        raise Invalid(f"git does not accept {plan.project} as a repository", hint="try git status")
+    repository = await trio.to_thread.run_sync(git.repository_of, plan.project)
     path = Path(plan.working_path)
     # While this file exists no step has run in the worktree, so a half-made one may be discarded.
     unfinished = path.with_name(f".{path.name}.unfinished")
@@ -38,20 +35,21 @@ async def open_worktree(home: Home, plan: Plan, worktree: Worktree, processes: P
         processes=processes,
     )
     try:
-        async with _turn_at(repository):
+        with git.lock_of(repository) as lock:
+            await _take(lock)
             if unfinished.exists():
-                await trio.to_thread.run_sync(shutil.rmtree, path, True)
-            elif path.exists():
-                if await trio.to_thread.run_sync(_repository_of, path) == repository:
-                    return
+                await trio.to_thread.run_sync(partial(shutil.rmtree, path, ignore_errors=True))
+            if not path.exists():
+                _make_parent(path)
+                unfinished.touch()
+                await maker.make(worktree, base_branch(home, plan))
+            elif await trio.to_thread.run_sync(_repository_of, path) != repository:
                 raise Invalid(
                     f"{path} exists, and is no worktree of {plan.project}",
                     hint="move it away, or choose another branch",
                 )
-            _make_parent(path)
-            unfinished.touch()
-            await maker.make(worktree, base_branch(home, plan))
-            unfinished.unlink()
+            unfinished.unlink(missing_ok=True)
+            use_marker(home, path).touch()
     except OSError as error:
         raise Invalid(f"Can't make the worktree {path}: {error}") from error
 
@@ -121,20 +119,13 @@ class _Maker:
         return os.fsdecode(await git.run(folder, *args, processes=self.processes, env=self.env))
 
 
-@asynccontextmanager
-async def _turn_at(repository: Path) -> AsyncIterator[None]:
-    """One at a time, in any process: git fails if two fetch or add a worktree at once."""
-    folder = os.open(repository, os.O_RDONLY)
-    try:
-        while True:
-            try:
-                fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except BlockingIOError:
-                await trio.sleep(_LOCK_RETRY_SECONDS)
-        yield
-    finally:
-        os.close(folder)
+async def _take(lock: int) -> None:
+    """By trying, since a thread that waits in `flock` can't be cancelled."""
+    while True:
+        try:
+            return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            await trio.sleep(_LOCK_RETRY_SECONDS)
 
 
 def _repository_of(path: Path) -> Path | None:

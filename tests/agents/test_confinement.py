@@ -101,7 +101,6 @@ async def test_git_is_no_way_out_of_a_worktree(site):
         commondir=f"echo evil > {own}/commondir || mv {own}/commondir {own}/old",
         new_commondir=f"echo evil > {common}/commondir",
         worktree_config=f"echo x > {own}/config.worktree",
-        modules=f"mkdir {own}/modules/evil",
     ) == {"commit", "stash"}
 
 
@@ -167,6 +166,7 @@ async def test_a_repository_that_it_makes_is_not_trusted_afterwards(site):
     repository(folder / "vendored")
     trap = f"""
         git clone -q vendored nested && git add nested
+        mkdir -p $(git rev-parse --git-dir)/modules/later
         git -C nested config core.fsmonitor 'touch {sprung}'; chmod 555 nested"""
     assert await succeeding(site, run, trap=trap, earlier="git -C vendored config a.b c") == {
         "trap"
@@ -174,7 +174,8 @@ async def test_a_repository_that_it_makes_is_not_trusted_afterwards(site):
     git(folder, "status")
     assert not sprung.exists()
     assert (folder / "vendored/.git").is_dir() and (folder / "nested/README").exists()
-    assert "nested/.git" in site.reports[-1][1]
+    assert not Path(git(folder, "rev-parse", "--git-dir"), "modules").exists()
+    assert [kind for kind, _ in site.reports].count("note") == 2
 
 
 async def test_links_that_lead_out_are_removed_even_when_it_is_cancelled(site):

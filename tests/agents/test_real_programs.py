@@ -1,6 +1,8 @@
 """The real `claude` and `codex`, confined, against a stand-in for their model API."""
 
 import json
+import os
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -202,5 +204,50 @@ async def test_without_namespaces_its_own_sandbox_holds_it(site, api, program, m
     outside = site.root / "user/outside"
     api.script = [shell(program, f"touch inside {outside}"), "Tried."]
     await site.turn(run, "Go")
-    assert Path(run.plan.working_path, "inside").exists(), json.dumps(api.requests[-1])[-3000:]
+    assert Path(run.plan.working_path, "inside").exists()
     assert not outside.exists()
+
+
+@claude_only
+async def test_a_nodes_sandbox_narrows_the_confinement(site, api):
+    need("socat")
+    (site.project / "kept").mkdir()
+    sandbox = {"filesystem": {"denyWrite": [str(site.project / "kept")]}}
+    api.script = [shell("claude", "touch made kept/made"), "Tried."]
+    # As root, one sandbox can't be made inside another, and then nothing may run.
+    root = os.geteuid() == 0
+    with pytest.raises(AgentFailed, match="Sandbox required") if root else nullcontext():
+        await site.turn(await site.start(), "Go", sandbox=sandbox)
+    assert (site.project / "made").exists() != root
+    assert not (site.project / "kept/made").exists()
+
+
+@claude_only
+async def test_model_options_reach_the_api(site, api, monkeypatch):
+    run = await site.start()
+    api.script = ["a", "b", *[Refuse(529, "Overloaded")] * 3, "c"]
+    await site.turn(
+        run, "Go", model="claude-haiku-4-5", thinking={"type": "enabled", "budgetTokens": 2000}
+    )
+    await site.turn(
+        run, "Go", model="claude-haiku-4-5", thinking="disabled", betas=["context-1m-2025-08-07"]
+    )
+    monkeypatch.setenv("CLAUDE_CODE_MAX_RETRIES", "3")
+    await site.turn(run, "Go", model="opus", fallbackModel="sonnet")
+    assert api.requests[0]["thinking"]["budget_tokens"] == 2000
+    assert api.requests[1].get("thinking", {"type": "disabled"})["type"] == "disabled"
+    assert "context-1m" in api.seen("model")[1].headers["anthropic-beta"]
+    assert "sonnet" in api.requests[-1]["model"]
+
+
+@both
+async def test_the_operators_login_is_lent(site, api, program, monkeypatch):
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    monkeypatch.delenv("CODEX_API_KEY")
+    user = site.root / "user"
+    token = {"accessToken": "dummy-login", "expiresAt": 4e12, "scopes": ["user:inference"]}
+    write(user / ".claude/.credentials.json", json.dumps({"claudeAiOauth": token})).chmod(0o600)
+    write(user / ".codex/auth.json", '{"OPENAI_API_KEY": "dummy-login"}')
+    api.script = ["Hello."]
+    await site.turn(await site.start(), "Hello")
+    assert api.seen("model")[0].headers["authorization"] == "Bearer dummy-login"

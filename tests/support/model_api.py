@@ -48,7 +48,7 @@ class ModelApi(Service):
             "[model_providers.stand-in]\n"
             'name = "stand-in"\n'
             f'base_url = "{self.url}/v1"\n'
-            'env_key = "OPENAI_API_KEY"\n'
+            "requires_openai_auth = true\n"
             "request_max_retries = 0\n"
             "stream_max_retries = 0\n"
         )
@@ -57,7 +57,7 @@ class ModelApi(Service):
             "PATH": ":".join([*(str(Path(tool).parent) for tool in tools), "/usr/bin", "/bin"]),
             "ANTHROPIC_BASE_URL": self.url,
             "ANTHROPIC_API_KEY": "dummy",
-            "OPENAI_API_KEY": "dummy",
+            "CODEX_API_KEY": "dummy",
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             "CLAUDE_CODE_MAX_RETRIES": "0",
             "DISABLE_AUTOUPDATER": "1",

@@ -47,6 +47,8 @@ class Access:
     loans: list[Loan] = field(default_factory=list)
     shared: list[Path] = field(default_factory=list)
     """The writable folders in which we, or git, later write without looking for links."""
+    trusted_by_git: list[Path] = field(default_factory=list)
+    """Places outside the working folder where git would run what it finds, if the agent made it."""
 
     def guard(self, folder: Path, paths: Iterable[Path]) -> None:
         """Make parts of `folder` read-only. A link among them brings nothing else into sight."""
@@ -147,14 +149,14 @@ def _allow_commits(access: Access, working: Path) -> None:
     access.guard(working, filter(None, [git.path_of(working, "--git-path", "hooks")]))
     if own == common:
         return
-    # Only what exists can be made read-only.
+    # Only what exists can be mounted.
     made(common / "logs")
-    made(own / "modules")
     (own / "config.worktree").touch()
     stores = [common / name for name in ("objects", "refs", "reftable", "logs", "lfs")]
     needed = [own, *(store for store in stores if store.is_dir())]
     access.writable += needed
     access.shared += needed
+    access.trusted_by_git.append(own / "modules")
     access.readable += [
         own / name for name in ("commondir", "gitdir", "config.worktree", "modules")
     ]

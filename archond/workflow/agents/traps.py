@@ -42,7 +42,7 @@ class Watch:
 
     def _find_repositories(self) -> Iterator[tuple[Path, int]]:
         """Each `.git` with its inode. A folder that can't be listed counts, as it may hide one."""
-        found: list[Path] = []
+        found = list(self._access.trusted_by_git)
         failures: list[OSError] = []
         hidden = set(map(str, self._access.hidden))
         for parent, folders, files in os.walk(self._working, onerror=failures.append):
