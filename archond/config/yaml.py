@@ -33,6 +33,8 @@ _NUMBER = re.compile(
     r"|(?P<float>[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?)"
     r"|[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)"
 )
+_SYNTAX_HINT = "check the indentation, and quote text that holds `: ` or starts with a symbol"
+_ESCAPE_HINT = r"use single quotes for a backslash, and \U0001F600 for a character beyond \uFFFF"
 _CORE = "tag:yaml.org,2002:"
 _TEXT_TAGS = ("!", f"{_CORE}str")
 _TAGS = {
@@ -95,7 +97,7 @@ class _Builder:
             began = (
                 f" {error.context} at line {mark.line + 1}" if (mark := error.context_mark) else ""
             )
-            hint = "check the indentation, and quote text that holds `: ` or starts with a symbol"
+            hint = _ESCAPE_HINT if "escape" in str(error.problem) else _SYNTAX_HINT
             raise YamlError(self._where, line, f"bad YAML: {error.problem}{began}", hint) from error
         except yaml.reader.ReaderError as error:
             line = self._text.encode().count(b"\n", 0, error.position) + 1

@@ -46,7 +46,7 @@ class Bundle(Record, frozen=True):
 def freeze(workflows: dict[str, Linked], files: dict[str, bytes]) -> Source:
     texts = [msgspec.json.encode(workflows), *files.values()]
     mentions = [name for name in RUN_VARIABLES if any(name.encode() in text for text in texts)]
-    files = {_MANIFEST: msgspec.json.encode(Bundle(workflows, mentions)), **files}
+    files = files | {_MANIFEST: msgspec.json.encode(Bundle(workflows, mentions))}
     return Source(hashlib.sha256(msgspec.msgpack.encode(sorted(files.items()))).hexdigest(), files)
 
 

@@ -172,7 +172,7 @@ def _forms(kind: Any) -> list[Any]:
 def _fix(kind: Any) -> str:
     fixes = []
     for member, form in zip(_alternatives(kind), _forms(kind), strict=True):
-        if member is not form and (described := get_args(member)[1].description):
+        if get_origin(member) is Annotated and (described := get_args(member)[1].description):
             fixes.append(described)
         elif get_origin(form) is Literal:
             fixes.append(f"write {' or '.join(map(str, get_args(form)))}")

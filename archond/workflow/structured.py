@@ -78,3 +78,25 @@ def _describe(error: Any) -> str:
     message = error.message
     message = message if len(message) <= 300 else f"{message[:100]} ... {message[-200:]}"
     return f"at {error.json_path}, {message}"
+
+
+def placeholder(schema: object) -> object:
+    """A plain value that fits a schema of ordinary keywords, to stand in for a real one."""
+    match schema:
+        case {"const": value} | {"default": value} | {"enum": [value, *_]}:
+            return value
+        case {"anyOf": [first, *_]} | {"oneOf": [first, *_]}:
+            return placeholder(first)
+        case {"type": [first, *_], **rest}:
+            return placeholder({"type": first, **rest})
+        case {"properties": dict(properties)}:
+            return {name: placeholder(inner) for name, inner in properties.items()}
+        case {"type": "array", **rest}:
+            return [placeholder(rest.get("items"))] * min(rest.get("minItems", 0), 1000)
+        case {"type": "integer" | "number", **rest}:
+            return rest.get("minimum", min(0, rest.get("maximum", 0)))
+        case {"type": "object" | "boolean" | "null" as kind}:
+            return {"object": {}, "boolean": False, "null": None}[kind]
+        case {"minLength": int(length)}:
+            return "stub".ljust(min(length, 10_000), ".")
+    return "stub"

@@ -8,13 +8,6 @@ from pathlib import Path
 import pytest
 import trio
 
-from tests.support.engine import Workshop
-
-
-@pytest.fixture
-def shop(tmp_path):
-    return Workshop(tmp_path)
-
 
 async def test_a_layer_runs_together_and_the_next_waits_for_all_of_it(shop):
     run = await shop.run("""

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from archond.model.run import Step
 from archond.workflow.context import Visit
-from archond.workflow.nodes.prompt import ask
+from archond.workflow.nodes.prompt import ask, prompt_of
 from archond.workflow.nodes.rounds import Round, repeat, take_signal
 from archond.workflow.outputs import Output
 from archond.workflow.resolution import field_of
@@ -13,7 +13,7 @@ from archond.workflow.schema import Loop
 
 async def perform(visit: Visit, node: Loop) -> Output:
     loop, frame = node.loop, visit.frame
-    text = loop.prompt or frame.linked.commands[loop.command or ""]
+    text = prompt_of(visit, node)
 
     async def play(number: int, _carried: dict[str, Output]) -> Round:
         session = None if loop.fresh_context or number == 1 else visit.memo.get("session")

@@ -9,22 +9,28 @@ from archond.workflow.nodes.code import environment_for
 from archond.workflow.nodes.work import conform, with_retries
 from archond.workflow.outputs import Output
 from archond.workflow.resolution import fill
-from archond.workflow.schema import Command, Fork, JsonSchema, Prompt, Retry
+from archond.workflow.schema import Command, Fork, JsonSchema, Loop, Prompt, Retry
 
 _DEFAULT_RETRY = Retry(max_attempts=2)
 
 
 async def perform(visit: Visit, node: Prompt | Command) -> Output:
-    text = node.prompt if isinstance(node, Prompt) else visit.frame.linked.commands[node.command]
     return await ask(
         visit,
-        text,
+        prompt_of(visit, node),
         node.options,
         schema=node.output_format,
         retry=node.retry,
         session=_session(visit, node),
         must_continue=isinstance(node.context, Fork),
     )
+
+
+def prompt_of(visit: Visit, node: Prompt | Command | Loop) -> str:
+    commands = visit.frame.linked.commands
+    if isinstance(node, Loop):
+        return node.loop.prompt or commands[node.loop.command or ""]
+    return node.prompt if isinstance(node, Prompt) else commands[node.command]
 
 
 async def ask(

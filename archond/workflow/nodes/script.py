@@ -24,10 +24,14 @@ async def perform(visit: Visit, node: Script) -> Output:
     if node.name:
         path = frozen_files(visit.stretch) / visit.frame.linked.scripts[node.name]
         return await run_code(visit, node, [*runner, *as_file, str(path)], environment)
-    code = render(node.script, node.runtime, partial(_value, visit))
+    code = code_of(visit, node)
     if fits_an_argument(code):
         return await run_code(visit, node, [*runner, *as_argument, code], environment)
     return await run_code(visit, node, [*runner, *as_stdin], environment, code.encode())
+
+
+def code_of(visit: Visit, node: Script) -> str:
+    return render(node.script, node.runtime, partial(_value, visit))
 
 
 def _value(visit: Visit, reference: Reference) -> tuple[str, bool]:

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 
 from archond.errors import Invalid
 from archond.model.base import Record
+from archond.workflow.quoting import syntax
 from archond.workflow.quoting.syntax import (
     edited,
     is_escaped,
     lineage,
-    parse_around,
+    masked,
     run_before,
     text_of,
 )
@@ -37,7 +38,7 @@ class Slot(Record, frozen=True):
 def parse(code: str, runtime: str) -> tuple[Slot, ...]:
     if not (references := find_in_code(code)):
         return ()
-    root = parse_around(code, references, "python" if runtime == "uv" else "typescript")
+    root = syntax.parse(masked(code, references), "python" if runtime == "uv" else "typescript")
     slots = []
     for reference in references:
         nodes = lineage(root, reference)

@@ -1,5 +1,6 @@
 """Where in a script's syntax each reference stands, according to tree-sitter."""
 
+import re
 from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import TYPE_CHECKING, Literal
@@ -14,21 +15,23 @@ Edit = tuple[int, int, str]
 """Text to put in place of the characters from one offset to another."""
 
 
-def parse_around(code: str, references: list[Reference], grammar: Grammar) -> "Node":
-    """The script's tree, with each reference read as a name. Its offsets are those of `code`."""
+def masked(code: str, references: list[Reference], form: str = "%s") -> str:
+    """The code in ASCII at the same offsets, with each reference as a name written in `form`."""
+    frame = len(form % "")
+    names = ((r.start, r.end, form % ("v" * (len(r.written) - frame))) for r in references)
+    return re.sub(r"[^\x00-\x7f]", "u", edited(code, names))
+
+
+def parse(source: str, grammar: Grammar) -> "Node":
     from tree_sitter import Parser
 
-    sigil = "$" if grammar == "bash" else "v"
-    names = ((r.start, r.end, sigil.ljust(len(r.written), "v")) for r in references)
-    # One byte for each character keeps the offsets equal. No syntax lies outside ASCII.
-    source = "".join(c if c.isascii() else "u" for c in edited(code, names))
     return Parser(_language(grammar)).parse(source.encode() + b"\n").root_node
 
 
 def lineage(root: "Node", reference: Reference) -> list["Node"]:
     """The nodes around a reference, innermost first."""
     nodes = []
-    node = root.descendant_for_byte_range(reference.start + 1, reference.end)
+    node = root.descendant_for_byte_range(reference.start + 2, reference.start + 3)
     while node is not None:
         nodes.append(node)
         node = node.parent
