@@ -1,0 +1,1 @@
+"""The Quart app behind the control socket and the console."""
