@@ -59,3 +59,6 @@ class Unavailable(ArchonError):
     """The journal can't be read or committed now. Trying again is safe."""
 
     status = 503
+
+
+BY_STATUS = {kind.status: kind for kind in ArchonError.__subclasses__()}

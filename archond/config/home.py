@@ -1,6 +1,9 @@
 """ARCHON_HOME: where each file lives."""
 
 import os
+import pwd
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
@@ -13,6 +16,7 @@ class Home:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.journal = path / "archond.db"
+        self.store = path / "store"
         self.triggers = path / "triggers.toml"
         self.settings = path / "config.yaml"
         self.dotenv = path / ".env"
@@ -39,6 +43,18 @@ class Home:
                 hint="set ARCHON_HOME to a folder that you can write",
             ) from error
 
+    @contextmanager
+    def short_socket_path(self) -> Iterator[str]:
+        """A socket's address holds about 100 bytes, so reach a deep home through a link."""
+        if len(bytes(self.control_socket)) < 100:
+            yield str(self.control_socket)
+            return
+        import tempfile
+
+        with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+            Path(folder, "run").symlink_to(self.run)
+            yield f"{folder}/run/{self.control_socket.name}"
+
     @cached_property
     def id(self) -> str:
         """Tells this home's runs, checkouts and locks from those of others in a shared journal."""
@@ -59,3 +75,9 @@ def project_root(folder: Path) -> Path:
             main, linked, _ = str((candidate / target).resolve()).rpartition("/.git/worktrees/")
             return Path(main) if linked else candidate
     return folder
+
+
+def cli_identity() -> str:
+    """The name of the person at this command."""
+    named = os.environ.get("ARCHON_USER_ID") or os.environ.get("USER")
+    return named or pwd.getpwuid(os.getuid()).pw_name

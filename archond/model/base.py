@@ -1,6 +1,7 @@
 """The bases of our structs."""
 
 import os
+import time
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -22,6 +23,15 @@ class Strict(View, frozen=True, forbid_unknown_fields=True):
 
 def new_id() -> str:
     """A random UUID, at a quarter of the cost of `uuid.uuid4` and without its import."""
-    raw = os.urandom(16).hex()
-    variant = "89ab"[int(raw[16], 16) % 4]
-    return f"{raw[:8]}-{raw[8:12]}-4{raw[13:16]}-{variant}{raw[17:20]}-{raw[20:]}"
+    return _uuid(os.urandom(16), version=4)
+
+
+def new_ordered_id() -> str:
+    """A UUID that starts with the time, so that an index on it only ever grows at its end."""
+    return _uuid((time.time_ns() // 1_000_000).to_bytes(6) + os.urandom(10), version=7)
+
+
+def _uuid(data: bytes, *, version: int) -> str:
+    raw = data.hex()
+    variant = "89ab"[data[8] % 4]
+    return f"{raw[:8]}-{raw[8:12]}-{version}{raw[13:16]}-{variant}{raw[17:20]}-{raw[20:]}"

@@ -71,3 +71,7 @@ class Binding(Strict, frozen=True, omit_defaults=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.resource.startswith(("provider:", "run:")):
             raise ValueError(f"resource {self.resource!r} has a reserved prefix")
+
+    def plain(self) -> "Binding":
+        """Without the keys that a source's own kind of binding adds."""
+        return Binding(**{name: getattr(self, name) for name in Binding.__struct_fields__})

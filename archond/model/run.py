@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from archond.clock import Timestamp
+from archond.clock import Timestamp, seconds
 from archond.model.base import Record
 from archond.model.pause import Pause
 from archond.model.plan import Plan
@@ -22,6 +22,17 @@ NEXT: dict[RunStatus, set[RunStatus]] = {
 """`pending` is admitted but unclaimed. A running run returns to it only if it never began."""
 
 LIVE: tuple[RunStatus, ...] = ("pending", "running", "paused")
+
+
+class Ending(Record, frozen=True):
+    """How one stretch of execution ended."""
+
+    status: Literal["paused", "completed", "failed", "cancelled"]
+    pause: Pause | None = None
+    result: str | None = None
+    outcome: RunOutcome | None = None
+    error: str | None = None
+    cost_usd: float | None = None
 
 
 class Run(Record, frozen=True, kw_only=True):
@@ -57,6 +68,22 @@ class Run(Record, frozen=True, kw_only=True):
     completed_at: Timestamp | None = None
 
     @property
+    def open_pause(self) -> Pause | None:
+        return self.pause if self.status == "paused" else None
+
+    @property
+    def ending(self) -> Ending:
+        assert self.status != "pending" and self.status != "running"
+        return Ending(
+            self.status, self.open_pause, self.result, self.outcome, self.error, self.cost_usd
+        )
+
+    def is_ready(self, now: Timestamp) -> bool:
+        """Whether it is paused, with nothing left to wait for but a slot."""
+        ready_at = self.open_pause.ready_at if self.open_pause else None
+        return ready_at is not None and ready_at <= now
+
+    @property
     def artifacts_path(self) -> str:
         return f"{self.plan.output_root}/artifacts/runs/{self.id}"
 
@@ -80,13 +107,8 @@ class Step(Record, frozen=True):
     memo: dict[str, Any] = {}
     """Whatever else the engine needs in order to continue from here."""
 
-
-class Ending(Record, frozen=True):
-    """How one stretch of execution ended."""
-
-    status: Literal["paused", "completed", "failed", "cancelled"]
-    pause: Pause | None = None
-    result: str | None = None
-    outcome: RunOutcome | None = None
-    error: str | None = None
-    cost_usd: float | None = None
+    @property
+    def duration_ms(self) -> int | None:
+        if self.ended_at is None:
+            return None
+        return round((seconds(self.ended_at) - seconds(self.started_at)) * 1000)

@@ -19,6 +19,10 @@ class Rule(View, frozen=True):
     """None when the delivery had no such value."""
     passed: bool
 
+    def __str__(self) -> str:
+        seen = "it was missing" if self.seen is None else f"saw {self.seen}"
+        return f"{self.subject}: wanted {' or '.join(self.wanted)}, {seen}"
+
 
 class Match(View, frozen=True):
     binding: Binding

@@ -18,6 +18,10 @@ def as_text(value: Raw) -> str:
     return msgspec.json.decode(compact, type=str) if compact.startswith(b'"') else compact.decode()
 
 
+def as_texts(inputs: Inputs) -> dict[str, str]:
+    return {name: as_text(value) for name, value in inputs.items()}
+
+
 def digest(thing: object) -> str:
     """SHA-256 of a thing's compact JSON."""
     return hashlib.sha256(msgspec.json.format(msgspec.json.encode(thing), indent=-1)).hexdigest()

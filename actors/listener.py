@@ -1,0 +1,131 @@
+"""Serves an ASGI app on hypercorn, so that no connection can hurt another, or the listener.
+
+Stock `serve()` ends on one malformed request, waits for ever on a client that does not read, and
+can't tell who is at the other end of a Unix socket. So we accept, and hypercorn does the rest.
+"""
+
+import errno
+import logging
+import os
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import trio
+from hypercorn.app_wrappers import ASGIWrapper
+from hypercorn.config import Config
+from hypercorn.trio.tcp_server import TCPServer
+from hypercorn.trio.worker_context import WorkerContext
+from hypercorn.typing import LifespanState
+
+from actors.runtime import Live
+from archond.errors import ConfigError
+from archond.log import log
+
+MAX_CONNECTIONS = 1024
+"""For each listener. One more closes the oldest."""
+HEAD_SECONDS = 10
+"""For a request's headers to arrive, and for an idle connection."""
+SEND_SECONDS = 30
+"""For a client to make room for more of a response."""
+
+
+async def serve_tcp(runtime: Live, name: str, app: Any, host: str, port: int) -> None:
+    try:
+        listeners = await trio.open_tcp_listeners(port, host=host)
+    except OSError as error:
+        taken = error.errno == errno.EADDRINUSE
+        raise ConfigError(
+            f"The {name} listener can't open {host}:{port}: {error.strerror}",
+            hint="stop what uses that port, or choose another" if taken else None,
+        ) from error
+    bound = listeners[0].socket.getsockname()[1]
+    await serve(
+        runtime, name, f"http://{f'[{host}]' if ':' in host else host}:{bound}", listeners, app
+    )
+
+
+async def serve(
+    runtime: Live,
+    name: str,
+    address: str,
+    listeners: Sequence[trio.SocketListener],
+    app: Any,
+    state_of: Callable[[trio.SocketStream], dict[str, Any] | None] = lambda _: {},
+) -> None:
+    """`state_of` gives a connection's `scope["state"]`, or None to hang up on it."""
+    config = Config()
+    config.errorlog = logging.getLogger("hypercorn")
+    config.include_server_header = False
+    config.keep_alive_timeout = HEAD_SECONDS
+    config.keep_alive_max_requests = 1_000_000
+    wrapped, context = ASGIWrapper(partial(_finishing, app)), WorkerContext(None)
+    connections: dict[trio.CancelScope, _Stream] = {}
+
+    async def converse(stream: trio.SocketStream) -> None:
+        if len(connections) >= MAX_CONNECTIONS:
+            oldest = next(iter(connections))
+            oldest.cancel()
+            connections.pop(oldest).socket.close()
+        with trio.CancelScope() as scope:
+            connections[scope] = guarded = _Stream(stream)
+            try:
+                if (state := state_of(stream)) is not None:
+                    await TCPServer(wrapped, config, context, LifespanState(state), guarded).run()  # type: ignore[arg-type]
+            except Exception as error:
+                log.debug("connection_failed", listener=name, error=repr(error))
+            finally:
+                connections.pop(scope, None)
+
+    async def hang_up_when_cancelled() -> None:
+        try:
+            await trio.sleep_forever()
+        finally:
+            for stream in connections.values():
+                stream.socket.close()  # hypercorn shields its writes from cancellation.
+
+    runtime.addresses[name] = address
+    log.info("listening", listener=name, address=address)
+    try:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(hang_up_when_cancelled)
+            await trio.serve_listeners(converse, list(listeners))
+    finally:
+        del runtime.addresses[name]
+
+
+async def _finishing(app: Any, scope: Any, receive: Any, send: Any) -> None:
+    """hypercorn ends a response by telling the app, which Quart takes as its cue to cancel that
+    very send, before the connection is closed or made ready for the next request."""
+
+    async def send_whole(message: Any) -> None:
+        with trio.CancelScope(shield=True):
+            await send(message)
+
+    await app(scope, receive, send_whole)
+
+
+class _Stream:
+    """A socket stream whose sends have a deadline."""
+
+    def __init__(self, stream: trio.SocketStream) -> None:
+        self.socket = stream.socket
+        self.receive_some = stream.receive_some
+        self.send_eof = stream.send_eof
+        self.aclose = stream.aclose
+        self._stream = stream
+
+    async def send_all(self, data: bytes) -> None:
+        # Nearly every response fits the socket's buffer, and then needs no timer or task switch.
+        try:
+            data = data and data[os.write(self.socket.fileno(), data) :]
+        except BlockingIOError:
+            pass
+        except OSError as error:
+            raise trio.BrokenResourceError from error
+        if data:
+            with trio.move_on_after(SEND_SECONDS):
+                return await self._stream.send_all(data)
+            self.socket.close()
+            raise trio.BrokenResourceError
+        return None

@@ -1,0 +1,46 @@
+"""What the journal needs of a database connection. An adapter holds each one's differences."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+from archond.model.changes import Change
+
+
+class Rows(Protocol):
+    @property
+    def rowcount(self) -> int: ...
+
+    @property
+    def description(self) -> Any: ...
+
+    def fetchall(self) -> Sequence[Any]: ...
+
+
+class Database(Protocol):
+    """Every method blocks, and raises `Unavailable` when the database can't serve now."""
+
+    shared: bool
+    """Whether it is a server: each statement is a round trip, and other homes may use it."""
+    dialect: Mapping[str, str]
+    """The spellings of `{serial}`, `{integer_key}` and `{clustered}` in migrations."""
+
+    def execute(self, sql: str, parameters: Mapping[str, object] = ...) -> Rows: ...
+
+    def has_table(self, name: str) -> bool: ...
+
+    def begin_read(self) -> None:
+        """Start a transaction that sees one moment, and waits for no writer."""
+
+    def begin_write(self, *, wait: bool = True) -> bool:
+        """Become the only writer. Without `wait`, give False if that would take a while."""
+
+    def commit(self, changes: Sequence[Change]) -> None:
+        """Return once the transaction is on disk."""
+
+    def rollback(self) -> None:
+        """Never raises."""
+
+    def serves_daemons(self) -> bool:
+        """Whether a daemon of another home is connected. Asked inside a write transaction."""
+
+    def close(self) -> None: ...

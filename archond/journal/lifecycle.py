@@ -1,0 +1,161 @@
+"""What happens to a run after admission: claims, endings, children, cancellation and loss."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from archond.errors import Conflict
+from archond.journal import runs
+from archond.journal.transaction import Transaction
+from archond.model.changes import CancelRequested
+from archond.model.pause import Pause
+from archond.model.plan import Plan
+from archond.model.run import LIVE, Ending, Run, Step
+
+OWNER_LOST = "owner_lost: the process that executed this run died"
+
+
+def claim(tx: Transaction, run_id: str, owner: str) -> Run:
+    """Become the one process that executes a pending run."""
+    run = runs.get(tx, run_id)
+    if run.status != "pending":
+        raise Conflict(f"The run is {run.status}, not pending")
+    return runs.move(tx, run, "running", owner=owner)
+
+
+def record(tx: Transaction, run: Run, steps: Sequence[Step]) -> bool:
+    """Save progress. False tells the owner to stop: the run is cancelled, or no longer its own."""
+    match tx.rows("runs.touch", id=run.id, owner=run.owner, now=tx.now):
+        case [(None,)]:
+            runs.save_steps(tx, run.id, steps)
+            return True
+    return False
+
+
+def end(
+    tx: Transaction, claimed: Run, ending: Ending, steps: Sequence[Step] = (), *, hold: bool = False
+) -> Run:
+    """Record how a stretch ended. With `hold`, the owner stays to continue a timed wait itself."""
+    run = runs.get(tx, claimed.id)
+    if (run.status, run.owner) != ("running", claimed.owner):
+        return run
+    runs.save_steps(tx, run.id, steps)
+    run = replace(run, cost_usd=run.cost_usd if ending.cost_usd is None else ending.cost_usd)
+
+    if run.cancel_requested_at and ending.status != "completed":
+        return cancel(tx, run, "Cancelled")
+    if ending.status == "cancelled":
+        return cancel(tx, run, ending.error or "Cancelled")
+    if ending.pause:
+        return _pause(tx, run, ending.pause, hold=hold)
+    if ending.status == "failed":
+        tx.run("runs.cut_off_steps", run_id=run.id, now=tx.now, error=ending.error)
+    return runs.move(
+        tx,
+        run,
+        ending.status,
+        pause=None,
+        result=ending.result,
+        outcome=ending.outcome,
+        error=ending.error,
+    )
+
+
+def _pause(tx: Transaction, run: Run, pause: Pause, *, hold: bool) -> Run:
+    if pause.kind == "shutdown":
+        pause = replace(pause, resume_at=tx.now)
+    elif pause.kind == "child":
+        # A child may have been answered or cancelled while its siblings kept the parent running.
+        paused = [child.open_pause for child in runs.children(tx, run) if child.open_pause]
+        times = [child.ready_at for child in paused if child.ready_at] if paused else [tx.now]
+        pause = replace(pause, resume_at=min(times, default=None))
+    return runs.move(
+        tx,
+        run,
+        "paused",
+        pause=pause,
+        slot=run.slot if pause.keeps_slot else None,
+        owner=run.owner if hold and pause.resume_at and pause.kind != "shutdown" else None,
+    )
+
+
+def update_pause(tx: Transaction, run: Run, pause: Pause) -> Run:
+    """Record an answer or a signal, which makes the run ready, and with it its paused parents."""
+    run = runs.move(tx, run, "paused", pause=pause)
+    _wake_parent(tx, run)
+    return run
+
+
+def _wake_parent(tx: Transaction, run: Run) -> None:
+    parent = runs.get(tx, run.parent_id) if run.parent_id else None
+    if parent and (pause := parent.open_pause) and pause.kind == "child":
+        update_pause(tx, parent, replace(pause, resume_at=tx.now))
+
+
+def hold(tx: Transaction, run_id: str, owner: str | None) -> Run:
+    """Reserve the continuation of a paused run for one process, or leave it to any again."""
+    run = runs.get(tx, run_id)
+    return runs.move(tx, run, "paused", owner=owner) if run.status == "paused" else run
+
+
+def claim_child(tx: Transaction, parent: Run, key: str, child_id: str, plan: Plan) -> Run:
+    """The child under `key`, running unless it has ended for good or is not ready to go on."""
+    child = tx.one(Run, "runs.child", parent_id=parent.id, parent_step=key)
+    if child is None:
+        child = Run(
+            id=child_id,
+            status="running",
+            user_id=parent.user_id,
+            plan=plan,
+            home=parent.home,
+            resource=f"run:{child_id}",
+            host=parent.host,
+            owner=parent.owner,
+            parent_id=parent.id,
+            parent_step=key,
+            started_at=tx.now,
+            last_activity_at=tx.now,
+        )
+        return runs.insert(tx, child)
+    if child.status == "failed" or child.is_ready(tx.now):
+        return runs.move(tx, child, "running", owner=parent.owner, error=None)
+    return child
+
+
+def request_cancel(tx: Transaction, run: Run, reason: str) -> Run:
+    """Cancel a run that stands still. One that is running ends when its processes have gone."""
+    if run.status != "running":
+        return cancel(tx, run, reason)
+    tx.announce(CancelRequested(run.id))
+    return runs.move(tx, run, "running", cancel_requested_at=run.cancel_requested_at or tx.now)
+
+
+def cancel(tx: Transaction, run: Run, reason: str) -> Run:
+    for member in runs.family(tx, run):
+        if member is run or member.status in LIVE:
+            tx.run("runs.cut_off_steps", run_id=member.id, now=tx.now, error=reason)
+            cancelled = runs.move(tx, member, "cancelled", pause=None, error=reason)
+    _wake_parent(tx, run)
+    return cancelled
+
+
+def lose(tx: Transaction, lost: Run) -> Run:
+    """Settle a run whose owner is proven dead, and whose processes are stopped."""
+    run = runs.get(tx, lost.id)
+    if run.owner != lost.owner or run.status != "running":
+        return hold(tx, run.id, None) if run.owner == lost.owner else run
+    if run.cancel_requested_at:
+        return cancel(tx, run, "Cancelled")
+
+    states = {step.path: step.state for step in runs.steps(tx, run.id)}
+    if run.receipt_id and not states:
+        return runs.move(tx, run, "pending", owner=None)
+    if run.pause and states.get(run.pause.node_id) == "paused" and "running" not in states.values():
+        return _pause(tx, run, run.pause, hold=False)  # Its answer was never used.
+
+    tx.run("runs.cut_off_steps", run_id=run.id, now=tx.now, error=OWNER_LOST)
+    if run.crash_tries:
+        return runs.move(
+            tx, run, "pending", owner=None, pause=None, crash_tries=run.crash_tries - 1
+        )
+    return runs.move(tx, run, "failed", pause=None, error=OWNER_LOST)

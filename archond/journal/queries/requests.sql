@@ -1,0 +1,50 @@
+-- name: insert
+INSERT INTO requests (
+    id, receipt_id, source, host, lane, status, binding, revision, event_inputs, rules, error,
+    reason, blocker
+) VALUES (
+    :id, :receipt_id, :source, :host, :lane, :status, :binding, :revision, :event_inputs, :rules,
+    :error, :reason, :blocker
+) RETURNING seq;
+
+-- name: by_id
+SELECT * FROM requests WHERE id = :id;
+
+-- name: of_receipt
+SELECT * FROM requests WHERE receipt_id = :receipt_id ORDER BY seq;
+
+-- name: pending
+SELECT * FROM requests WHERE status = 'pending' AND host = :host ORDER BY seq LIMIT :limit;
+
+-- name: waiting_from
+SELECT requests.* FROM line JOIN requests ON requests.id = line.id
+WHERE rank > 0 AND source = :source AND status IN ('pending', 'preparing', 'queued');
+
+-- name: claim
+UPDATE requests SET status = 'preparing', owner = :owner WHERE id = :id AND status = 'pending';
+
+-- name: owners
+SELECT DISTINCT owner FROM requests WHERE owner IS NOT NULL;
+
+-- name: unclaim
+UPDATE requests SET status = 'pending', owner = NULL WHERE owner = :owner
+    AND id = :id -- optional
+RETURNING host;
+
+-- name: prepared
+UPDATE requests SET status = 'queued', owner = NULL, plan = :plan
+WHERE id = :id AND status IN ('pending', 'preparing');
+
+-- name: settle
+UPDATE requests
+SET status = :status, owner = NULL, error = :error, reason = :reason, blocker = :blocker
+WHERE id = :id AND status IN ('pending', 'preparing', 'queued');
+
+-- name: has_source
+SELECT 1 FROM workflow_sources WHERE digest = :digest;
+
+-- name: insert_source
+INSERT INTO workflow_sources (digest, files) VALUES (:digest, :files);
+
+-- name: source
+SELECT * FROM workflow_sources WHERE digest = :digest;

@@ -1,0 +1,17 @@
+-- name: by_name
+SELECT capacity, defined_in FROM resources WHERE name = :name;
+
+-- name: save
+INSERT INTO resources (name, capacity, defined_in) VALUES (:name, :capacity, :defined_in)
+ON CONFLICT (name) DO UPDATE SET capacity = excluded.capacity, defined_in = excluded.defined_in;
+
+-- name: page
+SELECT name, capacity FROM resources WHERE name > :after ORDER BY name LIMIT :limit;
+
+-- name: holders
+SELECT id, lane, status, workflow_name FROM runs
+WHERE resource = :name AND slot IS NOT NULL ORDER BY lane, slot LIMIT :limit;
+
+-- name: waiting
+SELECT id, lane, kind, host, rank FROM line WHERE resource = :name
+ORDER BY lane, checkout, rank LIMIT :limit;

@@ -1,0 +1,90 @@
+-- name: insert
+INSERT INTO runs (
+    id, status, user_id, workflow_name, project, plan, home, resource, lane, slot, checkout, host,
+    owner, source, receipt_id, binding_id, parent_id, parent_step, detach, crash_tries,
+    started_at, last_activity_at
+) VALUES (
+    :id, :status, :user_id, :workflow_name, :project, :plan, :home, :resource, :lane, :slot,
+    :checkout, :host, :owner, :source, :receipt_id, :binding_id, :parent_id, :parent_step, :detach,
+    :crash_tries, :started_at, :last_activity_at
+);
+
+-- name: update
+UPDATE runs SET
+    status = :status, slot = :slot, checkout = :checkout, owner = :owner,
+    crash_tries = :crash_tries, pause = :pause, question = :question, wake_at = :wake_at,
+    awaited_event = :awaited_event, cancel_requested_at = :cancel_requested_at,
+    outcome = :outcome, result = :result, error = :error, cost_usd = :cost_usd,
+    last_activity_at = :last_activity_at, completed_at = :completed_at
+WHERE id = :id;
+
+-- name: delete
+DELETE FROM runs WHERE id = :id;
+
+-- name: count
+INSERT INTO run_counts (project, status, runs) VALUES (:project, :status, :change)
+ON CONFLICT (project, status) DO UPDATE SET runs = run_counts.runs + excluded.runs;
+
+-- name: counts
+SELECT status, CAST(sum(runs) AS BIGINT) FROM run_counts WHERE TRUE
+    AND project = :project -- optional
+GROUP BY status;
+
+-- name: by_id
+SELECT * FROM runs WHERE id = :id;
+
+-- name: by_prefix
+SELECT * FROM runs WHERE id >= :prefix AND id < :prefix || 'g' ORDER BY id LIMIT 2;
+
+-- name: page
+SELECT * FROM runs WHERE TRUE
+    AND project = :project -- optional
+    AND status = :status -- optional
+    AND workflow_name = :workflow -- optional
+    AND user_id = :user_id -- optional
+    AND source = :source -- optional
+    AND seq < (SELECT seq FROM runs WHERE id = :before) -- optional
+ORDER BY seq DESC LIMIT :limit;
+
+-- name: asking
+SELECT * FROM runs WHERE question IS NOT NULL
+    AND project || '' = :project -- optional
+ORDER BY seq;
+
+-- name: awaiting
+SELECT * FROM runs WHERE awaited_event = :event;
+
+-- name: children
+SELECT * FROM runs WHERE parent_id = :parent_id;
+
+-- name: child
+SELECT * FROM runs WHERE parent_id = :parent_id AND parent_step = :parent_step;
+
+-- name: owned
+SELECT * FROM runs WHERE owner IS NOT NULL AND home = :home;
+
+-- name: pending
+SELECT * FROM runs WHERE status = 'pending' AND home = :home;
+
+-- name: touch
+UPDATE runs SET last_activity_at = :now WHERE id = :id AND owner = :owner AND status = 'running'
+RETURNING cancel_requested_at;
+
+-- name: steps
+SELECT * FROM steps WHERE run_id = :run_id ORDER BY seq;
+
+-- name: step_previews
+SELECT path, kind, state, started_at, ended_at, error, cost_usd, substr(output, 1, :length) AS output
+FROM steps WHERE run_id = :run_id ORDER BY seq;
+
+-- name: save_step
+INSERT INTO steps (run_id, path, kind, state, started_at, ended_at, output, error, cost_usd, memo)
+VALUES (:run_id, :path, :kind, :state, :started_at, :ended_at, :output, :error, :cost_usd, :memo)
+ON CONFLICT (run_id, path) DO UPDATE SET
+    state = excluded.state, started_at = excluded.started_at, ended_at = excluded.ended_at,
+    output = excluded.output, error = excluded.error, cost_usd = excluded.cost_usd,
+    memo = excluded.memo;
+
+-- name: cut_off_steps
+UPDATE steps SET state = 'failed', ended_at = :now, error = :error
+WHERE run_id = :run_id AND state = 'running';

@@ -1,0 +1,114 @@
+"""A request's way from its receipt to the front of the line, or out of it."""
+
+from msgspec.structs import asdict
+
+from archond.errors import Invalid, NotFound
+from archond.journal import line, triggers
+from archond.journal.transaction import Transaction
+from archond.model.admission import Blocker
+from archond.model.changes import LaneChanged, ReceiptRecorded, RequestArrived
+from archond.model.plan import Plan, Source
+from archond.model.receipt import Request, RequestStatus
+
+PREPARED_AT_ONCE = 32
+
+
+def get(tx: Transaction, request_id: str) -> Request:
+    if request := tx.one(Request, "requests.by_id", id=request_id):
+        return request
+    raise NotFound(f"No request has the id {request_id!r}", hint="see `archon trigger list`")
+
+
+def of_receipt(tx: Transaction, receipt_id: str) -> list[Request]:
+    return tx.all(Request, "requests.of_receipt", receipt_id=receipt_id)
+
+
+def insert(tx: Transaction, request: Request) -> int:
+    """Give its rank."""
+    return int(tx.value("requests.insert", **asdict(request)))
+
+
+def pending(tx: Transaction, host: str) -> list[Request]:
+    return tx.all(Request, "requests.pending", host=host, limit=PREPARED_AT_ONCE)
+
+
+def claim_pending(tx: Transaction, host: str, owner: str) -> list[Request]:
+    claimed = pending(tx, host)
+    for request in claimed:
+        tx.run("requests.claim", id=request.id, owner=owner)
+    return claimed
+
+
+def unclaim(tx: Transaction, owner: str, request_id: str | None = None) -> int:
+    hosts = tx.rows("requests.unclaim", owner=owner, id=request_id)
+    for (host,) in hosts:
+        tx.announce(RequestArrived(host))
+    return len(hosts)
+
+
+def prepared(tx: Transaction, request: Request, home: str, plan: Plan, source: Source) -> None:
+    """Freeze a plan. Preparing changes nothing else, so of two preparers the first just wins."""
+    if tx.run("requests.prepared", id=request.id, plan=plan):
+        keep_source(tx, source)
+        checkout = line.checkout_key(home, plan.checkout)
+        skip = int(request.binding.overlap == "skip")
+        tx.run("line.prepared", id=request.id, checkout=checkout, skip=skip)
+        tx.announce(LaneChanged(request.binding.resource, request.lane))
+
+
+def keep_source(tx: Transaction, source: Source) -> None:
+    if not tx.value("requests.has_source", digest=source.digest):
+        tx.run("requests.insert_source", digest=source.digest, files=source.files)
+
+
+def source(tx: Transaction, digest: str) -> Source:
+    (found,) = tx.all(Source, "requests.source", digest=digest)
+    return found
+
+
+def reject(tx: Transaction, request: Request, error: str, reason: str) -> None:
+    if get(tx, request.id).plan is None:
+        settle(tx, request.id, "rejected", error=error, reason=reason)
+        triggers.note_rejection(tx, request, reason)
+        tx.announce(ReceiptRecorded(request.source))
+
+
+def supersede(tx: Transaction, request_id: str, *, by: str) -> None:
+    settle(tx, request_id, "superseded", blocker=Blocker("request", by))
+
+
+def withdraw(tx: Transaction, request_id: str) -> None:
+    request = get(tx, request_id)
+    if not settle(tx, request_id, "withdrawn"):
+        hint = f"stop its run with `archon workflow cancel {request_id}`"
+        raise Invalid(
+            f"The request is {request.status}, and only one that waits can be withdrawn",
+            hint=hint if request.status == "admitted" else None,
+        )
+    tx.announce(ReceiptRecorded(request.source))
+
+
+def withdraw_all_from(tx: Transaction, source: str) -> int:
+    waiting = tx.all(Request, "requests.waiting_from", source=source)
+    for request in waiting:
+        withdraw(tx, request.id)
+    return len(waiting)
+
+
+def settle(
+    tx: Transaction,
+    request_id: str,
+    status: RequestStatus,
+    *,
+    error: str | None = None,
+    reason: str | None = None,
+    blocker: Blocker | None = None,
+) -> bool:
+    """Take a request out of the line for good. False if it had already left."""
+    if not tx.run(
+        "requests.settle", id=request_id, status=status, error=error, reason=reason, blocker=blocker
+    ):
+        return False
+    # Admission looks at the lane again by itself.
+    line.leave(tx, request_id, wake=status not in ("admitted", "skipped"))
+    return True

@@ -1,0 +1,129 @@
+"""Run rows. Every change goes through `move`, which keeps slots, checkouts and wake times true."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec.structs import asdict, replace
+
+from archond.errors import Conflict, Invalid, NotFound
+from archond.journal import line, notices, triggers
+from archond.journal.transaction import Transaction
+from archond.model.changes import LaneChanged, RunChanged, StepsChanged, WakeTimeSet
+from archond.model.run import LIVE, NEXT, Run, RunStatus, Step
+
+_EXECUTING = ("pending", "running")
+
+
+def get(tx: Transaction, run_id: str) -> Run:
+    """The run with this id, or the only one whose id starts so."""
+    if run := tx.one(Run, "runs.by_id", id=run_id):
+        return run
+    match tx.all(Run, "runs.by_prefix", prefix=run_id.lower()) if run_id else []:
+        case [only]:
+            return only
+        case []:
+            raise NotFound(f"No run has the id {run_id!r}", hint="see `archon workflow runs --all`")
+        case _:
+            raise Invalid(f"Several runs' ids start with {run_id!r}", hint="give more of the id")
+
+
+def root_of(tx: Transaction, run: Run) -> Run:
+    return root_of(tx, get(tx, run.parent_id)) if run.parent_id else run
+
+
+def children(tx: Transaction, run: Run) -> list[Run]:
+    return tx.all(Run, "runs.children", parent_id=run.id)
+
+
+def family(tx: Transaction, run: Run) -> list[Run]:
+    """A run's descendants, children before their parents, and then the run."""
+    return [*(member for child in children(tx, run) for member in family(tx, child)), run]
+
+
+def steps(tx: Transaction, run_id: str) -> list[Step]:
+    return tx.all(Step, "runs.steps", run_id=run_id)
+
+
+def save_steps(tx: Transaction, run_id: str, changed: Iterable[Step]) -> None:
+    for step in changed:
+        tx.run("runs.save_step", run_id=run_id, **asdict(step))
+    tx.announce(StepsChanged(run_id))
+
+
+def insert(tx: Transaction, run: Run) -> Run:
+    tx.run(
+        "runs.insert",
+        **asdict(run),
+        workflow_name=run.plan.workflow_name,
+        project=run.plan.project,
+        checkout=_held_checkout(run),
+    )
+    _count(tx, run, +1)
+    tx.announce(RunChanged(run.id, run.status))
+    return run
+
+
+def delete(tx: Transaction, run: Run) -> None:
+    if run.status in LIVE:
+        raise Invalid(f"The run is {run.status}", hint="cancel it first")
+    tx.run("runs.delete", id=run.id)
+    _count(tx, run, -1)
+    tx.announce(RunChanged(run.id, "deleted"))
+
+
+def move(tx: Transaction, before: Run, status: RunStatus, **changes: Any) -> Run:
+    """Change a run, and wake whoever waits for what it lets go of."""
+    if status != before.status and status not in NEXT[before.status]:
+        raise Conflict(f"The run is {before.status}, and can't become {status}")
+    run = replace(before, status=status, last_activity_at=tx.now, completed_at=None, **changes)
+    if status not in LIVE:
+        run = replace(run, slot=None, owner=None, cancel_requested_at=None, completed_at=tx.now)
+
+    pause = run.open_pause
+    # A parent continues its children, and an owner that holds a paused run continues that.
+    wake_at = pause.ready_at if pause and not (run.parent_id or run.owner) else None
+    columns = asdict(run)
+    del columns["plan"]
+    tx.run(
+        "runs.update",
+        **columns,
+        checkout=_held_checkout(run),
+        question=pause.id if pause and pause.needs_person else None,
+        awaited_event=pause.event if pause and not pause.answer else None,
+        wake_at=wake_at,
+    )
+    if status != before.status:
+        _count(tx, before, -1)
+        _count(tx, run, +1)
+    tx.announce(RunChanged(run.id, status))
+    if wake_at:
+        tx.announce(WakeTimeSet(run.home))
+    triggers.note_run(tx, before, run)
+    notices.note_run(tx, before, run)
+    if not run.parent_id:
+        _wake_waiters(tx, before, run)
+    return run
+
+
+def _wake_waiters(tx: Transaction, before: Run, run: Run) -> None:
+    if before.status == "paused":
+        if run.status != "paused":
+            line.leave(tx, run.id, wake=run.status not in LIVE)
+        elif run.owner != before.owner:
+            tx.run("line.hand_over", id=run.id, host=run.owner or run.home)
+            tx.announce(LaneChanged(run.resource, run.lane))
+    if before.slot is not None and run.slot is None:
+        tx.announce(LaneChanged(run.resource, run.lane))
+    if before.status in LIVE and run.status not in LIVE:
+        line.wake_stalled(tx, _held_checkout(before))
+    if before.status in _EXECUTING and run.status not in _EXECUTING:
+        line.wake_stalled(tx, run.home)
+
+
+def _held_checkout(run: Run) -> str | None:
+    holds = run.status in LIVE and run.parent_id is None
+    return (holds and line.checkout_key(run.home, run.plan.checkout)) or None
+
+
+def _count(tx: Transaction, run: Run, change: int) -> None:
+    tx.run("runs.count", project=run.plan.project, status=run.status, change=change)

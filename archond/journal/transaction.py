@@ -1,0 +1,107 @@
+"""Named SQL in, structs out.
+
+`"runs.by_id"` is the query under `-- name: by_id` in `queries/runs.sql`. A line that ends in
+`-- optional` is left out when its parameter is None. Structs, lists and dicts are stored as JSON.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Any, TypeVar, Union, get_args, get_origin
+
+import msgspec
+from msgspec import Struct
+
+from archond import clock
+from archond.journal.database import Database, Rows
+from archond.model.changes import Change
+
+S = TypeVar("S", bound=Struct)
+
+_SCALARS = {str, int, float, bytes, NoneType}
+_OPTIONAL = re.compile(r"^.*:(\w+).* -- optional\n", re.MULTILINE)
+
+
+class Transaction:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.now = clock.now()
+        self.changes: list[Change] = []
+
+    def announce(self, change: Change) -> None:
+        """Tell whoever cares, if and when this transaction commits."""
+        self.changes.append(change)
+
+    def run(self, query: str, /, **parameters: object) -> int:
+        """Give the number of rows changed."""
+        return self._execute(query, parameters).rowcount
+
+    def rows(self, query: str, /, **parameters: object) -> Sequence[Any]:
+        return self._execute(query, parameters).fetchall()
+
+    def value(self, query: str, /, **parameters: object) -> Any:
+        """The first column of the first row, or None without a row."""
+        rows = self._execute(query, parameters).fetchall()
+        return rows[0][0] if rows else None
+
+    def all(self, kind: type[S], query: str, /, **parameters: object) -> list[S]:
+        """Rows as structs. Columns that are no field of `kind` are ignored."""
+        cursor = self._execute(query, parameters)
+        if not (rows := cursor.fetchall()):
+            return []
+        if (read := _readers.get((kind, query))) is None:
+            read = _readers[kind, query] = _reader(kind, [c[0] for c in cursor.description])
+        return [read(row) for row in rows]
+
+    def one(self, kind: type[S], query: str, /, **parameters: object) -> S | None:
+        found = self.all(kind, query, **parameters)
+        return found[0] if found else None
+
+    def _execute(self, query: str, parameters: dict[str, object]) -> Rows:
+        sql = named_sql(query)
+        if "-- optional" in sql:
+            sql = _OPTIONAL.sub(lambda line: "" if parameters[line[1]] is None else line[0], sql)
+        for name, value in parameters.items():
+            if type(value) not in _SCALARS:
+                parameters[name] = msgspec.json.encode(value).decode()
+        return self.database.execute(sql, parameters)
+
+
+@cache
+def named_sql(query: str) -> str:
+    file, name = query.split(".")
+    return queries_in(file)[name]
+
+
+@cache
+def queries_in(file: str) -> dict[str, str]:
+    text = (Path(__file__).with_name("queries") / f"{file}.sql").read_text()
+    _, *parts = re.split(r"^-- name: (\w+)\n", text, flags=re.MULTILINE)
+    return dict(zip(parts[::2], parts[1::2], strict=True))
+
+
+_readers: dict[tuple[type, str], Callable[[Sequence[Any]], Any]] = {}
+
+
+def _reader(kind: type[S], columns: list[str]) -> Callable[[Sequence[Any]], S]:
+    fields = [field for field in msgspec.structs.fields(kind) if field.name in columns]
+    places = [(field.name, columns.index(field.name)) for field in fields]
+    documents = [(f.name, msgspec.json.Decoder(f.type)) for f in fields if _is_document(f.type)]
+
+    def read(row: Sequence[Any]) -> S:
+        values = {name: row[place] for name, place in places}
+        for name, decoder in documents:
+            if values[name] is not None:
+                values[name] = decoder.decode(values[name])
+        return kind(**values)
+
+    return read
+
+
+def _is_document(annotation: Any) -> bool:
+    origin = get_origin(annotation) or annotation
+    if origin in (Union, UnionType):
+        return any(_is_document(member) for member in get_args(annotation))
+    return isinstance(origin, type) and issubclass(origin, Struct | list | dict)

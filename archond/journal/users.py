@@ -1,0 +1,41 @@
+"""Users, and the identities on other platforms that resolve to them."""
+
+from archond.errors import Conflict, NotFound
+from archond.journal.transaction import Transaction
+from archond.model.base import new_id
+from archond.model.user import Role, User
+
+
+def get(tx: Transaction, user_id: str) -> User:
+    if user := tx.one(User, "users.by_id", id=user_id):
+        return user
+    raise NotFound(f"No user has the id {user_id!r}", hint="see `archon user list`")
+
+
+def find(tx: Transaction, platform: str, name: str) -> User | None:
+    return tx.one(User, "users.by_identity", platform=platform, name=name)
+
+
+def find_or_add(tx: Transaction, platform: str, name: str, display_name: str = "") -> User:
+    """The user behind an identity. The local CLI's is the first admin; all others are members."""
+    if user := find(tx, platform, name):
+        return user
+    role: Role = "admin" if platform == "cli" and not tx.value("users.any_admin") else "member"
+    user = add(tx, User(new_id(), role, display_name or name))
+    link(tx, user.id, platform, name)
+    return user
+
+
+def add(tx: Transaction, user: User) -> User:
+    if not tx.run("users.insert", id=user.id, role=user.role, display_name=user.display_name):
+        raise Conflict(f"A user already has the id {user.id}")
+    return user
+
+
+def link(tx: Transaction, user_id: str, platform: str, name: str, *, move: bool = False) -> None:
+    holder = find(tx, platform, name)
+    if holder and holder.id != user_id and not move:
+        raise Conflict(
+            f"{platform}:{name} belongs to the user {holder.id}", hint="pass --move to take it"
+        )
+    tx.run("users.link", platform=platform, name=name, user_id=user_id)

@@ -1,0 +1,118 @@
+"""Who may start. One pure rule serves daemons, cold commands and other hosts alike.
+
+Everything that wants a slot stands in its lane's line: paused runs that are ready to continue
+first, then requests in arrival order. The rule walks the line and hands out the free slots.
+A place whose checkout is held is passed over. One that can't start here and now (not prepared
+yet, another host's, over the host's limit) keeps its slot reserved, and nothing overtakes it.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Literal
+
+from archond.model.base import Record
+
+Cause = Literal["checkout", "capacity", "turn", "preparation", "host", "limit"]
+
+
+class Blocker(Record, frozen=True):
+    kind: Literal["run", "request"]
+    id: str
+
+
+class Place(Record, frozen=True):
+    id: str
+    rank: int
+    kind: Literal["unprepared", "request", "continuation"]
+    host: str
+    """Who starts it: a request's host, or a paused run's home or owner."""
+    checkout: str = ""
+    skip: int = 0
+    stalled_on: str | None = None
+
+    @property
+    def as_blocker(self) -> Blocker:
+        return Blocker("run" if self.kind == "continuation" else "request", self.id)
+
+
+class Lane(Record, frozen=True):
+    capacity: int
+    holders: Sequence[str]
+    """The runs that hold a slot, oldest first."""
+    checkouts: Mapping[str, Blocker]
+    """Who holds each checkout, or waits for it ahead of this lane."""
+    room: int
+    """How many more runs the host may execute."""
+    rivals: Sequence[int] = ()
+    """The ranks of the places in other lanes that wait only for that room."""
+
+
+class Start(Record, frozen=True):
+    pass
+
+
+class Skip(Record, frozen=True):
+    blocker: Blocker
+
+
+class Wait(Record, frozen=True):
+    cause: Cause
+    blocker: Blocker | None = None
+
+
+Verdict = Start | Skip | Wait
+
+
+def admit(
+    lane: Lane, line: Sequence[Place], is_ours: Callable[[Place], bool]
+) -> Iterator[tuple[Place, Verdict]]:
+    slots = [Blocker("run", holder) for holder in lane.holders]
+    checkouts = dict(lane.checkouts)
+    room = lane.room
+    ahead: Blocker | None = None  # The oldest request that could run, and has not started.
+
+    for place in line:
+        has_slot = place.id in lane.holders
+        verdict: Verdict
+
+        if holder := checkouts.get(place.checkout):
+            yield place, _refuse(place, "checkout", ahead or holder)
+            continue
+
+        if not has_slot and len(slots) >= lane.capacity:
+            verdict = _refuse(place, "capacity", ahead or slots[0])
+        else:
+            if ahead:
+                verdict = Wait("turn", ahead)
+            elif place.kind == "unprepared":
+                verdict = Wait("preparation")
+            elif not is_ours(place):
+                verdict = Wait("host")
+            elif room <= sum(rank < place.rank for rank in lane.rivals):
+                verdict = Wait("limit")
+            else:
+                verdict = Start()
+                room -= 1
+            if not has_slot:
+                slots.append(place.as_blocker)
+            if place.checkout:
+                checkouts[place.checkout] = place.as_blocker
+
+        if isinstance(verdict, Wait) and place.kind != "continuation":
+            ahead = ahead or place.as_blocker
+        yield place, verdict
+
+
+def _refuse(place: Place, cause: Cause, blocker: Blocker) -> Skip | Wait:
+    return Skip(blocker) if place.skip else Wait(cause, blocker)
+
+
+def explain(wait: Wait, host: str) -> str:
+    blocker = f"{wait.blocker.kind} {wait.blocker.id}" if wait.blocker else ""
+    return {
+        "checkout": f"its checkout is taken; it waits for {blocker}",
+        "capacity": f"the resource is full; it waits for {blocker}",
+        "turn": f"{blocker} is ahead of it",
+        "preparation": f"host {host} has not prepared it yet",
+        "host": f"nothing blocks it, and it starts when host {host} next drains",
+        "limit": "the host is executing as many runs as maxConcurrentRuns allows",
+    }[wait.cause]

@@ -1,0 +1,70 @@
+"""The durable record of a signal, and of each run that it asks for."""
+
+from typing import Literal
+
+from archond.clock import Timestamp
+from archond.model.admission import Blocker
+from archond.model.base import Record
+from archond.model.binding import Binding
+from archond.model.plan import Plan
+from archond.model.signal import Miss, Outcome, Rule, SourceActor
+from archond.model.values import Inputs
+
+RequestStatus = Literal[
+    "pending",
+    "preparing",
+    "queued",
+    "admitted",
+    "skipped",
+    "withdrawn",
+    "rejected",
+    "coalesced",
+    "superseded",
+]
+WAITING: tuple[RequestStatus, ...] = ("pending", "preparing", "queued")
+"""The statuses of a request that stands in line. All others are final."""
+
+
+class Receipt(Record, frozen=True):
+    seq: int
+    id: str
+    source: str
+    delivery_id: str | None
+    digest: str
+    received_at: Timestamp
+    occurred_at: Timestamp | None
+    actor: SourceActor | None
+    outcome: Outcome
+    reason: str | None
+    misses: list[Miss]
+    replay_of: str | None
+
+
+class Request(Record, frozen=True):
+    id: str
+    """Also the id of its run."""
+    receipt_id: str
+    source: str
+    host: str
+    lane: str
+    status: RequestStatus
+    binding: Binding
+    revision: str
+    event_inputs: Inputs
+    rules: list[Rule]
+    owner: str | None = None
+    """Who is preparing it."""
+    plan: Plan | None = None
+    error: str | None = None
+    reason: str | None = None
+    blocker: Blocker | None = None
+    """What it was skipped for, coalesced into or superseded by."""
+
+
+class Accepted(Record, frozen=True):
+    """What a sender is told, once the receipt is durable."""
+
+    receipt_id: str
+    status: Literal["queued", "coalesced", "duplicate", "unmatched"]
+    request_id: str | None = None
+    """The first request that will do the work."""

@@ -1,0 +1,102 @@
+"""What an operation is, and what it may ask of the process that it runs in."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from importlib import import_module
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+
+from archond.config.home import Home
+from archond.errors import NotFound
+from archond.journal.transaction import Transaction
+from archond.model.actor import ActorState
+from archond.model.base import View
+from archond.model.changes import Change
+from archond.model.refusals import Refusals
+from archond.model.run import Run
+from archond.model.user import Access, Caller
+
+T = TypeVar("T")
+In = TypeVar("In")
+Out = TypeVar("Out")
+
+
+class Runtime(Protocol):
+    """Implemented by a cold command, where every call blocks, and by the actors."""
+
+    home: Home
+    host: str | None
+    """The host whose work this process prepares and starts unasked."""
+    is_daemon: bool
+    addresses: dict[str, str]
+    refusals: Refusals
+
+    @property
+    def owner(self) -> str: ...
+
+    async def read(self, work: Callable[[Transaction], T]) -> T: ...
+
+    async def commit(self, work: Callable[[Transaction], T]) -> T:
+        """Return once `work` is durable and announced. If it raises, it is undone."""
+
+    async def offload(self, work: Callable[[], T]) -> T:
+        """Do something slow without holding up others."""
+
+    async def sleep(self, seconds: float) -> None: ...
+
+    async def start(self, runs: Sequence[Run]) -> None:
+        """See to it that admitted runs execute."""
+
+    def publish(self, changes: Sequence[Change]) -> None:
+        """Announce changes that no commit of this process made."""
+
+    def actors(self) -> list[ActorState]: ...
+
+
+class Context(NamedTuple):
+    runtime: Runtime
+    caller: Caller
+
+
+class Nothing(View, frozen=True):
+    pass
+
+
+class Operation(Generic[In, Out]):
+    """A use case: a struct in, a struct out, and nobody without the right to it."""
+
+    def __init__(self, access: Access, perform: Callable[[Context, In], Awaitable[Out]]) -> None:
+        self.access = access
+        self.name = f"{perform.__module__.rpartition('.')[2]}.{perform.__name__}"
+        self.summary = (perform.__doc__ or "").partition("\n")[0]
+        self._perform = perform
+
+    async def __call__(self, context: Context, request: In) -> Out:
+        context.caller.require(self.access)
+        return await self._perform(context, request)
+
+    @property
+    def takes(self) -> type[In]:
+        return self._hint("request")  # type: ignore[no-any-return]
+
+    @property
+    def gives(self) -> type[Out]:
+        return self._hint("return")  # type: ignore[no-any-return]
+
+    def _hint(self, name: str) -> Any:
+        return self._perform.__annotations__[name]
+
+
+def operation(
+    access: Access,
+) -> Callable[[Callable[[Context, In], Awaitable[Out]]], Operation[In, Out]]:
+    return lambda perform: Operation(access, perform)
+
+
+def operation_named(name: str) -> Operation[Any, Any]:
+    module, _, function = name.partition(".")
+    try:
+        found = getattr(import_module(f"archond.operations.{module}"), function, None)
+    except ModuleNotFoundError:
+        found = None
+    if isinstance(found, Operation):
+        return found
+    raise NotFound(f"The daemon has no operation {name!r}", hint="restart it after an upgrade")

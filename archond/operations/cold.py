@@ -1,0 +1,66 @@
+"""The runtime of a command that works without a daemon.
+
+Nothing here ever suspends, so a cold operation needs no event loop and pays for importing none.
+"""
+
+import time
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TypeVar
+
+from archond import control
+from archond.config.home import Home
+from archond.journal import store
+from archond.journal.database import Database
+from archond.model.actor import ActorState
+from archond.model.changes import Change
+from archond.model.refusals import Refusals
+from archond.model.run import Run
+from archond.owner import become_owner
+
+T = TypeVar("T")
+
+
+class Cold:
+    host: str | None = None
+    is_daemon = False
+
+    def __init__(self, home: Home) -> None:
+        self.home = home
+        self.refusals = Refusals()
+        self.addresses: dict[str, str] = {}
+
+    @cached_property
+    def owner(self) -> str:
+        return become_owner(self.home)
+
+    @cached_property
+    def database(self) -> Database:
+        return store.open_journal(self.home)
+
+    async def read(self, work: store.Work[T]) -> T:
+        return store.read(self.database, work)
+
+    async def commit(self, work: store.Work[T]) -> T:
+        result, changes = store.commit(self.database, work)
+        if not self.database.shared:
+            self.publish(changes)
+        return result
+
+    async def offload(self, work: Callable[[], T]) -> T:
+        return work()
+
+    async def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)  # noqa: ASYNC251
+
+    async def start(self, runs: Sequence[Run]) -> None:
+        from archond.program import start_detached
+
+        for run in runs:
+            start_detached(self.home, run)
+
+    def publish(self, changes: Sequence[Change]) -> None:
+        control.tell_daemon(self.home, changes)
+
+    def actors(self) -> list[ActorState]:
+        return []

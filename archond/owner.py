@@ -1,0 +1,106 @@
+"""Who is alive. A process holds a lock in its home for as long as it lives.
+
+A free lock in that same home is the proof of its death. A pid, a machine id or an age is not.
+"""
+
+import fcntl
+import os
+import signal
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from archond.config.home import Home
+from archond.errors import Conflict
+from archond.model.base import Record
+
+LOOK_AT_JOURNAL = signal.SIGURG
+"""Tells an owner that one of its runs was cancelled. A process that does not listen ignores it."""
+
+
+class Daemon(Record, frozen=True):
+    pid: int
+    host: str | None
+    owner: str
+
+
+def try_lock(path: Path, flags: int = 0) -> int | None:
+    """A descriptor that holds the file's lock until it is closed, or None if another does."""
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | flags, 0o600)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        return None
+    return descriptor
+
+
+def become_owner(home: Home) -> str:
+    """Take a lock for the rest of this process's life, and give the owner id that names it."""
+    owner = f"{os.getpid()}-{os.urandom(6).hex()}@{home.id}"
+    while try_lock(home.owners / owner) is None:
+        time.sleep(0.001)  # Someone is just checking whether it is held.
+    return owner
+
+
+def pid_of(owner: str) -> int:
+    return int(owner.partition("-")[0])
+
+
+def is_dead(home: Home, owner: str) -> bool:
+    """True only on proof, which another home's owner can never give."""
+    if not owner.endswith(f"@{home.id}"):
+        return False
+    try:
+        with (home.owners / owner).open("rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    except FileNotFoundError:
+        pass
+    return True
+
+
+def forget_dead(home: Home) -> None:
+    """Remove old locks. A new one is left alone: its owner may be about to take it."""
+    for lock in home.owners.iterdir():
+        with suppress(FileNotFoundError):
+            if lock.stat().st_mtime < time.time() - 60 and is_dead(home, lock.name):
+                lock.unlink()
+
+
+def signal_owner(home: Home, owner: str, number: signal.Signals) -> None:
+    """Signal the process with the owner's pid, if it really is the one that holds the lock."""
+    import psutil
+
+    lock = str((home.owners / owner).resolve())
+    with suppress(psutil.Error):
+        process = psutil.Process(pid_of(owner))
+        if any(file.path == lock for file in process.open_files()):
+            process.send_signal(number)
+
+
+def become_daemon(home: Home, owner: str, host: str | None) -> None:
+    if try_lock(home.daemon_lock) is None:
+        other = daemon_of(home)
+        raise Conflict(
+            f"A daemon{f' (pid {other.pid})' if other else ''} already serves {home.path}",
+            hint="see `archon status`, or set another ARCHON_HOME",
+        )
+    describe_daemon(home, owner, host)
+
+
+def describe_daemon(home: Home, owner: str, host: str | None) -> None:
+    with suppress(OSError):  # On a full disk, commands then act as their own host.
+        home.daemon_lock.write_bytes(msgspec.json.encode(Daemon(os.getpid(), host, owner)))
+
+
+def daemon_of(home: Home) -> Daemon | None:
+    """The live daemon of this home, unless that is this process."""
+    try:
+        daemon = msgspec.json.decode(home.daemon_lock.read_bytes(), type=Daemon)
+    except (OSError, msgspec.DecodeError):
+        return None
+    return None if daemon.pid == os.getpid() or is_dead(home, daemon.owner) else daemon

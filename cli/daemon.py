@@ -1,0 +1,77 @@
+"""`archon serve` and `archon status`."""
+
+import gc
+import os
+import sys
+from collections.abc import Iterator
+
+import asyncclick as click
+
+from archond.model.actor import ActorState
+from archond.operations import daemon
+from archond.operations.base import Nothing
+from cli.calls import call, home
+from cli.common import command, flags
+from cli.output import ago, print_facts, print_json, print_table
+
+
+@command()
+@click.option("--port", type=click.IntRange(0, 65535), help="The console's port. Default: 3090.")
+def serve(port: int | None) -> None:
+    """Run the daemon until SIGTERM. Logs go to standard output."""
+    import logging
+
+    import trio
+
+    from archond.log import log_to
+    from supervisors.daemon import serve as serve_home
+
+    if port is not None:
+        os.environ["PORT"] = str(port)
+    log_to(
+        sys.stdout,
+        logging.DEBUG if flags.verbose else logging.WARNING if flags.quiet else logging.INFO,
+    )
+    gc.freeze()
+    gc.enable()
+    trio.run(serve_home, home())
+
+
+@command()
+def status() -> None:
+    """Show the daemon, its listeners and its actors. Exits with 1 if none is running."""
+    found = call(daemon.status, Nothing())
+    if flags.json:
+        print_json(found)
+    else:
+        hosts = (f"{h.id} ({'silent, ' * h.silent}seen {ago(h.seen_at)})" for h in found.hosts)
+        print_facts(
+            {
+                "daemon": f"pid {found.pid}"
+                if found.pid
+                else "not running; start it with `archon serve`",
+                "version": found.version,
+                "home": found.home,
+                "journal": found.store,
+                "host": found.host
+                or (found.pid and "none, so it starts nothing; run `archon init`"),
+                "hosts": ", ".join(hosts),
+                **found.listeners,
+                "runs": ", ".join(f"{count} {name}" for name, count in found.runs.items()),
+            }
+        )
+        if found.actors:
+            print()
+            print_table(("ACTOR", "STATE", "RESTARTS", "LAST ERROR"), _rows(found.actors))
+    sys.exit(0 if found.pid else 1)
+
+
+def _rows(actors: list[ActorState], indent: str | None = None) -> Iterator[tuple[object, ...]]:
+    for actor in actors:
+        last = actor is actors[-1]
+        twig = "" if indent is None else indent + ("└ " if last else "├ ")
+        state = "running" if actor.running else "restarting"
+        yield twig + actor.name, state, actor.restarts or "", actor.last_error
+        yield from _rows(
+            actor.children, "" if indent is None else indent + ("  " if last else "│ ")
+        )

@@ -1,0 +1,95 @@
+"""The table of commands. Each is imported only when it is called."""
+
+import gc
+import os
+import sys
+
+import asyncclick as click
+
+from archond import __version__
+from archond.coroutines import without_loop
+from cli.common import Group, global_options
+
+trigger = Group(
+    "trigger",
+    "Ask for runs, and see what became of each signal.",
+    set="named_triggers:set_trigger",
+    status="named_triggers:status",
+    enable="named_triggers:enable",
+    disable="named_triggers:disable",
+    remove="named_triggers:remove",
+    reload="named_triggers:reload",
+    test="trials:test",
+    send="trials:send",
+    fire="trigger:fire",
+    list="trigger:list_receipts",
+    inspect="trigger:inspect",
+    replay="trigger:replay",
+    withdraw="trigger:withdraw",
+    drain="trigger:drain",
+    execute="trigger:execute",
+    recover_preparation="trigger:recover_preparation",
+    whoami="trigger:whoami",
+    schedule="native_schedule:schedule",
+)
+
+workflow = Group(
+    "workflow",
+    "Start, follow, answer and stop runs.",
+    run="run:run",
+    list="workflows:list_workflows",
+    runs="runs:runs",
+    status="runs:status",
+    get="runs:get",
+    logs="runs:logs",
+    attention="runs:attention",
+    wait="runs:wait",
+    approve="answers:approve",
+    reject="answers:reject",
+    respond="answers:respond",
+    answer="answers:answer",
+    signal="answers:signal",
+    resume="answers:resume",
+    wake="answers:wake",
+    cancel="stopping:cancel",
+    abandon="stopping:abandon",
+)
+
+archon = Group(
+    "archon",
+    "Starts workflow runs from schedules, polls, file changes and signed webhooks.",
+    init="init:init Write this machine's triggers.toml.",
+    serve="daemon:serve Run the daemon.",
+    status="daemon:status Show the daemon, its listeners and its actors.",
+    open="access:open_console Print a one-time link that signs in to the console.",
+    trigger=trigger,
+    workflow=workflow,
+    validate="validate:validate Check workflows.",
+    resources="resources:resources Show who holds each resource, and who waits.",
+    isolation="isolation:isolation List and clean up worktrees.",
+    user="user:user Manage users, roles and identities.",
+    token="access:token Manage API tokens.",
+    notice="notice:notice Try the routes that notices take.",
+    plugin="plugin:plugin Manage chat plugins.",
+    mcp="mcp:mcp Serve read-only MCP on standard input and output.",
+    backup="backup:backup Copy the journal, keys and configuration to one file.",
+    restore="backup:restore Bring a backup back.",
+    prune="prune:prune Delete what [retention] no longer keeps.",
+    store="store:store Move the journal to PostgreSQL.",
+    service="service:service Run the daemon under systemd or launchd.",
+    doctor="doctor:doctor Check this installation, and say how to fix it.",
+    completion="completion:completion Print the script that completes commands in a shell.",
+    **{"import": "importing:import_ Turn a crontab or a hooks file into triggers."},
+)
+click.version_option(__version__, message="archond %(version)s")(global_options(archon))
+
+
+def main() -> None:
+    gc.disable()  # Start-up only makes objects that stay. Commands that last turn it back on.
+    try:
+        without_loop(archon.main(prog_name="archon"))
+    except SystemExit as stop:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        # Tearing down the interpreter takes a tenth of a short command, and saves nothing.
+        os._exit(stop.code if isinstance(stop.code, int) else int(stop.code is not None))

@@ -1,0 +1,55 @@
+"""`archon user`."""
+
+import asyncclick as click
+
+from archond.model.user import Role
+from archond.operations import users
+from archond.operations.base import Nothing
+from cli.calls import call
+from cli.common import Group, flags
+from cli.output import print_json, say
+
+user = Group("user", "Manage users, roles and identities.")
+_ROLE = click.Choice(["admin", "member"])
+
+
+@user.command()
+@click.argument("name")
+@click.option("--id", "user_id", help="The UUID that existing bindings name as runAsUserId.")
+@click.option("--role", type=_ROLE, default="member", show_default=True)
+def add(name: str, user_id: str | None, role: Role) -> None:
+    """Add a user, and print their id."""
+    added = call(users.add_user, users.AddUser(name, user_id, role))
+    print_json(added) if flags.json else say(added.id)
+
+
+@user.command("list")
+def list_users() -> None:
+    """List users, separated by tabs."""
+    found = call(users.list_users, Nothing())
+    if flags.json:
+        print_json(found)
+        return
+    say("ID\tROLE\tDISPLAY NAME\tIDENTITIES")
+    for each in found:
+        cells = (each.id, each.role, each.display_name, ", ".join(each.identities))
+        say("\t".join(" ".join(cell.split()) for cell in cells))
+
+
+@user.command()
+@click.argument("user_id")
+@click.argument("role", type=_ROLE)
+def role(user_id: str, role: Role) -> None:
+    """Make a user an admin or a member."""
+    changed = call(users.set_role, users.SetRole(user_id, role))
+    print_json(changed) if flags.json else say(f"{changed.display_name} is now {changed.role}.")
+
+
+@user.command()
+@click.argument("user_id")
+@click.argument("identity", metavar="PLATFORM:ID")
+@click.option("--move", is_flag=True, help="Take the identity from the user who has it.")
+def link(user_id: str, identity: str, move: bool) -> None:
+    """Let an identity such as slack:U123 act as a user."""
+    linked = call(users.link_user, users.LinkUser(user_id, identity, move))
+    print_json(linked) if flags.json else say(f"{identity} now acts as {linked.display_name}.")

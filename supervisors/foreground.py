@@ -1,0 +1,76 @@
+"""A command as the owner of runs: the daemon's run actor, with the few others that it needs."""
+
+import signal
+from collections.abc import AsyncIterator, Sequence
+from functools import partial
+
+import trio
+
+from actors import relay
+from actors.run import Observer, execute
+from actors.runtime import Live
+from archond import clock
+from archond.coroutines import without_loop
+from archond.journal import lifecycle, runs
+from archond.model.changes import Sweep
+from archond.model.run import Run
+from archond.operations.answers import ResumeRun, resume_run
+from archond.operations.cold import Cold
+from archond.owner import LOOK_AT_JOURNAL
+
+_WAIT_POLL_SECONDS = 0.1
+_SWEEP_SECONDS = 5
+
+
+def own(
+    cold: Cold, claimed: Sequence[Run], *, observer: Observer | None = None, stay: bool
+) -> tuple[list[Run], bool]:
+    """Execute claimed runs until each ends or pauses. With `stay`, see timed waits through.
+
+    SIGINT, SIGTERM and SIGHUP stop their steps and fail them, resumably. Gives the runs as they
+    then stand, and whether such a signal came.
+    """
+    interrupted = trio.run(_own, cold, claimed, observer, stay)
+    ended = [without_loop(cold.read(partial(runs.get, run_id=run.id))) for run in claimed]
+    for run in ended:
+        if run.owner == cold.owner and run.status == "paused":
+            without_loop(cold.commit(partial(lifecycle.hold, run_id=run.id, owner=None)))
+    return ended, interrupted
+
+
+async def _own(cold: Cold, claimed: Sequence[Run], observer: Observer | None, stay: bool) -> bool:
+    runtime = Live(cold)
+    listened_for = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, LOOK_AT_JOURNAL)
+    # A command under `nohup` must go on ignoring SIGHUP.
+    heeded = [number for number in listened_for if signal.getsignal(number) != signal.SIG_IGN]
+    with trio.open_signal_receiver(*heeded) as signals:
+        async with trio.open_nursery() as helpers:
+            helpers.start_soon(runtime.journal.write)
+            helpers.start_soon(relay.sweep, runtime, _SWEEP_SECONDS)
+            if not runtime.journal.shared:
+                helpers.start_soon(relay.tell_daemon, runtime)
+            async with trio.open_nursery() as executing:
+                helpers.start_soon(_heed, signals, runtime, executing.cancel_scope)
+                for run in claimed:
+                    executing.start_soon(_see_through, runtime, run, observer, stay)
+            helpers.cancel_scope.cancel()
+    return executing.cancel_scope.cancel_called
+
+
+async def _heed(signals: AsyncIterator[int], runtime: Live, executing: trio.CancelScope) -> None:
+    async for number in signals:
+        if number == LOOK_AT_JOURNAL:
+            runtime.publish([Sweep()])
+        else:
+            executing.cancel()
+
+
+async def _see_through(runtime: Live, run: Run, observer: Observer | None, stay: bool) -> None:
+    while run.owner == runtime.owner:
+        if run.status == "running":
+            run = await execute(runtime, run, hold=stay, observer=observer)
+        elif run.is_ready(clock.now()):
+            run = (await resume_run(runtime.operator, ResumeRun(run.id, "claim"))).run
+        if run.status == "paused" and run.owner:
+            await trio.sleep(_WAIT_POLL_SECONDS)
+            run = await runtime.read(partial(runs.get, run_id=run.id))
