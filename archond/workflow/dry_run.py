@@ -2,7 +2,6 @@
 
 import tempfile
 from pathlib import Path
-from typing import Any, Literal
 
 import trio
 from msgspec.structs import replace
@@ -10,7 +9,8 @@ from msgspec.structs import replace
 from archond import clock
 from archond.config.home import Home, project_root
 from archond.errors import Invalid
-from archond.model.base import View, new_id
+from archond.model.base import new_id
+from archond.model.dry_run import DryRun, Rehearsal, Traced
 from archond.model.pause import Answer
 from archond.model.plan import Plan, Source
 from archond.model.run import Ending, Run, Step
@@ -49,34 +49,6 @@ from archond.workflow.schema import (
     Work,
 )
 from archond.workflow.structured import placeholder
-
-
-class Rehearsal(View, frozen=True):
-    """How a dry run stands in for the world."""
-
-    stubs: dict[str, Any] = {}
-    """Outputs by step path."""
-    default_stubs: bool = True
-    exec_code: bool = False
-    pause_at_gates: bool = False
-
-
-class Traced(View, frozen=True, omit_defaults=True):
-    node_id: str
-    node_type: str
-    state: Literal["completed", "stubbed", "skipped", "failed", "paused"]
-    reason: str | None = None
-    resolved_text: str | None = None
-    output: str | None = None
-
-
-class DryRun(View, frozen=True):
-    workflow: str
-    outcome: Literal["completed", "failed", "paused", "cancelled"]
-    trace: list[Traced]
-    missing_stubs: list[str]
-    unused_stubs: list[str]
-    summary: str | None
 
 
 async def dry_run(

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict
 
+from archond.config.environment import operator_environment
 from archond.config.home import Home
 from archond.config.settings import read_run_config, run_settings
 from archond.errors import ConfigError, Invalid
@@ -142,7 +143,7 @@ def _obstacles(home: Home, captured: Captured, plan: Plan) -> Iterator[Problem]:
         yield from unit.report.at("refusal")
     if captured.uses_agents:
         settings = run_settings(home, plan.project, plan.run_config)
-        path = plan.environment.path if plan.environment else None
+        path = operator_environment(home, plan).get("PATH")
         for unit in captured.units:
             problems = check_agents(unit, settings, path, captured.workflow.budget)
             yield from (problem for problem in problems if problem.level != "warning")

@@ -2,7 +2,6 @@
 
 import codecs
 import os
-import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,14 +9,13 @@ import msgspec
 
 from archond import clock
 from archond.model.base import Record
+from archond.text import printable
 
 MAX_STEP_BYTES = 2 * 2**20
 """How much of one step's printing is logged."""
 MAX_RUN_BYTES = 64 * 2**20
 """Beyond this size, a transcript takes only the rows that start and end things."""
 _READ_BYTES = 2**20
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 class Row(Record, frozen=True, omit_defaults=True):
@@ -112,10 +110,6 @@ def render(row: Row) -> str:
         said = "| " + said.replace("\n", "\n| ")
     head = f"{row.ts[11:19]} {row.step or row.workflow_name or 'run'} "
     return printable("\n".join(head + line for line in said.split("\n")))
-
-
-def printable(text: str) -> str:
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], _COLOUR.sub("", text))
 
 
 _EVENTS = {

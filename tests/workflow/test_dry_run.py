@@ -1,6 +1,7 @@
 import pytest
 
-from archond.workflow.dry_run import Rehearsal, dry_run, scaffold
+from archond.model.dry_run import Rehearsal
+from archond.workflow.dry_run import dry_run, scaffold
 from archond.workflow.preparation import capture
 
 WORKFLOW = """
