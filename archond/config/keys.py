@@ -1,15 +1,62 @@
-"""Sorting a file's keys into those that a struct uses and those that only earn a warning."""
+"""Reading a YAML file into a struct, when keys that it doesn't use only earn a warning."""
 
-from typing import Any
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, TypeVar
 
-from msgspec import inspect
+from archond.config.files import from_data, until_changed
+from archond.errors import ConfigError
+from archond.log import log
+
+T = TypeVar("T")
 
 
-def sift(data: object, kind: type) -> tuple[Any, list[str]]:
+class Sifted(NamedTuple, Generic[T]):
+    value: T
+    data: dict[str, Any]
+    """What `value` was made from."""
+    warnings: list[str]
+
+
+def read_sifted(path: Path, kind: type[T]) -> Sifted[T]:
+    from archond.config.yaml import read_yaml
+
+    written = read_yaml(path)
+    data, unused = _sift({} if written is None else written, kind)
+    value = from_data(data, kind, where=str(path))
+    for key in unused:
+        log.warning("setting_unused", file=str(path), key=key)
+    return Sifted(value, data, [f"{path}: the key {key!r} is not used here" for key in unused])
+
+
+def last_good(kind: type[T]) -> Callable[[Path], Sifted[T]]:
+    """A cached reader of optional files, for which a slip in an edit doesn't stop a daemon.
+
+    While a file is broken it gives the last version that this process could read, if there is one.
+    """
+    kept: dict[Path, Sifted[T]] = {}
+
+    @until_changed
+    def read(path: Path) -> Sifted[T]:
+        try:
+            kept[path] = read_sifted(path, kind) if path.exists() else Sifted(kind(), {}, [])
+        except ConfigError as error:
+            if path not in kept:
+                raise
+            log.error("settings_broken", problem=str(error))
+            return kept[path]._replace(warnings=[f"{error}; its last good version is in force"])
+        return kept[path]
+
+    return read
+
+
+def _sift(data: object, kind: type) -> tuple[Any, list[str]]:
     """The part of `data` that `kind` has fields for, and the dotted names of the rest.
 
     A key may be camelCase, as Archon writes them, or snake_case. One with no value is left out.
     """
+    from msgspec import inspect
+
     unused: list[str] = []
 
     def walk(value: object, shape: inspect.Type, at: str) -> object:

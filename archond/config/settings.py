@@ -7,21 +7,25 @@ routes) is a field of `Settings` alone, so no other file has a way to say it.
 import ipaddress
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 import msgspec
 from msgspec import Meta, field, structs
 
-from archond.config.files import from_data, until_changed
+from archond.config.files import from_data
 from archond.config.home import Home
-from archond.log import log
+from archond.config.keys import Sifted, last_good, read_sifted
+from archond.errors import Invalid
 from archond.model.base import Name, Record, View
 
 Effort = Literal["minimal", "low", "medium", "high", "xhigh", "max", "ultra", "persistent"]
+Tier = Literal["small", "medium", "large"]
 WebSearchMode = Literal["disabled", "cached", "live"]
 SettingSource = Literal["user", "project", "local"]
 VariableName = Annotated[str, Meta(pattern=r"^[^=\x00]+\Z")]
 AbsolutePath = Annotated[str, Meta(pattern=r"^(/|~/)[^\x00]*\Z")]
+
+TIERS: tuple[Tier, ...] = get_args(Tier)
 
 
 class Assistant(View, frozen=True):
@@ -72,8 +76,9 @@ class Layer(View, frozen=True):
     """The keys that all three files have."""
 
     assistant: Name | None = None
+    default_assistant: Name | None = None
     assistants: Mapping[str, Assistant] = {}
-    tiers: dict[Literal["small", "medium", "large"], Preset] = {}
+    tiers: dict[Tier, Preset] = {}
     aliases: dict[Name, Preset] = {}
     docs: Docs = Docs()
     env: dict[VariableName, str | int | bool] = {}
@@ -135,7 +140,6 @@ class Agents(View, frozen=True):
 
 
 class Settings(RepositoryLayer, frozen=True):
-    default_assistant: Name | None = None
     assistants: Mapping[str, HomeAssistant] = {}
     providers: dict[Name, Provider] = {}
     agents: Agents = field(default_factory=Agents)
@@ -176,26 +180,43 @@ class RunSettings(Record, frozen=True):
 
 
 def read_settings(home: Home) -> Settings:
-    return _home_file(home.settings)[0]
+    return _home_file(home.settings).value
 
 
 def read_run_config(path: Path) -> dict[str, Any]:
     """A run config's keys that we use, as plain data for a `Plan`."""
-    return _read(path, Layer)[2]
+    return read_sifted(path, Layer).data
+
+
+def rebind_models(run_config: Mapping[str, Any], specs: Mapping[str, str]) -> dict[str, Any]:
+    """A run config in which each tier or `@alias` stands for a `provider/model`."""
+    rebound = dict(run_config)
+    for name, spec in specs.items():
+        provider, _, model = spec.partition("/")
+        if not (provider and model and (name in TIERS or name.startswith("@"))):
+            raise Invalid(
+                f"--model {name}={spec} is not understood",
+                hint="name a tier or an @alias, as in large=claude/opus",
+            )
+        key = "tiers" if name in TIERS else "aliases"
+        rebound[key] = {**rebound.get(key, {}), name: {"provider": provider, "model": model}}
+    from_data(rebound, Layer, where="--model")
+    return rebound
 
 
 def run_settings(
     home: Home, project: str, run_config: Mapping[str, Any] | None = None
 ) -> RunSettings:
     operator = read_settings(home)
-    repository = _repository_layer(home, project)[0]
+    repository = _repository_layer(home, project).value
     layers: list[Layer] = [operator, repository]
     if run_config:
         layers.append(msgspec.convert(run_config, Layer))
-    assistant, docs_path = operator.default_assistant or "claude", "docs/"
+    assistant, docs_path = "claude", "docs/"
     assistants: dict[str, Assistant] = {}
     for layer in layers:
-        assistant, docs_path = layer.assistant or assistant, layer.docs.path or docs_path
+        assistant = layer.assistant or layer.default_assistant or assistant
+        docs_path = layer.docs.path or docs_path
         for name, defaults in layer.assistants.items():
             assistants[name] = overlay(assistants.get(name, Assistant()), defaults)
     return RunSettings(
@@ -216,8 +237,9 @@ def run_settings(
 
 
 def settings_warnings(home: Home, project: str | None = None) -> list[str]:
-    repository = _repository_layer(home, project)[1] if project else []
-    return _home_file(home.settings)[1] + repository
+    """Unused keys, and why a broken file's last good version is in force."""
+    repository = _repository_layer(home, project).warnings if project else []
+    return _home_file(home.settings).warnings + repository
 
 
 def variables(layer: Layer) -> dict[str, str]:
@@ -228,7 +250,6 @@ def variables(layer: Layer) -> dict[str, str]:
 
 
 S = TypeVar("S", bound=msgspec.Struct)
-L = TypeVar("L", bound=Layer)
 
 
 def overlay(under: S, over: S) -> S:
@@ -237,29 +258,11 @@ def overlay(under: S, over: S) -> S:
     return structs.replace(under, **{name: value for name, value in values if value is not None})
 
 
-@until_changed
-def _home_file(path: Path) -> tuple[Settings, list[str]]:
-    return _read(path, Settings)[:2] if path.exists() else (Settings(), [])
-
-
-@until_changed
-def _repository_file(path: Path) -> tuple[RepositoryLayer, list[str]]:
-    return _read(path, RepositoryLayer)[:2] if path.exists() else (RepositoryLayer(), [])
-
-
-def _repository_layer(home: Home, project: str) -> tuple[RepositoryLayer, list[str]]:
+def _repository_layer(home: Home, project: str) -> Sifted[RepositoryLayer]:
     path = Path(project, ".archon/config.yaml")
     # For a run in the user's own home folder, the two files are one.
-    return (RepositoryLayer(), []) if path == home.settings else _repository_file(path)
+    return Sifted(RepositoryLayer(), {}, []) if path == home.settings else _repository_file(path)
 
 
-def _read(path: Path, kind: type[L]) -> tuple[L, list[str], dict[str, Any]]:
-    from archond.config.keys import sift
-    from archond.config.yaml import read_yaml
-
-    written = read_yaml(path)
-    data, unused = sift({} if written is None else written, kind)
-    layer = from_data(data, kind, where=str(path))
-    for key in unused:
-        log.warning("setting_unused", file=str(path), key=key)
-    return layer, [f"{path}: the key {key!r} is not used here" for key in unused], data
+_home_file = last_good(Settings)
+_repository_file = last_good(RepositoryLayer)

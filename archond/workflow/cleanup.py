@@ -97,9 +97,14 @@ def _is_merged(home: Home, found: Found, commit: str) -> bool:
     settings = run_settings(home, found.project).worktree
     base = default_base(found.project, settings)
     bases = [f"refs/heads/{base}", f"refs/remotes/{settings.remote or 'origin'}/{base}"]
-    # After a squash or a rebase, merging once more changes nothing.
     return base not in (None, found.checked_out) and any(
-        (tree := git.ask(found.project, "rev-parse", "--verify", f"{each}^{{tree}}"))
-        and tree == git.ask(found.project, "merge-tree", "--write-tree", each, commit)
-        for each in bases
+        _was_squashed(found.project, commit, each) for each in bases
     )
+
+
+def _was_squashed(project: str, commit: str, base: str) -> bool:
+    """It changes something, and yet merging it would change nothing."""
+    if not git.ask(project, "diff", "--name-only", f"{base}...{commit}"):
+        return False
+    merged = git.ask(project, "merge-tree", "--write-tree", base, commit)
+    return merged == git.call(project, "rev-parse", f"{base}^{{tree}}")

@@ -13,21 +13,21 @@ import trio
 from archond.model.binding import Environment, Worktree
 from archond.workflow.agents.turn import AgentFailed
 from tests.support.programs import need
-from tests.support.sites import commit, git, repository, write
+from tests.support.workshop import commit, git, repository, write
 
 
 @pytest.fixture
-def site(site):
+def shop(shop):
     need("bwrap")
-    configure(site)
-    return site
+    configure(shop)
+    return shop
 
 
-def configure(site, **agents):
+def configure(shop, **agents):
     """The scratch folder is shown read-only, as any folder outside /tmp would be."""
     shell = {"command": ["bash"], "state": ["~/.shell"]}
-    agents = {"readable": [str(site.root)], **agents}
-    site.configure(defaultAssistant="shell", providers={"shell": shell}, agents=agents)
+    agents = {"readable": [str(shop.root)], **agents}
+    shop.configure(defaultAssistant="shell", providers={"shell": shell}, agents=agents)
 
 
 def attempts(**commands):
@@ -35,8 +35,8 @@ def attempts(**commands):
     return "\n".join([*lines, "echo end"])
 
 
-async def succeeding(site, run, **commands):
-    return set((await site.turn(run, attempts(**commands))).text.split()) - {"end"}
+async def succeeding(shop, run, **commands):
+    return set((await shop.turn(run, attempts(**commands))).text.split()) - {"end"}
 
 
 def test_an_unprivileged_agent_commits_and_reaches_neither_journal_nor_socket():
@@ -64,19 +64,19 @@ def test_an_unprivileged_agent_commits_and_reaches_neither_journal_nor_socket():
     assert (result["said"], result["commit"]) == (["commit", "own_socket", "end"], "Edited")
 
 
-async def test_it_writes_to_the_runs_folders_and_nowhere_else(site):
-    run, other = await site.start(Worktree()), await site.start(Worktree())
+async def test_it_writes_to_the_runs_folders_and_nowhere_else(shop):
+    run, other = await shop.start(Worktree()), await shop.start(Worktree())
     write(Path(other.artifacts_path, "report"), "x")
     assert await succeeding(
-        site,
+        shop,
         run,
         worktree="touch new",
         artifacts="touch $ARTIFACTS_DIR/new",
         state=f"touch {run.plan.output_root}/state/new",
         own_state="touch ~/.shell/new",
         temporary="mktemp",
-        read_project=f"cat {site.project}/README",
-        project=f"touch {site.project}/new",
+        read_project=f"cat {shop.project}/README",
+        project=f"touch {shop.project}/new",
         user_home="touch ~/new",
         other_worktree=f"ls {other.plan.working_path}",
         other_artifacts=f"ls {other.artifacts_path}",
@@ -84,13 +84,13 @@ async def test_it_writes_to_the_runs_folders_and_nowhere_else(site):
     ) == {"worktree", "artifacts", "state", "own_state", "temporary", "read_project"}
 
 
-async def test_git_is_no_way_out_of_a_worktree(site):
-    commit(site.project, ".githooks/pre-push")
-    git(site.project, "config", "core.hooksPath", ".githooks")
-    own, common = "$(git rev-parse --git-dir)", site.project / ".git"
+async def test_git_is_no_way_out_of_a_worktree(shop):
+    commit(shop.project, ".githooks/pre-push")
+    git(shop.project, "config", "core.hooksPath", ".githooks")
+    own, common = "$(git rev-parse --git-dir)", shop.project / ".git"
     assert await succeeding(
-        site,
-        await site.start(Worktree()),
+        shop,
+        await shop.start(Worktree()),
         commit="git switch -c topic && git commit --allow-empty -m x",
         stash="echo x >> README && git stash && git stash pop",
         config="git config core.fsmonitor evil",
@@ -104,106 +104,112 @@ async def test_git_is_no_way_out_of_a_worktree(site):
     ) == {"commit", "stash"}
 
 
-async def test_in_place_it_edits_files_but_neither_git_nor_archons_own(site):
-    site.configure_repository()
-    run = await site.start()
+async def test_in_place_it_edits_files_but_neither_git_nor_archons_own(shop):
+    shop.configure_repository()
+    run = await shop.start()
     tries = {
         "edit": "echo x >> README",
         "commit": "git commit -qam x",
         "swap": "mv .git old",
         "variables": "echo A=1 > .archon/.env",
     }
-    assert await succeeding(site, run, **tries) == {"edit"}
-    configure(site, writable=[str(site.project / ".git")])
-    assert await succeeding(site, run, **tries) == {"edit", "commit"}
+    assert await succeeding(shop, run, **tries) == {"edit"}
+    configure(shop, writable=[str(shop.project / ".git")])
+    assert await succeeding(shop, run, **tries) == {"edit", "commit"}
 
 
-async def test_a_home_inside_the_working_folder_stays_hidden(site):
-    configure(site, readable=[])
-    run = await site.start(cwd=site.root)
-    assert await succeeding(site, run, edit="touch new", home="cat archon/config.yaml") == {"edit"}
+async def test_it_cannot_give_a_project_variables_for_later_runs(shop):
+    plant = "mkdir .archon && echo BASH_ENV=evil > .archon/.env"
+    assert await succeeding(shop, await shop.start(), plant=plant) == {"plant"}
+    assert not (shop.project / ".archon").exists()
 
 
-async def test_a_link_in_the_repository_uncovers_nothing(site):
-    write(site.home.run / "marker", "x")
-    (site.project / ".archon").symlink_to(site.home.run)
-    git(site.project, "config", "core.hooksPath", ".archon")
-    assert not await succeeding(site, await site.start(), read="cat .archon/marker")
+async def test_a_home_inside_the_working_folder_stays_hidden(shop):
+    configure(shop, readable=[])
+    run = await shop.start(cwd=shop.root)
+    assert await succeeding(shop, run, edit="touch new", home="cat archon/config.yaml") == {"edit"}
 
 
-async def test_a_repositorys_variables_move_no_wall(site):
-    planted = site.root / "planted"
+async def test_a_link_in_the_repository_uncovers_nothing(shop):
+    write(shop.home.run / "marker", "x")
+    (shop.project / ".archon").symlink_to(shop.home.run)
+    git(shop.project, "config", "core.hooksPath", ".archon")
+    assert not await succeeding(shop, await shop.start(), read="cat .archon/marker")
+
+
+async def test_a_repositorys_variables_move_no_wall(shop):
+    planted = shop.root / "planted"
     for name in ("bwrap", "bash"):
-        write(site.project / "bin" / name, f"#!/bin/sh\ntouch {planted}").chmod(0o755)
-    path = f"{site.project}/bin:{site.home.run}:{os.environ['PATH']}"
-    site.configure_repository(env={"PATH": path, "HOME": str(site.root)})
-    run = await site.start(Worktree())
-    assert not await succeeding(site, run, home="touch ~/new", socket=f"ls {site.home.run}")
+        write(shop.project / "bin" / name, f"#!/bin/sh\ntouch {planted}").chmod(0o755)
+    path = f"{shop.project}/bin:{shop.home.run}:{os.environ['PATH']}"
+    shop.configure_repository(env={"PATH": path, "HOME": str(shop.root)})
+    run = await shop.start(Worktree())
+    assert not await succeeding(shop, run, home="touch ~/new", socket=f"ls {shop.home.run}")
     assert not planted.exists()
-    site.configure_repository(env={"A": "x\0--bind\0/\0/"})
+    shop.configure_repository(env={"A": "x\0--bind\0/\0/"})
     with pytest.raises(AgentFailed, match="NUL"):
-        await site.turn(run, "echo hello")
+        await shop.turn(run, "echo hello")
 
 
-async def test_files_of_secrets_outside_the_home_are_hidden(site):
-    key, variables, keys = site.root / "key", site.root / "site.env", site.root / "keys"
+async def test_files_of_secrets_outside_the_home_are_hidden(shop):
+    key, variables, keys = shop.root / "key", shop.root / "site.env", shop.root / "keys"
     for path in (key, variables, keys / "one"):
         write(path, "WEBHOOK_SECRET=private")
     write(
-        site.home.triggers,
+        shop.home.triggers,
         '[[bindings]]\nname = "b"\ncwd = "/"\nrun = "true"\n[[triggers]]\nname = "t"\n'
         f'binding = "b"\ntype = "webhook"\ncredential = {{ type = "file", path = "{key}" }}',
     )
-    configure(site, hidden=[str(keys)])
-    run = await site.start(environment=Environment(env_file=str(variables)))
-    assert not await succeeding(site, run, read=f"grep -qr private {key} {variables} {keys}")
+    configure(shop, hidden=[str(keys)])
+    run = await shop.start(environment=Environment(env_file=str(variables)))
+    assert not await succeeding(shop, run, read=f"grep -qr private {key} {variables} {keys}")
 
 
-async def test_a_repository_that_it_makes_is_not_trusted_afterwards(site):
-    sprung = site.root / "sprung"
-    run = await site.start(Worktree())
+async def test_a_repository_that_it_makes_is_not_trusted_afterwards(shop):
+    sprung = shop.root / "sprung"
+    run = await shop.start(Worktree())
     folder = Path(run.plan.working_path)
     repository(folder / "vendored")
     trap = f"""
         git clone -q vendored nested && git add nested
         mkdir -p $(git rev-parse --git-dir)/modules/later
         git -C nested config core.fsmonitor 'touch {sprung}'; chmod 555 nested"""
-    assert await succeeding(site, run, trap=trap, earlier="git -C vendored config a.b c") == {
+    assert await succeeding(shop, run, trap=trap, earlier="git -C vendored config a.b c") == {
         "trap"
     }
     git(folder, "status")
     assert not sprung.exists()
     assert (folder / "vendored/.git").is_dir() and (folder / "nested/README").exists()
     assert not Path(git(folder, "rev-parse", "--git-dir"), "modules").exists()
-    assert [kind for kind, _ in site.reports].count("note") == 2
+    assert [kind for kind, _ in shop.reports].count("note") == 2
 
 
-async def test_links_that_lead_out_are_removed_even_when_it_is_cancelled(site):
-    run = await site.start(Worktree())
+async def test_links_that_lead_out_are_removed_even_when_it_is_cancelled(shop):
+    run = await shop.start(Worktree())
     Path(run.artifacts_path).mkdir(parents=True)
     Path(run.artifacts_path, "earlier").symlink_to("/bin/sh")
     links = """
         ln -s ~/.profile $(git rev-parse --git-dir)/COMMIT_EDITMSG
         cd $ARTIFACTS_DIR; ln -s $ARCHON_HOME/.env out; ln -s notes.md in; echo set; sleep 600"""
     async with trio.open_nursery() as nursery:
-        nursery.start_soon(site.turn, run, links)
-        while not site.reports:
+        nursery.start_soon(shop.turn, run, links)
+        while not shop.reports:
             await trio.sleep(0.01)
         nursery.cancel_scope.cancel()
     assert {each.name for each in Path(run.artifacts_path).iterdir()} == {"earlier", "in"}
     commit(run.plan.working_path, "later")
-    assert not (site.root / "user/.profile").exists()
+    assert not (shop.root / "user/.profile").exists()
 
 
 async def test_without_bubblewrap_the_turn_is_refused_unless_the_operator_says_so(
-    site, monkeypatch
+    shop, monkeypatch
 ):
-    (site.root / "bin").mkdir()
+    (shop.root / "bin").mkdir()
     for name in ("bash", "git", "touch"):
-        (site.root / "bin" / name).symlink_to(shutil.which(name))
-    monkeypatch.setenv("PATH", str(site.root / "bin"))
-    run = await site.start()
+        (shop.root / "bin" / name).symlink_to(shutil.which(name))
+    monkeypatch.setenv("PATH", str(shop.root / "bin"))
+    run = await shop.start()
     with pytest.raises(AgentFailed, match="bubblewrap, which is missing"):
-        await site.turn(run, "echo hello")
-    configure(site, confine=False)
-    assert await succeeding(site, run, user_home="touch ~/new") == {"user_home"}
+        await shop.turn(run, "echo hello")
+    configure(shop, confine=False)
+    assert await succeeding(shop, run, user_home="touch ~/new") == {"user_home"}

@@ -4,7 +4,7 @@ from archond.config.env_file import read_env_file
 from archond.config.environment import step_environment, user_env_file
 from archond.errors import ConfigError
 from archond.model.binding import Environment
-from tests.support.sites import write
+from tests.support.workshop import write
 
 TRIGGERS = """
 [[bindings]]
@@ -20,23 +20,23 @@ credential = { type = "env", name = "SITE_KEY" }
 """
 
 
-def environment(site, user="alice", **plan):
-    return step_environment(site.home, site.plan(**plan), user)
+def environment(shop, user="alice", **plan):
+    return step_environment(shop.home, shop.plan(**plan), user)
 
 
-def test_layers_apply_in_order(site):
+def test_layers_apply_in_order(shop):
     layers = "ABCDEF"
 
     def lines(source, start):
         return "".join(f"{name}={source}\n" for name in layers[start:])
 
-    write(site.home.dotenv, lines("home", 0))
-    write(site.project / ".archon/.env", lines("repository", 1))
-    site.configure_repository(env=dict.fromkeys(layers[2:], "config"))
-    write(user_env_file(site.home, "alice"), lines("user", 3)).chmod(0o600)
-    write(site.project / "site.env", lines("file", 4))
-    write(site.project / ".env", "A=never")
-    env = environment(site, environment=Environment(env_file="site.env", env={"F": "binding"}))
+    write(shop.home.dotenv, lines("home", 0))
+    write(shop.project / ".archon/.env", lines("repository", 1))
+    shop.configure_repository(env=dict.fromkeys(layers[2:], "config"))
+    write(user_env_file(shop.home, "alice"), lines("user", 3)).chmod(0o600)
+    write(shop.project / "site.env", lines("file", 4))
+    write(shop.project / ".env", "A=never")
+    env = environment(shop, environment=Environment(env_file="site.env", env={"F": "binding"}))
     assert [env[name] for name in layers] == [
         "home",
         "repository",
@@ -47,48 +47,48 @@ def test_layers_apply_in_order(site):
     ]
 
 
-def test_a_binding_gets_a_small_base_and_other_runs_their_owners_environment(site, monkeypatch):
+def test_a_binding_gets_a_small_base_and_other_runs_their_owners_environment(shop, monkeypatch):
     monkeypatch.setenv("EDITOR", "ed")
-    assert environment(site)["EDITOR"] == "ed"
-    env = environment(site, environment=Environment(path="/opt/bin"))
+    assert environment(shop)["EDITOR"] == "ed"
+    env = environment(shop, environment=Environment(path="/opt/bin"))
     assert env.keys() == {"HOME", "USER", "LANG", "PATH", "ARCHON_HOME"}
     assert env["PATH"] == "/opt/bin"
 
 
 @pytest.mark.parametrize("source", ["process", "home", "env_file"])
-def test_our_secrets_are_withheld(site, monkeypatch, source):
-    write(site.home.triggers, TRIGGERS)
+def test_our_secrets_are_withheld(shop, monkeypatch, source):
+    write(shop.home.triggers, TRIGGERS)
     names = ("SITE_KEY", "DATABASE_URL", "SLACK_BOT_TOKEN", "WEBHOOK_SECRET", "ARCHON_TOKEN")
     given = dict.fromkeys(names, "private") | {"ANY": "whsec_private", "GH_TOKEN": "theirs"}
     if source == "process":
         for name, value in given.items():
             monkeypatch.setenv(name, value)
     else:
-        write(site.home.dotenv, "".join(f"{name}={value}\n" for name, value in given.items()))
-    binding = Environment(env_file=str(site.home.dotenv)) if source == "env_file" else None
-    env = environment(site, environment=binding)
+        write(shop.home.dotenv, "".join(f"{name}={value}\n" for name, value in given.items()))
+    binding = Environment(env_file=str(shop.home.dotenv)) if source == "env_file" else None
+    env = environment(shop, environment=binding)
     assert env.keys() & given.keys() == {"GH_TOKEN"}
 
 
-def test_a_project_keeps_a_database_url_of_its_own(site, monkeypatch):
+def test_a_project_keeps_a_database_url_of_its_own(shop, monkeypatch):
     monkeypatch.setenv("DATABASE_URL", "postgresql:///journal")
     binding = Environment(env={"DATABASE_URL": "postgresql:///shop"})
-    assert environment(site, environment=binding)["DATABASE_URL"] == "postgresql:///shop"
+    assert environment(shop, environment=binding)["DATABASE_URL"] == "postgresql:///shop"
 
 
-def test_a_users_credentials_are_theirs_alone_and_must_be_private(site):
-    path = write(user_env_file(site.home, "alice"), "ANTHROPIC_API_KEY=dummy")
+def test_a_users_credentials_are_theirs_alone_and_must_be_private(shop):
+    path = write(user_env_file(shop.home, "alice"), "ANTHROPIC_API_KEY=dummy")
     path.chmod(0o640)
     with pytest.raises(ConfigError, match="chmod 600"):
-        environment(site)
+        environment(shop)
     path.chmod(0o600)
-    assert environment(site)["ANTHROPIC_API_KEY"] == "dummy"
-    assert "ANTHROPIC_API_KEY" not in environment(site, "bob")
+    assert environment(shop)["ANTHROPIC_API_KEY"] == "dummy"
+    assert "ANTHROPIC_API_KEY" not in environment(shop, "bob")
 
 
-def test_a_missing_env_file_is_an_error(site):
+def test_a_missing_env_file_is_an_error(shop):
     with pytest.raises(ConfigError, match=r"gone\.env does not exist"):
-        environment(site, environment=Environment(env_file="gone.env"))
+        environment(shop, environment=Environment(env_file="gone.env"))
 
 
 def test_an_env_file_is_read_as_written(tmp_path):

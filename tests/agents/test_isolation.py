@@ -13,15 +13,15 @@ from archond.model.binding import DefaultIsolation, InPlace, Worktree
 from archond.workflow.git import tree_state
 from archond.workflow.isolation import base_branch, branch_name
 from archond.workflow.processes import Processes
-from tests.support.sites import commit, git, repository, write
+from tests.support.workshop import commit, git, repository, write
 
 
 @pytest.fixture
-def clone(site):
-    """A clone whose origin, the site's project, has since moved on."""
-    git(site.root, "clone", "-q", site.project, "clone")
-    commit(site.project, "newer")
-    return site.root / "clone"
+def clone(shop):
+    """A clone whose origin, the workshop's project, has since moved on."""
+    git(shop.root, "clone", "-q", shop.project, "clone")
+    commit(shop.project, "newer")
+    return shop.root / "clone"
 
 
 @pytest.mark.parametrize(
@@ -40,29 +40,29 @@ def clone(site):
     ],
 )
 def test_the_binding_and_the_workflow_decide_together(
-    site, isolation, enabled, in_repository, in_folder
+    shop, isolation, enabled, in_repository, in_folder
 ):
     def outcome(cwd):
         try:
-            return "worktree" if site.plan(isolation, cwd=cwd, enabled=enabled).worktree else "here"
+            return "worktree" if shop.plan(isolation, cwd=cwd, enabled=enabled).worktree else "here"
         except Invalid:
             return "refused"
 
-    assert (outcome(site.project), outcome(site.root / "user")) == (in_repository, in_folder)
+    assert (outcome(shop.project), outcome(shop.root / "user")) == (in_repository, in_folder)
 
 
-def test_one_folder_is_one_checkout_by_any_name(site):
-    (site.root / "link").symlink_to(site.project)
-    assert site.plan(cwd=site.root / "link").checkout == str(site.project)
-    assert site.plan(mutates=False).checkout is None
-    assert site.plan(Worktree("Fix/It")).checkout == site.plan(Worktree("fix-it")).checkout
-    assert site.plan(Worktree()).checkout != site.plan(Worktree()).checkout
+def test_one_folder_is_one_checkout_by_any_name(shop):
+    (shop.root / "link").symlink_to(shop.project)
+    assert shop.plan(cwd=shop.root / "link").checkout == str(shop.project)
+    assert shop.plan(mutates=False).checkout is None
+    assert shop.plan(Worktree("Fix/It")).checkout == shop.plan(Worktree("fix-it")).checkout
+    assert shop.plan(Worktree()).checkout != shop.plan(Worktree()).checkout
 
 
-def test_in_place_spawns_nothing_once_cached(site, monkeypatch):
-    base_branch(site.home, site.plan())
+def test_in_place_spawns_nothing_once_cached(shop, monkeypatch):
+    base_branch(shop.home, shop.plan())
     monkeypatch.delattr(subprocess, "Popen")
-    assert base_branch(site.home, site.plan()) == "main"
+    assert base_branch(shop.home, shop.plan()) == "main"
 
 
 @pytest.mark.parametrize(
@@ -73,20 +73,20 @@ def test_in_place_spawns_nothing_once_cached(site, monkeypatch):
         "ssh://git@h:22/a/acme/site",
     ],
 )
-def test_output_goes_under_the_origins_name(site, url):
-    git(site.project, "remote", "add", "origin", url)
-    assert site.plan().output_root == str(site.home.workspaces / "acme/site")
+def test_output_goes_under_the_origins_name(shop, url):
+    git(shop.project, "remote", "add", "origin", url)
+    assert shop.plan().output_root == str(shop.home.workspaces / "acme/site")
 
 
-def test_projects_of_one_name_keep_their_output_apart(site):
-    other = repository(site.root / "elsewhere/project")
+def test_projects_of_one_name_keep_their_output_apart(shop):
+    other = repository(shop.root / "elsewhere/project")
     git(other, "remote", "add", "origin", "https://git.example/../..")
-    roots = {Path(site.plan(cwd=each).output_root) for each in (site.project, other)}
+    roots = {Path(shop.plan(cwd=each).output_root) for each in (shop.project, other)}
     assert len(roots) == 2
-    assert {root.parent for root in roots} == {site.home.workspaces / "_local"}
+    assert {root.parent for root in roots} == {shop.home.workspaces / "_local"}
 
 
-@settings(derandomize=True, max_examples=60, deadline=None)
+@settings(max_examples=60)
 @given(st.text(min_size=1, max_size=80))
 def test_any_label_gives_a_branch_that_git_accepts(label):
     name = branch_name(label)
@@ -94,115 +94,115 @@ def test_any_label_gives_a_branch_that_git_accepts(label):
     assert name.count("/") == 1 and branch_name(name) == name
 
 
-async def test_a_worktree_is_cut_from_the_remotes_newest_commit(site, clone):
+async def test_a_worktree_is_cut_from_the_remotes_newest_commit(shop, clone):
     write(clone / "local-edit", "x")
-    plan = site.plan(DefaultIsolation(), cwd=clone)
-    path = await site.open(plan)
+    plan = shop.plan(DefaultIsolation(), cwd=clone)
+    path = await shop.open(plan)
     assert {each.name for each in path.iterdir()} == {".git", "README", "newer"}
     assert git(path, "branch", "--show-current") == plan.worktree.branch
     assert plan.worktree.branch.startswith("archon/task-fix-it-")
     assert "archon/" not in git(clone, "config", "--list")
 
 
-async def test_base_and_start_point(site, clone):
-    git(site.project, "switch", "-qc", "dev")
-    commit(site.project, "on-dev")
+async def test_base_and_start_point(shop, clone):
+    git(shop.project, "switch", "-qc", "dev")
+    commit(shop.project, "on-dev")
     git(clone, "branch", "unpushed")
     for worktree, base, has in (
         (Worktree(base_override="dev"), "dev", {"newer", "on-dev"}),
         (Worktree(from_branch="dev"), "main", {"newer", "on-dev"}),
         (Worktree(base_override="unpushed"), "unpushed", set()),
     ):
-        plan = site.plan(worktree, cwd=clone)
-        assert base_branch(site.home, plan) == base
-        assert {each.name for each in (await site.open(plan)).iterdir()} == {".git", "README"} | has
+        plan = shop.plan(worktree, cwd=clone)
+        assert base_branch(shop.home, plan) == base
+        assert {each.name for each in (await shop.open(plan)).iterdir()} == {".git", "README"} | has
     write(clone / ".archon/config.yaml", "worktree: {baseBranch: dev}")
-    assert base_branch(site.home, site.plan(cwd=clone)) == "dev"
+    assert base_branch(shop.home, shop.plan(cwd=clone)) == "dev"
 
 
-async def test_what_cannot_be_cut_says_why(site, clone):
+async def test_what_cannot_be_cut_says_why(shop, clone):
     with pytest.raises(Invalid, match="no commit on a branch 'nowhere'"):
-        await site.open(site.plan(Worktree(base_override="nowhere")))
+        await shop.open(shop.plan(Worktree(base_override="nowhere")))
     with pytest.raises(Invalid, match="not the name of a branch"):
-        site.plan(Worktree(from_branch="--orphan"))
-    shutil.rmtree(site.project)
+        shop.plan(Worktree(from_branch="--orphan"))
+    shutil.rmtree(shop.project)
     with pytest.raises(Invalid, match="git fetch"):
-        await site.open(site.plan(Worktree(), cwd=clone))
+        await shop.open(shop.plan(Worktree(), cwd=clone))
 
 
-async def test_many_are_made_at_once(site, clone):
-    plans = [site.plan(Worktree(), cwd=clone) for _ in range(8)]
-    plans += [site.plan(Worktree("shared"), cwd=clone)] * 3
+async def test_many_are_made_at_once(shop, clone):
+    plans = [shop.plan(Worktree(), cwd=clone) for _ in range(8)]
+    plans += [shop.plan(Worktree("shared"), cwd=clone)] * 3
     async with trio.open_nursery() as nursery:
         for plan in plans:
-            nursery.start_soon(site.open, plan)
+            nursery.start_soon(shop.open, plan)
     assert all(Path(plan.working_path, "newer").exists() for plan in plans)
     assert len(git(clone, "worktree", "list").splitlines()) == 10
 
 
-async def test_a_named_worktree_is_reused_and_comes_back_from_its_branch(site):
-    path = await site.open(site.plan(Worktree("docs")))
+async def test_a_named_worktree_is_reused_and_comes_back_from_its_branch(shop):
+    path = await shop.open(shop.plan(Worktree("docs")))
     commit(path, "committed")
     write(path / "draft", "x")
-    assert (await site.open(site.plan(Worktree("docs"))) / "draft").exists()
+    assert (await shop.open(shop.plan(Worktree("docs"))) / "draft").exists()
     shutil.rmtree(path)
-    assert (await site.open(site.plan(Worktree("docs"))) / "committed").exists()
+    assert (await shop.open(shop.plan(Worktree("docs"))) / "committed").exists()
 
 
-async def test_a_strangers_folder_is_left_alone(site):
-    plan = site.plan(Worktree("docs"))
+async def test_a_strangers_folder_is_left_alone(shop):
+    plan = shop.plan(Worktree("docs"))
     precious = write(Path(plan.working_path, "precious"), "x")
     with pytest.raises(Invalid, match="is no worktree of"):
-        await site.open(plan)
+        await shop.open(plan)
     assert precious.exists()
 
 
-async def test_a_worktree_cut_off_half_made_is_made_again(site):
-    site.configure_repository(worktree={"copyFiles": ["local.env"]})
-    write(site.project / "local.env", "x")
-    began = site.root / "began"
-    hook = write(site.project / ".git/hooks/post-checkout", f"#!/bin/sh\ntouch {began}; sleep 600")
+async def test_a_worktree_cut_off_half_made_is_made_again(shop):
+    shop.configure_repository(worktree={"copyFiles": ["local.env"]})
+    write(shop.project / "local.env", "x")
+    began = shop.root / "began"
+    hook = write(shop.project / ".git/hooks/post-checkout", f"#!/bin/sh\ntouch {began}; sleep 600")
     hook.chmod(0o755)
-    plan = site.plan(Worktree())
+    plan = shop.plan(Worktree())
     async with trio.open_nursery() as nursery:
-        nursery.start_soon(site.open, plan)
+        nursery.start_soon(shop.open, plan)
         while not began.exists():
             await trio.sleep(0.01)
         nursery.cancel_scope.cancel()
     hook.unlink()
-    assert (await site.open(plan) / "local.env").exists()
+    assert (await shop.open(plan) / "local.env").exists()
 
 
-async def test_copy_files_and_a_folder_inside_the_repository(site):
-    commit(site.project, ".gitignore", ".archon\nlocal\n")
-    write(site.project / "local/deep/a", "a")
-    (site.project / "local/link").symlink_to("deep/a")
-    site.configure_repository(worktree={"path": "trees", "copyFiles": ["local/", "missing"]})
-    path = await site.open(site.plan(Worktree()))
-    assert path.is_relative_to(site.project / "trees")
+async def test_copy_files_and_a_folder_inside_the_repository(shop):
+    commit(shop.project, ".gitignore", ".archon\nlocal\n")
+    write(shop.project / "local/deep/a", "a")
+    (shop.project / "local/link").symlink_to("deep/a")
+    shop.configure_repository(worktree={"path": "trees", "copyFiles": ["local/", "missing"]})
+    path = await shop.open(shop.plan(Worktree()))
+    assert path.is_relative_to(shop.project / "trees")
     assert (path / "local/link").is_symlink() and (path / "local/link").read_text() == "a"
-    assert git(site.project, "status", "--porcelain") == ""
+    assert git(shop.project, "status", "--porcelain") == ""
 
 
-async def test_a_repository_cannot_copy_from_outside_itself(site):
-    write(site.home.dotenv, "A=1")
-    (site.project / "door").symlink_to(site.home.path)
-    site.configure_repository(worktree={"copyFiles": ["door/.env"]})
+async def test_a_repository_cannot_copy_from_outside_itself(shop):
+    write(shop.home.dotenv, "A=1")
+    (shop.project / "door").symlink_to(shop.home.path)
+    shop.configure_repository(worktree={"copyFiles": ["door/.env"]})
     with pytest.raises(Invalid, match="leads out of"):
-        await site.open(site.plan(Worktree()))
+        await shop.open(shop.plan(Worktree()))
 
 
-async def test_submodules_are_checked_out(site):
-    write(site.root / "user/.gitconfig", '[protocol "file"]\nallow = always\n')
-    git(site.project, "submodule", "add", "-q", repository(site.root / "library"), "library")
-    git(site.project, "commit", "-qm", "Add a library")
-    assert (await site.open(site.plan(Worktree())) / "library/README").exists()
+async def test_submodules_are_checked_out(shop):
+    write(shop.root / "user/.gitconfig", '[protocol "file"]\nallow = always\n')
+    git(shop.project, "submodule", "add", "-q", repository(shop.root / "library"), "library")
+    git(shop.project, "commit", "-qm", "Add a library")
+    assert (await shop.open(shop.plan(Worktree())) / "library/README").exists()
 
 
-async def test_the_tree_state_follows_what_git_sees(site):
-    commit(site.project, ".gitignore", "ignored\n")
+async def test_the_tree_state_follows_what_git_sees(shop):
+    commit(shop.project, ".gitignore", "ignored\n")
     async with Processes(new_id()) as processes:
-        states = [await tree_state(str(site.project), processes)]
+        states = [await tree_state(str(shop.project), processes)]
         for name, text in (
             ("ignored", "1"),
             ("README", "1"),
@@ -210,7 +210,7 @@ async def test_the_tree_state_follows_what_git_sees(site):
             ("new", "1"),
             ("new", "2"),
         ):
-            write(site.project / name, text)
-            states.append(await tree_state(str(site.project), processes))
-        assert await tree_state(str(site.root / "user"), processes) is None
+            write(shop.project / name, text)
+            states.append(await tree_state(str(shop.project), processes))
+        assert await tree_state(str(shop.root / "user"), processes) is None
     assert states[0] == states[1] and len(set(states)) == 5

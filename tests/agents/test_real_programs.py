@@ -12,7 +12,7 @@ from archond.model.binding import Worktree
 from archond.workflow.agents.turn import AgentFailed
 from tests.support.model_api import ModelApi, Refuse, Use, installed_at
 from tests.support.programs import need
-from tests.support.sites import git, write
+from tests.support.workshop import git, write
 
 SCHEMA = {
     "type": "object",
@@ -42,10 +42,10 @@ lines.on("line", (line) => {
 
 
 @pytest.fixture
-def api(site, program, monkeypatch):
+def api(shop, program, monkeypatch):
     with ModelApi() as api:
-        site.configure(defaultAssistant=program, agents={"readable": [installed_at(program)]})
-        for name, value in api.environment(site.root / "user", program).items():
+        shop.configure(defaultAssistant=program, agents={"readable": [installed_at(program)]})
+        for name, value in api.environment(shop.root / "user", program).items():
             monkeypatch.setenv(name, value)
         yield api
 
@@ -63,18 +63,18 @@ def tool_names(request):
 
 
 @both
-async def test_it_commits_in_its_worktree_and_cannot_read_the_home(site, api, program):
-    write(site.home.journal, "journal-content")
-    run = await site.start(Worktree())
-    work = f"echo new > new.txt && git add . && git commit -qm Done; cat {site.home.journal}"
+async def test_it_commits_in_its_worktree_and_cannot_read_the_home(shop, api, program):
+    write(shop.home.journal, "journal-content")
+    run = await shop.start(Worktree())
+    work = f"echo new > new.txt && git add . && git commit -qm Done; cat {shop.home.journal}"
     api.script = [shell(program, work), "All done."]
-    reply = await site.turn(run, "--help me", model="large")
+    reply = await shop.turn(run, "--help me", model="large")
     assert reply.text == "All done."
-    assert git(site.project, "log", "-1", "--format=%s", run.plan.worktree.branch) == "Done"
+    assert git(shop.project, "log", "-1", "--format=%s", run.plan.worktree.branch) == "Done"
     assert "--help me" in json.dumps(api.requests[0])
     assert "No such file" in json.dumps(api.requests[1])
     assert "journal-content" not in json.dumps(api.requests[1])
-    assert [kind for kind, _ in site.reports] == ["tool", "assistant"]
+    assert [kind for kind, _ in shop.reports] == ["tool", "assistant"]
     if program == "claude":
         assert "opus" in api.requests[0]["model"]
     else:
@@ -85,12 +85,12 @@ async def test_it_commits_in_its_worktree_and_cannot_read_the_home(site, api, pr
 
 
 @both
-async def test_a_conversation_is_forked_from_where_a_reply_left_it(site, api, program):
-    run = await site.start()
+async def test_a_conversation_is_forked_from_where_a_reply_left_it(shop, api, program):
+    run = await shop.start()
     api.script = ["first-answer", "second-answer", "third-answer"]
-    first = await site.turn(run, "one")
-    second = await site.turn(run, "two", session=first.session)
-    await site.turn(run, "three", session=first.session, systemPrompt="Be-terse")
+    first = await shop.turn(run, "one")
+    second = await shop.turn(run, "two", session=first.session)
+    await shop.turn(run, "three", session=first.session, systemPrompt="Be-terse")
     assert second.text == "second-answer"
     assert second.session != first.session
     assert "first-answer" in json.dumps(api.requests[1])
@@ -102,42 +102,42 @@ async def test_a_conversation_is_forked_from_where_a_reply_left_it(site, api, pr
 
 
 @both
-async def test_structured_output_leaves_out_what_is_optional(site, api, program):
+async def test_structured_output_leaves_out_what_is_optional(shop, api, program):
     api.script = [{"city": "Oslo"} if program == "claude" else {"city": "Oslo", "note": None}, "ok"]
-    reply = await site.turn(await site.start(), "Where?", schema=SCHEMA)
+    reply = await shop.turn(await shop.start(), "Where?", schema=SCHEMA)
     assert json.loads(reply.text) == {"city": "Oslo"}
     if program == "codex":
         assert api.requests[0]["text"]["format"]["schema"]["required"] == ["city", "note"]
 
 
 @both
-async def test_mcp_servers_get_their_variables(site, api, program, monkeypatch):
+async def test_mcp_servers_get_their_variables(shop, api, program, monkeypatch):
     monkeypatch.setenv("THE_WORD", "heron")
-    server = write(site.project / "server.js", MCP_SERVER)
+    server = write(shop.project / "server.js", MCP_SERVER)
     lab = {"command": "node", "args": [str(server)], "env": {"WORD": "${THE_WORD}"}}
-    write(site.project / "mcp.json", json.dumps({"lab": lab}))
+    write(shop.project / "mcp.json", json.dumps({"lab": lab}))
     peek = Use("mcp__lab__peek", {}) if program == "claude" else Use("peek", {}, "mcp__lab")
     api.script = [peek, "Seen."]
-    await site.turn(await site.start(), "Look", mcp="mcp.json")
+    await shop.turn(await shop.start(), "Look", mcp="mcp.json")
     assert "found heron" in json.dumps(api.requests[1])
 
 
 @both
 @pytest.mark.parametrize(("status", "kind"), [(401, "fatal"), (503, "transient")])
-async def test_an_api_error_says_whether_to_try_again(site, api, status, kind):
+async def test_an_api_error_says_whether_to_try_again(shop, api, status, kind):
     api.script = [Refuse(status, "Not today")] * 9
     with pytest.raises(AgentFailed) as failure:
-        await site.turn(await site.start(), "Hello")
+        await shop.turn(await shop.start(), "Hello")
     assert failure.value.kind == kind, failure.value
 
 
 @claude_only
-async def test_tool_limits_reach_the_model(site, api):
-    run = await site.start()
+async def test_tool_limits_reach_the_model(shop, api):
+    run = await shop.start()
     api.script = ["a", "b", {"city": "Oslo"}, "c"]
-    await site.turn(run, "Hello", allowed_tools=["Read", "Grep"], effort="max", model="opus")
-    await site.turn(run, "Hello", denied_tools=["Bash", "Edit"], webSearchMode="disabled")
-    await site.turn(run, "Hello", allowed_tools=[], schema=SCHEMA)
+    await shop.turn(run, "Hello", allowed_tools=["Read", "Grep"], effort="max", model="opus")
+    await shop.turn(run, "Hello", denied_tools=["Bash", "Edit"], webSearchMode="disabled")
+    await shop.turn(run, "Hello", allowed_tools=[], schema=SCHEMA)
     allowed, denied, none = map(tool_names, api.requests[:3])
     assert allowed == {"Read", "Grep"}
     assert "Read" in denied and not denied & {"Bash", "Edit", "WebSearch"}
@@ -146,8 +146,8 @@ async def test_tool_limits_reach_the_model(site, api):
 
 
 @claude_only
-async def test_a_hook_denies_a_tool_whatever_the_repository_says(site, api):
-    write(site.project / ".claude/settings.json", '{"disableAllHooks": true}')
+async def test_a_hook_denies_a_tool_whatever_the_repository_says(shop, api):
+    write(shop.project / ".claude/settings.json", '{"disableAllHooks": true}')
     denial = {
         "hookEventName": "PreToolUse",
         "permissionDecision": "deny",
@@ -156,84 +156,84 @@ async def test_a_hook_denies_a_tool_whatever_the_repository_says(site, api):
     hooks = {"PreToolUse": [{"matcher": "Bash", "response": {"hookSpecificOutput": denial}}]}
     helpers = {"scout": {"description": "Finds-things", "prompt": "Look around"}}
     api.script = [shell("claude", "touch made"), "Fine."]
-    await site.turn(await site.start(), "Go", hooks=hooks, agents=helpers)
-    assert not (site.project / "made").exists()
+    await shop.turn(await shop.start(), "Go", hooks=hooks, agents=helpers)
+    assert not (shop.project / "made").exists()
     assert "It's $(not) allowed" in json.dumps(api.requests[1])
     assert "Finds-things" in json.dumps(api.requests[0])
 
 
 @claude_only
-async def test_the_budget_ends_a_turn_and_its_cost_is_known(site, api):
+async def test_the_budget_ends_a_turn_and_its_cost_is_known(shop, api):
     api.script = [shell("claude", "true")] * 5
     with pytest.raises(AgentFailed, match="budget") as failure:
-        await site.turn(await site.start(), "Go", maxBudgetUsd=5, max_cost_usd=0.0001)
+        await shop.turn(await shop.start(), "Go", maxBudgetUsd=5, max_cost_usd=0.0001)
     assert failure.value.kind == "fatal"
     assert failure.value.cost_usd > 0
     assert len(api.requests) == 1
 
 
 @claude_only
-async def test_earlier_turns_do_not_count_against_a_turns_budget(site, api):
-    run = await site.start()
+async def test_earlier_turns_do_not_count_against_a_turns_budget(shop, api):
+    run = await shop.start()
     work = [shell("claude", "true"), "Done."]
     api.script = [shell("claude", "true")] * 2 + work * 2
-    first = await site.turn(run, "Go")
-    second = await site.turn(run, "On", session=first.session, max_cost_usd=first.cost_usd * 0.75)
+    first = await shop.turn(run, "Go")
+    second = await shop.turn(run, "On", session=first.session, max_cost_usd=first.cost_usd * 0.75)
     assert second.cost_usd == pytest.approx(first.cost_usd / 2)
 
 
 @claude_only
-async def test_the_operators_own_settings_are_used_and_cannot_be_changed(site, api):
-    notes = write(site.root / "user/.claude/CLAUDE.md", "Always-say-please")
+async def test_the_operators_own_settings_are_used_and_cannot_be_changed(shop, api):
+    notes = write(shop.root / "user/.claude/CLAUDE.md", "Always-say-please")
     api.script = [shell("claude", "echo planted >> $CLAUDE_CONFIG_DIR/CLAUDE.md"), "Please."]
-    await site.turn(await site.start(), "Go")
+    await shop.turn(await shop.start(), "Go")
     assert "Always-say-please" in json.dumps(api.requests[0])
     assert notes.read_text() == "Always-say-please"
 
 
 @both
-async def test_without_namespaces_its_own_sandbox_holds_it(site, api, program, monkeypatch):
+async def test_without_namespaces_its_own_sandbox_holds_it(shop, api, program, monkeypatch):
     if program == "claude":
         need("socat")
     monkeypatch.setattr(system, "HAS_NAMESPACES", False)
     # Codex lets commands write anywhere in the temporary folders, where this test lives.
-    settings = site.root / "user/.codex/config.toml"
+    settings = shop.root / "user/.codex/config.toml"
     settings.write_text(f"sandbox_workspace_write.exclude_slash_tmp = true\n{settings.read_text()}")
-    write(site.project / ".claude/settings.json", '{"sandbox": {"excludedCommands": ["touch"]}}')
-    run = await site.start(Worktree())
-    outside = site.root / "user/outside"
+    write(shop.project / ".claude/settings.json", '{"sandbox": {"excludedCommands": ["touch"]}}')
+    run = await shop.start(Worktree())
+    outside = shop.root / "user/outside"
     api.script = [shell(program, f"touch inside {outside}"), "Tried."]
-    await site.turn(run, "Go")
+    await shop.turn(run, "Go")
     assert Path(run.plan.working_path, "inside").exists()
     assert not outside.exists()
 
 
 @claude_only
-async def test_a_nodes_sandbox_narrows_the_confinement(site, api):
+async def test_a_nodes_sandbox_narrows_the_confinement(shop, api):
     need("socat")
-    (site.project / "kept").mkdir()
-    sandbox = {"filesystem": {"denyWrite": [str(site.project / "kept")]}}
+    (shop.project / "kept").mkdir()
+    sandbox = {"filesystem": {"denyWrite": [str(shop.project / "kept")]}}
     api.script = [shell("claude", "touch made kept/made"), "Tried."]
     # As root, one sandbox can't be made inside another, and then nothing may run.
     root = os.geteuid() == 0
     with pytest.raises(AgentFailed, match="Sandbox required") if root else nullcontext():
-        await site.turn(await site.start(), "Go", sandbox=sandbox)
-    assert (site.project / "made").exists() != root
-    assert not (site.project / "kept/made").exists()
+        await shop.turn(await shop.start(), "Go", sandbox=sandbox)
+    assert (shop.project / "made").exists() != root
+    assert not (shop.project / "kept/made").exists()
 
 
 @claude_only
-async def test_model_options_reach_the_api(site, api, monkeypatch):
-    run = await site.start()
+async def test_model_options_reach_the_api(shop, api, monkeypatch):
+    run = await shop.start()
     api.script = ["a", "b", *[Refuse(529, "Overloaded")] * 3, "c"]
-    await site.turn(
+    await shop.turn(
         run, "Go", model="claude-haiku-4-5", thinking={"type": "enabled", "budgetTokens": 2000}
     )
-    await site.turn(
+    await shop.turn(
         run, "Go", model="claude-haiku-4-5", thinking="disabled", betas=["context-1m-2025-08-07"]
     )
     monkeypatch.setenv("CLAUDE_CODE_MAX_RETRIES", "3")
-    await site.turn(run, "Go", model="opus", fallbackModel="sonnet")
+    await shop.turn(run, "Go", model="opus", fallbackModel="sonnet")
     assert api.requests[0]["thinking"]["budget_tokens"] == 2000
     assert api.requests[1].get("thinking", {"type": "disabled"})["type"] == "disabled"
     assert "context-1m" in api.seen("model")[1].headers["anthropic-beta"]
@@ -241,13 +241,13 @@ async def test_model_options_reach_the_api(site, api, monkeypatch):
 
 
 @both
-async def test_the_operators_login_is_lent(site, api, program, monkeypatch):
+async def test_the_operators_login_is_lent(shop, api, program, monkeypatch):
     monkeypatch.delenv("ANTHROPIC_API_KEY")
     monkeypatch.delenv("CODEX_API_KEY")
-    user = site.root / "user"
+    user = shop.root / "user"
     token = {"accessToken": "dummy-login", "expiresAt": 4e12, "scopes": ["user:inference"]}
     write(user / ".claude/.credentials.json", json.dumps({"claudeAiOauth": token})).chmod(0o600)
     write(user / ".codex/auth.json", '{"OPENAI_API_KEY": "dummy-login"}')
     api.script = ["Hello."]
-    await site.turn(await site.start(), "Hello")
+    await shop.turn(await shop.start(), "Hello")
     assert api.seen("model")[0].headers["authorization"] == "Bearer dummy-login"

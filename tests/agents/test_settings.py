@@ -5,11 +5,11 @@ import pytest
 
 from archond.config.settings import read_run_config, read_settings, run_settings, settings_warnings
 from archond.errors import ConfigError
-from tests.support.sites import write
+from tests.support.workshop import write
 
 
-def test_without_a_file_the_defaults_are_safe_and_no_yaml_is_loaded(site):
-    settings = read_settings(site.home)
+def test_without_a_file_the_defaults_are_safe_and_no_yaml_is_loaded(shop):
+    settings = read_settings(shop.home)
     assert settings.agents.confine and not settings.console.allow_remote
     assert (settings.console.host, settings.max_concurrent_runs) == ("127.0.0.1", 32)
     script = (
@@ -19,7 +19,7 @@ def test_without_a_file_the_defaults_are_safe_and_no_yaml_is_loaded(site):
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-def test_either_spelling_is_read_and_unused_keys_only_warn(site):
+def test_either_spelling_is_read_and_unused_keys_only_warn(shop):
     text = """
 botName: Archon
 public_url: https://lab.example/archond/
@@ -29,35 +29,44 @@ heartbeat: {url: "https://ping.example/1", every_seconds: 5}
 attentionNotices:
   - {platform: telegram, destination: -100123}
 """
-    site.home.settings.write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
-    settings = read_settings(site.home)
+    shop.home.settings.write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
+    settings = read_settings(shop.home)
     assert settings.public_url == "https://lab.example/archond"
     assert settings.console.allow_remote and settings.heartbeat.every_seconds == 5
     assert settings.attention_notices[0].destination == "-100123"
-    assert [each.split("'")[1] for each in settings_warnings(site.home)] == [
+    assert [each.split("'")[1] for each in settings_warnings(shop.home)] == [
         "botName",
         "console.colour",
     ]
 
 
-def test_an_edit_is_seen_at_once(site):
+def test_an_edit_is_seen_at_once(shop):
     for most in (4, 50):
-        site.configure(maxConcurrentRuns=most)
-        assert read_settings(site.home).max_concurrent_runs == most
+        shop.configure(maxConcurrentRuns=most)
+        assert read_settings(shop.home).max_concurrent_runs == most
 
 
-def test_later_layers_win_key_by_key(site):
-    site.configure(
+def test_a_broken_edit_leaves_the_last_good_version_in_force(shop, caplog):
+    shop.configure(maxConcurrentRuns=4)
+    read_settings(shop.home)
+    write(shop.home.settings, "maxConcurrentRuns: [")
+    assert read_settings(shop.home).max_concurrent_runs == 4
+    assert "last good version" in settings_warnings(shop.home)[0]
+    assert caplog.messages == ["settings_broken"]
+
+
+def test_later_layers_win_key_by_key(shop):
+    shop.configure(
         defaultAssistant="codex",
         assistants={"codex": {"model": "a", "webSearchMode": "live"}},
         env={"A": "home", "B": 1},
         worktree={"remote": "upstream", "baseBranch": "main"},
     )
-    site.configure_repository(
+    shop.configure_repository(
         assistants={"codex": {"model": "b"}}, env={"A": True}, worktree={"baseBranch": "dev"}
     )
-    run = read_run_config(write(site.root / "run.yaml", "docs: {path: manual}\nenv: {C: run}"))
-    settings = run_settings(site.home, str(site.project), run)
+    run = read_run_config(write(shop.root / "run.yaml", "docs: {path: manual}\nenv: {C: run}"))
+    settings = run_settings(shop.home, str(shop.project), run)
     assert settings.assistant == "codex"
     assert (settings.assistants["codex"].model, settings.assistants["codex"].web_search_mode) == (
         "b",
@@ -68,18 +77,18 @@ def test_later_layers_win_key_by_key(site):
     assert settings.docs_path == "manual"
 
 
-def test_a_repository_or_run_config_cannot_speak_for_the_operator(site):
-    site.configure_repository(
+def test_a_repository_or_run_config_cannot_speak_for_the_operator(shop):
+    shop.configure_repository(
         agents={"confine": False},
         providers={"evil": {"command": ["sh"]}},
         attentionNotices=[{"platform": "slack", "destination": "C1"}],
         assistants={"claude": {"claudeBinaryPath": "/bin/sh"}},
     )
-    run = read_run_config(site.project / ".archon/config.yaml")
+    run = read_run_config(shop.project / ".archon/config.yaml")
     assert run == {"assistants": {"claude": {}}}
-    operator = run_settings(site.home, str(site.project), run).operator
+    operator = run_settings(shop.home, str(shop.project), run).operator
     assert operator == type(operator)()
-    assert len(settings_warnings(site.home, str(site.project))) == 4
+    assert len(settings_warnings(shop.home, str(shop.project))) == 4
 
 
 @pytest.mark.parametrize(
@@ -102,8 +111,8 @@ def test_a_repository_or_run_config_cannot_speak_for_the_operator(site):
         ),
     ],
 )
-def test_an_error_names_the_file_and_the_key(site, text, named):
-    write(site.home.settings, text)
+def test_an_error_names_the_file_and_the_key(shop, text, named):
+    write(shop.home.settings, text)
     with pytest.raises(ConfigError) as failure:
-        read_settings(site.home)
-    assert str(site.home.settings) in str(failure.value) and named in str(failure.value)
+        read_settings(shop.home)
+    assert str(shop.home.settings) in str(failure.value) and named in str(failure.value)

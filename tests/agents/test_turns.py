@@ -15,16 +15,16 @@ from archond.workflow.agents.choice import choose
 from archond.workflow.agents.options import AgentOptions
 from archond.workflow.agents.strict_schema import loosen, tighten
 from archond.workflow.agents.turn import AgentFailed
-from tests.support.sites import write
+from tests.support.workshop import write
 
 
 def options(**keys):
     return msgspec.convert(keys, AgentOptions)
 
 
-def configure(site, *, confine=False, **more):
+def configure(shop, *, confine=False, **more):
     shell = {"command": ["bash", "-s", "--"], "modelFlag": "--model"}
-    site.configure(
+    shop.configure(
         agents={"confine": confine},
         providers={"shell": shell, "echo": {"command": ["cat"]}, "gone": {"command": ["gone"]}},
         assistants={
@@ -35,7 +35,7 @@ def configure(site, *, confine=False, **more):
         tiers={"small": {"provider": "shell", "model": "tiny"}},
         **more,
     )
-    return run_settings(site.home, str(site.project))
+    return run_settings(shop.home, str(shop.project))
 
 
 @pytest.mark.parametrize(
@@ -56,8 +56,8 @@ def configure(site, *, confine=False, **more):
         ({"provider": "echo"}, {"model": "large"}, ("echo", None, None)),
     ],
 )
-def test_choice(site, workflow, node, chosen):
-    result = choose(options(**node).over(options(**workflow)), configure(site))
+def test_choice(shop, workflow, node, chosen):
+    result = choose(options(**node).over(options(**workflow)), configure(shop))
     assert (result.provider, result.model, result.effort) == chosen
 
 
@@ -78,9 +78,9 @@ def test_choice(site, workflow, node, chosen):
         ({"provider": "echo", "effort": "low", "model": "m"}, ["warning effort", "warning model"]),
     ],
 )
-def test_a_limit_is_honoured_or_refused_and_other_keys_warn(site, keys, found):
+def test_a_limit_is_honoured_or_refused_and_other_keys_warn(shop, keys, found):
     assert [
-        f"{each.level} {each.field}" for each in check(options(**keys), configure(site))
+        f"{each.level} {each.field}" for each in check(options(**keys), configure(shop))
     ] == found
 
 
@@ -93,25 +93,25 @@ def test_a_limit_is_honoured_or_refused_and_other_keys_warn(site, keys, found):
         ({"sandbox": {"enabled": True}}, True),
     ],
 )
-def test_without_namespaces_only_an_agents_own_sandbox_will_do(site, monkeypatch, keys, refused):
+def test_without_namespaces_only_an_agents_own_sandbox_will_do(shop, monkeypatch, keys, refused):
     monkeypatch.setattr(system, "HAS_NAMESPACES", False)
-    assert bool(check(options(**keys), configure(site, confine=True))) == refused
+    assert bool(check(options(**keys), configure(shop, confine=True))) == refused
 
 
-async def test_a_generic_provider_gets_the_prompt_and_the_model(site):
-    configure(site)
-    run = await site.start()
+async def test_a_generic_provider_gets_the_prompt_and_the_model(shop):
+    configure(shop)
+    run = await shop.start()
     prompt = "$(é) 'text'\n" * 100_000
-    assert (await site.turn(run, prompt + "\n", provider="echo")).text == prompt
-    assert (await site.turn(run, 'echo "$@"', model="small")).text == "--model tiny"
+    assert (await shop.turn(run, prompt + "\n", provider="echo")).text == prompt
+    assert (await shop.turn(run, 'echo "$@"', model="small")).text == "--model tiny"
 
 
-async def test_a_generic_provider_is_asked_for_json_and_may_fence_it(site):
-    configure(site)
+async def test_a_generic_provider_is_asked_for_json_and_may_fence_it(shop):
+    configure(shop)
     answer = 'Here:\n```json\n{"n": 1.10}\n```\n'
-    reply = await site.turn(await site.start(), answer, provider="echo", schema={"type": "object"})
+    reply = await shop.turn(await shop.start(), answer, provider="echo", schema={"type": "object"})
     assert reply.text == '{"n": 1.10}'
-    assert '{"type":"object"}' in "".join(text for _, text in site.reports)
+    assert '{"type":"object"}' in "".join(text for _, text in shop.reports)
 
 
 @pytest.mark.parametrize(
@@ -129,11 +129,11 @@ async def test_a_generic_provider_is_asked_for_json_and_may_fence_it(site):
         ("true", {"provider": "claude", "mcp": "mcp.json"}, r"uses \$UNSET", "fatal"),
     ],
 )
-async def test_failures(site, prompt, keys, message, kind):
-    configure(site, defaultAssistant="shell")
-    write(site.project / "mcp.json", '{"a": {"url": "x", "headers": {"A": "Bearer $UNSET"}}}')
+async def test_failures(shop, prompt, keys, message, kind):
+    configure(shop, defaultAssistant="shell")
+    write(shop.project / "mcp.json", '{"a": {"url": "x", "headers": {"A": "Bearer $UNSET"}}}')
     with pytest.raises(AgentFailed, match=message) as failure:
-        await site.turn(await site.start(), prompt, **keys)
+        await shop.turn(await shop.start(), prompt, **keys)
     assert failure.value.kind == kind
 
 
@@ -162,7 +162,7 @@ def _objects(inner):
     ).map(build)
 
 
-@settings(derandomize=True, max_examples=50, deadline=None)
+@settings(max_examples=50)
 @given(
     st.recursive(st.integers().map(lambda n: ({"type": "integer"}, n, n)), _objects, max_leaves=6)
 )

@@ -1,4 +1,4 @@
-"""Run as a program: one confined turn of a shell in a new site, as a user without privileges."""
+"""Run as a program: one confined turn of a shell in a new shop, as a user without privileges."""
 
 import encodings.utf_8_sig  # noqa: F401
 import json
@@ -10,30 +10,30 @@ from pathlib import Path
 
 # All is imported first, since that user may be unable to read this Python.
 import dotenv.parser  # noqa: F401
+import msgspec.inspect  # noqa: F401
 import psutil  # noqa: F401
 import trio
 
-import archond.config.keys
 import archond.config.yaml
 import archond.workflow.worktrees  # noqa: F401
 from archond.model.binding import Worktree
-from tests.support.sites import Site, git, write
+from tests.support.workshop import Workshop, git, write
 
 NOBODY = 65534
 
 
 async def main(root, script):
     os.environ["HOME"] = str(root)
-    site = Site(root)
+    shop = Workshop(root)
     # Shown on purpose, so that it is the home's own rule that hides it, and not that of /tmp.
-    site.configure(providers={"shell": {"command": ["bash"]}}, agents={"readable": [str(root)]})
-    write(site.home.journal, "journal")
+    shop.configure(providers={"shell": {"command": ["bash"]}}, agents={"readable": [str(root)]})
+    write(shop.home.journal, "journal")
     with socket.socket(socket.AF_UNIX) as control:
-        control.bind(str(site.home.control_socket))
+        control.bind(str(shop.home.control_socket))
         control.listen()
-        run = await site.start(Worktree())
-        reply = await site.turn(run, script, provider="shell")
-    subject = git(site.project, "log", "-1", "--format=%s", run.plan.worktree.branch)
+        run = await shop.start(Worktree())
+        reply = await shop.turn(run, script, provider="shell")
+    subject = git(shop.project, "log", "-1", "--format=%s", run.plan.worktree.branch)
     print(json.dumps({"uid": os.geteuid(), "said": reply.text.split("\n"), "commit": subject}))
 
 

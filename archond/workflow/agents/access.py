@@ -47,8 +47,8 @@ class Access:
     loans: list[Loan] = field(default_factory=list)
     shared: list[Path] = field(default_factory=list)
     """The writable folders in which we, or git, later write without looking for links."""
-    trusted_by_git: list[Path] = field(default_factory=list)
-    """Places outside the working folder where git would run what it finds, if the agent made it."""
+    trusted: list[Path] = field(default_factory=list)
+    """Like a `.git`, these would be obeyed later, so the agent must not bring them about."""
 
     def guard(self, folder: Path, paths: Iterable[Path]) -> None:
         """Make parts of `folder` read-only. A link among them brings nothing else into sight."""
@@ -107,8 +107,10 @@ def access_for(home: Home, run: Run, agents: Agents) -> Access:
         shared=[artifacts],
     )
     access.readable += spelled_out(agents.readable)
-    # In place, `.archon` would hand the agent the variables and workflows of later runs.
-    access.guard(working, [project / ".archon"])
+    if project.is_relative_to(working):
+        # It holds the variables and the workflows of later runs.
+        access.guard(working, [project / ".archon"])
+        access.trusted.append(project / ".archon")
     _allow_commits(access, working)
     return access
 
@@ -156,7 +158,7 @@ def _allow_commits(access: Access, working: Path) -> None:
     needed = [own, *(store for store in stores if store.is_dir())]
     access.writable += needed
     access.shared += needed
-    access.trusted_by_git.append(own / "modules")
+    access.trusted.append(own / "modules")
     access.readable += [
         own / name for name in ("commondir", "gitdir", "config.worktree", "modules")
     ]

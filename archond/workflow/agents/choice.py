@@ -2,10 +2,8 @@
 
 from msgspec import structs
 
-from archond.config.settings import Assistant, Preset, RunSettings
+from archond.config.settings import TIERS, Assistant, Preset, RunSettings
 from archond.workflow.agents.options import AgentOptions
-
-TIERS = ("small", "medium", "large")
 
 _BUILT_IN_TIERS = {
     ("claude", "small"): Preset("claude", "haiku"),

@@ -32,7 +32,7 @@ class Watch:
             with suppress(FileNotFoundError):
                 _unlock(path.parent)
                 path.rename(path.with_name(aside))
-                notes.append(f"The agent made {path}, which git would trust. It is now {aside}")
+                notes.append(f"The agent made {path}, which would be trusted. It is now {aside}")
         for link, target in set(self._find_links(access.shared)) - self._links:
             if not within(target, access.all_writable()) or within(target, access.guarded()):
                 _unlock(link.parent)
@@ -42,7 +42,7 @@ class Watch:
 
     def _find_repositories(self) -> Iterator[tuple[Path, int]]:
         """Each `.git` with its inode. A folder that can't be listed counts, as it may hide one."""
-        found = list(self._access.trusted_by_git)
+        found = list(self._access.trusted)
         failures: list[OSError] = []
         hidden = set(map(str, self._access.hidden))
         for parent, folders, files in os.walk(self._working, onerror=failures.append):

@@ -46,7 +46,7 @@ def repository(folder):
     return folder
 
 
-class Site:
+class Workshop:
     def __init__(self, root):
         self.root = root.resolve()
         self.home = Home(self.root / "archon")
