@@ -1,0 +1,59 @@
+"""SIGKILL the daemon at random moments under load. The size is the number of kills."""
+
+import subprocess
+import time
+from contextlib import closing
+
+from tests.chaos import load
+from tests.support.site import HOST
+
+BACKLOG = 30
+
+
+def test_kill_loop(any_site, size, chance):
+    site, kills = any_site, size(5)
+    witness = load.Witness(site.folder / "witness")
+    witness.workflow(site)
+    bindings = {
+        "plain": witness.binding(site, "pair", 2),
+        "resuming": witness.binding(site, "single", onCrash="resume"),
+        "detached": witness.binding(site, "pair", 2, detach=True),
+    }
+    load.add_sources(site, bindings)
+
+    start_up = 0
+    mix = ["plain"] * 20 + ["resuming"] * 10 + ["detached"]
+    with closing(load.Sender(chance, mix)) as sender:
+        for _ in range(kills):
+            if start_up and chance.random() < 0.15:
+                _kill_while_starting(site, after=chance.uniform(0.5, 1) * start_up)
+                continue
+            began = time.monotonic()
+            daemon = site.serve()
+            sender.addresses = [daemon.address("webhooks")]
+            start_up = time.monotonic() - began
+            sender.offer(BACKLOG - sender.unsent - load.unfinished(site))
+            time.sleep(chance.uniform(0, 0.5))
+            sender.addresses = []
+            daemon.kill()
+            assert not [e for e in daemon.events() if "trace" in e]
+
+        daemon = site.serve()
+        sender.addresses = [daemon.address("webhooks")]
+        sender.finish()
+    load.settle(site)
+    assert daemon.stop() == 0
+    endings = load.check(site, witness, sender.acknowledged)
+    load.check_nothing_left(site)
+    unanswered = sender.answers[None]
+    load.report(
+        "Kill loop", kills=kills, signals=len(sender.acknowledged), unanswered=unanswered, **endings
+    )
+
+
+def _kill_while_starting(site, *, after):
+    process = site.spawn("serve", env={"ARCHON_TRIGGER_HOST": HOST}, stdout=subprocess.DEVNULL)
+    time.sleep(after)
+    assert process.poll() is None
+    process.kill()
+    process.wait()
