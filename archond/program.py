@@ -15,10 +15,16 @@ from archond.workflow.leftovers import RUN_MARKER
 
 
 def command() -> list[str]:
-    """The argv that starts `archon`. `-P` keeps a project's own `cli` package from shadowing it."""
-    return (
-        [sys.executable] if getattr(sys, "frozen", False) else [sys.executable, "-P", "-m", "cli"]
-    )
+    """The argv that starts this very build again, even if the binary was replaced meanwhile."""
+    if getattr(sys, "frozen", False):
+        return [sys.executable]
+    return [sys.executable, "-P", "-m", "cli"]  # `-P`: a project's own `cli` must not shadow ours.
+
+
+def installed_command() -> list[str]:
+    """The argv to write into a service or a timer, which should follow upgrades."""
+    binary = getattr(sys, "binary", None)  # Set by packaging/entry.py.
+    return [binary] if binary else command()
 
 
 def detached_log(home: Home, run_id: str) -> Path:
