@@ -53,12 +53,15 @@ def check_workflow(workflow: Workflow, report: Report) -> None:
 def _check_graph(nodes: list[AnyNode], place: Place, outer: set[str], report: Report) -> None:
     ids, seen = {node.id for node in nodes}, set()
     blocks = tuple(f"{node.id}__" for node in nodes if isinstance(node, Include))
+    blocks += tuple(f"{node.id}." for node in nodes if isinstance(node, LoopGroup))
     for index, node in enumerate(nodes):
         here = (*place, index)
         if node.id in seen or node.id in outer:
             report.error((*here, "id"), "another node has this id", "rename one")
         elif node.id.startswith(blocks):
-            report.error((*here, "id"), "ids like this belong to an included block", "rename it")
+            report.error(
+                (*here, "id"), "an include or a loop group uses ids like this", "rename it"
+            )
         seen.add(node.id)
         for at, name in enumerate(node.depends_on):
             if name not in ids:

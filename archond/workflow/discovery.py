@@ -126,21 +126,25 @@ class Catalog:
 
     def tree(self, folder: Path, depth: int = 16) -> Iterator[Path]:
         """The files in a folder, and in those up to `depth` below it."""
-        for entry in self._entries(folder):
-            if entry.is_file():
-                yield entry
-            elif depth and entry.name not in _NOT_SOURCE:
-                yield from self.tree(entry, depth - 1)
+        try:
+            entries = sorted((path, path.is_file()) for path in self.stamps.note(folder).iterdir())
+        except OSError:
+            return
+        for path, is_file in entries:
+            if is_file:
+                yield path
+            elif depth and path.name not in _NOT_SOURCE:
+                yield from self.tree(path, depth - 1)
 
     def _project_of(self, folder: Path) -> Path:
         """The nearest folder with `.archon`, looking no higher than the repository's top."""
         nearest = None
         for candidate in (folder, *folder.parents):
-            if self.stamps.note(candidate / ".archon").is_dir():
+            if os.access(self.stamps.note(candidate / ".archon"), os.F_OK):
                 if candidate == folder:
                     break
                 nearest = nearest or candidate
-            if (candidate / ".git").exists():
+            if os.access(candidate / ".git", os.F_OK):
                 return nearest or candidate
         return folder
 
@@ -171,9 +175,3 @@ class Catalog:
             known += [path.stem for path in paths]
         hint = suggest(name, known, f"add it to {folders[0]}, and name it without folder or ending")
         raise NotFound(f"There is no {what} {name!r}", hint=hint)
-
-    def _entries(self, folder: Path) -> list[Path]:
-        try:
-            return sorted(self.stamps.note(folder).iterdir())
-        except OSError:
-            return []

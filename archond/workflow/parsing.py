@@ -9,22 +9,38 @@ from msgspec.structs import FieldInfo
 
 from archond.workflow.agents.options import AGENT_KEYS, WORKFLOW_AGENT_KEYS, AgentOptions
 from archond.workflow.problems import Report, suggest
-from archond.workflow.schema import AnyNode, Block, Node, Place, Workflow
+from archond.workflow.schema import (
+    AnyNode,
+    Block,
+    Cancel,
+    Child,
+    Code,
+    Include,
+    LoopGroup,
+    Node,
+    Place,
+    Wait,
+    Workflow,
+)
 
 S = TypeVar("S", bound=msgspec.Struct)
 
 KINDS: dict[str, type[Node]] = {kind.__struct_config__.tag: kind for kind in get_args(AnyNode)}
 
 _BAD: Any = object()
-_NOT_SUPPORTED = {"persist_session", "persist_sessions", "pi", "plugins", "tools", "requires"}
-_NOT_SUPPORTED |= {"write_back", "type"}
-_CONFINING = {"sandbox", "container", "budget"}
-_MISPLACED = {
-    "retry": "put it on a bash, script, prompt, command or loop node",
-    "fan_out": "put it on a workflow or include node",
-    "isolation": "put it on a workflow node",
+_NOT_SUPPORTED = {
+    *("persist_session", "persist_sessions", "pi", "plugins", "tools"),
+    *("requires", "write_back", "type"),
 }
-"""Keys that are an error on the wrong kind of node, since the author counts on their effect."""
+_CONFINING = {"sandbox", "container", "budget"}
+_AGENT_LIMITS = frozenset({"allowed_tools", "denied_tools", "hooks", "maxBudgetUsd"})
+_MISPLACED: dict[str, tuple[tuple[type[Node], ...], str]] = {
+    "retry": ((LoopGroup, Child, Wait), "put it on a bash, script, prompt, command or loop node"),
+    "fan_out": ((Node,), "put it on a workflow or include node"),
+    "isolation": ((Node,), "put it on a workflow node"),
+    "input": ((Include,), "give the block its values through `with`"),
+}
+"""Keys that are an error on these kinds of node, since the author counts on their effect."""
 _SHAPES = {
     str: "text, in quotes if need be",
     bool: "true or false",
@@ -121,10 +137,11 @@ def _read(kind: Any, value: object, place: Place, report: Report) -> Any:
 def _report_unknown(kind: type[S], place: Place, report: Report) -> None:
     key = str(place[-1])
     is_node = issubclass(kind, Node)
-    if is_node and key in _MISPLACED:
-        report.error(place, f"this kind of node can't have `{key}`", _MISPLACED[key])
-    elif key in _CONFINING:
-        report.add("refusal", place, f"`{key}` can't be honoured here", "remove it")
+    wrong_kinds, fix = _MISPLACED.get(key, ((), ""))
+    if issubclass(kind, wrong_kinds):
+        report.error(place, f"this kind of node can't have `{key}`", fix)
+    elif key in _CONFINING or (key in _AGENT_LIMITS and not issubclass(kind, Code | Cancel | Wait)):
+        report.add("refusal", place, f"`{key}` can't be honoured here", "remove or move it")
     elif key in _NOT_SUPPORTED:
         report.warn(place, f"`{key}` is not supported, and is ignored", "remove it")
     elif is_node and (key in AGENT_KEYS or any(key in _fields(other) for other in KINDS.values())):
@@ -144,7 +161,7 @@ def _fields(kind: type[S]) -> dict[str, FieldInfo]:
 @cache
 def _agent_keys(kind: type[S]) -> frozenset[str]:
     if kind is Workflow:
-        return WORKFLOW_AGENT_KEYS
+        return WORKFLOW_AGENT_KEYS | _AGENT_LIMITS
     asks = issubclass(kind, Node) and "options" in kind.__struct_fields__
     return AGENT_KEYS if asks else frozenset()
 

@@ -1,6 +1,6 @@
 """What is wrong with a workflow file, each with its line and its fix."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from functools import cached_property
 from typing import Any, Literal
 
@@ -9,6 +9,8 @@ from archond.workflow.schema import Place
 
 Level = Literal["error", "refusal", "warning"]
 """A refusal is something that this machine can't honour: the file is valid, but won't start."""
+_MAX_COMPARED = 200
+"""Comparing a large graph's every mistake with its every name would take minutes."""
 
 
 class Problem(Record, frozen=True):
@@ -74,9 +76,11 @@ class Report:
         return found
 
 
-def suggest(name: str, known: Iterable[str], otherwise: str) -> str:
+def suggest(name: str, known: Collection[str], otherwise: str) -> str:
     """The fix for a name that is not known: the nearest one that is, if any is near."""
     from difflib import get_close_matches
 
+    if len(known) > _MAX_COMPARED:
+        return otherwise
     near = get_close_matches(name[:200], list(known), n=1, cutoff=0.7)
     return f"did you mean {near[0]!r}?" if near else otherwise

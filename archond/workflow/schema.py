@@ -18,7 +18,7 @@ Text = Annotated[str, Meta(pattern=r"\S", description="write some text, in quote
 NodeId = Annotated[
     str,
     Meta(
-        pattern=r"^(?!INPUTS\Z|LOOP_PREV\Z)[^\x00-\x1f\x7f/.\[\]#]{1,128}\Z",
+        pattern=r"^(?!INPUTS\Z|LOOP_PREV\Z)[^\x00-\x1f\x7f/\[\]#]{1,128}\Z",
         description="use up to 128 letters, digits, - and _; INPUTS and LOOP_PREV are reserved",
     ),
 ]

@@ -15,7 +15,8 @@ from archond.workflow.context import Stretch, Visit
 from archond.workflow.isolation import base_branch
 from archond.workflow.references import TEXT_VARIABLES
 
-_PER_STEP = {"NODE_SCRATCH_DIR", "TYPED_ARTIFACTS_FILE", "NODE_OUTCOMES_FILE"}
+_LISTINGS = {"TYPED_ARTIFACTS_FILE", "NODE_OUTCOMES_FILE"}
+_PER_STEP = {"NODE_SCRATCH_DIR", *_LISTINGS}
 
 
 async def run_variables(stretch: Stretch) -> dict[str, str]:
@@ -63,6 +64,10 @@ def _step_files(visit: Visit) -> dict[str, str]:
     # Among the artifacts, where a confined agent can reach it too.
     folder = Path(tempfile.mkdtemp(prefix=".step-", dir=run.artifacts_path))
     visit.cleanup.callback(partial(shutil.rmtree, folder, ignore_errors=True))
+    scratch, typed, outcomes = folder / "scratch", folder / "typed.json", folder / "outcomes.json"
+    scratch.mkdir()
+    if _LISTINGS.isdisjoint(visit.stretch.bundle.mentions):
+        return {"NODE_SCRATCH_DIR": str(scratch)}
     by_type: dict[str, list[object]] = {}
     for step in steps:
         if kind := step.memo.get("output_type"):
@@ -71,8 +76,6 @@ def _step_files(visit: Visit) -> dict[str, str]:
         {"node_id": step.path, "state": step.state, "output": step.output, "error": step.error}
         for step in steps
     ]
-    scratch, typed, outcomes = folder / "scratch", folder / "typed.json", folder / "outcomes.json"
-    scratch.mkdir()
     listing = {"runId": run.id, "artifactsByType": by_type, "errors": []}
     typed.write_bytes(msgspec.json.encode(listing))
     outcomes.write_bytes(msgspec.json.encode({"runId": run.id, "nodes": nodes}))

@@ -96,6 +96,7 @@ WARNINGS = {
     "inputs: {}\nnodes: [{id: a, prompt: $INPUTS.x}]": "not declared",
 }
 REFUSALS = {
+    "nodes: [{id: a, include: deep0, denied_tools: [Bash]}]": "can't be honoured",
     "container: {enabled: true}\nnodes: [{id: a, bash: a}]": "container",
     "budget: {max_work_units: 1}\nnodes: [{id: a, bash: a}]": "work units",
     "budget: {max_spend_usd: 1}\nnodes: [{id: a, workflow: deep0}]": "child run",

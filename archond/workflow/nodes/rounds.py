@@ -62,7 +62,7 @@ def take_signal(text: str, word: str | None) -> tuple[bool, str]:
     signalled = False
     if word is not None:
         escaped = re.escape(word.strip())
-        tagged = re.compile(rf"<([a-z][\w-]*)[^<>]*>\s*{escaped}\s*</\1>", re.IGNORECASE)
+        tagged = re.compile(rf"<([a-z][\w-]*+)[^<>]*+>\s*{escaped}\s*</\1>", re.IGNORECASE)
         bare = rf"^[ \t]*{escaped}[ \t\r]*$|(?<!\w){escaped}[\s.,;:!?]*\Z"
         signalled = bool(tagged.search(text) or re.search(bare, text, re.MULTILINE))
         text = tagged.sub("", text)
