@@ -105,8 +105,12 @@ class Catalog:
             if matches:
                 hint = f"write one of {', '.join(matches)}"
                 raise Invalid(f"More than one workflow matches {name!r}", hint=hint)
-        hint = suggest(name, self._by_name, f"add it to {self._scopes['project'] / 'workflows'}")
-        raise NotFound(f"There is no workflow {name!r}", hint=hint)
+        hint = f"add it to {self._scopes['project'] / 'workflows'}"
+        if unread := next(
+            (each.document.problem for each in self.files if each.document.problem), None
+        ):
+            hint = f"it may be in a file that can't be read: {unread}"
+        raise NotFound(f"There is no workflow {name!r}", hint=suggest(name, self._by_name, hint))
 
     def command(self, name: str, user: WorkflowFile) -> str:
         folders = self._folders("commands", user) + ([] if user.pack else self.more_commands)

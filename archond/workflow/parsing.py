@@ -106,7 +106,7 @@ def _read_fields(kind: type[S], data: dict[str, Any], place: Place, report: Repo
         values["options"] = AgentOptions(**_read_fields(AgentOptions, options, place, report))
     for key, field in fields.items():
         if field.required and key not in data:
-            report.error(place, f"`{key}` is missing", f"add it: {_fix(field.type)}")
+            report.error(place, f"`{key}` is missing", f"add `{key}:` and {_fix(field.type)}")
     return values
 
 

@@ -43,7 +43,6 @@ def prepare(
     event_inputs: Inputs,
     message: str = "",
     run_config: dict[str, Any] | None = None,
-    has_lanes: bool = False,
 ) -> tuple[Plan, Source]:
     """Blocks, but only for a few stat calls while no file has changed."""
     if launch.command is None:
@@ -65,8 +64,7 @@ def prepare(
         workflow_name=workflow.name,
         run_id=run_id,
         worktree_enabled=workflow.worktree.enabled,
-        # A binding's `run` holds its folder only to keep its own lanes apart.
-        mutates_checkout=workflow.mutates_checkout if launch.command is None else has_lanes,
+        mutates_checkout=workflow.mutates_checkout,
     )
     if run_config is None and launch.config_source:
         run_config = read_run_config(Path(launch.cwd, launch.config_source))
@@ -123,7 +121,7 @@ def _memory(_home: str, _folder: str, _name: str) -> list[tuple[Stamps, Captured
 def _one_step(name: str, command: str) -> Captured:
     """A binding's `run`. It declares no inputs, and takes whichever the operator maps to it."""
     step = Bash(id="run", bash=command)
-    workflow = Workflow(name=name, description=command, nodes=[step])
+    workflow = Workflow(name=name, description=command, nodes=[step], mutates_checkout=False)
     return Captured(workflow, freeze({name: Linked(workflow)}, {}), [], uses_agents=False)
 
 

@@ -26,7 +26,7 @@ Slug = Annotated[
     str, Meta(pattern=r"^[a-z0-9]+(-[a-z0-9]+)*\Z", description="write it like needs-work")
 ]
 Milliseconds = Annotated[
-    float, Meta(gt=0, le=MAX_WAIT_MS, description="write milliseconds, such as 30000")
+    float, Meta(gt=0, le=MAX_WAIT_MS, description="write a number of milliseconds, unquoted")
 ]
 Count = Annotated[int, Meta(ge=1, description="write a whole number from 1 up")]
 JsonSchema = dict[str, Any]

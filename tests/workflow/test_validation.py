@@ -205,6 +205,8 @@ def test_names_match_exactly_then_loosely(shop):
         shop.prepare("depoly")
     with pytest.raises(ConfigError, match=r"broken\.yaml:\d: bad YAML"):
         shop.prepare("broken")
+    with pytest.raises(NotFound, match=r"can't be read: .*broken\.yaml"):
+        shop.prepare("named-inside-it")
 
 
 async def test_the_project_overrides_the_home_by_file_name(shop):
@@ -263,4 +265,3 @@ def test_event_data_needs_a_declaration(shop):
 async def test_a_command_is_a_workflow_that_takes_any_input(shop):
     run = await shop.run(command='echo "$INPUTS_REF"', event_inputs={"ref": "$(x)"})
     assert (run.ending.result, run.run.plan.checkout) == ("$(x)", None)
-    assert shop.prepare(command="true", has_lanes=True)[0].checkout == str(shop.project)

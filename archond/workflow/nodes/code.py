@@ -35,10 +35,10 @@ def environment_for(
     values = {**variables_of(visit), **inputs, **extra}
     room, long = _MAX_VALUES_BYTES, []
     for name, text in values.items():
-        size = len(name) + 1 + len(text if text.isascii() else os.fsencode(text))
+        size = len(name) + 1 + len(text if text.isascii() else _as_bytes(text))
         if size <= min(room, MAX_ARGUMENT_BYTES) and "\0" not in text:
             room -= size
-            environment[name] = text
+            environment[name] = _for_process(text)
             continue
         if f"{name}_FILE" in values:
             raise Invalid(f"${name} needs ${name}_FILE, which is another input", hint="rename it")
@@ -54,7 +54,7 @@ def private_file(visit: Visit, text: str) -> str:
     visit.stretch.files.mkdir(mode=0o700, exist_ok=True)
     path = visit.stretch.files / new_id()
     visit.cleanup.callback(path.unlink, missing_ok=True)
-    path.write_bytes(text.encode(errors="surrogateescape"))
+    path.write_bytes(_as_bytes(text))
     return str(path)
 
 
@@ -74,7 +74,7 @@ async def run_code(
                 visit.log.stream("stdout", chunk)
 
             ended = await visit.stretch.processes.run(
-                argv,
+                [*map(_for_process, argv)],
                 cwd=visit.stretch.run.plan.working_path,
                 env=environment,
                 stdin=stdin,
@@ -96,3 +96,12 @@ async def run_code(
         if failure.kind == "transient" and node.on_timeout == "skip":
             raise Skip(failure.message) from failure
         raise
+
+
+def _as_bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+def _for_process(text: str) -> str:
+    """The string that reaches a process as this text in UTF-8, whatever our own locale is."""
+    return text if text.isascii() else os.fsdecode(_as_bytes(text))
