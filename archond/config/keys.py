@@ -70,7 +70,11 @@ def _sift(data: object, kind: type) -> tuple[Any, list[str]]:
                     if item is not None and (field := known.get(_folded(key)))
                 }
             case dict(entries), inspect.DictType(value_type=inner):
-                return {key: walk(item, inner, f"{at}{key}.") for key, item in entries.items()}
+                return {
+                    key: walk(item, inner, f"{at}{key}.")
+                    for key, item in entries.items()
+                    if item is not None
+                }
             case list(items), inspect.ListType(item_type=inner):
                 return [walk(item, inner, f"{at}{index}.") for index, item in enumerate(items)]
             case dict(), inspect.UnionType(types=(inner, inspect.NoneType())):

@@ -13,12 +13,11 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from archond.config.environment import RUN_MARKER
 from archond.log import log
 
 if TYPE_CHECKING:
     from psutil import Process
-
-RUN_MARKER = "ARCHON_RUN_MARKER"
 
 GRACE_SECONDS = 3.0
 """From SIGTERM to SIGKILL."""

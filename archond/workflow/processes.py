@@ -11,14 +11,15 @@ import selectors
 import signal
 import subprocess
 import tempfile
-from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Self
 
 import trio
 
 from archond import system
+from archond.config.environment import RUN_MARKER
 from archond.errors import Invalid
 from archond.model.base import Record, new_id
 from archond.workflow import leftovers
@@ -110,8 +111,8 @@ class Processes:
                     child = subprocess.Popen(  # noqa: ASYNC220
                         argv,
                         cwd=cwd,
-                        env={**env, leftovers.RUN_MARKER: marker},
-                        stdin=_input(stdin, theirs),
+                        env={**env, RUN_MARKER: marker},
+                        stdin=theirs.enter_context(readable_file(stdin)),
                         stdout=output.pipe(output.hear_stdout, ours, theirs),
                         stderr=output.pipe(output.hear_stderr, ours, theirs),
                         start_new_session=True,
@@ -144,6 +145,18 @@ class Processes:
         # Note who they are now: by the end of the run, the group's number could be a stranger's.
         with trio.CancelScope(shield=True):
             self._lingering += await trio.to_thread.run_sync(leftovers.session_members, group)
+
+
+@contextmanager
+def readable_file(content: bytes) -> Iterator[int]:
+    """A descriptor to hand to a process. Unlike with a pipe, it may read late or never."""
+    if not content:
+        yield subprocess.DEVNULL
+        return
+    with tempfile.TemporaryFile() as file:
+        file.write(content)
+        file.seek(0)
+        yield file.fileno()
 
 
 class _Output:
@@ -234,16 +247,6 @@ async def _stop(
     # Its own limiter: a crowd of stubborn steps must not hold up the journal's threads.
     with trio.CancelScope(shield=True):
         await trio.to_thread.run_sync(stop, limiter=trio.CapacityLimiter(1))
-
-
-def _input(content: bytes, theirs: ExitStack) -> int:
-    """A file, since unlike a pipe it doesn't matter when, or whether, the process reads it."""
-    if not content:
-        return subprocess.DEVNULL
-    file = theirs.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-    file.write(content)
-    file.seek(0)
-    return file.fileno()
 
 
 def _cannot_start(program: str, error: OSError | ValueError) -> Invalid:

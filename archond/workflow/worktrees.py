@@ -42,7 +42,11 @@ async def open_worktree(home: Home, plan: Plan, worktree: Worktree, processes: P
             if not path.exists():
                 _make_parent(path)
                 unfinished.touch()
-                await maker.make(worktree, base_branch(home, plan))
+                try:
+                    await maker.make(worktree, base_branch(home, plan))
+                finally:
+                    if not path.exists():
+                        unfinished.unlink()
             elif await trio.to_thread.run_sync(_repository_of, path) != repository:
                 raise Invalid(
                     f"{path} exists, and is no worktree of {plan.project}",

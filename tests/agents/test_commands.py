@@ -84,6 +84,18 @@ def test_a_daemons_agent_has_its_users_key_and_no_way_to_the_daemon(site):
     assert site.sql("SELECT output FROM steps") == [("dummy none workspaces",)]
 
 
+def test_a_confined_agent_reads_its_packs_files(site):
+    need("bwrap")
+    configure(site, assistant="shell", providers={"shell": {"command": ["bash"]}})
+    site.write(".archon/workflows/pack/.shared/scripts/note.py", "# heron")
+    site.write(
+        ".archon/workflows/pack/read/read.yaml",
+        "name: read\ndescription: Reads.\nnodes: [{id: a, prompt: grep -rhx '# heron' $PACK_DIR}]",
+    )
+    site.archon("workflow", "run", "read")
+    assert site.sql("SELECT output FROM steps") == [("# heron",)]
+
+
 def test_cancel_ends_a_confined_agent(site):
     need("bwrap")
     configure(site, assistant="shell", providers={"shell": {"command": ["bash"]}})

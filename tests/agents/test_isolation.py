@@ -123,6 +123,7 @@ async def test_base_and_start_point(shop, clone):
 async def test_what_cannot_be_cut_says_why(shop, clone):
     with pytest.raises(Invalid, match="no commit on a branch 'nowhere'"):
         await shop.open(shop.plan(Worktree(base_override="nowhere")))
+    assert not list(shop.home.workspaces.rglob("*.unfinished"))
     with pytest.raises(Invalid, match="not the name of a branch"):
         shop.plan(Worktree(from_branch="--orphan"))
     shutil.rmtree(shop.project)

@@ -7,6 +7,7 @@ import psutil
 import pytest
 import trio
 
+from archond.config.environment import RUN_MARKER
 from archond.errors import Invalid
 from archond.model.base import new_id
 from archond.workflow import leftovers
@@ -160,9 +161,7 @@ def test_a_dead_owners_processes_are_found_and_strangers_are_spared():
     run_id = new_id()
     markers = (f"{run_id}/1", f"{run_id}x/1", "")
     ours, *strangers = (
-        subprocess.Popen(
-            ["sleep", "600"], env=ENV | {leftovers.RUN_MARKER: each}, start_new_session=True
-        )
+        subprocess.Popen(["sleep", "600"], env=ENV | {RUN_MARKER: each}, start_new_session=True)
         for each in markers
     )
     try:

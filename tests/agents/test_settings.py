@@ -24,6 +24,8 @@ def test_either_spelling_is_read_and_unused_keys_only_warn(shop):
 botName: Archon
 public_url: https://lab.example/archond/
 assistants:
+  claude:
+worktree:
 console: {allowRemote: true, colour: red}
 heartbeat: {url: "https://ping.example/1", every_seconds: 5}
 attentionNotices:

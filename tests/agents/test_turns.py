@@ -126,6 +126,7 @@ async def test_a_generic_provider_is_asked_for_json_and_may_fence_it(shop):
         ("true", {"provider": "claude"}, "claude gave no result", "unknown"),
         ("true", {"provider": "codex"}, "codex gave no result", "unknown"),
         ("true", {"provider": "claude", "mcp": "missing.json"}, "Can't read", "fatal"),
+        ("echo", {"mcp": {"path": "missing.json", "optional": True}}, "empty", "unknown"),
         ("true", {"provider": "claude", "mcp": "mcp.json"}, r"uses \$UNSET", "fatal"),
     ],
 )

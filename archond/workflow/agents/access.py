@@ -15,6 +15,7 @@ from archond.model.plan import Plan
 from archond.model.run import Run
 from archond.model.trigger import FileCredential
 from archond.workflow import git
+from archond.workflow.transcript import files_folder
 
 
 class OwnFolder(Record, frozen=True):
@@ -106,7 +107,7 @@ def access_for(home: Home, run: Run, agents: Agents) -> Access:
         opened=spelled_out(agents.writable),
         shared=[artifacts],
     )
-    access.readable += spelled_out(agents.readable)
+    access.readable += [files_folder(run.transcript_path).resolve(), *spelled_out(agents.readable)]
     if project.is_relative_to(working):
         # It holds the variables and the workflows of later runs.
         access.guard(working, [project / ".archon"])

@@ -21,7 +21,7 @@ from archond.workflow.agents.mcp_servers import read_servers
 from archond.workflow.agents.provider import Call
 from archond.workflow.agents.traps import Watch
 from archond.workflow.agents.turn import AgentFailed, Reply, Report, Turn, state_folder
-from archond.workflow.processes import Processes
+from archond.workflow.processes import Processes, readable_file
 
 DEFAULT_IDLE_TIMEOUT_MS = 30 * 60 * 1000
 
@@ -52,14 +52,15 @@ async def _take_turn(
     operator = settings.operator
     # Which program runs, and what it may reach, must not depend on a repository's variables.
     trusted = operator_environment(home, plan, run.user_id)
+    path = trusted.get("PATH")
     # The configuration may have changed since preparation asked the same.
-    for finding in check(turn.options, settings, path=trusted.get("PATH")):
+    for finding in check(turn.options, settings, path=path):
         if finding.level != "warning":
             raise Invalid(finding.message, hint=finding.hint)
     options = choose(turn.options, settings)
     name = str(options.provider)
-    program = find_program(name, operator, trusted.get("PATH"))
-    servers = read_servers(Path(plan.working_path, options.mcp), env) if options.mcp else {}
+    program = find_program(name, operator, path)
+    servers = read_servers(options.mcp, plan.working_path, env) if options.mcp else {}
     if confines_itself(operator):
         # The program starts outside its sandbox, where NODE_OPTIONS and the like would be code.
         layered = step_environment(home, plan, run.user_id)
@@ -86,12 +87,9 @@ async def _take_turn(
             argv, passed = [str(program), *agent.arguments()], []
             if access and not call.own_sandbox:
                 env |= _give_state(access, name, run, operator, trusted)
-                walls = stack.enter_context(tempfile.TemporaryFile())
-                path = trusted.get("PATH", "")
-                walls.write(bubblewrap.options(access, plan.working_path, env, path=path))
-                walls.seek(0)
-                passed = [walls.fileno()]
-                argv, env = [bubblewrap.program(), "--args", str(walls.fileno()), "--", *argv], {}
+                walls = bubblewrap.options(access, plan.working_path, env, path=path or "")
+                passed = [stack.enter_context(readable_file(walls))]
+                argv, env = [bubblewrap.program(), "--args", str(passed[0]), "--", *argv], {}
             exit = await processes.run(
                 argv,
                 cwd=plan.working_path,

@@ -10,6 +10,7 @@ from msgspec import Meta, structs
 from archond.config.files import from_data, read_json
 from archond.errors import ConfigError
 from archond.model.base import Record
+from archond.workflow.agents.options import McpFile
 
 ServerName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]+\Z")]
 
@@ -27,8 +28,12 @@ class Server(Record, frozen=True, omit_defaults=True):
             raise ValueError("a server needs either a command or a url")
 
 
-def read_servers(path: Path, env: Mapping[str, str]) -> dict[str, Server]:
+def read_servers(mcp: str | McpFile, folder: str, env: Mapping[str, str]) -> dict[str, Server]:
     """The servers by name, with `$NAME` filled in from `env` in their variables and headers."""
+    file = McpFile(mcp) if isinstance(mcp, str) else mcp
+    path = Path(folder, file.path)
+    if file.optional and not path.exists():
+        return {}
     written = read_json(path, dict[str, Any])
     servers = from_data(
         written.get("mcpServers", written), dict[ServerName, Server], where=str(path)

@@ -30,6 +30,11 @@ class Hook(Record, frozen=True):
     timeout: Positive = 60
 
 
+class McpFile(Record, frozen=True):
+    path: Name
+    optional: bool = False
+
+
 class Subagent(View, frozen=True, omit_defaults=True):
     description: str
     prompt: str
@@ -53,7 +58,7 @@ class AgentOptions(Record, frozen=True, kw_only=True, omit_defaults=True):
     web_search_mode: WebSearchMode | None = field(default=None, name="webSearchMode")
     allowed_tools: list[Name] | None = None
     denied_tools: list[Name] | None = None
-    mcp: Name | None = None
+    mcp: Name | McpFile | None = None
     skills: list[Name] | None = None
     agents: dict[Name, Subagent] | None = None
     hooks: dict[HookEvent, list[Hook]] | None = None
