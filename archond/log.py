@@ -1,6 +1,7 @@
 """Structured logs on the standard library: `log.info("run_queued", run_id=id)`."""
 
 import logging
+import sys
 from collections.abc import MutableMapping
 from typing import Any, TextIO
 
@@ -38,6 +39,10 @@ class _Formatter(logging.Formatter):
         pairs = " ".join(f"\x1b[2m{key}=\x1b[0m{str(value)!r}" for key, value in fields.items())
         head = f"{self.formatTime(record, '%H:%M:%S')} \x1b[{_COLOURS[level]}m{level:<7}\x1b[0m"
         return f"{head} {event:<24} {pairs}" + (f"\n{trace}" if trace else "")
+
+
+if logging.lastResort:  # What a command's warnings go through.
+    logging.lastResort.setFormatter(_Formatter(terminal=sys.stderr.isatty()))
 
 
 def log_to(stream: TextIO, level: int) -> None:

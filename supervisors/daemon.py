@@ -9,9 +9,9 @@ import trio
 
 from actors.runtime import Live
 from archond import __version__
+from archond.config.console import console_address
 from archond.config.home import Home
 from archond.config.secrets import sources_file
-from archond.config.settings import read_settings
 from archond.config.triggers import check_triggers, host_id
 from archond.errors import ArchonError
 from archond.journal import store
@@ -32,7 +32,7 @@ def assemble(home: Home) -> tuple[Live, Branch]:
     cold, host = Cold(home), host_id(home)
     become_daemon(home, cold.owner, host)
     triggers = check_triggers(home)
-    read_settings(home)
+    console_address(home)
     path = sources_file(home)
     sources = load_sources(home, path) if path else None
     runtime = Live(cold, is_daemon=True, host=host)

@@ -10,6 +10,7 @@ from actors.runs import start_runs
 from actors.runtime import Live
 from actors.triggers import keep_triggers
 from actors.web.app import create_app
+from actors.web.listener import serve_console
 from actors.webhooks import serve_webhooks
 from archond.sources.interface import WebhookSource
 from supervisors.supervisor import Branch, Worker
@@ -44,6 +45,7 @@ def daemon_tree(runtime: Live, sources: Mapping[str, WebhookSource] | None) -> B
                 "listeners",
                 [
                     Worker("control", partial(serve_control_socket, runtime, app)),
+                    Worker("console", partial(serve_console, runtime, app)),
                     Worker("webhooks", partial(serve_webhooks, runtime, sources)),
                 ],
             ),

@@ -1,0 +1,136 @@
+"""The commands that look, with and without a daemon."""
+
+import json
+import os
+import pty
+import subprocess
+
+import pytest
+
+from tests.support.programs import need
+from tests.support.site import until
+
+
+@pytest.fixture(params=["cold", "daemon"])
+def either(request, site):
+    if request.param == "daemon":
+        site.serve()
+    return site
+
+
+def on_terminal(site, *args):
+    ours, theirs = pty.openpty()
+    site.spawn(*args, stdout=theirs).wait()
+    os.close(theirs)
+    with os.fdopen(ours, "rb", buffering=0) as screen:
+        return screen.read(65536).decode()
+
+
+def test_runs_get_and_logs(either):
+    site = either
+    site.workflow("good", "nodes: [{id: say, bash: 'echo \"$ARGUMENTS\"'}]")
+    site.workflow("bad", "nodes: [{id: fail, bash: 'echo oops >&2; exit 3'}]")
+    assert site.archon("workflow", "run", "good", "two", "words").stdout == "two words\n"
+    assert "oops" in site.fails("workflow", "run", "bad")
+
+    listed = site.json("workflow", "runs")
+    assert [run["status"] for run in listed["runs"]] == ["failed", "completed"]
+    assert (listed["total"], listed["counts"]["failed"], listed["scopeFallback"]) == (2, 1, False)
+    assert site.json("workflow", "runs", "--status", "failed", "--limit", 1)["total"] == 1
+    assert site.json("--cwd", site.folder, "workflow", "runs")["scopeFallback"]
+    assert site.json("workflow", "status")["runs"] == []
+
+    bad = listed["runs"][0]["id"]
+    run = site.json("workflow", "get", bad[:6], "--verbose", "--events")
+    assert "code 3" in run["nodes"][0]["error"]
+    rows = [json.loads(row) for row in site.archon("workflow", "logs", bad).stdout.splitlines()]
+    assert rows == run["events"]
+    assert "| oops" in site.archon("workflow", "logs", bad, "--format", "text").stdout
+    missing = site.archon("workflow", "get", "ffff0", "--json", check=False)
+    assert (missing.returncode, json.loads(missing.stdout)["error"]) == (1, "not_found")
+
+
+def test_users(either):
+    site = either
+    me = site.json("trigger", "whoami")
+    assert me == site.json("trigger", "whoami") | {"cliIdentity": "tester"}
+    other = site.archon("user", "add", "deployer").stdout.strip()
+    site.archon("user", "link", other, "slack:U1")
+    assert "--move" in site.fails("user", "link", me["runAsUserId"], "slack:U1")
+    site.archon("user", "link", me["runAsUserId"], "slack:U1", "--move")
+    site.archon("user", "role", other, "admin")
+    assert "not a UUID" in site.fails("user", "add", "x", "--id", "../x")
+    assert site.archon("user", "list").stdout.splitlines() == [
+        "ID\tROLE\tDISPLAY NAME\tIDENTITIES",
+        f"{other}\tadmin\tdeployer\t",
+        f"{me['runAsUserId']}\tadmin\ttester\tcli:tester, slack:U1",
+    ]
+
+
+def test_logs_follow_a_detached_run_to_its_end(site, held):
+    work = held(site)
+    started = site.json("workflow", "run", "held", "--detach")
+    follower = site.spawn("workflow", "logs", started["runId"], "--follow")
+    until(lambda: "node_start" in follower.stdout.readline())
+    work.release()
+    assert "workflow_complete" in follower.communicate()[0]
+
+
+def test_a_terminal_gets_tables_and_obeys_no_step(site):
+    site.workflow("sly", r"""nodes: [{id: sly, bash: "printf '\\e]0;owned\\a' >&2; false"}]""")
+    run_id = site.fire("sly")["runId"]
+    site.wait_for(run_id, "failed")
+
+    assert "RECEIPT" in on_terminal(site, "trigger", "list")
+    assert "its run is failed" in on_terminal(site, "trigger", "inspect", run_id)
+    for command in (("runs",), ("get", run_id), ("logs", run_id)):
+        screen = on_terminal(site, "workflow", *command)
+        assert "sly" in screen
+        assert "\x1b]" not in screen
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (("trigger", "list", "--limit", "0"), "--limit"),
+        (("trigger", "fire"), "--config"),
+        (("trigger", "inspect", "nothing"), "No receipt or request"),
+        (("workflow", "run", "x", "--input", "a=1", "--input", "a=2"), "twice"),
+        (("workflow", "run", "x", "--no-worktree", "--branch", "b"), "need a worktree"),
+        (("user", "add", "\udcff"), "UTF-8"),
+        (("wrokflow",), "No such command"),
+    ],
+)
+def test_mistakes_are_named(site, args, message):
+    assert message in site.fails(*args)
+
+
+def test_the_home_remembers_its_store(site, postgres):
+    url = postgres.new_database()
+    site.archon("trigger", "whoami", env={"DATABASE_URL": url})
+    assert "DATABASE_URL is not set" in site.fails("trigger", "list")
+    assert not (site.home / "archond.db").exists()
+    other = {"DATABASE_URL": postgres.new_database()}
+    assert "another database" in site.fails("trigger", "list", env=other)
+
+
+def test_bash_completes_commands_and_options(site):
+    script = """
+        eval "$(archon completion bash)"
+        COMP_WORDS=(archon "$@"); COMP_CWORD=$#
+        _archon_completion archon; echo "${COMPREPLY[@]}"
+    """
+
+    def complete(*words):
+        command = [need("bash"), "-c", script, "bash", *words]
+        return subprocess.run(command, env=site.env, capture_output=True, text=True).stdout.split()
+
+    assert complete("trigger", "w") == ["withdraw", "whoami"]
+    assert complete("workflow", "run", "--dr") == ["--dry-run"]
+
+
+def test_a_command_that_only_asks_the_daemon_imports_no_event_loop(site):
+    site.serve()
+    imported = site.archon("workflow", "runs", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    assert "asyncclick" in imported
+    assert not {"trio", "sqlite3", "yaml"} & set(imported.split())
