@@ -21,8 +21,10 @@ Send = Callable[[Any], Awaitable[None]]
 
 MAX_BODY_BYTES = 32 * 2**20
 MAX_BUFFERED_BYTES = 3 * MAX_BODY_BYTES
+RESERVED_BYTES = 16 * 2**20
+"""The part of that which only small bodies get. Whole bodies that wait can't be made to yield."""
 BODY_SECONDS = 60
-_INLINE_BYTES = 256 * 1024
+_SMALL_BYTES = 256 * 1024
 _LINGER_SECONDS = 2
 _RETRY_AFTER = {429: b"1", 503: b"5"}
 
@@ -42,7 +44,7 @@ def refusal(status: int, error: str) -> Reply:
 
 async def examine(receive: Callable[[Delivery], T], delivery: Delivery) -> T:
     """Verify and parse a delivery, in a thread if it is large enough to hold up others."""
-    if len(delivery.body) <= _INLINE_BYTES:
+    if len(delivery.body) <= _SMALL_BYTES:
         return receive(delivery)
     return await trio.to_thread.run_sync(receive, delivery)
 
@@ -114,8 +116,10 @@ class WebhookApp:
     def _buffer(self, upload: _Upload, size: int) -> None:
         upload.size += size
         self._buffered += size
-        if self._buffered > MAX_BUFFERED_BYTES:
-            self._evict(max(self._uploading, key=lambda each: each.size))
+        if self._buffered > MAX_BUFFERED_BYTES - RESERVED_BYTES:
+            largest = max(self._uploading, key=lambda each: each.size)
+            if largest.size > _SMALL_BYTES or self._buffered > MAX_BUFFERED_BYTES:
+                self._evict(largest)
 
     def _evict(self, upload: _Upload) -> None:
         del self._uploading[upload]

@@ -1,6 +1,6 @@
 """What the journal needs of a database connection. An adapter holds each one's differences."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 from archond.model.changes import Change
@@ -42,5 +42,10 @@ class Database(Protocol):
 
     def serves_daemons(self) -> bool:
         """Whether a daemon of another home is connected. Asked inside a write transaction."""
+
+    def scan(self, table: str, columns: Sequence[str]) -> Iterator[tuple[Any, ...]]:
+        """Every row, without holding them all in memory. Inside a transaction, as is `fill`."""
+
+    def fill(self, table: str, columns: Sequence[str], rows: Iterable[tuple[Any, ...]]) -> None: ...
 
     def close(self) -> None: ...

@@ -1,8 +1,8 @@
 """The shared journal: the schema `archond` of a PostgreSQL database."""
 
 import re
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
@@ -26,6 +26,7 @@ _CONNECTION = {
     "keepalives_idle": 15,
     "keepalives_interval": 5,
     "keepalives_count": 3,
+    "tcp_user_timeout": 30_000,
     "application_name": "archond",
     "client_encoding": "utf8",
 }
@@ -33,6 +34,7 @@ _CONNECTION = {
 _WRITER, _DAEMONS, _HOST = "1634886504, 1", "1634886504, 2", "1634886505, hashtext(:host)"
 _MAX_NOTIFY_BYTES = 7900
 _THIS_PROCESS = new_id()
+_TROUBLE = (psycopg.OperationalError, psycopg.InternalError, psycopg.errors.InsufficientPrivilege)
 
 
 class Postgres:
@@ -56,7 +58,7 @@ class Postgres:
     def _connect(self) -> None:
         try:
             self.connection = psycopg.connect(autocommit=True, **self._options)
-        except psycopg.OperationalError as error:
+        except psycopg.Error as error:
             raise _unavailable(error) from error
         self.connection.adapters.register_dumper(str, _TextDumper)
         self.connection.adapters.register_loader("text", _TextLoader)
@@ -65,7 +67,9 @@ class Postgres:
     def execute(self, sql: str, parameters: Mapping[str, object] = {}) -> psycopg.Cursor[Any]:
         try:
             return self.connection.execute(_with_placeholders(sql), parameters or None)
-        except (psycopg.OperationalError, psycopg.InternalError) as error:
+        except _TROUBLE as error:
+            if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
+                self.close()  # After a failover, the address may lead to the new primary.
             raise _unavailable(error) from error
 
     def has_table(self, name: str) -> bool:
@@ -107,6 +111,30 @@ class Postgres:
 
     def serves_daemons(self) -> bool:
         return not self._ask(f"SELECT pg_try_advisory_xact_lock({_DAEMONS})")
+
+    def scan(self, table: str, columns: Sequence[str]) -> Iterator[tuple[Any, ...]]:
+        with self._in_bulk(), self.connection.cursor("scan") as cursor:
+            yield from cursor.execute(f"SELECT {', '.join(columns)} FROM {table}")
+
+    def fill(self, table: str, columns: Sequence[str], rows: Iterable[tuple[Any, ...]]) -> None:
+        statement = f"COPY {table} ({', '.join(columns)}) FROM STDIN"
+        with self._in_bulk(), self.connection.cursor().copy(statement) as copy:
+            for row in rows:
+                copy.write_row(row)
+        for column in columns:
+            sequence = f"pg_get_serial_sequence('{table}', '{column}')"
+            if self._ask(f"SELECT {sequence}"):
+                self.execute(f"SELECT setval({sequence}, max({column})) FROM {table}")
+
+    @contextmanager
+    def _in_bulk(self) -> Iterator[None]:
+        self.execute(
+            "SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0"
+        )
+        try:
+            yield
+        except _TROUBLE as error:
+            raise _unavailable(error) from error
 
     def close(self) -> None:
         self.connection.close()

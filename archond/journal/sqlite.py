@@ -2,14 +2,18 @@
 
 import sqlite3
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any, NoReturn
 
 from archond.errors import Unavailable
 from archond.model.changes import Change
 
 LOCK_WAIT_SECONDS = 5
 
+_PAGES_AT_ONCE = 500
+_CHECKPOINT_TRIES = 500
 _SETTINGS = (
     "auto_vacuum = INCREMENTAL",
     "journal_mode = WAL",
@@ -44,7 +48,7 @@ class SQLite:
         for setting in _SETTINGS[bool(path.stat().st_size) :]:
             self.execute(f"PRAGMA {setting}")
 
-    def execute(self, sql: str, parameters: Mapping[str, object] = {}) -> sqlite3.Cursor:
+    def execute(self, sql: str, parameters: Mapping[str, object] = {}) -> "_Rows":
         # SQLite's own busy handler sleeps up to 100 ms at a time, and so would starve behind a
         # daemon that commits every millisecond.
         deadline = None
@@ -55,22 +59,22 @@ class SQLite:
             time.sleep(0.0005)
         return rows
 
-    def _try(self, sql: str, parameters: Mapping[str, object]) -> sqlite3.Cursor | None:
+    def _try(self, sql: str, parameters: Mapping[str, object]) -> "_Rows | None":
         try:
-            return self.connection.execute(sql, parameters)
+            return _Rows(self.connection.execute(sql, parameters))
         except sqlite3.DatabaseError as error:
-            match getattr(error, "sqlite_errorcode", 0) & 0xFF:
-                case sqlite3.SQLITE_BUSY:
-                    return None
-                case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB:
-                    raise Unavailable(
-                        f"The journal {self.path} is corrupt: {error}",
-                        hint="it was left as it is; bring back a backup with `archon restore`",
-                    ) from error
-                case 0 | sqlite3.SQLITE_ERROR | sqlite3.SQLITE_CONSTRAINT:
-                    raise
-                case _:
-                    raise Unavailable(f"The journal {self.path} failed: {error}") from error
+            if _code_of(error) == sqlite3.SQLITE_BUSY:
+                return None
+            self._fail(error)
+
+    def _fail(self, error: sqlite3.DatabaseError) -> NoReturn:
+        match _code_of(error):
+            case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB:
+                raise corrupt(self.path, str(error)) from error
+            case 0 | sqlite3.SQLITE_ERROR | sqlite3.SQLITE_CONSTRAINT:
+                raise error
+            case _:
+                raise Unavailable(f"The journal {self.path} failed: {error}") from error
 
     def has_table(self, name: str) -> bool:
         sql = "SELECT 1 FROM sqlite_master WHERE name = :name"
@@ -86,10 +90,95 @@ class SQLite:
         self.execute("COMMIT")
 
     def rollback(self) -> None:
-        self.connection.rollback()
+        with suppress(sqlite3.Error):
+            self.connection.rollback()
 
     def serves_daemons(self) -> bool:
         return False
 
+    def scan(self, table: str, columns: Sequence[str]) -> Iterator[tuple[Any, ...]]:
+        try:
+            yield from self.connection.execute(f"SELECT {', '.join(columns)} FROM {table}")
+        except sqlite3.DatabaseError as error:
+            self._fail(error)
+
+    def fill(self, table: str, columns: Sequence[str], rows: Iterable[tuple[Any, ...]]) -> None:
+        marks = ", ".join("?" * len(columns))
+        try:
+            self.connection.executemany(
+                f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks})", rows
+            )
+        except sqlite3.DatabaseError as error:
+            self._fail(error)
+
     def close(self) -> None:
         self.connection.close()
+
+    def tables(self) -> dict[str, list[str]]:
+        """Each table's columns. A table comes after those that it refers to."""
+        names = self.execute(
+            "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*'"
+            " ORDER BY rowid"
+        )
+        return {
+            name: [column[1] for column in self.execute(f"PRAGMA table_info({name})").fetchall()]
+            for (name,) in names.fetchall()
+        }
+
+    def check(self) -> None:
+        """Read every page and index."""
+        ((verdict,),) = self.execute("PRAGMA integrity_check(1)").fetchall()
+        if verdict != "ok":
+            raise corrupt(self.path, " ".join(verdict.split()))
+
+    def copy_to(self, path: Path) -> None:
+        """Write one moment of the journal to a new file, while others go on writing."""
+        self.execute("VACUUM INTO :path", {"path": str(path)})
+
+    def shut_others_out(self) -> bool:
+        """Be the only connection until closed. False if another is open."""
+        self.execute("PRAGMA locking_mode = EXCLUSIVE")
+        alone = self.begin_write(wait=False)
+        self.rollback()
+        return alone
+
+    def shrink(self) -> bool:
+        """Give a few free pages back to the file system, and say whether more remain."""
+        self.execute(f"PRAGMA incremental_vacuum({_PAGES_AT_ONCE})")
+        ((free, shrinks),) = self.execute(
+            "SELECT * FROM pragma_freelist_count, pragma_auto_vacuum"
+        ).fetchall()
+        if free and shrinks:
+            return True
+        # The file only gets shorter at a checkpoint, which gives way to any reader or writer.
+        for _ in range(_CHECKPOINT_TRIES):
+            ((busy, _, _),) = self.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+            if not busy:
+                break
+            time.sleep(0.002)
+        return False
+
+
+class _Rows:
+    """Fetched at once, since a damaged page or a full disk can show at any row."""
+
+    __slots__ = ("_rows", "description", "rowcount")
+
+    def __init__(self, cursor: sqlite3.Cursor) -> None:
+        self._rows = cursor.fetchall()
+        self.description = cursor.description
+        self.rowcount = cursor.rowcount
+
+    def fetchall(self) -> list[Any]:
+        return self._rows
+
+
+def corrupt(path: Path, how: str) -> Unavailable:
+    return Unavailable(
+        f"The journal {path} is corrupt: {how}",
+        hint="it was left as it is; bring back a backup with `archon restore`",
+    )
+
+
+def _code_of(error: sqlite3.Error) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF

@@ -18,86 +18,118 @@ from archond.owner import daemon_of
 T = TypeVar("T")
 Work = Callable[[Transaction], T]
 
-MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
+MIGRATIONS = {int(p.name[:4]): p for p in Path(__file__).with_name("migrations").glob("*.sql")}
+EMBEDDED = "sqlite"
 
 
 def connect(home: Home) -> Database:
     """One more connection to a journal that `open_journal` has checked."""
-    if url := secret(home, "DATABASE_URL"):
-        from archond.journal.postgres import Postgres
-
-        database = Postgres(url)
-        database.create_schema()
-        return database
+    url = secret(home, "DATABASE_URL")
+    if home.store.exists():
+        _require_same_kind(home, url)
+    if url:
+        return connect_to(url)
 
     from archond.journal.sqlite import SQLite
 
     return SQLite(home.journal)
 
 
-def open_journal(home: Home) -> Database:
-    """Connect to the store that this home has always used, and bring its schema up to date."""
-    home.create()
-    if home.store.exists():
-        _require_same_kind(home)
-    database = connect(home)
-    journal_id = migrate(database, home)
-    store = f"postgresql {journal_id}" if database.shared else "sqlite"
-    if create_once(home.store, store).strip() != store:
-        raise ConfigError(
-            f"DATABASE_URL names another database than the one that {home.path} uses",
-            hint=f"correct it, or delete {home.store} to leave the old journal behind",
-        )
+def connect_to(url: str) -> Database:
+    from archond.journal.postgres import Postgres
+
+    database = Postgres(url)
+    database.create_schema()
     return database
 
 
-def _require_same_kind(home: Home) -> None:
-    embedded = read_text(home.store).strip() == "sqlite"
-    if embedded and secret(home, "DATABASE_URL"):
+def open_journal(home: Home) -> Database:
+    """Connect to the store that this home has always used, and bring its schema up to date."""
+    home.create()
+    database = connect(home)
+    if home.store.exists() and not database.has_table("migrations"):
+        raise _another_journal(home)
+    name = store_name(database, migrate(database, home))
+    if create_once(home.store, name).strip() != name:
+        raise _another_journal(home)
+    return database
+
+
+def store_name(database: Database, journal_id: str) -> str:
+    """What a home's `store` file holds."""
+    return f"postgresql {journal_id}" if database.shared else EMBEDDED
+
+
+def _another_journal(home: Home) -> ConfigError:
+    return ConfigError(
+        f"The journal is not the one that {home.path} has used",
+        hint=f"correct DATABASE_URL, run `archon restore`, or delete {home.store} to begin anew",
+    )
+
+
+def _require_same_kind(home: Home, url: str | None) -> None:
+    embedded = read_text(home.store).strip() == EMBEDDED
+    if embedded and url:
         raise ConfigError(
             f"DATABASE_URL is set, but {home.path} keeps its journal in SQLite",
             hint="unset it, or copy the journal there with `archon store move`",
         )
-    if not embedded and not secret(home, "DATABASE_URL"):
+    if not embedded and not url:
         raise ConfigError(
             f"{home.path} keeps its journal in PostgreSQL, but DATABASE_URL is not set",
             hint=f"set it in the environment or in {home.dotenv}",
+        )
+    if embedded:
+        require_embedded(home)
+
+
+def require_embedded(home: Home) -> None:
+    """SQLite takes a lost file for a new one, and every old delivery could then start again."""
+    if not (home.journal.exists() and home.journal.stat().st_size):
+        raise Unavailable(
+            f"The journal {home.journal} is missing or empty",
+            hint=f"bring it back with `archon restore`, or delete {home.store} to begin anew",
         )
 
 
 def migrate(database: Database, home: Home) -> str:
     """Apply the missing migrations, all or none, and give the journal's id."""
-    known = {int(path.name[:4]): path for path in MIGRATIONS}
-
-    def applied(tx: Transaction) -> dict[int, str]:
-        found = dict(tx.rows("schema.applied")) if database.has_table("migrations") else {}
-        if newer := found.keys() - known.keys():
-            raise Conflict(
-                f"The journal has schema {max(newer)}, and this archon knows only {max(known)}",
-                hint="upgrade archon",
-            )
-        return found
 
     def upgrade(tx: Transaction) -> dict[int, str]:
         done = applied(tx)
-        missing = [number for number in known if number not in done]
-        if missing and done and (daemon_of(home) or database.serves_daemons()):
+        if done and len(done) < len(MIGRATIONS) and (daemon_of(home) or database.serves_daemons()):
             raise Conflict(
                 "The journal needs an upgrade, and an older daemon is still using it",
                 hint="stop the daemon first",
             )
-        tx.run("schema.create")
-        journal_id = next(iter(done.values()), new_id())
-        for number in missing:
-            for statement in known[number].read_text().split(";\n")[:-1]:
-                database.execute(statement.format_map(database.dialect))
-            tx.run("schema.record", number=number, journal_id=journal_id)
-        return applied(tx)
+        return apply_missing(tx)
 
     versions = read(database, applied)
-    if versions.keys() != known.keys():
+    if len(versions) < len(MIGRATIONS):
         versions, _ = commit(database, upgrade)
     return versions[1]
+
+
+def applied(tx: Transaction) -> dict[int, str]:
+    """The number of each migration that the journal has had, with the journal's id."""
+    found = dict(tx.rows("schema.applied")) if tx.database.has_table("migrations") else {}
+    if newer := found.keys() - MIGRATIONS.keys():
+        raise Conflict(
+            f"The journal has schema {max(newer)}, and this archon knows only {max(MIGRATIONS)}",
+            hint="upgrade archon",
+        )
+    return found
+
+
+def apply_missing(tx: Transaction) -> dict[int, str]:
+    done = applied(tx)
+    tx.run("schema.create")
+    journal_id = done.get(1) or new_id()
+    for number in sorted(MIGRATIONS.keys() - done.keys()):
+        for statement in MIGRATIONS[number].read_text().split(";\n")[:-1]:
+            tx.database.execute(statement.format_map(tx.database.dialect))
+        tx.run("schema.record", number=number, journal_id=journal_id)
+    return applied(tx)
 
 
 def read(database: Database, work: Work[T]) -> T:

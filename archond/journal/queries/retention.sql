@@ -1,0 +1,53 @@
+-- name: nth_newest
+SELECT completed_at, seq FROM runs
+WHERE home = :home AND completed_at IS NOT NULL AND parent_id IS NULL
+ORDER BY completed_at DESC, seq DESC LIMIT 1 OFFSET :newer;
+
+-- name: ended
+SELECT completed_at, seq, id FROM runs
+WHERE home = :home AND completed_at IS NOT NULL AND parent_id IS NULL
+    AND (completed_at, seq) > (:after_time, :after_seq) AND (completed_at, seq) < (:time, :seq)
+ORDER BY completed_at, seq LIMIT :limit;
+
+-- name: discard
+INSERT INTO discarded_runs (home, id, run) VALUES (:home, :id, :run) ON CONFLICT DO NOTHING;
+
+-- name: discarded
+SELECT run FROM discarded_runs WHERE home = :home LIMIT :limit;
+
+-- name: removed
+DELETE FROM discarded_runs WHERE home = :home AND id = :id;
+
+-- name: receipts
+SELECT receipts.seq, received_at, requests.status, requests.host, runs.id AS run_id
+FROM (SELECT * FROM receipts WHERE seq > :after ORDER BY seq LIMIT :limit) AS receipts
+LEFT JOIN requests ON requests.receipt_id = receipts.id
+LEFT JOIN runs ON runs.id = requests.id
+ORDER BY receipts.seq;
+
+-- name: delete_receipt
+DELETE FROM receipts WHERE seq = :seq;
+
+-- name: sources
+SELECT digest FROM workflow_sources;
+
+-- name: drop_doubts
+DELETE FROM doubted_sources;
+
+-- name: doubt_all
+INSERT INTO doubted_sources (digest, doubted_by) SELECT digest, :pruner FROM workflow_sources;
+
+-- name: source_used
+DELETE FROM doubted_sources WHERE digest = :digest;
+
+-- name: delete_source
+DELETE FROM workflow_sources WHERE digest = :digest AND EXISTS (
+    SELECT 1 FROM doubted_sources WHERE digest = :digest AND doubted_by = :pruner
+);
+
+-- name: waiting_plans
+SELECT rank AS seq, line.id, plan FROM line JOIN requests ON requests.id = line.id
+WHERE rank > :after ORDER BY rank LIMIT :limit;
+
+-- name: run_plans
+SELECT seq, id, plan FROM runs WHERE seq > :after ORDER BY seq LIMIT :limit;
