@@ -3,6 +3,7 @@
 import tempfile
 from pathlib import Path
 
+import msgspec
 import trio
 from msgspec.structs import replace
 
@@ -15,7 +16,7 @@ from archond.model.pause import Answer
 from archond.model.plan import Plan, Source
 from archond.model.run import Ending, Run, Step
 from archond.model.values import Inputs, as_value
-from archond.workflow import inputs
+from archond.workflow import conditions, inputs
 from archond.workflow.bundle import Bundle, Linked, freeze, result_format, thaw
 from archond.workflow.context import Value, Visit
 from archond.workflow.endings import Paused
@@ -28,6 +29,7 @@ from archond.workflow.outputs import Output
 from archond.workflow.preparation import Captured
 from archond.workflow.quoting import bash
 from archond.workflow.quoting.syntax import edited
+from archond.workflow.references import find
 from archond.workflow.resolution import as_prose, fill, resolve
 from archond.workflow.schema import (
     AnyNode,
@@ -47,6 +49,7 @@ from archond.workflow.schema import (
     Script,
     Wait,
     Work,
+    walk,
 )
 from archond.workflow.structured import placeholder
 
@@ -195,8 +198,20 @@ def _resolved_text(visit: Visit, node: Node) -> str | None:
 
 
 def _default_stub(bundle: Bundle, linked: Linked, node: Node) -> object:
+    if isinstance(node, Call) and node.fan_out:
+        return []
+    schema = node.output_format if isinstance(node, Work) else None
     if isinstance(node, Call):
-        return (
-            [] if node.fan_out else placeholder(result_format(bundle.called(linked, node).workflow))
-        )
-    return placeholder(node.output_format if isinstance(node, Work) else None)
+        schema = result_format(bundle.called(linked, node).workflow)
+    if schema is None and (fields := _fields_read(linked, node)):
+        return dict.fromkeys(fields, placeholder(None))
+    return placeholder(schema)
+
+
+def _fields_read(linked: Linked, node: Node) -> list[str]:
+    """The fields of a node's output that anything in its workflow refers to."""
+    used = list(find(msgspec.json.encode(linked).decode()))
+    for _, other in walk(linked.workflow.nodes):
+        if other.when:
+            used += [test.reference for tests in conditions.parse(other.when) for test in tests]
+    return [each.fields[0] for each in used if each.name == node.id and each.fields]

@@ -71,16 +71,20 @@ async def execute(execution: Execution, performers: Performers = PERFORMERS) -> 
         name = run.plan.workflow_name
         first_row = "workflow_resume" if execution.steps else "workflow_start"
         transcript.write(first_row, workflow_name=name, content=run.plan.message[:1000])
-        async with Processes(run.id) as processes:
-            stretch = Stretch(execution, thaw(execution.source), transcript, processes, performers)
-            ending = replace(await _run(stretch), cost_usd=stretch.cost_usd)
-        transcript.write(
-            _LAST_ROW[ending.status],
-            workflow_name=name,
-            content=ending.pause.message if ending.pause else None,
-            error=ending.error,
-            cost_usd=ending.cost_usd,
-        )
+        ending = Ending("cancelled", error="stopped")
+        try:
+            async with Processes(run.id) as processes:
+                bundle = thaw(execution.source)
+                stretch = Stretch(execution, bundle, transcript, processes, performers)
+                ending = replace(await _run(stretch), cost_usd=stretch.cost_usd)
+        finally:
+            transcript.write(
+                _LAST_ROW[ending.status],
+                workflow_name=name,
+                content=ending.pause.message if ending.pause else None,
+                error=ending.error,
+                cost_usd=ending.cost_usd,
+            )
     return ending
 
 

@@ -1,7 +1,6 @@
 """Whether each reference in a workflow can be resolved where it stands."""
 
-from collections import ChainMap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from archond.errors import Invalid
@@ -31,7 +30,7 @@ from archond.workflow.schema import (
     Workflow,
 )
 
-Known = Mapping[str, tuple[Node, float]]
+Known = dict[str, tuple[Node, float]]
 """The nodes in sight, each with its layer."""
 
 
@@ -53,12 +52,12 @@ def _check_nodes(
             site.check_text(text, language, (*here, *keys))
         if isinstance(node, LoopGroup):
             group = node.loop_group
-            around = {
+            around: Known = {
                 name: (other, -1 if at < layer else float("inf"))
                 for name, (other, at) in known.items()
             }
             _check_nodes(workflow, group.nodes, (*here, "loop_group", "nodes"), around, report)
-            after = ChainMap({inner.id: (inner, -1.0) for inner in group.nodes}, around)  # type: ignore[arg-type]
+            after = around | {inner.id: (inner, -1) for inner in group.nodes}
             site = _Site(workflow, node, 0, after, report)
             site.check_text(group.until_bash, "bash", (*here, "loop_group", "until_bash"))
             site.check_text(group.gate_message, "text", (*here, "loop_group", "gate_message"))

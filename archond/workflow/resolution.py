@@ -76,7 +76,10 @@ def field_of(output: Output, names: tuple[str, ...]) -> Value:
         raise Invalid("the field is not declared", hint=f"use one of {', '.join(output.fields)}")
     lenient = output.fields is not None
     raw = Raw((find_json(output.read()) or "").encode())
-    for name in names:
+    for depth, name in enumerate(names):
+        if depth and not bytes(raw).startswith((b"{", b"[")):
+            # In `$a.output.name.yaml`, a plain value has no fields, so the rest is text.
+            return Value(".".join([Value.of_json(raw).text, *names[depth:]]))
         try:
             members = msgspec.json.decode(raw, type=dict[str, Raw])
         except msgspec.DecodeError as error:

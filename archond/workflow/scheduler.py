@@ -154,7 +154,7 @@ async def _settle(visit: Visit, states: set[str]) -> Step:
         transcript.write("node_complete", path, content=node.kind)
         visit.record("completed", Output(str(halt)))
         raise
-    except trio.Cancelled:
+    except BaseException:  # Cancellation, which a nursery further in may wrap in a group.
         visit.memo["again"] = True
         transcript.write("node_error", path, error="stopped")
         visit.record("failed", error="stopped")

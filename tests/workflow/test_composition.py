@@ -4,6 +4,7 @@ import json
 import subprocess
 
 import pytest
+import trio
 
 GROUP = """
     nodes:
@@ -225,6 +226,18 @@ async def test_a_bad_fan_out_starts_nothing(shop, items, why):
     run = await shop.run(spread(items))
     assert why in run.error("all")
     assert not run.children
+
+
+async def test_cancelling_ends_every_level_in_the_journal_and_the_log(shop):
+    shop.workflow([{"id": "a", "bash": "touch started; sleep 600"}], "block")
+    run = shop.admit([{"id": "all", "include": "block", "fan_out": {"items": [1, 2], "as": "n"}}])
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(run.go)
+        while not (shop.project / "started").exists():
+            await trio.sleep(0.01)
+        nursery.cancel_scope.cancel()
+    assert set(run.states.values()) == {"failed"}
+    assert [row.type for row in run.rows[-2:]] == ["node_error", "workflow_cancel"]
 
 
 async def test_a_paused_item_keeps_its_place(shop):

@@ -75,3 +75,10 @@ async def test_the_scaffold_is_a_complete_set_of_stubs(shop, captured):
     assert (await rehearse(shop, captured, stubs=stubs, default_stubs=False))[
         0
     ].outcome == "completed"
+
+
+async def test_a_placeholder_without_a_schema_has_the_fields_that_are_read(shop):
+    reader = {"id": "b", "prompt": "$a.output.x", "depends_on": ["a"], "when": "$a.y != ''"}
+    shop.workflow([{"id": "a", "bash": "false"}, reader])
+    result, trace = await rehearse(shop, capture(shop.home, str(shop.project), "main"))
+    assert (result.outcome, trace["a"].output) == ("completed", '{"x":"stub","y":"stub"}')

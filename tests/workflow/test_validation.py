@@ -4,7 +4,7 @@ import copy
 import json
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from archond.errors import ConfigError, Invalid, NotFound
@@ -177,8 +177,7 @@ def places(value, place=()):
             yield from places(value[key], (*place, key))
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=300,
-          suppress_health_check=list(HealthCheck))  # fmt: skip
+@settings(max_examples=300)
 @given(st.sampled_from(list(places(EVERYTHING))[2:]), st.sampled_from(JUNK))
 def test_any_wrong_value_is_reported_or_else_survives_freezing(shop, place, junk):
     shop.workflow(STEP, "other")
@@ -265,3 +264,5 @@ def test_event_data_needs_a_declaration(shop):
 async def test_a_command_is_a_workflow_that_takes_any_input(shop):
     run = await shop.run(command='echo "$INPUTS_REF"', event_inputs={"ref": "$(x)"})
     assert (run.ending.result, run.run.plan.checkout) == ("$(x)", None)
+    with pytest.raises(Invalid, match=r"write \$\{f\}"):
+        shop.prepare(command="cp $f.output backup")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import trio
-from hypothesis import HealthCheck, example, given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from msgspec import Raw
 from msgspec.structs import replace
@@ -61,9 +61,6 @@ BASH = [
 ]
 PIECES = [*"'\"`\\$!*?[]{}()<>|&;#~ \t\n\r\x01\x7f%a-", "\\\n", "é", "😀", "EOF", "$v.output", TRAP]
 texts = st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=12).map("".join)
-quick = settings(
-    derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
-)
 
 
 def consumers(shop, value, nodes):
@@ -82,7 +79,7 @@ def check_bash(shop, value):
         assert arrived, (script, run.output(f"c{at}")[:200])
 
 
-@settings(quick, max_examples=25)
+@settings(max_examples=25)
 @given(texts.map(str.encode) | st.binary(max_size=20))
 @example(b"")
 @example(b"*")
@@ -147,6 +144,11 @@ def test_what_only_looks_like_arithmetic_takes_text(shop):
     assert [run.output(f"c{at}") for at in range(len(scripts))] == ["a b"] * len(scripts)
 
 
+def test_what_follows_a_plain_field_is_text(shop):
+    run = consumers(shop, b'{"a": {"name": "x"}}', [{"bash": f"echo {R}.a.name.tar.gz"}])
+    assert run.output("c0") == "x.tar.gz"
+
+
 def test_an_escaped_reference_is_left_alone(shop):
     run = consumers(shop, b"x", [{"bash": f'echo \\{R} "\\{R}"'}])
     assert run.output("c0") == f"{R} {R}"
@@ -187,7 +189,7 @@ def check_scripts(shop, text, typescript=TYPESCRIPT):
     assert json.loads(run.output("c1")) == [f"<{text}>"] * len(typescript)
 
 
-@settings(quick, max_examples=12)
+@settings(max_examples=12)
 @given(texts)
 @example("")
 @example("\"\"\"'''`${process.exit(3)}`{0}\\N\0\u2028*/%s\\")

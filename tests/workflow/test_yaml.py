@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from archond.config.yaml import YamlError, find_lines, parse_yaml, read_yaml
@@ -76,7 +76,6 @@ documents = st.recursive(
 )
 
 
-@settings(derandomize=True, database=None, deadline=None)
 @given(documents)
 def test_json_is_yaml(document):
     assert parse(json.dumps(document)) == document
