@@ -73,9 +73,9 @@ class _Manager:
                     self._crew.start(trigger.name, partial(self._serve, host, config, trigger))
         self._running, runtime.triggers = wanted, config
         runtime.publish([RELOADED])
-        await runtime.offload(lambda: write_atomically(last_good_copy(runtime.home), config.text))
         if config.triggers and not config.problem:
             log.info("triggers_loaded", triggers=len(config.triggers), enabled=len(enabled))
+        await runtime.offload(lambda: write_atomically(last_good_copy(runtime.home), config.text))
 
     async def _serve(self, host: str, config: TriggersFile, trigger: Trigger) -> None:
         try:

@@ -2,21 +2,16 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
-from itertools import islice
 from typing import TypeVar
-from urllib.parse import quote, unquote
 
 import trio
 
 from archond.journal import triggers
-from archond.journal.transaction import Transaction
-from archond.journal.triggers import FILES_AT_ONCE
 from archond.model.duration import duration
-from archond.model.signal import Signal
 from archond.model.trigger import Watch
+from archond.operations import watching
 from archond.operations.base import Runtime
-from archond.operations.firing import Armed, record
+from archond.operations.firing import Armed
 from archond.sources.file_events import FileEvents, NoEvents, open_events
 from archond.sources.tree import FileChange, Tree
 
@@ -41,16 +36,17 @@ class WatchActor:
         self._rested_at = -math.inf
 
     async def run(self) -> None:
-        is_known = (await self._runtime.commit(self._armed.progress)).seen is not None
-        self._tree = await self._in_thread(lambda: Tree(self._watch, self._runtime.home.path))
+        runtime, armed = self._runtime, self._armed
+        is_known = (await runtime.commit(armed.progress)).seen is not None
+        self._tree = await self._in_thread(lambda: Tree(self._watch, runtime.home.path))
         try:
             await self._listen()
             if is_known:
-                await self._recall()
+                await watching.recall(runtime, armed, self._tree)
             await self._refresh([""])
             if not is_known:
-                await self._keep(self._tree.take_changes(), None)
-            await self._runtime.commit(self._note_ready)
+                await watching.keep_baseline(runtime, armed, self._tree)
+            await runtime.commit(lambda tx: triggers.note_attempt(tx, armed.source, None))
             while True:
                 await self._wait_for_burst()
                 await self._fire(self._tree.take_changes())
@@ -58,14 +54,10 @@ class WatchActor:
             if self._events:
                 self._events.close()
 
-    def _note_ready(self, tx: Transaction) -> None:
-        triggers.see(tx, self._armed.source, "files")
-        triggers.note_attempt(tx, self._armed.source, None)
-
     async def _fire(self, changes: dict[str, FileChange]) -> None:
         if changes:
             signal = await self._in_thread(lambda: self._armed.signal(self._tree.describe(changes)))
-            await self._keep(changes, signal)
+            await watching.keep(self._runtime, self._armed, changes, signal)
 
     async def _wait_for_burst(self) -> None:
         """Return when files have changed and are at rest again."""
@@ -120,34 +112,6 @@ class WatchActor:
             self._events.close()
         self._events, note = None, f"Polling, because {reason}"
         await self._runtime.commit(lambda tx: triggers.note(tx, self._armed.source, note))
-
-    async def _recall(self) -> None:
-        """Start from the files as last reported, so that what changed since then fires."""
-        source, after = self._armed.source, ""
-        while page := await self._runtime.read(
-            partial(triggers.files_after, source=source, path=after)
-        ):
-            self._tree.remember(
-                {unquote(path, errors="surrogateescape"): each for path, each in page}
-            )
-            after = page[-1][0]
-            await trio.lowlevel.checkpoint()
-
-    async def _keep(self, changes: dict[str, FileChange], signal: Signal | None) -> None:
-        """The receipt goes first. A crash before the last page then repeats a change, at worst."""
-        source, left = self._armed.source, iter(changes.items())
-
-        def keep(
-            page: list[tuple[str, FileChange]], signal: Signal | None, tx: Transaction
-        ) -> None:
-            if signal:
-                record(tx, self._armed, signal)
-            versions = {quote(path, errors="surrogateescape"): each.after for path, each in page}
-            triggers.keep_files(tx, source, versions)
-
-        while page := list(islice(left, FILES_AT_ONCE)):
-            await self._runtime.commit(partial(keep, page, signal))
-            signal = None
 
     async def _in_thread(self, work: Callable[[], T]) -> T:
         return await trio.to_thread.run_sync(work, limiter=self._thread, abandon_on_cancel=True)

@@ -31,8 +31,8 @@ async def serve_webhooks(runtime: Live, sources: Mapping[str, WebhookSource] | N
         return endpoints.get(path) or hooks.route(path)
 
     def wanted() -> WebhookSettings | None:
-        triggers = runtime.triggers
-        return triggers.webhook if sources is not None or triggers.wants_webhook_port else None
+        is_wanted = sources is not None or runtime.triggers.wants_webhook_port
+        return runtime.triggers.listener_in(runtime.home) if is_wanted else None
 
     with runtime.changes.subscribe(TopicChanged) as mailbox:
         while True:
@@ -42,7 +42,10 @@ async def serve_webhooks(runtime: Live, sources: Mapping[str, WebhookSource] | N
                     nursery.start_soon(
                         listener.serve_tcp, runtime, "webhooks", app, settings.bind, settings.port
                     )
-                while wanted() == settings:
+                config = runtime.triggers
+                # Not asked at each message: a slip in `.env` must not close the port.
+                while config is runtime.triggers or wanted() == settings:
+                    config = runtime.triggers
                     await mailbox.take()
                 nursery.cancel_scope.cancel()
 

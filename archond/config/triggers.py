@@ -142,6 +142,17 @@ class TriggersFile(Record, frozen=True, dict=True):
     problem: str | None = None
     """Set when the file is broken, and this is the last good version of it."""
 
+    def host_in(self, home: Home) -> str | None:
+        return variable(home, "ARCHON_TRIGGER_HOST") or self.host
+
+    def listener_in(self, home: Home) -> WebhookSettings:
+        port = variable(home, "ARCHON_WEBHOOK_PORT")
+        if port is None:
+            return self.webhook
+        if not (re.fullmatch(r"[0-9]{1,5}", port) and int(port) <= 65_535):
+            raise ConfigError(f"ARCHON_WEBHOOK_PORT = {port!r} is not a port from 0 to 65535")
+        return replace(self.webhook, port=int(port))
+
     def trigger(self, name: str) -> Trigger:
         if name not in self.triggers:
             hint = _nearest(name, list(self.triggers)) or "`archon trigger status` lists them"
@@ -177,6 +188,7 @@ def check_triggers(home: Home) -> TriggersFile:
     config = read_triggers(home)
     if config.problem:
         raise ConfigError(config.problem)
+    config.listener_in(home)
     return config
 
 
@@ -185,7 +197,7 @@ def last_good_copy(home: Home) -> Path:
 
 
 def host_id(home: Home) -> str | None:
-    return variable(home, "ARCHON_TRIGGER_HOST") or read_triggers(home).host
+    return read_triggers(home).host_in(home)
 
 
 @until_changed

@@ -77,10 +77,6 @@ class Draft:
         """What the file would say. Raises ConfigError if it would be broken."""
         return parse_triggers(self._text, str(self._path))
 
-    @property
-    def changed(self) -> bool:
-        return self._text != self._original
-
     def save(self) -> bool:
         """False if someone else has edited the file meanwhile. Then start again from theirs."""
         self._home.create()
@@ -88,7 +84,7 @@ class Draft:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if self._on_disk() != self._original:
                 return False
-            if self.changed:
+            if self._text != self._original:
                 write_atomically(self._path, self._text)
         return True
 

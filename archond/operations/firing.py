@@ -1,9 +1,6 @@
 """From a named trigger to a receipt. Its actor, its webhook and a person all come this way."""
 
-import getpass
-import os
-
-from archond.config.home import Home
+from archond.config.home import Home, cli_identity
 from archond.config.triggers import TriggersFile, check_triggers
 from archond.errors import ConfigError, Conflict
 from archond.journal import receipts, triggers, users
@@ -55,7 +52,11 @@ class FireTrigger(View, frozen=True):
 def arm(tx: Transaction, home: Home, host: str, config: TriggersFile, trigger: Trigger) -> Armed:
     """Needs a write transaction, as a fresh home has no user yet."""
     table = config.bindings[trigger.binding]
-    user = find_user(tx, table.run_as) if table.run_as else _operator(tx)
+    user = (
+        find_user(tx, table.run_as)
+        if table.run_as
+        else users.find_or_add(tx, "cli", cli_identity())
+    )
     binding = table.as_binding(host, user.id, config.path, f"{host}:{home.triggers}")
     return Armed(trigger_source(host, trigger.name), trigger, binding)
 
@@ -71,10 +72,6 @@ def find_user(tx: Transaction, run_as: str) -> User:
     raise ConfigError(
         f"run_as = {run_as!r} names no user, or several", hint="use an id from `archon user list`"
     )
-
-
-def _operator(tx: Transaction) -> User:
-    return users.find_or_add(tx, "cli", os.environ.get("ARCHON_USER_ID") or getpass.getuser())
 
 
 def record(tx: Transaction, armed: Armed, signal: Signal) -> Accepted:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from archond.config.home import Home
 from archond.config.secrets import secrets_of
-from archond.config.triggers import TriggersFile, host_id
+from archond.config.triggers import TriggersFile
 from archond.errors import ArchonError, ConfigError
 from archond.journal.transaction import Transaction
 from archond.model.base import new_id
@@ -29,7 +29,7 @@ async def what_is_missing(
     users = await runtime.read(unknown_users)
 
     def look() -> dict[str, list[str]]:
-        host = host_id(runtime.home)
+        host = config.host_in(runtime.home)
         return {
             trigger.name: _about_host(runtime, host)
             + users.get(config.bindings[trigger.binding].run_as, [])

@@ -10,6 +10,7 @@ from archond import clock
 from archond.journal import triggers
 from archond.journal.transaction import Transaction
 from archond.model.duration import duration
+from archond.model.receipt import Accepted
 from archond.model.signal import Signal
 from archond.model.timetable import Firing, is_stranded
 from archond.model.trigger import Poll, Schedule
@@ -34,8 +35,23 @@ def advance_schedule(tx: Transaction, armed: Armed, schedule: Schedule) -> float
     if passed_over:
         reason = f"missed {firing.missed + 1}, and catch_up is off"
         signal = replace(signal, outcome="unmatched", reason=reason, matches=[])
-    record(tx, armed, signal)
+        record(tx, armed, signal)
+    else:
+        _fire_once(tx, armed, signal)
     return triggers.move(tx, armed.source, firing.next_due, firing.missed + passed_over)
+
+
+def _fire_once(tx: Transaction, armed: Armed, signal: Signal) -> None:
+    """Several hosts may have this schedule for one host's binding. The first to ask does it."""
+    binding = armed.binding
+    slot = f"{binding.host_id}/{armed.trigger.name}@{signal.occurred_at}"
+    if asked := tx.value(
+        "triggers.asked_for", binding=binding.binding_id, seen=slot, source=armed.source
+    ):
+        triggers.count(tx, armed.source, binding.binding_id, Accepted("", "coalesced", asked))
+    else:
+        record(tx, armed, signal)
+        triggers.see(tx, armed.source, slot)
 
 
 def schedule_signal(armed: Armed, firing: Firing) -> Signal:

@@ -2,7 +2,8 @@
 
 import re
 import socket
-from collections.abc import Callable
+import time
+from collections.abc import Awaitable, Callable
 from typing import Annotated, Any
 
 from msgspec import Meta
@@ -25,12 +26,14 @@ from archond.journal import requests, triggers
 from archond.journal.transaction import Transaction
 from archond.model.base import Name, Strict, View
 from archond.model.signal import trigger_source
+from archond.model.trigger import Trigger, Watch, Webhook
 from archond.operations.base import Context, Nothing, Runtime, operation
+from archond.operations.firing import arm
 from archond.operations.intake import own_host
 from archond.operations.readiness import what_is_missing
 from archond.operations.trigger_status import AskStatus, TriggerList, trigger_status
 
-RELOAD_WAIT_SECONDS = 3
+WAIT_SECONDS = 5
 
 _TYPE_IMPLIED_BY = {
     **dict.fromkeys(("cron", "at"), "schedule"),
@@ -65,7 +68,6 @@ class Initialized(View, frozen=True):
     host: str | None
     path: str | None
     webhook: bool
-    changed: bool
 
 
 class SetTrigger(Strict, frozen=True):
@@ -77,6 +79,8 @@ class SetTrigger(Strict, frozen=True):
     """Keys of the trigger's binding, which is made if it is new."""
     default_cwd: str | None = None
     default_timezone: str | None = None
+    default_path: str | None = None
+    """With this, a home that `init` has not seen yet is initialized too."""
 
 
 class Named(Strict, frozen=True):
@@ -101,16 +105,14 @@ async def init(context: Context, request: Init) -> Initialized:
     home = context.runtime.home
 
     def edit(draft: Draft) -> None:
-        if request.host or not draft.has("host"):
-            draft.set_top({"host": request.host or _default_host(home)})
-        if request.path or not draft.has("path"):
-            draft.set_top({"path": request.path or request.default_path})
-        listener = {"enable": request.webhook, "port": request.webhook_port}
-        if given := {key: value for key, value in listener.items() if value is not None}:
-            draft.set_webhook(given)
+        _initialize(draft, home, request.default_path)
+        if top := _without_nulls({"host": request.host, "path": request.path}):
+            draft.set_top(top)
+        if listener := _without_nulls({"enable": request.webhook, "port": request.webhook_port}):
+            draft.set_webhook(listener)
 
-    changed, config = await _edit(context.runtime, edit)
-    return Initialized(str(home.triggers), config.host, config.path, config.webhook.enable, changed)
+    config = await _edit(context.runtime, edit)
+    return Initialized(str(home.triggers), config.host, config.path, config.webhook.enable)
 
 
 @operation("admin")
@@ -118,8 +120,16 @@ async def set_trigger(context: Context, request: SetTrigger) -> TriggerList:
     """Create a trigger, or change the keys named. It is checked first if it ends up enabled."""
     if "name" in request.settings or "name" in request.binding:
         raise Invalid("A name can't be changed", hint="remove the trigger and set it again")
-    _, config = await _edit(context.runtime, lambda draft: _set(draft, request), check=request.name)
-    if not config.trigger(request.name).enabled:
+
+    def edit(draft: Draft) -> None:
+        if request.default_path:
+            _initialize(draft, context.runtime.home, request.default_path)
+        _set(draft, request)
+
+    config = await _edit(context.runtime, edit, check=request.name)
+    if (trigger := config.trigger(request.name)).enabled:
+        await _until_at_work(context.runtime, config, trigger)
+    else:
         await _stand_down(context.runtime, request.name)
     return await trigger_status(context, AskStatus(request.name))
 
@@ -127,7 +137,8 @@ async def set_trigger(context: Context, request: SetTrigger) -> TriggerList:
 @operation("admin")
 async def enable_trigger(context: Context, request: Named) -> TriggerList:
     """Switch a trigger on, or list what is missing and change nothing."""
-    await _edit(context.runtime, _switch(request.name, on=True), check=request.name)
+    config = await _edit(context.runtime, _switch(request.name, on=True), check=request.name)
+    await _until_at_work(context.runtime, config, config.trigger(request.name))
     return await trigger_status(context, AskStatus(request.name))
 
 
@@ -169,7 +180,7 @@ async def reload_triggers(context: Context, request: Nothing) -> TriggerList:
 
 async def _edit(
     runtime: Runtime, edit: Callable[[Draft], None], *, check: str | None = None
-) -> tuple[bool, TriggersFile]:
+) -> TriggersFile:
     """Save an edit, unless it breaks the file or leaves the trigger `check` on but not ready."""
 
     def drafted() -> tuple[Draft, TriggersFile]:
@@ -185,22 +196,47 @@ async def _edit(
             raise Conflict(f"{check!r} can't be enabled, so nothing was changed:{lines}")
         if await runtime.offload(draft.save):
             await _until_loaded(runtime)
-            return draft.changed, config
+            return config
 
 
 async def _until_loaded(runtime: Runtime) -> None:
-    """So that a script's next line finds the trigger at work. A reload ends with the copy."""
+    """A reload ends with the daemon's copy of the file."""
 
     def is_loaded() -> bool:
-        config, copy = read_triggers(runtime.home), last_good_copy(runtime.home)
-        is_listening = "webhooks" in runtime.addresses or not config.wants_webhook_port
-        return is_listening and copy.exists() and read_text(copy) == config.text
+        copy = last_good_copy(runtime.home)
+        return copy.exists() and read_text(copy) == read_triggers(runtime.home).text
 
     runtime.publish([RELOAD])
-    for _ in range(RELOAD_WAIT_SECONDS * 50):
-        if not runtime.is_daemon or await runtime.offload(is_loaded):
-            return
-        await runtime.sleep(0.02)
+    if runtime.is_daemon:
+        await _until(runtime, lambda: runtime.offload(is_loaded))
+
+
+async def _until_at_work(runtime: Runtime, config: TriggersFile, trigger: Trigger) -> None:
+    """So that whatever a script does next finds the port open, and is no part of a baseline."""
+    host = own_host(runtime) or config.host or ""
+
+    def is_at_work(tx: Transaction) -> bool:
+        progress = triggers.get(tx, trigger_source(host, trigger.name))
+        if progress.revision != trigger.revision:
+            return False
+        if isinstance(trigger, Webhook):
+            return "webhooks" in runtime.addresses
+        return bool(progress.seen or progress.due_at or progress.failures)
+
+    if runtime.is_daemon:
+        await _until(runtime, lambda: runtime.read(is_at_work))
+    elif isinstance(trigger, Watch):
+        from archond.operations.watching import take_baseline
+
+        armed = await runtime.commit(lambda tx: arm(tx, runtime.home, host, config, trigger))
+        await take_baseline(runtime, armed, trigger)
+
+
+async def _until(runtime: Runtime, holds: Callable[[], Awaitable[bool]]) -> None:
+    """Gives up quietly: the edit stands, and the status that follows says how things are."""
+    deadline = time.monotonic() + WAIT_SECONDS
+    while not await holds() and time.monotonic() < deadline:
+        await runtime.sleep(0.01)
 
 
 async def _stand_down(
@@ -235,12 +271,12 @@ def _set(draft: Draft, request: SetTrigger) -> None:
     given = _with_displaced(request.settings)
     kind = _type_of(given, old)
     binding = str(given.get("binding") or old.get("binding") or request.name)
-    changes: Changes = {"binding": binding, "type": kind}
+    changes: Changes = {"binding": binding, "type": kind, "enabled": old.get("enabled", False)}
     if kind != old.get("type", kind):
         changes |= dict.fromkeys(old.keys() - {"type", *TRIGGER_TYPES[kind].__struct_fields__})
-    changes |= given
     if (given.get("cron") or given.get("at")) and "timezone" not in old | given:
-        changes["timezone"] = request.default_timezone
+        given["timezone"] = request.default_timezone
+    changes |= given
 
     if draft.table("bindings", binding) is None:
         if not (request.binding.get("run") or request.binding.get("workflow")):
@@ -269,6 +305,15 @@ def _type_of(given: Changes, old: Changes) -> str:
     return kind
 
 
-def _default_host(home: Home) -> str:
+def _initialize(draft: Draft, home: Home, path: str) -> None:
     machine = re.sub(r"[^a-z0-9-]", "-", socket.gethostname().partition(".")[0].lower())
-    return variable(home, "ARCHON_TRIGGER_HOST") or machine or "localhost"
+    defaults = {
+        "host": variable(home, "ARCHON_TRIGGER_HOST") or machine or "localhost",
+        "path": path,
+    }
+    if absent := {key: value for key, value in defaults.items() if not draft.has(key)}:
+        draft.set_top(absent)
+
+
+def _without_nulls(changes: Changes) -> Changes:
+    return {key: value for key, value in changes.items() if value is not None}

@@ -22,7 +22,7 @@ from archond.sources.github_events import (
     read_event,
 )
 from archond.sources.interface import Delivery, SourceContext
-from archond.sources.matching import Condition, Matcher, check_unique, plain_binding, signal_of
+from archond.sources.matching import Condition, Matcher, check_unique, signal_of
 from archond.sources.schemes import SCHEMES
 
 _Choices = Annotated[list[str], Meta(min_length=1)]
@@ -114,7 +114,7 @@ class _Binding(Binding, frozen=True, kw_only=True):
         mapping = self.input_mapping.items()
         literals = {name: each.value for name, each in mapping if isinstance(each, _Literal)}
         launch = replace(self.launch, inputs=self.launch.inputs | literals)
-        binding = replace(plain_binding(self), launch=launch)
+        binding = replace(self.plain(), launch=launch)
         return Matcher(binding, self.selector.conditions(), self._mapped_fields())
 
     def _mapped_fields(self) -> dict[str, str]:

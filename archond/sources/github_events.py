@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from msgspec import Meta, Raw
 from msgspec.json import Decoder
@@ -10,6 +10,8 @@ from msgspec.json import Decoder
 from archond.clock import Timestamp, stamp
 from archond.model.base import Record
 from archond.sources.document import Document, Malformed
+
+T = TypeVar("T")
 
 Kind = Literal[
     "issue.lifecycle", "pr.lifecycle", "label.changed", "comment.changed", "check.changed"
@@ -111,7 +113,8 @@ class _Numbered(Record, frozen=True):
 
 
 class _Issue(_Numbered, frozen=True):
-    state: Literal["open", "closed"]
+    state: Literal["open", "closed"] | None = None
+    """GitHub leaves it out when an issue is pinned."""
     updated_at: _Time | None = None
 
 
@@ -220,7 +223,7 @@ def _issues(payload: _IssuesPayload) -> Event | None:
     subject = _subject("issue", issue)
     if payload.action not in _ISSUE_ACTIONS:
         return _label_change(payload, [issue.updated_at], subject)
-    fields = subject | {"issue.state": issue.state}
+    fields = subject | {"issue.state": _required("state", issue.state)}
     return payload.event("issue.lifecycle", payload.action, [issue.updated_at], fields)
 
 
@@ -230,7 +233,7 @@ def _pull_request(payload: _PullRequestPayload) -> Event | None:
     if payload.action not in _PR_ACTIONS:
         return _label_change(payload, times, _subject("pr", pr))
     action = "merged" if payload.action == "closed" and pr.merged else _PR_ACTIONS[payload.action]
-    fields = _subject("pr", pr) | {"pr.state": pr.state, "pr.draft": pr.draft}
+    fields = _subject("pr", pr) | {"pr.state": _required("state", pr.state), "pr.draft": pr.draft}
     fields |= _revision("pr.head", pr.head) | _revision("pr.base", pr.base)
     return payload.event("pr.lifecycle", action, times, fields)
 
@@ -238,8 +241,7 @@ def _pull_request(payload: _PullRequestPayload) -> Event | None:
 def _label_change(payload: _Acted, times: list[datetime | None], subject: Fields) -> Event | None:
     if payload.action not in _LABEL_ACTIONS:
         return None
-    if (label := payload.label) is None:
-        raise Malformed("invalid_payload: Object missing required field `label`")
+    label = _required("label", payload.label)
     fields = subject | _account("label.actor", payload.sender)
     fields |= {"label.name": label.name, "label.id": None if label.id is None else str(label.id)}
     return payload.event("label.changed", _LABEL_ACTIONS[payload.action], times, fields)
@@ -273,6 +275,13 @@ def _status(status: _StatusPayload) -> Event:
         "check.result": _STATUS_RESULTS.get(status.state, "unknown"),
     }
     return status.event("check.changed", "changed", [status.updated_at, status.created_at], fields)
+
+
+def _required(name: str, value: T | None) -> T:
+    """For what only the supported actions must have."""
+    if value is None:
+        raise Malformed(f"invalid_payload: Object missing required field `{name}`")
+    return value
 
 
 def _subject(kind: str, subject: _Numbered) -> Fields:

@@ -106,8 +106,3 @@ def check_unique(bindings: Iterable[Binding]) -> None:
         if binding.binding_id in seen:
             raise ValueError(f"the bindingId {binding.binding_id!r} is used twice")
         seen.add(binding.binding_id)
-
-
-def plain_binding(extended: Binding) -> Binding:
-    """Without the keys that a source's own kind of binding adds."""
-    return Binding(**{name: getattr(extended, name) for name in Binding.__struct_fields__})

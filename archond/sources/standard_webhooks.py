@@ -9,7 +9,7 @@ from archond.model.signal import Signal
 from archond.sources.authenticator import Authenticator
 from archond.sources.document import Document, Malformed
 from archond.sources.interface import Delivery, SourceContext
-from archond.sources.matching import Matcher, check_unique, plain_binding, signal_of
+from archond.sources.matching import Matcher, check_unique, signal_of
 from archond.sources.schemes import SCHEMES
 
 
@@ -39,8 +39,7 @@ class StandardWebhooks:
         )
         self._authenticator.check()
         self._matchers = [
-            Matcher(plain_binding(binding), [], binding.input_mapping)
-            for binding in settings.bindings
+            Matcher(binding.plain(), [], binding.input_mapping) for binding in settings.bindings
         ]
 
     def receive(self, delivery: Delivery) -> Signal:

@@ -8,7 +8,7 @@ CREATE TABLE triggers (
     -- A digest of the settings that `due_at` and `seen` were made under.
     revision TEXT,
     due_at TEXT,
-    -- What a poll last saw. For a watch, any value says that its files are known.
+    -- What a poll last saw, or a schedule's last slot. For a watch, that its files are known.
     seen TEXT,
     note TEXT,
     last_fired_at TEXT,

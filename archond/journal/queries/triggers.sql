@@ -28,6 +28,9 @@ UPDATE triggers SET due_at = :due_at, missed = missed + :missed WHERE source = :
 -- name: see
 UPDATE triggers SET seen = :seen WHERE source = :source;
 
+-- name: asked_for
+SELECT last_request FROM triggers WHERE binding = :binding AND seen = :seen AND source <> :source;
+
 -- name: note
 UPDATE triggers SET note = :note WHERE source = :source;
 

@@ -1,0 +1,100 @@
+"""A real Gitea on loopback, with a home of its own and a throwaway account."""
+
+import os
+import socket
+import subprocess
+import time
+from contextlib import contextmanager
+
+import httpx
+
+from tests.support.programs import need
+
+USER, PASSWORD = "ann", "throwaway-password"
+
+SETTINGS = """\
+I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true
+WORK_PATH = {folder}
+[server]
+HTTP_ADDR = 127.0.0.1
+HTTP_PORT = {port}
+ROOT_URL = http://127.0.0.1:{port}/
+DISABLE_SSH = true
+OFFLINE_MODE = true
+[database]
+DB_TYPE = sqlite3
+[security]
+INSTALL_LOCK = true
+[webhook]
+ALLOWED_HOST_LIST = loopback
+[cron.update_checker]
+ENABLED = false
+[oauth2]
+JWT_SIGNING_ALGORITHM = HS256
+[log]
+LEVEL = Warn
+"""
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+class Gitea:
+    def __init__(self, folder, port, api):
+        self.folder, self.port, self.api = folder, port, api
+
+    def create_repository(self, name):
+        self.api.post("/user/repos", json={"name": name}).raise_for_status()
+
+    def add_hook(self, repository, url, secret, content_type):
+        config = {"url": url, "secret": secret, "content_type": content_type}
+        hook = {"type": "gitea", "active": True, "events": ["push"], "config": config}
+        self.api.post(f"/repos/{USER}/{repository}/hooks", json=hook).raise_for_status()
+
+    def push(self, repository, message):
+        clone = self.folder / "clone"
+        url = f"http://{USER}:{PASSWORD}@127.0.0.1:{self.port}/{USER}/{repository}.git"
+        identity = ["-c", "user.name=Ann", "-c", "user.email=ann@example.com"]
+        clone.mkdir(exist_ok=True)
+        for words in (
+            ["init", "-qb", "main"],
+            [*identity, "commit", "-q", "--allow-empty", "-m", message],
+            ["push", "-q", url, "main"],
+        ):
+            subprocess.run(["git", *words], cwd=clone, env=_environment(self.folder), check=True)
+
+
+@contextmanager
+def running_gitea(folder):
+    folder.mkdir()
+    port, env = free_port(), _environment(folder)
+    (folder / "app.ini").write_text(SETTINGS.format(folder=folder, port=port))
+    gitea = [need("gitea"), "--config", str(folder / "app.ini"), "--work-path", str(folder)]
+    account = ["--username", USER, "--password", PASSWORD, "--email", "ann@example.com"]
+    for words in (["migrate"], ["admin", "user", "create", *account]):
+        subprocess.run([*gitea, *words], env=env, check=True)
+    base = f"http://127.0.0.1:{port}/api/v1"
+    with (
+        httpx.Client(base_url=base, auth=(USER, PASSWORD), trust_env=False, timeout=60) as api,
+        subprocess.Popen([*gitea, "web"], env=env) as server,
+    ):
+        try:
+            while not _answers(api):
+                assert server.poll() is None, "Gitea stopped"
+                time.sleep(0.1)
+            yield Gitea(folder, port, api)
+        finally:
+            server.kill()
+
+
+def _answers(api):
+    try:
+        return api.get("/version").is_success
+    except httpx.TransportError:
+        return False
+
+
+def _environment(folder):
+    return {"PATH": os.environ["PATH"], "HOME": str(folder)}

@@ -1,0 +1,118 @@
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from archond.errors import Invalid
+from archond.model.binding import Binding, Launch
+from archond.model.trigger import Poll
+from archond.sources.poll import MAX_ITEMS, Poller
+from archond.workflow.leftovers import RUN_MARKER
+from tests.support.site import until
+from tests.support.triggers import define, ran, receipts, status, until_status
+
+
+@pytest.fixture
+def shop():
+    class Orders(BaseHTTPRequestHandler):
+        def do_GET(self):
+            allowed = self.headers["Authorization"] == "Bearer sesame"
+            body = json.dumps({"orders": server.orders}).encode()
+            self.send_response(200 if allowed else 403)
+            self.end_headers()
+            self.wfile.write(body)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Orders) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05]).start()
+        yield server
+        server.shutdown()
+
+
+def test_each_new_item_fires_once_ever(any_site, shop):
+    site = any_site
+    shop.orders = [{"id": 1, "state": "paid"}, {"id": 2, "state": "open"}]
+    key = site.write("key", "wrong\n")
+    daemon = site.serve()
+    options = ["--url", f"http://127.0.0.1:{shop.server_port}/?key=hidden", "--every", "1s"]
+    options += ["--items", "/orders", "--id", "/id", "--match", "/state=paid", "--map", "n=/id"]
+    view = define(site, "orders", *options, "--credential-file", key)
+    assert until_status(site, "orders", "failing")["lastError"] == "The server answered 403"
+    assert "hidden" not in json.dumps(view) + daemon.log_path.read_text()
+    key.write_text("sesame\n")
+    assert until(lambda: receipts(site)) == [("unmatched", "baseline")]
+
+    shop.orders = [{"id": 2, "state": "paid"}, {"id": 2**70, "state": "paid"}]
+    assert ran(site, 2) == ["2", str(2**70)]
+    site.wait_for_runs(2)
+    daemon.kill()
+    shop.orders = [{"id": n, "state": "paid", "edited": True} for n in (1, 2, 3)]
+    site.serve()
+    assert ran(site, 3)[2:] == ["3"]
+    assert (len(receipts(site)), status(site, "orders")["duplicates"]) == (4, 0)
+
+
+def test_a_command_fires_when_its_output_changes(site):
+    site.write("state", "a\n")
+    site.serve()
+    options = ["--command", "echo >> looks; cat state", "--every", "1s", "--map", "n="]
+    define(site, "state", *options, "--setting", "format=text", "--setting", "first_look=fire")
+    until(lambda: (site.project / "looks").exists() and (site.project / "looks").stat().st_size > 1)
+    site.write("next", "b $(c)\n").replace(site.project / "state")
+    assert ran(site, 2) == ["a", "b $(c)"]
+
+
+def test_a_poll_that_hangs_floods_or_babbles_fails_alone(site):
+    site.serve()
+    troubles = {
+        "hangs": ("sleep 600", "timed out"),
+        "floods": ("yes", "larger than 4 MiB"),
+        "babbles": ("echo '<html>'", "not JSON"),
+        "fails": ("echo no luck >&2; exit 3", "exited with code 3: no luck"),
+    }
+    for name, (command, _) in troubles.items():
+        timeout = ["--setting", "timeout=200ms"] if name == "hangs" else []
+        define(site, name, "--command", command, "--every", "1h", "--id", "/id", *timeout)
+    define(site, "fine", "--every", "1s", "--type", "poll")
+    ran(site, 1)
+    for name, (_, message) in troubles.items():
+        assert message in until_status(site, name, "failing")["lastError"]
+    assert status(site, "fine")["status"] == "active"
+    assert not [
+        each
+        for each in site.processes()
+        if each.info["environ"].get(RUN_MARKER, "").startswith("poll:")
+    ]
+
+
+def read(result, **keys):
+    binding = Binding(
+        binding_id="b",
+        host_id="h",
+        run_as_user_id="u",
+        resource="r",
+        overlap="queue",
+        launch=Launch("/", "w", {}),
+    )
+    poller = Poller("s", Poll(name="p", binding="b", every="1s", command="c", **keys), binding)
+    return poller.read(json.dumps(result).encode(), baseline=False)
+
+
+def test_without_items_an_id_picks_what_is_compared():
+    seen = [read({"tag": tag, "now": now}, id="/tag").seen for tag, now in ("a1", "a2", "b2")]
+    assert seen[0] == seen[1] != seen[2]
+
+
+def test_an_item_without_an_id_is_reported_and_holds_up_no_other():
+    items = [{"id": "a", "v": 1}, {"id": None, "v": 1}, {"id": "a", "v": 2}, {"id": "a", "v": 2}]
+    look = read(items, items="", id=["/id", "/v"])
+    assert [signal.delivery_id for signal in look.signals] == ['["a",1]', '["a",2]']
+    assert look.problem == "The id of item 1 is missing: nothing is at '/id'"
+
+
+@pytest.mark.parametrize(
+    ("result", "message"), [({}, "no array at ''"), ([0] * (MAX_ITEMS + 1), "more than 10000")]
+)
+def test_a_result_of_another_shape_is_garbage(result, message):
+    with pytest.raises(Invalid, match=message):
+        read(result, items="", id="/id")

@@ -1,0 +1,163 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from datetime import datetime
+
+import pytest
+
+from archond import clock
+from archond.config.home import Home
+from archond.config.triggers import parse_triggers
+from archond.journal import store, triggers
+from archond.operations.firing import arm
+from archond.operations.timers import advance_poll, advance_schedule
+from tests.support.site import until
+from tests.support.triggers import define, ran, receipts, status
+
+SHIFTED_CLOCK = """
+import os, time
+real = time.time
+time.time = lambda: real() + float(os.readlink(os.environ["CLOCK_SHIFT"]))
+"""
+
+
+def at(text):
+    return datetime.fromisoformat(f"2027-01-{text}Z").timestamp()
+
+
+@pytest.fixture
+def set_clock(site):
+    """Sets the wall clock of the site's processes, and leaves their monotonic clock alone."""
+    site.write(site.folder / "clock/sitecustomize.py", SHIFTED_CLOCK)
+    link = site.folder / "clock/shift"
+    site.env |= {"PYTHONPATH": str(link.parent), "CLOCK_SHIFT": str(link)}
+
+    def set_to(text):
+        link.with_name("next").symlink_to(str(at(text) - time.time()))
+        link.with_name("next").replace(link)
+
+    return set_to
+
+
+def test_a_slot_fires_on_time_after_the_machine_has_slept(site, set_clock):
+    set_clock("05T01:00")
+    site.serve()
+    define(site, "nine", "--cron", "0 9 * * *", "--timezone", "UTC", "--map", "n=/time")
+    set_clock("05T08:59:59")
+    assert ran(site, 1) == ["2027-01-05T09:00:00.000Z"]
+    assert site.sql("SELECT received_at FROM receipts")[0][0] >= "2027-01-05T09:00"
+
+
+def test_downtime_is_one_run_and_time_spent_disabled_is_none(site, set_clock):
+    set_clock("05T01:30")
+    daemon = site.serve(host=None)
+    define(site, "hourly", "--cron", "@hourly", "--timezone", "UTC", "--map", "n=/missed")
+    daemon.kill()
+    set_clock("05T09:30")
+    daemon = site.serve(host=None)
+    assert ran(site, 1) == ["7"]
+    daemon.stop()
+
+    site.archon("trigger", "disable", "hourly")
+    set_clock("06T09:30")
+    site.archon("trigger", "enable", "hourly")
+    site.serve(host=None)
+    until(lambda: status(site, "hourly")["enabledAt"])
+    assert status(site, "hourly")["next"][0] == "2027-01-06T10:00:00.000Z"
+    assert (receipts(site), status(site, "hourly")["missed"]) == (
+        [("matched", "caught up after missing 7")],
+        7,
+    )
+
+
+def test_no_slot_is_lost_or_doubled_by_crashes(any_site):
+    site = any_site
+    define(site, "tick", "--every", "1s", "--overlap", "queue", run="true")
+    for _ in range(3):
+        count, daemon = len(receipts(site)), site.serve(host=None)
+        until(lambda count=count: len(receipts(site)) > count)
+        daemon.kill()
+    slots = [
+        clock.seconds(slot) for (slot,) in site.sql("SELECT occurred_at FROM receipts ORDER BY seq")
+    ]
+    ((fired, missed, enabled_at),) = site.sql("SELECT fired, missed, enabled_at FROM triggers")
+    assert len(set(slots)) == len(slots) == fired
+    assert fired + missed == round(slots[-1] - clock.seconds(enabled_at))
+
+
+class Timer:
+    """A trigger on a real journal, asked at times that the test chooses."""
+
+    def __init__(self, site, keys, *, host="lab", binding=""):
+        self.home, self.host = Home(site.home), host
+        self.home.create()
+        if url := site.env.get("DATABASE_URL"):
+            self.home.dotenv.write_text(f'DATABASE_URL="{url}"')
+        text = f"[[bindings]]\nname='b'\ncwd='/'\nrun='true'\noverlap='queue'\n{binding}\n"
+        self.config = parse_triggers(f"{text}[[triggers]]\nname='t'\nbinding='b'\n{keys}", "")
+        self.trigger = self.config.trigger("t")
+
+    def commit(self, work):
+        with closing(store.open_journal(self.home)) as database:
+            return store.commit(database, work)[0]
+
+    def ask(self, moment):
+        def work(tx):
+            tx.now = clock.stamp(at(moment))
+            armed = arm(tx, self.home, self.host, self.config, self.trigger)
+            advance = advance_schedule if self.trigger.type == "schedule" else advance_poll
+            due = advance(tx, armed, self.trigger)
+            return triggers.get(tx, armed.source).fired, clock.stamp(due)[8:16]
+
+        return self.commit(work)
+
+
+MINUTELY = "type='schedule'\ncron='* * * * *'\n"
+
+
+def test_a_step_forward_fires_once_and_a_step_back_repeats_nothing(site):
+    timer = Timer(site, MINUTELY)
+    assert timer.ask("05T01:00:30") == (0, "05T01:01")
+    assert timer.ask("05T09:00:30") == (1, "05T09:01")
+    assert timer.ask("05T08:50:30") == timer.ask("05T09:00:00") == (1, "05T09:01")
+    assert timer.ask("05T09:01") == (2, "05T09:02")
+    assert receipts(site) == [("matched", "caught up after missing 479"), ("matched", None)]
+
+
+def test_a_clock_that_was_far_ahead_does_not_silence_the_schedule(site):
+    timer = Timer(site, MINUTELY)
+    timer.ask("30T00:00")
+    assert timer.ask("05T01:00:30") == (0, "05T01:01")
+
+
+def test_without_catching_up_a_late_slot_only_leaves_a_receipt(site):
+    timer = Timer(site, "type='schedule'\ncron='@hourly'\ncatch_up=false")
+    timer.ask("05T00:30")
+    assert timer.ask("05T03:30") == (0, "05T04:00")
+    assert timer.ask("05T04:00:05") == (1, "05T05:00")
+    assert receipts(site)[0] == ("unmatched", "missed 3, and catch_up is off")
+
+
+@pytest.mark.parametrize(("binding", "runs"), [("host='a'", 1), ("", 3)])
+def test_a_slot_fires_once_for_each_host_that_would_run_it(any_site, binding, runs):
+    timers = [Timer(any_site, MINUTELY, host=host, binding=binding) for host in "aabbcc"]
+    for timer in timers:
+        timer.ask("05T01:00:30")
+    with ThreadPoolExecutor(len(timers)) as pool:
+        assert set(pool.map(lambda timer: timer.ask("05T01:01"), timers)) == {(1, "05T01:02")}
+    assert len(receipts(any_site)) == runs
+
+
+def test_a_plain_poll_backs_off_while_its_runs_fail(site):
+    timer = Timer(site, "type='poll'\nevery='1m'\nmax_backoff='3m'")
+    outcome = {"source": "trigger:lab/t", "binding": "b", "request": "", "now": ""}
+    fired = []
+    for minute in range(12):
+        count, _ = timer.ask(f"05T01:{minute:02}")
+        if count > len(fired):
+            fired.append(minute)
+            if minute < 9:
+                timer.commit(lambda tx: tx.rows("triggers.run_failed", **outcome, error="no"))
+            else:
+                timer.commit(lambda tx: tx.rows("triggers.run_completed", **outcome))
+    assert fired == [1, 3, 6, 9, 10, 11]
