@@ -118,6 +118,7 @@ ARITHMETIC = [
     f"cat <<EOF | tr -d ' '\n  $(({R} + 1))\nEOF",
     f"s=23; echo ${{s#$(({R}))}}",
     f"s=134; echo ${{s: -{R}:1}}",
+    f"true 2>/dev/null | true | true\ntrue 2>/dev/null | true\n[[ {R} -eq 2 ]] && echo 3",
     f"if (( ({R} + 1) * 1 == 3 )); then echo 3; fi",
     f"x=$(echo $(({R}+1))); echo $x",
 ]
@@ -136,6 +137,7 @@ def test_what_only_looks_like_arithmetic_takes_text(shop):
         f"[[ $(echo {R} | wc -w) -eq 2 ]] && echo {R}",
         f"declare -A m; m[{R}]={R}; echo ${{m[{R}]}}",
         f"for ((i = 0; i < 1; i++)); do echo {R}; done",
+        f"cat <<EOF >&2\nlet us see {R}\nEOF\necho {R}",
         f"((1)) && echo {R}",
         f"[[ 1 -eq 1 && {R} == 'a b' ]] && echo {R}",
         f"[[ {R} != x && 1 -eq 1 ]] && echo {R}",

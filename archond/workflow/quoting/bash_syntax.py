@@ -16,9 +16,20 @@ if TYPE_CHECKING:
 _COMMANDS = ("command_substitution", "process_substitution")
 _EVALUATING_TESTS = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge", "-v")
 _DEFAULTING = ("-", ":-", "+", ":+", "=", ":=")
+# The grammar does not look into patterns, and loses its way in some offsets and after some
+# pipelines. A miss would run the value, so the line's own text is consulted as well.
 _OPEN_ARITHMETIC = re.compile(
-    r"(?:\$\(\((?:(?!\)\)).)*|\$\[[^\]]*|\$\{[#!]?(?:\w+|[@*])(?:\[[^\]]*\])?:(?![-=?+])[^}]*)\Z"
+    r"""(?: (?:\$|^\s*|[;&|]\s*|\b(?:if|while|until|for)\s+) \(\( (?:(?!\)\)).)*
+          | \$\[ [^\]]*
+          | \$\{ [#!]? (?:\w+|[@*]) (?:\[[^\]]*\])? : (?![-=?+]) [^}]*
+          | (?:^|[;&|]) \s* let \s+ ['"]? \w+ \s* [-+*/]?= [^;&|]*
+        ) \Z""",
+    re.VERBOSE,
 )
+_OPEN_TEST = re.compile(r"\[\[\s(?:(?!\]\]).)*\Z")
+_COMPARISON = r"-(?:eq|ne|lt|le|gt|ge)"
+_COMPARED_BEFORE = re.compile(rf"\s{_COMPARISON}\s+\S*\Z")
+_COMPARED_AFTER = re.compile(rf"\S*[ \t]+{_COMPARISON}\s")
 
 
 @dataclass
@@ -58,8 +69,11 @@ class Script:
                 break
             if self._evaluates(node, inner, nodes):
                 return True
-        # The grammar does not look into patterns, and loses its way in some offsets.
-        return not quote and bool(_OPEN_ARITHMETIC.search(self._source, start, position))
+        before = self._source[start:position]
+        compared = _COMPARED_BEFORE.search(before) or _COMPARED_AFTER.match(self._source, position)
+        if compared and _OPEN_TEST.search(before):
+            return True
+        return not quote and _OPEN_ARITHMETIC.search(before) is not None
 
     def _evaluates(self, node: "Node", inner: "Node", nodes: list["Node"]) -> bool:
         name = text_of(node.child_by_field_name("name"))
