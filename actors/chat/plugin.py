@@ -12,6 +12,7 @@ from archond.model.base import Record
 from archond.model.notice import Question, run_path
 from archond.notices import protocol, wording
 from archond.notices.errors import Undelivered
+from archond.notices.plugins import SHIPPED
 from archond.notices.protocol import Descriptor, Empty, Post, Posted, Sender, Text
 from archond.notices.rpc import Peer
 
@@ -68,11 +69,12 @@ class Plugin(ABC):
         return None if verdict.status == "done" else wording.refusal(verdict, sender)
 
 
-async def serve(kind: type[Plugin], descriptor: Descriptor) -> None:
+async def serve(platform: str) -> None:
     """Speak on standard input and output until the daemon closes them."""
     pipes = (trio.lowlevel.FdStream(os.dup(file.fileno())) for file in (sys.stdout, sys.stdin))
     peer = Peer(trio.StapledStream(*pipes))
-    plugin = kind(descriptor, peer)
+    descriptor = SHIPPED[platform]
+    plugin = _plugin_class(platform)(descriptor, peer)
     async with trio.open_nursery() as nursery:
 
         async def initialize(_: Empty) -> Descriptor:
@@ -88,6 +90,18 @@ async def serve(kind: type[Plugin], descriptor: Descriptor) -> None:
         peer.handle(protocol.SEND, plugin.send)
         await peer.run()
         nursery.cancel_scope.cancel()
+
+
+def _plugin_class(platform: str) -> type[Plugin]:
+    """Each imports its own libraries, which the others need not carry."""
+    if platform == "slack":
+        from actors.chat.slack import Slack
+
+        return Slack
+    from actors.chat.ntfy import Ntfy
+    from actors.chat.telegram import Telegram
+
+    return Telegram if platform == "telegram" else Ntfy
 
 
 def setting(name: str, default: str | None = None) -> str:

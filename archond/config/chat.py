@@ -3,5 +3,6 @@
 CHAT_TOKENS = {
     "slack": ("SLACK_BOT_TOKEN", "SLACK_APP_TOKEN"),
     "telegram": ("TELEGRAM_BOT_TOKEN",),
+    "discord": ("DISCORD_BOT_TOKEN",),
     "ntfy": ("NTFY_TOKEN",),
 }

@@ -16,14 +16,15 @@ from archond.model.changes import TopicChanged
 from archond.model.notice import (
     Alert,
     Attention,
+    FollowUp,
     Gate,
     Notice,
-    Route,
     follow_up,
     question,
     retry_delay,
     subject_of,
 )
+from archond.model.receipt import Request
 from archond.model.run import LIVE, Run
 
 NOTICES_OWED = TopicChanged("notices")
@@ -34,6 +35,8 @@ LEASE_SECONDS = 60
 REST_SECONDS = 1
 """However many notices wait, a failing service is asked no more often than this."""
 MAX_UNSENT_ABOUT_ONE_SUBJECT = 4
+FAILURE_REMEMBERED_SECONDS = 30 * 86_400
+"""A binding or lane that never runs again can't recover. One that still fails is told anew."""
 
 
 class Entry(Record, frozen=True):
@@ -62,7 +65,11 @@ def note_run(tx: Transaction, before: Run, run: Run) -> None:
         if run.source and run.status == "failed":
             raise_alert(tx, alerts.run_failed(run))
         elif run.source and run.status == "completed":
-            clear_alert(tx, alerts.runs_subject(run), run)
+            clear_alert(tx, alerts.runs_subject(run.source, run.binding_id, run.lane), run=run)
+
+
+def note_rejection(tx: Transaction, request: Request, reason: str) -> None:
+    raise_alert(tx, alerts.request_rejected(request, reason))
 
 
 def raise_alert(tx: Transaction, alert: Alert, watch: str | None = None) -> None:
@@ -79,10 +86,15 @@ def raise_alert(tx: Transaction, alert: Alert, watch: str | None = None) -> None
             tx.run("notices.delete", seq=unsent[-1][0])
 
 
-def clear_alert(tx: Transaction, subject: str, run: Run | None = None) -> None:
+def clear_alert(tx: Transaction, subject: str, *, run: Run | None = None, why: str = "") -> None:
     if cleared := tx.one(OpenAlert, "alerts.clear", subject=subject):
         tx.announce(ALERTS_CHANGED)
-        _close(tx, alerts.recovery(cleared.alert, run))
+        _close(tx, alerts.recovery(cleared.alert, run, why))
+
+
+def forget_old_failures(tx: Transaction) -> None:
+    for (subject,) in tx.rows("alerts.forget", before=_after(tx, -FAILURE_REMEMBERED_SECONDS)):
+        tx.run("notices.forget", subject=subject, route=None)
 
 
 def watched_alerts(tx: Transaction, watch: str | None = None) -> list[Alert]:
@@ -110,11 +122,11 @@ def owe(tx: Transaction, route: str, notice: Notice, *, closes: bool = False) ->
 def next_due(tx: Transaction, route_id: str, home: str) -> tuple[Entry, Timestamp] | None:
     """What a route is owed next, and from when this home may send it."""
     entry = tx.one(Entry, "notices.next", route=route_id)
-    route = entry and tx.one(Route, "routes.by_id", id=route_id)
-    if not (entry and route):
+    if entry is None:
         return None
+    [(held_by, held_until)] = tx.rows("routes.held", id=route_id)
     # A home has one daemon, so a lease of our own is left over from before a restart.
-    return entry, entry.due_at if route.held_by == home else max(entry.due_at, route.held_until)
+    return entry, entry.due_at if held_by == home else max(entry.due_at, held_until)
 
 
 def claim(tx: Transaction, route_id: str, home: str) -> Entry | None:
@@ -126,11 +138,11 @@ def claim(tx: Transaction, route_id: str, home: str) -> Entry | None:
     told = tx.rows("notices.last_sent_about", subject=entry.subject, route=route_id)
     asks = isinstance(entry.notice, Gate | Attention)
     answered = asks and tx.value("notices.open_question", run_id=entry.subject) != entry.id
-    if answered or (entry.closes and not told):
+    if answered or (isinstance(entry.notice, FollowUp) and not told):
         tx.run("notices.delete", seq=entry.seq)
         return None
     tx.run("routes.hold", id=route_id, home=home, until=_after(tx, LEASE_SECONDS))
-    return replace(entry, conversation=told[0][0]) if entry.closes else entry
+    return replace(entry, conversation=told[0][0]) if entry.closes and told else entry
 
 
 def record_sent(tx: Transaction, entry: Entry, conversation: str | None) -> None:
@@ -139,7 +151,6 @@ def record_sent(tx: Transaction, entry: Entry, conversation: str | None) -> None
     else:
         tx.run("notices.sent", seq=entry.seq, id=entry.id, conversation=conversation)
     tx.run("routes.sent", id=entry.route, now=tx.now)
-    tx.announce(NOTICES_OWED)
 
 
 def record_failure(tx: Transaction, entry: Entry, error: str, retry_after: float) -> None:
@@ -148,7 +159,6 @@ def record_failure(tx: Transaction, entry: Entry, error: str, retry_after: float
     tx.run("notices.failed", seq=entry.seq, id=entry.id, due_at=due_at)
     until = _after(tx, max(retry_after, REST_SECONDS))
     tx.run("routes.failed", id=entry.route, until=until, error=error)
-    tx.announce(NOTICES_OWED)
 
 
 def _after(tx: Transaction, seconds: float) -> Timestamp:

@@ -1,11 +1,11 @@
 """Route rows: the chat destinations in each home's settings, and the subscribed browsers."""
 
-from collections.abc import Set
+from collections.abc import Iterable, Set
 
 from archond.journal import notices
 from archond.journal.transaction import Transaction
 from archond.model.changes import TopicChanged
-from archond.model.notice import Route
+from archond.model.notice import PluginState, Route, Subscription, browser_route
 
 ROUTES_CHANGED = TopicChanged("routes")
 
@@ -28,6 +28,22 @@ def remove(tx: Transaction, route_id: str, home: str) -> None:
     tx.run("routes.leave", id=route_id, home=home)
     tx.run("routes.delete_unserved", id=route_id)
     tx.announce(ROUTES_CHANGED)
+
+
+def subscribe(tx: Transaction, subscription: Subscription, user_id: str, home: str) -> None:
+    route_id = browser_route(subscription.endpoint)
+    add(tx, route_id, home)
+    tx.run("routes.subscribe", id=route_id, subscription=subscription, user_id=user_id)
+
+
+def report(
+    tx: Transaction, route_ids: Iterable[str], home: str, state: PluginState, detail: str | None
+) -> None:
+    """Record how a plugin is doing. One that has just come up may succeed where the last failed."""
+    for route_id in route_ids:
+        tx.run("routes.report", id=route_id, home=home, state=state, detail=detail)
+        if state == "active" and tx.run("notices.retry_now", route=route_id, now=tx.now):
+            tx.announce(notices.NOTICES_OWED)
 
 
 def set_chat_routes(tx: Transaction, home: str, wanted: Set[str]) -> None:

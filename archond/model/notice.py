@@ -8,6 +8,7 @@ from archond.clock import Timestamp
 from archond.model.base import Record, View
 from archond.model.pause import Form, Option, Pause
 from archond.model.run import Run, RunOutcome, RunStatus
+from archond.model.values import digest
 
 WEB_PUSH = "web-push"
 MAX_QUESTION_CHARACTERS = 20_000
@@ -75,17 +76,30 @@ class Subscription(View, frozen=True):
     keys: BrowserKeys
 
 
+PluginState = Literal["starting", "active", "plugin_down", "misconfigured"]
+
+
 class Route(Record, frozen=True):
     """A chat destination, `<platform>:<destination>`, or one browser, `web-push:<digest>`."""
 
     id: str
-    subscription: Subscription | None
-    user_id: str | None
-    held_by: str | None
-    held_until: Timestamp
-    error: str | None
+    subscription: Subscription | None = None
+    user_id: str | None = None
+    state: PluginState = "starting"
+    detail: str | None = None
+    """Why its plugin is down, if it is."""
+    error: str | None = None
     """Why the last send failed, if it did."""
-    last_sent_at: Timestamp | None
+    last_sent_at: Timestamp | None = None
+
+
+def chat_route(platform: str, destination: str) -> str:
+    return f"{platform}:{destination}"
+
+
+def browser_route(endpoint: str) -> str:
+    """Whoever has an endpoint can unsubscribe it, so the id does not give it away."""
+    return f"{WEB_PUSH}:{digest(endpoint)[:16]}"
 
 
 def run_path(run_id: str) -> str:
@@ -107,6 +121,10 @@ def follow_up(run: Run) -> FollowUp:
 def subject_of(notice: Notice) -> str:
     """Notices with one subject go out in order, and replace one another in a browser."""
     return notice.subject if isinstance(notice, Alert) else notice.run_id
+
+
+def kind_of(notice: Notice) -> str:
+    return notice.kind if isinstance(notice, Alert) else str(notice.__struct_config__.tag)
 
 
 def retry_delay(failures: int) -> float:

@@ -10,17 +10,19 @@ from subprocess import PIPE
 
 import trio
 
+from archond.config.chat import CHAT_TOKENS
+from archond.config.console import console_address
 from archond.config.env_file import read_env_file
 from archond.config.environment import without_credentials
 from archond.config.home import Home
-from archond.config.settings import Settings
+from archond.config.settings import read_settings
 from archond.errors import ArchonError, Invalid
 from archond.log import log
 from archond.model.base import Record
 from archond.model.notice import Alert, Notice
 from archond.notices import protocol
 from archond.notices.errors import Undelivered
-from archond.notices.plugins import Plugin
+from archond.notices.plugins import Plugin, find_plugin
 from archond.notices.protocol import Descriptor, Empty, Method, P, R, RunAction, Verdict
 from archond.notices.rpc import REPLY_SECONDS, Peer
 from archond.notices.wording import clipped
@@ -36,11 +38,12 @@ class Setup(Record, frozen=True):
     environment: dict[str, str]
 
 
-def plugin_setup(home: Home, plugin: Plugin, settings: Settings) -> Setup:
+def plugin_setup(home: Home, platform: str) -> Setup:
+    plugin = find_plugin(home, platform)
     variables = read_env_file(home.dotenv) | dict(os.environ)
-    prefix = protocol.variable_prefix(plugin.descriptor.id)
-    own = {name: value for name, value in variables.items() if name.startswith(prefix)}
-    console = settings.public_url or f"http://localhost:{settings.console.port}"
+    tokens = CHAT_TOKENS.get(platform, ())
+    own = {name: variables[name] for name in tokens if name in variables}
+    console = read_settings(home).public_url or f"http://127.0.0.1:{console_address(home)[1]}"
     told = {"ARCHON_HOME": str(home.path), "ARCHON_CONSOLE_URL": f"{console}/"}
     return Setup(plugin, without_credentials(home, variables) | own | told)
 

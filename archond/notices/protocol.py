@@ -15,10 +15,6 @@ Platform = Annotated[str, Meta(max_length=32, pattern=r"^[a-z][a-z0-9]*(-[a-z0-9
 RESERVED_PLATFORMS = frozenset({"web", "web-push", "cli", "api", "github", "gitea", "gitlab"})
 
 
-def variable_prefix(platform: str) -> str:
-    return f"{platform.upper().replace('-', '_')}_"
-
-
 class _Message(View, frozen=True, omit_defaults=True):
     """What is optional is left out: the protocol has no nulls."""
 
@@ -52,7 +48,7 @@ class Descriptor(_Message, frozen=True):
     @property
     def allowlist_variable(self) -> str:
         """A plugin that names none still needs one, or nobody could ever be admitted."""
-        usual = f"{variable_prefix(self.id)}ALLOWED_USER_IDS"
+        usual = f"{self.id.upper().replace('-', '_')}_ALLOWED_USER_IDS"
         return self.allowlist.env_var if self.allowlist else usual
 
 

@@ -2,7 +2,6 @@
 
 import socket
 import time
-from collections.abc import Sequence
 from contextlib import suppress
 
 import httpx
@@ -11,7 +10,8 @@ import trio
 from py_vapid import Vapid
 from pywebpush import WebPusher
 
-from archond.model.notice import Alert, Notice, Subscription, subject_of
+from archond.config.settings import Settings
+from archond.model.notice import Alert, Notice, Subscription, kind_of, subject_of
 from archond.model.values import digest
 from archond.notices import http, vapid
 from archond.notices.addresses import check_addresses, check_endpoint
@@ -25,14 +25,14 @@ TTL_SECONDS = 3 * 24 * 3600
 def payload(notice: Notice) -> dict[str, str | None]:
     """Only names and kinds leave: questions, outputs and errors stay in the console."""
     if isinstance(notice, Alert):
-        name, kind = notice.name, str(notice.kind)
-        where = {"tag": digest(notice.subject), "path": notice.path}
+        name, where = notice.name, {"tag": digest(notice.subject), "path": notice.path}
     else:
-        name, kind, where = notice.workflow_name, str(notice.__struct_config__.tag), {}
-    return {"runId": notice.run_id, "workflowName": clipped(name, 512), "kind": kind, **where}
+        name, where = notice.workflow_name, {}
+    about = {"runId": notice.run_id, "workflowName": clipped(name, 512), "kind": kind_of(notice)}
+    return about | where
 
 
-class Pusher:
+class Pusher(trio.abc.AsyncResource):
     """Keeps a connection to one browser's push service."""
 
     def __init__(self, subscription: Subscription, keys: vapid.KeyPair) -> None:
@@ -47,7 +47,9 @@ class Pusher:
     async def aclose(self) -> None:
         await self._client.aclose()
 
-    async def send(self, notice: Notice, contact: str, allowed: Sequence[str]) -> None:
+    async def send(self, notice: Notice, settings: Settings) -> None:
+        allowed = settings.web_push.allow_private
+        contact = vapid.choose_contact(settings.web_push.subject, settings.public_url)
         check_endpoint(self._endpoint, allowed)
         url = httpx.URL(self._endpoint)
         addresses = await _look_up(url.host)

@@ -68,6 +68,15 @@ def choose_contact(configured: str | None, public_url: str | None) -> str:
     return origin(public_url) if public_url and is_reachable(public_url) else FALLBACK_CONTACT
 
 
+def contact_warning(configured: str | None) -> str | None:
+    if configured is None or is_reachable(configured):
+        return None
+    return (
+        f"Apple's push service will refuse the webPush.subject {configured!r}: "
+        "give a mailto: or https: address on a public domain"
+    )
+
+
 def origin(url: str) -> str:
     parts = urlsplit(url)
     default_port = ":443" if parts.scheme == "https" else ":80"

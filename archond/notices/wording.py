@@ -1,18 +1,14 @@
 """The words of a chat message, whichever platform carries it."""
 
-import re
-
 from archond.model.notice import Attention, FollowUp, Gate, Question
 from archond.model.pause import Form, Option
 from archond.notices.protocol import Sender, Verdict
-
-# Controls, and the marks that turn the direction of the text that follows them.
-_INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+from archond.text import printable
 
 
 def clipped(text: str, limit: int) -> str:
     """At most `limit` bytes of UTF-8, which also fits a limit in characters or UTF-16 units."""
-    encoded = _INVISIBLE.sub("", text).encode()
+    encoded = printable(text.replace("\r\n", "\n")).encode()
     if len(encoded) <= limit:
         return encoded.decode()
     return encoded[: limit - 3].decode(errors="ignore") + "…"

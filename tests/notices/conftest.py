@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.notices import Pigeon
 from tests.support.push import PushService
 from tests.support.slack import Slack
 from tests.support.telegram import Telegram
@@ -21,3 +22,11 @@ def slack():
 def telegram():
     with Telegram() as service:
         yield service
+
+
+@pytest.fixture
+def pigeon(site):
+    """The foreign plugin, installed."""
+    plugin = Pigeon(site.folder)
+    site.archon("plugin", "add", plugin.executable)
+    return plugin

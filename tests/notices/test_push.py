@@ -12,6 +12,7 @@ import trio
 import trustme
 
 from archond.config.home import Home
+from archond.config.settings import Settings, WebPush
 from archond.errors import ConfigError, Invalid
 from archond.model.notice import Alert, Gate, Subscription
 from archond.notices import vapid
@@ -34,7 +35,7 @@ async def send(service, keys, notice=GATE, contact=CONTACT, allowed=LOOPBACK, ho
     if host:
         subscription["endpoint"] = f"https://{host}:{service.port}/push/phone"
     async with aclosing(Pusher(msgspec.convert(subscription, Subscription), keys)) as pusher:
-        await pusher.send(notice, contact, allowed)
+        await pusher.send(notice, Settings(web_push=WebPush(contact, allowed)))
 
 
 def test_the_key_file_is_made_once_for_its_owner_alone(tmp_path, keys):
@@ -73,7 +74,7 @@ async def test_each_token_names_its_own_service_and_is_fresh(push, keys, monkeyp
         for hours in (0, 25):
             monkeypatch.setattr(time, "time", lambda hours=hours: start + hours * 3600)
             for pusher in pushers:
-                await pusher.send(GATE, CONTACT, LOOPBACK)
+                await pusher.send(GATE, Settings(web_push=WebPush(CONTACT, LOOPBACK)))
         for service, pusher in zip((push, other), pushers, strict=True):
             await pusher.aclose()
             first, second = (call.headers["claims"] for call in service.seen("phone"))

@@ -16,6 +16,9 @@ CREATE TABLE routes (
 CREATE TABLE route_homes (
     route TEXT NOT NULL REFERENCES routes ON DELETE CASCADE,
     home TEXT NOT NULL,
+    -- How that daemon's plugin for it is doing.
+    state TEXT NOT NULL DEFAULT 'starting',
+    detail TEXT,
     PRIMARY KEY (route, home)
 );
 
@@ -42,4 +45,5 @@ CREATE TABLE alerts (
     since TEXT NOT NULL,
     alert TEXT NOT NULL
 );
+CREATE INDEX alerts_by_age ON alerts (since);
 CREATE INDEX alerts_by_watch ON alerts (watch) WHERE watch IS NOT NULL;

@@ -10,5 +10,12 @@ SELECT * FROM alerts WHERE watch IS NOT NULL
     AND watch = :watch -- optional
 ;
 
+-- name: forget
+DELETE FROM alerts WHERE since < :before AND watch IS NULL RETURNING subject;
+
 -- name: newest
 SELECT * FROM alerts ORDER BY since DESC LIMIT :limit;
+
+-- name: received_at
+SELECT received_at FROM requests JOIN receipts ON receipts.id = receipt_id
+WHERE requests.id = :request_id;

@@ -41,6 +41,15 @@ WHERE seq = :seq AND id = :id AND due_at IS NOT NULL;
 -- name: delete
 DELETE FROM notices WHERE seq = :seq;
 
+-- name: forget
+DELETE FROM notices WHERE subject = :subject
+    AND route = :route -- optional
+    AND (closes = 1 OR due_at IS NULL);
+
+-- name: failures
+SELECT failures, error FROM notices JOIN routes ON routes.id = route
+WHERE subject = :subject AND route = :route;
+
 -- name: close
 DELETE FROM notices WHERE subject = :subject AND route = :route AND seq <= (
     SELECT seq FROM notices WHERE subject = :subject AND route = :route AND id = :id

@@ -7,6 +7,9 @@ INSERT INTO route_homes (route, home) VALUES (:id, :home) ON CONFLICT (route, ho
 -- name: subscribe
 UPDATE routes SET subscription = :subscription, user_id = :user_id, error = NULL WHERE id = :id;
 
+-- name: report
+UPDATE route_homes SET state = :state, detail = :detail WHERE route = :id AND home = :home;
+
 -- name: leave
 DELETE FROM route_homes WHERE route = :id AND home = :home;
 
@@ -16,11 +19,11 @@ DELETE FROM routes WHERE id = :id AND NOT EXISTS (SELECT 1 FROM route_homes WHER
 -- name: ids
 SELECT id FROM routes;
 
--- name: by_id
-SELECT * FROM routes WHERE id = :id;
+-- name: held
+SELECT held_by, held_until FROM routes WHERE id = :id;
 
 -- name: of_home
-SELECT routes.* FROM routes JOIN route_homes ON route = id WHERE home = :home ORDER BY id;
+SELECT routes.*, state, detail FROM routes JOIN route_homes ON route = id WHERE home = :home ORDER BY id;
 
 -- name: waiting
 SELECT count(*) FROM notices WHERE route = :id AND due_at IS NOT NULL;

@@ -1,0 +1,132 @@
+"""An actor for each route and each plugin, kept in step with the settings and the subscriptions."""
+
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import NamedTuple
+
+import trio
+
+from actors.alerts import beat
+from actors.crew import Crew
+from actors.plugin import keep_plugin, report
+from actors.route import serve_browser, serve_chat
+from actors.runtime import Live
+from archond.config.env_file import read_env_file
+from archond.config.settings import Settings, read_settings
+from archond.errors import ConfigError
+from archond.journal import routes
+from archond.log import log
+from archond.model.changes import Sweep, TopicChanged
+from archond.model.notice import chat_route
+from archond.notices.process import Connection, plugin_setup
+from archond.notices.vapid import contact_warning
+
+LOOK_SECONDS = 1
+"""How soon an edit of config.yaml or .env is noticed."""
+SETTLE_SECONDS = 0.2
+"""An editor may empty the file before it writes, and a route that goes loses what it is owed."""
+
+_PLUGIN = "plugin:"
+
+
+class _Child(NamedTuple):
+    definition: object
+    """It is replaced when this changes, and otherwise left alone."""
+    run: Callable[[], Awaitable[object]]
+
+
+async def keep_routes(runtime: Live, crew: Crew) -> None:
+    manager = _Manager(runtime, crew)
+    try:
+        with runtime.changes.subscribe(TopicChanged, look_first=False) as mailbox:
+            await manager.apply(applied := _files(runtime))
+            while True:
+                changes = await mailbox.take(within=LOOK_SECONDS)
+                if (files := _files(runtime)) != applied:
+                    while files != (files := await _files_soon(runtime)):
+                        pass
+                elif routes.ROUTES_CHANGED not in changes and Sweep() not in changes:
+                    continue
+                await manager.apply(applied := files)
+    finally:
+        # Routes first, so that a notice on its way still has its plugin.
+        with trio.CancelScope(shield=True):
+            async with trio.open_nursery() as nursery:
+                for name in crew.names():
+                    if not name.startswith(_PLUGIN):
+                        nursery.start_soon(crew.stop, name)
+
+
+class _Files(NamedTuple):
+    settings: Settings
+    variables: dict[str, str]
+
+
+def _files(runtime: Live) -> _Files:
+    return _Files(read_settings(runtime.home), read_env_file(runtime.home.dotenv))
+
+
+async def _files_soon(runtime: Live) -> _Files:
+    await trio.sleep(SETTLE_SECONDS)
+    return _files(runtime)
+
+
+class _Manager:
+    def __init__(self, runtime: Live, crew: Crew) -> None:
+        self._runtime = runtime
+        self._crew = crew
+        self._running: dict[str, object] = {}
+        self._lending = defaultdict[str, trio.open_memory_channel[Connection]](
+            partial(trio.open_memory_channel, 0)
+        )
+        self._warning: str | None = None
+
+    async def apply(self, files: _Files) -> None:
+        wanted = await self._wanted(files.settings)
+        for name in self._crew.names():
+            if name not in wanted or wanted[name].definition != self._running.get(name):
+                await self._crew.stop(name)
+        for name, child in wanted.items():
+            if child.definition != self._running.get(name):
+                self._crew.start(name, child.run)
+        self._running = {name: child.definition for name, child in wanted.items()}
+
+        warning = contact_warning(files.settings.web_push.subject)
+        if warning and warning != self._warning:
+            log.warning("push_contact_unreachable", hint=warning)
+        self._warning = warning
+
+    async def _wanted(self, settings: Settings) -> dict[str, _Child]:
+        runtime, home = self._runtime, self._runtime.home.id
+        platforms = defaultdict[str, list[str]](list)
+        for chat in settings.attention_notices:
+            platforms[chat.platform].append(chat_route(chat.platform, chat.destination))
+        chats = {route_id for ids in platforms.values() for route_id in ids}
+        await runtime.commit(lambda tx: routes.set_chat_routes(tx, home, chats))
+
+        wanted = {
+            route.id: _Child(found, partial(serve_browser, runtime, route.id, found))
+            for route in await runtime.read(partial(routes.of_home, home=home))
+            if (found := route.subscription)
+        }
+        for platform, route_ids in platforms.items():
+            wanted[_PLUGIN + platform] = await self._plugin(platform, route_ids)
+            borrow = self._lending[platform][1]
+            for route_id in route_ids:
+                wanted[route_id] = _Child(route_id, partial(serve_chat, runtime, route_id, borrow))
+        if heartbeat := settings.heartbeat:
+            wanted["heartbeat"] = _Child(heartbeat, partial(beat, runtime, heartbeat))
+        return wanted
+
+    async def _plugin(self, platform: str, route_ids: list[str]) -> _Child:
+        runtime = self._runtime
+        try:
+            setup = await runtime.offload(partial(plugin_setup, runtime.home, platform))
+        except ConfigError as error:
+            refuse = partial(report, runtime, route_ids, "misconfigured", str(error))
+            return _Child((str(error), route_ids), refuse)
+        if (setup, route_ids) != self._running.get(_PLUGIN + platform):
+            await report(runtime, route_ids, "starting")
+        lend = self._lending[platform][0]
+        return _Child((setup, route_ids), partial(keep_plugin, runtime, setup, route_ids, lend))

@@ -1,0 +1,56 @@
+"""`archon notice`."""
+
+import sys
+
+import asyncclick as click
+
+from archond.model.user import OPERATOR
+from archond.operations import notices
+from archond.operations.base import Context, Nothing, Operation
+from archond.owner import daemon_of
+from cli.calls import In, Out, call, cold, home
+from cli.common import Group, flags
+from cli.output import ago, print_json, print_table, say
+
+notice = Group("notice", "Try the routes that notices take.")
+
+
+def call_here_on_trio(operation: Operation[In, Out], request: In) -> Out:
+    """For the few operations that talk to a plugin or a push service from this process."""
+    import trio
+
+    return trio.run(operation, Context(cold(), OPERATOR), request)
+
+
+@notice.command()
+@click.argument("route", required=False)
+def test(route: str | None) -> None:
+    """Send a test notice to ROUTE (slack:C0123, slack, web-push), or to every route."""
+    send = call if daemon_of(home()) else call_here_on_trio
+    trials = send(notices.try_route, notices.TryRoute(route))
+    if flags.json:
+        print_json(trials)
+    else:
+        for trial in trials:
+            say(f"{trial.route}: {trial.error or 'sent'}")
+    sys.exit(any(trial.error for trial in trials))
+
+
+@notice.command()
+def status() -> None:
+    """Show each route's state, and the alerts that have not recovered."""
+    routes, alerts = call(notices.list_routes, Nothing()), call(notices.list_alerts, Nothing())
+    if flags.json:
+        print_json({"routes": routes, "alerts": alerts})
+        return
+    print_table(
+        ("ROUTE", "STATE", "WAITING", "LAST SENT", "DETAIL"),
+        [
+            (r.id, r.state, r.waiting, r.last_sent_at and ago(r.last_sent_at), r.detail)
+            for r in routes
+        ],
+    )
+    if alerts:
+        say("")
+        rows = [(each.alert.title, ago(each.since), each.alert.detail) for each in alerts]
+        print_table(("ALERT", "RAISED", "DETAIL"), rows)
