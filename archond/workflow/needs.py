@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from archond.config.settings import RunSettings
-from archond.workflow.agents.options import AgentOptions
+from archond.workflow.agents.options import AgentOptions, McpFile
 from archond.workflow.linking import Unit
 from archond.workflow.problems import Problem
 from archond.workflow.quoting.bash import hazards
@@ -60,9 +60,10 @@ def advise(unit: Unit, project: Path) -> list[Problem]:
         for problem, hint in dict(hazards(code or "")).items():
             report.warn(place, problem, hint)
     for place, options in _turns_of(unit):
-        if isinstance(options.mcp, str) and not (project / options.mcp).is_file():
+        mcp = McpFile(options.mcp) if isinstance(options.mcp, str) else options.mcp
+        if mcp and not mcp.optional and not (project / mcp.path).is_file():
             hint = "create it before the node runs"
-            report.warn((*place, "mcp"), f"there is no file {options.mcp}", hint)
+            report.warn((*place, "mcp"), f"there is no file {mcp.path}", hint)
     return report.problems
 
 
