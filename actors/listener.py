@@ -97,12 +97,20 @@ async def serve(
 async def _finishing(app: Any, scope: Any, receive: Any, send: Any) -> None:
     """hypercorn ends a response by telling the app, which Quart takes as its cue to cancel that
     very send, before the connection is closed or made ready for the next request."""
+    is_finishing = False
 
-    async def send_whole(message: Any) -> None:
-        with trio.CancelScope(shield=True):
-            await send(message)
+    async def send_noting_end(message: Any) -> None:
+        nonlocal is_finishing
+        is_finishing = message["type"] == "http.response.body" and not message.get("more_body")
+        await send(message)
 
-    await app(scope, receive, send_whole)
+    async def receive_until_end() -> Any:
+        message = await receive()
+        while is_finishing:
+            await receive()
+        return message
+
+    await app(scope, receive_until_end, send_noting_end)
 
 
 class _Stream:

@@ -42,7 +42,7 @@ async def execute(
             runtime.commit,
             partial(lifecycle.end, claimed=run, ending=ending, steps=ledger.noted(), hold=hold),
         )
-    except trio.Cancelled:
+    except BaseException:  # A cancellation from above, which the nursery wraps in a group.
         with trio.move_on_after(_LAST_WORD_SECONDS, shield=True):
             await _patiently(
                 runtime.commit,

@@ -34,9 +34,9 @@ def say(text: str) -> None:
     print(printable(text), flush=True)
 
 
-def note(text: str) -> None:
+def note(text: str, *, even_if_quiet: bool = False) -> None:
     """For the person, and not for a pipe."""
-    if not flags.quiet:
+    if even_if_quiet or not flags.quiet:
         print(printable(text), file=sys.stderr, flush=True)
 
 

@@ -10,6 +10,7 @@ from cli.common import flags
 from cli.output import note, say
 
 _MARKS = {"running": "▸", "paused": "‖", "completed": "✓", "failed": "✗", "skipped": "-"}
+_shown: dict[tuple[str, str], str] = {}
 
 
 def own(claimed: Sequence[Run], *, stay: bool) -> list[Run]:
@@ -31,8 +32,9 @@ def see_through(claimed: Run, *, stay: bool = True) -> None:
     (run,) = own([claimed], stay=stay)
     if run.status == "completed" and run.result:
         say(run.result) if sys.stdout.isatty() else print(run.result)
-    note(describe(run))
-    sys.exit(1 if run.status in ("failed", "cancelled") else 0)
+    failed = run.status in ("failed", "cancelled")
+    note(describe(run), even_if_quiet=failed)
+    sys.exit(int(failed))
 
 
 def describe(run: Run) -> str:
@@ -57,6 +59,10 @@ def describe(run: Run) -> str:
 
 
 def _show_step(run: Run, step: Step) -> None:
+    # A step is noted again for each retry and round.
+    if _shown.get((run.id, step.path)) == step.state:
+        return
+    _shown[run.id, step.path] = step.state
     name = f"{run.plan.workflow_name}/{step.path}" if run.parent_id else step.path
     took = f" ({step.duration_ms / 1000:.2f} s)" if step.duration_ms else ""
     why = f": {step.error}" if step.error and step.state == "failed" else ""

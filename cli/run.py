@@ -1,6 +1,7 @@
 """`archon workflow run`."""
 
 from pathlib import Path
+from typing import Any
 
 import asyncclick as click
 
@@ -16,6 +17,8 @@ from cli.common import command, flags
 from cli.output import print_json, say
 from cli.owning import see_through
 
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
 
 @command()
 @click.argument("name")
@@ -29,9 +32,7 @@ from cli.owning import see_through
 @click.option(
     "--no-worktree", "--folder", "in_place", is_flag=True, help="Work in this very folder."
 )
-@click.option(
-    "--config", type=click.Path(dir_okay=False, path_type=Path), help="A run configuration."
-)
+@click.option("--config", type=_FILE, help="A run configuration.")
 @click.option(
     "--model", "models", multiple=True, metavar="NAME=SPEC", help="Rebind a tier or an @alias."
 )
@@ -40,6 +41,11 @@ from cli.owning import see_through
 )
 @click.option("--detach", is_flag=True, help="Execute in a process that outlives this command.")
 @click.option("--dry-run", is_flag=True, help="Show what would run, and run nothing.")
+@click.option("--stubs", type=_FILE, help="A YAML file of outputs by node, for --dry-run.")
+@click.option("--stubs-init", type=_FILE, help="Write a stubs file to edit, and stop.")
+@click.option("--default-stubs", is_flag=True, help="Use placeholders where --stubs has none.")
+@click.option("--exec-code", is_flag=True, help="Really run bash and script nodes in a dry run.")
+@click.option("--pause-at-gates", is_flag=True, help="End a dry run at the first question.")
 def run(
     name: str,
     message: tuple[str, ...],
@@ -53,8 +59,11 @@ def run(
     resume: bool,
     detach: bool,
     dry_run: bool,
+    **rehearsal: Any,
 ) -> None:
     """Run a workflow here, with your environment."""
+    if any(rehearsal.values()) and not dry_run:
+        raise Invalid("Stubs, --exec-code and --pause-at-gates are for --dry-run")
     if resume:
         from cli.answers import resume_latest
 
@@ -75,7 +84,7 @@ def run(
     if dry_run:
         from cli.workflows import print_dry_run
 
-        print_dry_run(request)
+        print_dry_run(request, **rehearsal)
     elif detach:
         started = call_here(manual.start_run, request)
         worktree = started.plan.worktree

@@ -12,7 +12,7 @@ from archond.model.signal import Rule
 from archond.model.values import Inputs
 from archond.operations import receipts
 from archond.operations.receipts import ById, ReceiptView, RequestView
-from cli.calls import call, call_as_host, call_here, home
+from cli.calls import call, call_as_host, call_here
 from cli.common import command
 from cli.output import ago, json_when_piped, note, print_facts, print_json, print_table, say
 
@@ -39,12 +39,9 @@ def fire(
             file.binding.host_id, intake.fire, intake.Fire(file, delivery_id, inputs)
         )
     elif name and not config:
-        from archond.config.triggers import host_id
         from archond.operations.firing import FireTrigger, fire_trigger
 
-        receipt = call_as_host(
-            host_id(home()), fire_trigger, FireTrigger(name, delivery_id, inputs)
-        )
+        receipt = call(fire_trigger, FireTrigger(name, delivery_id, inputs))
     else:
         raise Invalid("Give either a trigger's name or --config FILE")
     _finish_with(receipt)

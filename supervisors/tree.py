@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from functools import partial
 
-from actors import host, relay
+from actors import alerts, host, relay
 from actors.control import serve_control_socket
+from actors.notices import keep_routes
 from actors.resource import route_to_resources
+from actors.retention import keep_history_short
 from actors.runs import start_runs
 from actors.runtime import Live
 from actors.triggers import keep_triggers
@@ -25,9 +27,15 @@ def daemon_tree(runtime: Live, sources: Mapping[str, WebhookSource] | None) -> B
         Worker("writer", runtime.journal.write),
         Worker("sweep", partial(relay.sweep, runtime)),
     ]
+    watchers = [
+        Worker("triggers", partial(alerts.watch_triggers, runtime)),
+        Worker("queues", partial(alerts.watch_queues, runtime)),
+        Worker("failures", partial(alerts.forget_old_failures, runtime)),
+    ]
     hosts = [
         Worker("recovery", partial(host.recover_from_deaths, runtime)),
         Worker("timers", partial(host.wake_paused_runs, runtime)),
+        Worker("retention", partial(keep_history_short, runtime)),
     ]
     if runtime.journal.shared:
         journal.append(Worker("notifications", partial(relay.listen_to_postgres, runtime)))
@@ -37,6 +45,7 @@ def daemon_tree(runtime: Live, sources: Mapping[str, WebhookSource] | None) -> B
         "root",
         [
             Branch("journal", journal),
+            Branch("notices", watchers, manager=partial(keep_routes, runtime)),
             Branch("runs", manager=partial(start_runs, runtime)),
             Branch("resources", manager=partial(route_to_resources, runtime)),
             Branch("hosts", hosts, manager=partial(host.take_up_host, runtime)),

@@ -150,8 +150,9 @@ def lose(tx: Transaction, lost: Run) -> Run:
     states = {step.path: step.state for step in runs.steps(tx, run.id)}
     if run.receipt_id and not states:
         return runs.move(tx, run, "pending", owner=None)
-    if run.pause and states.get(run.pause.node_id) == "paused" and "running" not in states.values():
-        return _pause(tx, run, run.pause, hold=False)  # Its answer was never used.
+    pause = None if "running" in states.values() else run.pause
+    if pause and (pause.kind == "shutdown" or states.get(pause.node_id) == "paused"):
+        return _pause(tx, run, pause, hold=False)  # It never got going again.
 
     tx.run("runs.cut_off_steps", run_id=run.id, now=tx.now, error=OWNER_LOST)
     if run.crash_tries:

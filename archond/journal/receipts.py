@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from archond.errors import ConfigError, Conflict, NotFound, Overloaded
-from archond.journal import requests, resources, triggers
+from archond.journal import requests, resources
 from archond.journal.transaction import Transaction
 from archond.model.admission import Place
 from archond.model.base import new_id, new_ordered_id
@@ -97,7 +97,7 @@ def _request(tx: Transaction, receipt_id: str, source: str, match: Match) -> Req
             request, status="rejected", error="resource_capacity_conflict", reason=conflict
         )
         requests.insert(tx, request)
-        triggers.note_rejection(tx, request, conflict)
+        requests.note_rejection(tx, request, conflict)
         return request
 
     twin = None

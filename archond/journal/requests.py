@@ -3,7 +3,7 @@
 from msgspec.structs import asdict
 
 from archond.errors import Invalid, NotFound
-from archond.journal import line, triggers
+from archond.journal import line, notices, triggers
 from archond.journal.transaction import Transaction
 from archond.model.admission import Blocker
 from archond.model.changes import LaneChanged, ReceiptRecorded, RequestArrived
@@ -57,6 +57,7 @@ def prepared(tx: Transaction, request: Request, home: str, plan: Plan, source: S
 
 
 def keep_source(tx: Transaction, source: Source) -> None:
+    tx.run("retention.source_used", digest=source.digest)
     if not tx.value("requests.has_source", digest=source.digest):
         tx.run("requests.insert_source", digest=source.digest, files=source.files)
 
@@ -69,8 +70,13 @@ def source(tx: Transaction, digest: str) -> Source:
 def reject(tx: Transaction, request: Request, error: str, reason: str) -> None:
     if get(tx, request.id).plan is None:
         settle(tx, request.id, "rejected", error=error, reason=reason)
-        triggers.note_rejection(tx, request, reason)
-        tx.announce(ReceiptRecorded(request.source))
+        note_rejection(tx, request, reason)
+
+
+def note_rejection(tx: Transaction, request: Request, reason: str) -> None:
+    triggers.note_rejection(tx, request, reason)
+    notices.note_rejection(tx, request, reason)
+    tx.announce(ReceiptRecorded(request.source))
 
 
 def supersede(tx: Transaction, request_id: str, *, by: str) -> None:

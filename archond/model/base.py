@@ -31,6 +31,11 @@ def new_ordered_id() -> str:
     return _uuid((time.time_ns() // 1_000_000).to_bytes(6) + os.urandom(10), version=7)
 
 
+def made_at(ordered_id: str) -> float:
+    """In seconds since the epoch."""
+    return int(ordered_id[:8] + ordered_id[9:13], 16) / 1000
+
+
 def _uuid(data: bytes, *, version: int) -> str:
     raw = data.hex()
     variant = "89ab"[data[8] % 4]

@@ -43,6 +43,10 @@ class CancelRequested(_Change, frozen=True):
     run_id: str
 
 
+class NoticeOwed(_Change, frozen=True):
+    """A route has something to send."""
+
+
 class TopicChanged(_Change, frozen=True):
     """Something apart from receipts and runs changed, such as a trigger or a subscription."""
 
@@ -62,6 +66,7 @@ Change = (
     | StepsChanged
     | WakeTimeSet
     | CancelRequested
+    | NoticeOwed
     | TopicChanged
     | Sweep
 )

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from archond.errors import Invalid
+from archond.errors import Invalid, NotFound
 from archond.journal import receipts, requests
 from archond.journal.transaction import Transaction
 from archond.model.base import Name, Strict, View
@@ -15,7 +15,7 @@ from archond.model.signal import Match, Signal
 from archond.model.values import Inputs, digest
 from archond.operations import hosting
 from archond.operations.base import Context, Runtime, operation
-from archond.operations.receipts import ReceiptView, receipt_view
+from archond.operations.receipts import ReceiptView, pruned_view, receipt_view
 
 
 class FiredBinding(Binding, frozen=True, kw_only=True):
@@ -71,7 +71,10 @@ async def fire(context: Context, request: Fire) -> ReceiptView:
         matches=[Match(binding, digest(binding), request.inputs)],
     )
     accepted = await submit(context, signal)
-    return await see_through(context, accepted.receipt_id, binding.host_id)
+    try:
+        return await see_through(context, accepted.receipt_id, binding.host_id)
+    except NotFound:  # A repeat of a delivery so old that only its id is left.
+        return pruned_view(accepted.receipt_id, signal)
 
 
 @operation("admin")

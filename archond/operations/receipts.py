@@ -5,15 +5,16 @@ from typing import Annotated, Any
 from msgspec import Meta
 from msgspec.structs import asdict
 
+from archond import clock
 from archond.clock import Timestamp
 from archond.journal import admission, receipts, requests
 from archond.journal.transaction import Transaction
 from archond.model.admission import Blocker, Place, explain
-from archond.model.base import View
+from archond.model.base import View, made_at
 from archond.model.binding import Binding, InPlace, Overlap
 from archond.model.receipt import WAITING, Receipt, Request, RequestStatus
 from archond.model.run import LIVE, Run, RunStatus
-from archond.model.signal import Miss, Outcome, Rule, SourceActor
+from archond.model.signal import Miss, Outcome, Rule, Signal, SourceActor
 from archond.model.values import Inputs, as_texts
 from archond.operations.base import Context, operation
 
@@ -172,6 +173,12 @@ def receipt_view(tx: Transaction, receipt: Receipt) -> ReceiptView:
         replay_of=receipt.replay_of,
         bindings=made + [_miss_view(receipt, miss) for miss in receipt.misses],
     )
+
+
+def pruned_view(receipt_id: str, signal: Signal) -> ReceiptView:
+    received_at = clock.stamp(made_at(receipt_id))
+    summary = (receipt_id, signal.source, signal.delivery_id, signal.outcome, "pruned", received_at)
+    return ReceiptView(*summary, signal.digest, None, None, None, bindings=[])
 
 
 def _miss_view(receipt: Receipt, miss: Miss) -> BindingView:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Literal
 
 from archond.errors import Conflict, Invalid
-from archond.journal import lifecycle, runs
+from archond.journal import lifecycle, retention, runs
 from archond.journal.transaction import Transaction
 from archond.model.base import View
 from archond.model.run import LIVE, Run, RunStatus
@@ -63,17 +63,19 @@ async def abandon_run(context: Context, request: ById) -> Stopped:
 
 @operation("act")
 async def delete_run(context: Context, request: ById) -> Nothing:
-    """Forget a run that has ended, with its children."""
+    """Forget a run that has ended, with its children and their files."""
+    from archond.operations.retention import remove_discarded
 
-    def delete(tx: Transaction) -> Nothing:
+    def delete(tx: Transaction) -> None:
         run = own_run(tx, context, request.id)
         if run.parent_id:
             raise Invalid("A child run goes with its parent", hint=f"delete {run.parent_id}")
         for member in runs.family(tx, run):
-            runs.delete(tx, member)
-        return Nothing()
+            retention.discard(tx, member)
 
-    return await context.runtime.commit(delete)
+    await context.runtime.commit(delete)
+    await remove_discarded(context.runtime)
+    return Nothing()
 
 
 async def _stop(

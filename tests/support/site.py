@@ -158,15 +158,16 @@ class Site:
     def serve(self, *, host=HOST, env=None):
         return Daemon(self, ({"ARCHON_TRIGGER_HOST": host} if host else {}) | (env or {}))
 
-    def sql(self, query, **parameters):
-        """Read the journal directly, which is far quicker than a command."""
+    def connect(self):
         if url := self.env.get("DATABASE_URL"):
             from archond.journal.postgres import Postgres
 
-            database = Postgres(url)
-        else:
-            database = store.connect(Home(self.home))
-        with closing(database):
+            return Postgres(url)
+        return store.connect(Home(self.home))
+
+    def sql(self, query, **parameters):
+        """Read the journal directly, which is far quicker than a command."""
+        with closing(self.connect()) as database:
             return [tuple(row) for row in database.execute(query, parameters).fetchall()]
 
     def status_of(self, run_id):

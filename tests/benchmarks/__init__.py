@@ -1,0 +1,1 @@
+"""Ratios from one run, beside peers and floors. `make bench` prints them."""
