@@ -21,7 +21,7 @@ POLL_SECONDS = 2
 SWEEP_SECONDS = 600
 """Events can't tell of everything: a parent of the path may be renamed, or mounted over."""
 REST_FACTOR = 10
-"""It rests this many times as long as a listing took, so that no tree can keep a core busy."""
+"""Between scans it rests this many times as long as one takes, so no tree keeps a core busy."""
 
 
 class WatchActor:
@@ -33,7 +33,7 @@ class WatchActor:
         self._thread = trio.CapacityLimiter(1)
         self._events: FileEvents | None = None
         self._interval = duration(watch.poll_every) if watch.poll_every else POLL_SECONDS
-        self._rested_at = -math.inf
+        self._rested_at = self._sweep_at = -math.inf
 
     async def run(self) -> None:
         runtime, armed = self._runtime, self._armed
@@ -43,7 +43,7 @@ class WatchActor:
             await self._listen()
             if is_known:
                 await watching.recall(runtime, armed, self._tree)
-            await self._refresh([""])
+            await self._refresh(everything=True)
             if not is_known:
                 await watching.keep_baseline(runtime, armed, self._tree)
             await runtime.commit(lambda tx: triggers.note_attempt(tx, armed.source, None))
@@ -70,33 +70,33 @@ class WatchActor:
 
     async def _notice(self, deadline: float) -> bool:
         """List whatever may have changed, at the deadline at the latest. True if something has."""
-        sweep_at = trio.current_time() + (SWEEP_SECONDS if self._events else self._interval)
-        with trio.move_on_at(deadline):
-            await trio.sleep_until(self._rested_at)
-            with trio.move_on_at(sweep_at):
-                if self._events:
-                    await trio.lowlevel.wait_readable(self._events)
-                else:
-                    await trio.sleep_forever()
-        is_sweep = not self._events or trio.current_time() >= sweep_at
-        return await self._refresh(self._tree.folders() if is_sweep else [])
+        with trio.move_on_at(min(deadline, self._sweep_at)):
+            if self._events is None:
+                await trio.sleep_forever()
+            else:
+                await trio.sleep_until(self._rested_at)
+                await trio.lowlevel.wait_readable(self._events)
+        is_sweep = self._events is None or trio.current_time() >= self._sweep_at
+        return await self._refresh(everything=is_sweep)
 
-    async def _refresh(self, folders: list[str]) -> bool:
-        """List these folders, and those that the system has reported."""
+    async def _refresh(self, *, everything: bool) -> bool:
         began, events = trio.current_time(), self._events
 
         def refresh() -> bool:
-            reported = events.take() if events else set()
-            return self._tree.refresh(reported.union(folders), events)
+            reported = events.take() if events else ()
+            return self._tree.refresh(self._tree.folders() if everything else reported, events)
 
         try:
             changed = await self._in_thread(refresh)
         except NoEvents as reason:
             await self._fall_back(reason)
-            await self._refresh(self._tree.folders())
+            await self._refresh(everything=True)
             return True
-        rest = max(duration(self._watch.debounce) / 20, REST_FACTOR * (trio.current_time() - began))
-        self._rested_at = trio.current_time() + rest
+        now, debounce = trio.current_time(), duration(self._watch.debounce)
+        rest = REST_FACTOR * (now - began)
+        self._rested_at = now + min(max(rest, debounce / 20), debounce / 2)
+        if everything:
+            self._sweep_at = now + max(rest, SWEEP_SECONDS if events else self._interval)
         return changed
 
     async def _listen(self) -> None:

@@ -18,7 +18,7 @@ class NativeSchedule(View, frozen=True):
         key = digest([str(home.path), config.source_instance_id, config.binding.binding_id])
         return native_jobs.Job(
             label=f"com.archon.trigger.{key}",
-            argv=[*program.command(), "trigger", "fire", "--config", self.path],
+            argv=[*program.installed_command(), "trigger", "fire", "--config", self.path],
             cwd=config.binding.launch.cwd,
             home=str(home.path),
             interval_seconds=config.schedule.interval_seconds,

@@ -176,9 +176,7 @@ def acknowledgements(site):
             assert "Non-2xx" not in output, output
             measured.append(float(re.search(r"Requests/sec: +(\S+)", output)[1]))
     sources, hooks = map(max, rates.values())
-    print(
-        f"Acknowledged: /hooks {hooks:.0f}/s, /webhooks/sources {sources:.0f}/s, ratio {hooks / sources:.2f}"
-    )
+    print(f"Acknowledged at /hooks: {hooks:.0f}/s, {hooks / sources:.2f} of /webhooks/sources")
 
 
 def tree(site):
