@@ -20,11 +20,14 @@ check: $(VENV)/installed-dev
 bench: $(VENV)/installed-dev
 	$(BIN)/python -m tests.benchmarks $(if $(ARCHON),--archon $(ARCHON)) $(ONLY)
 
+binary: $(VENV)/installed-dev
+	$(BIN)/python packaging/build.py
+
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --editable .
+	$(BIN)/pip install --quiet --constraint packaging/constraints.txt --editable .
 	touch $@
 
 $(VENV)/installed-dev: $(VENV)/installed
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --constraint packaging/constraints.txt --editable '.[dev]'
 	touch $@

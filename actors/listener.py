@@ -6,7 +6,6 @@ can't tell who is at the other end of a Unix socket. So we accept, and hypercorn
 
 import errno
 import logging
-import os
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -14,20 +13,16 @@ from typing import Any
 import trio
 from hypercorn.app_wrappers import ASGIWrapper
 from hypercorn.config import Config
-from hypercorn.trio.tcp_server import TCPServer
 from hypercorn.trio.worker_context import WorkerContext
 from hypercorn.typing import LifespanState
 
+from actors.connection import Connection
 from actors.runtime import Live
 from archond.errors import ConfigError
 from archond.log import log
 
 MAX_CONNECTIONS = 1024
 """For each listener. One more closes the oldest."""
-HEAD_SECONDS = 10
-"""For a request's headers to arrive, and for an idle connection."""
-SEND_SECONDS = 30
-"""For a client to make room for more of a response."""
 
 
 async def serve_tcp(runtime: Live, name: str, app: Any, host: str, port: int) -> None:
@@ -57,39 +52,29 @@ async def serve(
     config = Config()
     config.errorlog = logging.getLogger("hypercorn")
     config.include_server_header = False
-    config.keep_alive_timeout = HEAD_SECONDS
     config.keep_alive_max_requests = 1_000_000
     wrapped, context = ASGIWrapper(partial(_finishing, app)), WorkerContext(None)
-    connections: dict[trio.CancelScope, _Stream] = {}
+    connections: dict[trio.CancelScope, None] = {}
 
     async def converse(stream: trio.SocketStream) -> None:
         if len(connections) >= MAX_CONNECTIONS:
             oldest = next(iter(connections))
+            connections.pop(oldest)
             oldest.cancel()
-            connections.pop(oldest).socket.close()
         with trio.CancelScope() as scope:
-            connections[scope] = guarded = _Stream(stream)
+            connections[scope] = None
             try:
                 if (state := state_of(stream)) is not None:
-                    await TCPServer(wrapped, config, context, LifespanState(state), guarded).run()  # type: ignore[arg-type]
+                    await Connection(wrapped, config, context, LifespanState(state), stream).run()
             except Exception as error:
                 log.debug("connection_failed", listener=name, error=repr(error))
             finally:
                 connections.pop(scope, None)
 
-    async def hang_up_when_cancelled() -> None:
-        try:
-            await trio.sleep_forever()
-        finally:
-            for stream in connections.values():
-                stream.socket.close()  # hypercorn shields its writes from cancellation.
-
     runtime.addresses[name] = address
     log.info("listening", listener=name, address=address)
     try:
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(hang_up_when_cancelled)
-            await trio.serve_listeners(converse, list(listeners))
+        await trio.serve_listeners(converse, list(listeners))
     finally:
         del runtime.addresses[name]
 
@@ -111,29 +96,3 @@ async def _finishing(app: Any, scope: Any, receive: Any, send: Any) -> None:
         return message
 
     await app(scope, receive_until_end, send_noting_end)
-
-
-class _Stream:
-    """A socket stream whose sends have a deadline."""
-
-    def __init__(self, stream: trio.SocketStream) -> None:
-        self.socket = stream.socket
-        self.receive_some = stream.receive_some
-        self.send_eof = stream.send_eof
-        self.aclose = stream.aclose
-        self._stream = stream
-
-    async def send_all(self, data: bytes) -> None:
-        # Nearly every response fits the socket's buffer, and then needs no timer or task switch.
-        try:
-            data = data and data[os.write(self.socket.fileno(), data) :]
-        except BlockingIOError:
-            pass
-        except OSError as error:
-            raise trio.BrokenResourceError from error
-        if data:
-            with trio.move_on_after(SEND_SECONDS):
-                return await self._stream.send_all(data)
-            self.socket.close()
-            raise trio.BrokenResourceError
-        return None

@@ -21,7 +21,6 @@ from archond.workflow.execution import Execution
 T = TypeVar("T")
 Observer = Callable[[Run, Step], None]
 
-INTERRUPTED = "Interrupted: the process that executed this run was told to stop"
 _LAST_WORD_SECONDS = 10
 
 
@@ -30,7 +29,7 @@ async def execute(
 ) -> Run:
     """Drive a claimed run to its next ending, and record that whatever happens."""
     ledger = _Ledger(runtime, run, observer)
-    ending = Ending("failed", error=INTERRUPTED)
+    ending = Ending("failed", error=lifecycle.INTERRUPTED)
     log.info("run_started", run_id=run.id, workflow=run.plan.workflow_name)
     try:
         async with trio.open_nursery() as nursery:

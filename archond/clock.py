@@ -2,6 +2,7 @@
 
 import time
 from datetime import UTC, datetime
+from functools import lru_cache
 
 Timestamp = str
 """UTC to the millisecond: `2027-01-02T09:30:00.000Z`."""
@@ -12,8 +13,13 @@ def now() -> Timestamp:
 
 
 def stamp(epoch_seconds: float) -> Timestamp:
-    moment = datetime.fromtimestamp(epoch_seconds, UTC)
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    whole, milliseconds = divmod(round(epoch_seconds * 1e6) // 1000, 1000)
+    return f"{_to_the_second(whole)}.{milliseconds:03}Z"
+
+
+@lru_cache(maxsize=8)
+def _to_the_second(epoch_seconds: int) -> str:
+    return datetime.fromtimestamp(epoch_seconds, UTC).isoformat().removesuffix("+00:00")
 
 
 def seconds(timestamp: Timestamp) -> float:

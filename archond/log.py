@@ -47,6 +47,9 @@ if logging.lastResort:  # What a command's warnings go through.
 
 def log_to(stream: TextIO, level: int) -> None:
     """Send our events from `level` up to `stream`. Libraries only warn: httpx would log URLs."""
+    # We show neither the calling line nor the thread, and finding them is half of an event's cost.
+    logging._srcfile = None
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
     handler = logging.StreamHandler(stream)
     handler.setFormatter(_Formatter(terminal=stream.isatty()))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)

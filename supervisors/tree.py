@@ -10,6 +10,7 @@ from actors.resource import route_to_resources
 from actors.retention import keep_history_short
 from actors.runs import start_runs
 from actors.runtime import Live
+from actors.systemd import report_to_systemd
 from actors.triggers import keep_triggers
 from actors.web.app import create_app
 from actors.web.listener import serve_console
@@ -58,5 +59,6 @@ def daemon_tree(runtime: Live, sources: Mapping[str, WebhookSource] | None) -> B
                     Worker("webhooks", partial(serve_webhooks, runtime, sources)),
                 ],
             ),
+            Worker("systemd", partial(report_to_systemd, runtime)),
         ],
     )

@@ -12,6 +12,7 @@ from archond.model.pause import Pause
 from archond.model.plan import Plan
 from archond.model.run import LIVE, Ending, Run, Step
 
+INTERRUPTED = "Interrupted: the process that executed this run was told to stop"
 OWNER_LOST = "owner_lost: the process that executed this run died"
 
 
@@ -132,7 +133,8 @@ def request_cancel(tx: Transaction, run: Run, reason: str) -> Run:
 
 def cancel(tx: Transaction, run: Run, reason: str) -> Run:
     for member in runs.family(tx, run):
-        if member is run or member.status in LIVE:
+        # Stopping a run interrupts its children before its own ending is known.
+        if member is run or member.status in LIVE or member.error == INTERRUPTED:
             tx.run("runs.cut_off_steps", run_id=member.id, now=tx.now, error=reason)
             cancelled = runs.move(tx, member, "cancelled", pause=None, error=reason)
     _wake_parent(tx, run)

@@ -19,7 +19,10 @@ HUB_SECRET = "benchmark"
 
 
 async def empty_app(scope, receive, send):
-    if scope["type"] == "http":
+    if scope["type"] == "lifespan":
+        while True:
+            await send({"type": f"{(await receive())['type']}.complete"})
+    else:
         while (await receive()).get("more_body"):
             pass
         await send(

@@ -62,6 +62,8 @@ class Site:
             "PORT": "0",
             **variables,
         }
+        if "ARCHON_TEST_COMMAND" in os.environ:  # Or the binary would unpack itself for each test.
+            self.env["XDG_DATA_HOME"] = str(Path(ARCHON).parent / "data")
         self._user_id = None
 
     def archon(self, *args, check=True, env=None, stdin=None):
