@@ -1,41 +1,84 @@
-"""The Quart app, and the route by which the local command calls any operation."""
+"""The Quart app that the console's port and the control socket both serve."""
 
-import msgspec
+from typing import Any
+
 import trio
 from quart import Response, request
 from quart_trio import QuartTrio
+from quart_trio.wrappers import TrioRequest
+from werkzeug.exceptions import HTTPException, MethodNotAllowed
 
 from actors.runtime import Live
+from actors.web import api, assets, guard, pages, sessions
+from actors.web.exchange import is_operator, json_response, wants_page
+from actors.web.rendering import render
 from archond.config.files import MAX_FILE_BYTES, from_json
 from archond.control import Refusal
 from archond.errors import ArchonError, NotFound
 from archond.log import log
 from archond.operations.base import operation_named
 
+MAX_BODY_BYTES = 4 * 2**20
+MAX_SIGN_IN_BYTES = 4096
+
+
+class _Request(TrioRequest):
+    """Quart buffers a body before anyone looks at it, so its limit has to be set this early."""
+
+    def __init__(self, method: str, scheme: str, path: str, *args: Any, **settings: Any) -> None:
+        if settings["scope"]["state"].get("operator"):
+            settings["max_content_length"] = 2 * MAX_FILE_BYTES
+        elif path == "/sign-in":
+            settings["max_content_length"] = MAX_SIGN_IN_BYTES
+        super().__init__(method, scheme, path, *args, **settings)
+
 
 def create_app(runtime: Live) -> QuartTrio:
-    app = QuartTrio(__name__, static_folder=None)
-    app.config["MAX_CONTENT_LENGTH"] = 2 * MAX_FILE_BYTES
+    app = QuartTrio(__name__, static_folder=None, template_folder=None)
+    app.request_class = _Request
+    app.config.update(MAX_CONTENT_LENGTH=MAX_BODY_BYTES, PROVIDE_AUTOMATIC_OPTIONS=False)
+    app.url_map.merge_slashes = False  # Its redirect would lead out of a proxy's sub-path.
+    app.extensions["runtime"] = runtime
+    app.before_request(guard.admit)
+    app.after_request(guard.protect)
+    app.register_error_handler(Exception, _refuse)
+    for part in (api, assets, pages, sessions):
+        app.register_blueprint(part.routes)
 
     @app.post("/api/operations/<name>")
     async def call(name: str) -> Response:
-        if not request.scope.get("state", {}).get("operator"):
+        """The local command calls any operation by its name."""
+        if not is_operator():
             raise NotFound("Not found")
         operation = operation_named(name)
         asked = from_json(await request.get_data(), operation.takes, where="The request")
         with trio.CancelScope(shield=True):  # A caller that hangs up leaves nothing half done.
             result = await operation(runtime.operator, asked)
-        return _json(result)
-
-    @app.errorhandler(Exception)
-    async def refuse(error: Exception) -> Response:
-        if isinstance(error, ArchonError):
-            return _json(Refusal(error.message, error.hint), error.status)
-        log.error("request_crashed", path=request.path, exc_info=error)
-        return _json(Refusal("Internal server error", "see the daemon's log"), 500)
+        return json_response(result)
 
     return app
 
 
-def _json(body: object, status: int = 200) -> Response:
-    return Response(msgspec.json.encode(body), status, content_type="application/json")
+async def _refuse(error: Exception) -> Response:
+    if isinstance(error, ArchonError):
+        status, refusal = error.status, Refusal(error.message, error.hint)
+    elif isinstance(error, HTTPException):
+        status, refusal = error.code or 400, Refusal(error.name.capitalize())
+    else:
+        log.error("request_crashed", path=request.path, exc_info=error)
+        status, refusal = 500, Refusal("Internal server error", "see the daemon's log")
+
+    if not wants_page():
+        response = json_response(refusal, status)
+    elif status == 401:
+        response = sessions.sign_in_page(refusal)
+    else:
+        response = render("refusal", status, refusal=refusal, code=status)
+
+    if status == 401:
+        response.headers["WWW-Authenticate"] = "Bearer"
+    elif status in (429, 503):
+        response.headers["Retry-After"] = "1"
+    elif isinstance(error, MethodNotAllowed):
+        response.allow.update(error.valid_methods or ())
+    return response

@@ -1,0 +1,41 @@
+// Turns pushes into notifications. It caches nothing: a stale console would mislead.
+const WORDS = {
+  gate: "Waiting for your approval",
+  attention: "Needs your input",
+  terminal: "Finished",
+  failed: "A run failed",
+  overdue: "Overdue: it has not succeeded in time",
+  failing: "Failing",
+  unavailable: "Unavailable",
+  silent: "Silent, and holding up a queue",
+  recovered: "Works again",
+  test: "Notices reach this browser",
+};
+
+addEventListener("install", () => skipWaiting());
+addEventListener("activate", (event) => event.waitUntil(clients.claim()));
+
+addEventListener("push", (event) => {
+  const { runId, workflowName, kind, tag, path } = event.data.json();
+  event.waitUntil(
+    registration.showNotification(workflowName, {
+      body: WORDS[kind] ?? kind,
+      tag: tag ?? runId,
+      // A new question must be heard even though it replaces the run's earlier notification.
+      renotify: kind === "gate" || kind === "attention",
+      icon: "static/icon-192.png",
+      data: { path: path ?? `runs/${runId}` },
+    }),
+  );
+});
+
+addEventListener("notificationclick", (event) => {
+  event.notification.close();
+  event.waitUntil(show(registration.scope + event.notification.data.path));
+});
+
+async function show(url) {
+  const windows = await clients.matchAll({ type: "window" });
+  const open = windows.find((client) => client.url === url);
+  return open ? open.focus() : clients.openWindow(url);
+}

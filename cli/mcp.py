@@ -1,0 +1,22 @@
+"""`archon mcp`."""
+
+import gc
+from typing import Any
+
+from archond.operations.base import Operation
+from cli.calls import call
+from cli.common import command
+
+
+@command()
+def mcp() -> None:
+    """Serve read-only MCP on standard input and output, with or without a daemon."""
+    import trio
+
+    from actors.web.mcp import serve_stdio
+
+    async def perform(operation: Operation[Any, Any], request: Any) -> Any:
+        return call(operation, request)
+
+    gc.enable()
+    trio.run(serve_stdio, perform)
