@@ -138,7 +138,8 @@ async def beat(runtime: Live, heartbeat: Heartbeat) -> None:
             try:
                 reply = await http.request(client, "the monitor", heartbeat.url, method="GET")
                 if not reply.ok:
-                    raise reply.refusal("The monitor")
+                    # Only the status: an error page may quote the address.
+                    raise Undelivered(f"The monitor answered {reply.status}")
             except Undelivered as error:
                 log.warning("heartbeat_failed", error=str(error))
             await trio.sleep_until(next_beat)

@@ -27,7 +27,7 @@ LOOK_SECONDS = 1
 SETTLE_SECONDS = 0.2
 """An editor may empty the file before it writes, and a route that goes loses what it is owed."""
 
-_PLUGIN = "plugin:"
+_PLUGIN = "-plugin"
 
 
 class _Child(NamedTuple):
@@ -50,11 +50,11 @@ async def keep_routes(runtime: Live, crew: Crew) -> None:
                     continue
                 await manager.apply(applied := files)
     finally:
-        # Routes first, so that a notice on its way still has its plugin.
+        # Routes, whose ids have a colon, go first, so that a notice on its way still has its plugin.
         with trio.CancelScope(shield=True):
             async with trio.open_nursery() as nursery:
                 for name in crew.names():
-                    if not name.startswith(_PLUGIN):
+                    if ":" in name:
                         nursery.start_soon(crew.stop, name)
 
 
@@ -111,7 +111,7 @@ class _Manager:
             if (found := route.subscription)
         }
         for platform, route_ids in platforms.items():
-            wanted[_PLUGIN + platform] = await self._plugin(platform, route_ids)
+            wanted[platform + _PLUGIN] = await self._plugin(platform, route_ids)
             borrow = self._lending[platform][1]
             for route_id in route_ids:
                 wanted[route_id] = _Child(route_id, partial(serve_chat, runtime, route_id, borrow))
@@ -126,7 +126,7 @@ class _Manager:
         except ConfigError as error:
             refuse = partial(report, runtime, route_ids, "misconfigured", str(error))
             return _Child((str(error), route_ids), refuse)
-        if (setup, route_ids) != self._running.get(_PLUGIN + platform):
+        if (setup, route_ids) != self._running.get(platform + _PLUGIN):
             await report(runtime, route_ids, "starting")
         lend = self._lending[platform][0]
         return _Child((setup, route_ids), partial(keep_plugin, runtime, setup, route_ids, lend))

@@ -15,7 +15,7 @@ from archond.errors import ArchonError
 from archond.journal import notices, routes
 from archond.journal.notices import Entry
 from archond.log import log
-from archond.model.changes import TopicChanged
+from archond.model.changes import NoticeOwed
 from archond.model.notice import Notice, Subscription, kind_of
 from archond.notices.errors import Undelivered, Unsubscribed
 from archond.notices.vapid import key_pair
@@ -65,7 +65,7 @@ async def serve_browser(runtime: Live, route_id: str, subscription: Subscription
 
 async def _serve(runtime: Live, route_id: str, ready: Callable[[], Awaitable[Send]]) -> None:
     key = {"route_id": route_id, "home": runtime.home.id}
-    with runtime.changes.subscribe(TopicChanged, look_first=False) as mailbox:
+    with runtime.changes.subscribe(NoticeOwed, look_first=False) as mailbox:
         while True:
             due = await runtime.read(partial(notices.next_due, **key))
             if (wait := clock.seconds(due[1]) - time.time() if due else math.inf) > 0:

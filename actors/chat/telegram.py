@@ -1,6 +1,7 @@
 """Telegram, by long polling. No message has a parse mode, so its text is never markup."""
 
 import os
+from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -192,13 +193,9 @@ class Telegram(Plugin):
     async def _close(self, message: _Message, note: str) -> None:
         """Say who answered. An edit that brings no keyboard removes the buttons."""
         text = clipped(f"{message.text}\n\n{note}", 4096)
-        await self._call(
-            "editMessageText",
-            _Message,
-            text=text,
-            link_preview_options=_NO_PREVIEW,
-            **message.address,
-        )
+        edit = {"text": text, "link_preview_options": _NO_PREVIEW, **message.address}
+        with suppress(Undelivered):  # The answer stands, and a button that stays is refused.
+            await self._call("editMessageText", _Message, **edit)
 
     async def _call(self, method: str, kind: type[T], **params: Any) -> T:
         seconds = http.TIMEOUT_SECONDS + params.get("timeout", 0)

@@ -12,7 +12,7 @@ from archond.journal.transaction import Transaction
 from archond.model import alert as alerts
 from archond.model.alert import OpenAlert
 from archond.model.base import Record, new_id
-from archond.model.changes import TopicChanged
+from archond.model.changes import NoticeOwed, TopicChanged
 from archond.model.notice import (
     Alert,
     Attention,
@@ -27,7 +27,6 @@ from archond.model.notice import (
 from archond.model.receipt import Request
 from archond.model.run import LIVE, Run
 
-NOTICES_OWED = TopicChanged("notices")
 ALERTS_CHANGED = TopicChanged("alerts")
 
 LEASE_SECONDS = 60
@@ -59,7 +58,7 @@ def note_run(tx: Transaction, before: Run, run: Run) -> None:
     if run.status == "paused" and run.pause and run.pause.needs_person:
         asked = question(run, run.pause)
         if tx.run("notices.ask", id=run.pause.id, subject=run.id, notice=asked, now=tx.now):
-            tx.announce(NOTICES_OWED)
+            tx.announce(NoticeOwed())
     elif run.status not in LIVE:
         _close(tx, follow_up(run))
         if run.source and run.status == "failed":
@@ -116,7 +115,7 @@ def owe(tx: Transaction, route: str, notice: Notice, *, closes: bool = False) ->
         notice=notice,
         now=tx.now,
     )
-    tx.announce(NOTICES_OWED)
+    tx.announce(NoticeOwed())
 
 
 def next_due(tx: Transaction, route_id: str, home: str) -> tuple[Entry, Timestamp] | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Set
 
 from archond.journal import notices
 from archond.journal.transaction import Transaction
-from archond.model.changes import TopicChanged
+from archond.model.changes import NoticeOwed, TopicChanged
 from archond.model.notice import PluginState, Route, Subscription, browser_route
 
 ROUTES_CHANGED = TopicChanged("routes")
@@ -43,7 +43,7 @@ def report(
     for route_id in route_ids:
         tx.run("routes.report", id=route_id, home=home, state=state, detail=detail)
         if state == "active" and tx.run("notices.retry_now", route=route_id, now=tx.now):
-            tx.announce(notices.NOTICES_OWED)
+            tx.announce(NoticeOwed())
 
 
 def set_chat_routes(tx: Transaction, home: str, wanted: Set[str]) -> None:

@@ -13,6 +13,8 @@ from archond.notices.wording import clipped
 
 TIMEOUT_SECONDS = 10.0
 MAX_REPLY_BYTES = 4 * 2**20
+UNSTATED_LIMIT_SECONDS = 10
+"""The wait after a 429 that names none, as ntfy's does not."""
 
 
 class Unreachable(Undelivered):
@@ -38,7 +40,8 @@ class Reply(Record, frozen=True):
         reason = " ".join([*self.body[:1000].decode(errors="replace").split(), *reasons])
         return Undelivered(
             clipped(f"{service} answered {self.status} {reason}".strip(), 500),
-            retry_after=seconds_to_wait(self.headers.get("retry-after")),
+            retry_after=seconds_to_wait(self.headers.get("retry-after"))
+            or (UNSTATED_LIMIT_SECONDS if self.status == 429 else 0),
         )
 
 

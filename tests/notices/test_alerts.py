@@ -30,12 +30,12 @@ def told(site, pigeon):
     return titles
 
 
-def trigger(site, command="true", **keys):
-    settings = {"type": "schedule", "every": "30d", "enabled": True} | keys
-    lines = [f"{key} = {json.dumps(value)}" for key, value in settings.items()]
-    binding = f'name = "job"\ncwd = "{site.project}"\nrun = {json.dumps(command)}'
-    text = f'host = "{HOST}"\n[[bindings]]\n{binding}\n[[triggers]]\nname = "nightly"\nbinding = "job"\n'
-    site.write(site.home / "triggers.toml", text + "\n".join(lines))
+def trigger(site, run="true", **keys):
+    settings = {"enabled": True} | ({} if "type" in keys else {"type": "schedule", "every": "30d"})
+    lines = [f"{key} = {json.dumps(value)}" for key, value in (settings | keys).items()]
+    binding = f'name = "job"\ncwd = "{site.project}"\nrun = {json.dumps(run)}'
+    head = [f'host = "{HOST}"', "[[bindings]]", binding, "[[triggers]]", 'name = "nightly"']
+    site.write(site.home / "triggers.toml", "\n".join([*head, 'binding = "job"', *lines]))
 
 
 def backdate(site, table, column, seconds):
@@ -108,15 +108,13 @@ def test_a_request_that_cannot_start_is_told_and_a_manual_failure_is_not(site, t
 
 
 def test_a_trigger_that_is_failing_or_unavailable_is_told(site, told):
-    trigger(site, type="poll", every="1s", max_backoff="1s", command="cat state")
+    trigger(site, type="poll", every="1s", max_backoff="1s", command="cat state", format="text")
     site.serve()
     assert told(1) == ["The trigger nightly is failing"]
     site.write("state", "fine")
     assert told(2)[1] == "nightly is no longer failing"
 
     trigger(site, type="watch", path=str(site.project / "inbox"))
-    triggers = site.home / "triggers.toml"
-    triggers.write_text(triggers.read_text().replace('every = "30d"', ""))
     assert told(3)[2] == "The trigger nightly is unavailable"
     (site.project / "inbox").mkdir()
     assert told(4)[3] == "nightly is available again"

@@ -112,7 +112,7 @@ async def test_a_reason_in_the_headers_is_kept(push, keys):
         await send(push, keys)
 
 
-@pytest.mark.parametrize(("form", "at_least"), [("seconds", 120), ("date", 3000), ("soon", 0)])
+@pytest.mark.parametrize(("form", "at_least"), [("seconds", 120), ("date", 3000), ("soon", 10)])
 async def test_retry_after_is_read_in_both_forms(push, keys, form, at_least):
     value = {"seconds": "120", "date": formatdate(time.time() + 3600, usegmt=True)}.get(form, form)
     push.refusals["phone"] = 429, {"Retry-After": value}, b""

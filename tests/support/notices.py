@@ -1,8 +1,11 @@
 """A site with routes: its settings, its pausing workflows, and its browsers."""
 
 import json
+import os
 import sys
+from contextlib import closing
 from pathlib import Path
+from unittest.mock import patch
 
 import msgspec
 
@@ -60,11 +63,10 @@ def pause(site, message="Ship it?", node=None):
 def as_user(site, operation, request):
     """Call an operation as the console would for the site's signed-in user."""
     runtime = Cold(Home(site.home))
-    try:
-        context = Context(runtime, Caller("api", "admin", site.user_id))
+    context = Context(runtime, Caller("api", "admin", site.user_id))
+    store = {"DATABASE_URL": site.env.get("DATABASE_URL", "")}
+    with patch.dict(os.environ, store), closing(runtime.database):
         return without_loop(operation(context, request))
-    finally:
-        runtime.database.close()
 
 
 def subscribe(site, push, browser):
