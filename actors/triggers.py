@@ -24,6 +24,7 @@ from archond.operations.timers import advance_poll, advance_schedule
 
 LOOK_SECONDS = 0.5
 """How soon a hand edit, or a step of the clock, is noticed."""
+STARTS_AT_ONCE = 10
 SETTLE_SECONDS = 0.1
 """An editor may empty or remove the file before it writes the new one."""
 
@@ -68,9 +69,12 @@ class _Manager:
                 await self._crew.stop(name)
         if host:
             await runtime.commit(partial(triggers.disable_all_but, host=host, names=wanted.keys()))
-            for trigger in enabled:
-                if wanted[trigger.name] != self._running.get(trigger.name):
-                    self._crew.start(trigger.name, partial(self._serve, host, config, trigger))
+            new = [each for each in enabled if wanted[each.name] != self._running.get(each.name)]
+            for number, trigger in enumerate(new, 1):
+                self._crew.start(trigger.name, partial(self._serve, host, config, trigger))
+                if number % STARTS_AT_ONCE == 0:
+                    # Each begins with commits, and deliveries must not queue behind them all.
+                    await runtime.commit(lambda tx: None)
         self._running, runtime.triggers = wanted, config
         runtime.publish([RELOADED])
         if config.triggers and not config.problem:

@@ -6,10 +6,9 @@ from pathlib import Path
 from archond.config.chat import CHAT_TOKENS
 from archond.config.files import read_text, until_changed
 from archond.config.home import Home
-from archond.config.triggers import read_triggers
 from archond.config.variables import variable
 from archond.errors import ConfigError
-from archond.model.trigger import Credential, EnvCredential
+from archond.model.credential import Credential, EnvCredential
 
 _SECRET_ENV = re.compile(r'"\w*[sS]ecretEnv"\s*:\s*"(\w+)"')
 _ALWAYS_WITHHELD = frozenset({"WEBHOOK_SECRET"}).union(*CHAT_TOKENS.values())
@@ -24,7 +23,7 @@ def secret(home: Home, name: str) -> str | None:
 def secrets_of(home: Home, credential: Credential) -> list[str]:
     """One secret a line, so that the old and the new both work during a rotation."""
     if isinstance(credential, EnvCredential):
-        text = secret(home, credential.name) or ""
+        text = variable(home, credential.name) or ""
         problem = f"The variable {credential.name} is not set"
         hint = f"add it to {home.dotenv}"
     else:
@@ -43,9 +42,14 @@ def sources_file(home: Home) -> Path | None:
 
 def withheld_names(home: Home) -> frozenset[str]:
     """The variables that hold the secrets of triggers, sources and chats. No step gets them."""
-    sources = sources_file(home)
-    from_sources = _secret_variables(sources) if sources else frozenset()
-    return read_triggers(home).secret_variables | from_sources | _ALWAYS_WITHHELD
+    names = _ALWAYS_WITHHELD
+    if sources := sources_file(home):
+        names |= _secret_variables(sources)
+    if home.triggers.exists():
+        from archond.config.triggers import read_triggers  # Slow to import, and every run asks.
+
+        names |= read_triggers(home).secret_variables
+    return names
 
 
 @until_changed

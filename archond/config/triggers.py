@@ -4,12 +4,12 @@ import difflib
 import ipaddress
 import re
 import tomllib
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar, get_args
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 from msgspec import Meta, Raw
-from msgspec.structs import replace
+from msgspec.structs import fields, replace
 
 from archond.config.files import from_data, read_text, until_changed
 from archond.config.home import Home
@@ -18,9 +18,9 @@ from archond.errors import ConfigError, NotFound
 from archond.model.base import Name, Record
 from archond.model.binding import Binding, Capacity, Environment, Isolation, Launch, Overlap
 from archond.model.changes import TopicChanged
+from archond.model.credential import EnvCredential
 from archond.model.pointer import check_input_name
 from archond.model.trigger import (
-    EnvCredential,
     Poll,
     Table,
     Text,
@@ -209,6 +209,7 @@ def _read(path: Path) -> TriggersFile | ConfigError:
         return error
 
 
+@lru_cache(maxsize=2)  # An edit is parsed to check it, and the reload that follows is then free.
 def parse_triggers(text: str, where: str) -> TriggersFile:
     data = parse_toml(text, where)
     outline = _table(data, _Outline, where)
@@ -268,7 +269,16 @@ def _table(table: dict[str, Any], kind: type[T], where: str) -> T:
         if is_unknown:
             hint = _nearest(key, known) or f"the keys are {', '.join(sorted(known))}"
             raise ConfigError(f"{where}: unknown key {key!r}", hint=hint)
+        if (choices := _choices(kind).get(key)) and value not in choices:
+            raise ConfigError(f"{where}: `{key}` must be one of {', '.join(choices)}")
     return from_data(table, kind, where=where)
+
+
+@cache
+def _choices(kind: type[Table]) -> dict[str, tuple[str, ...]]:
+    return {
+        each.name: get_args(each.type) for each in fields(kind) if get_origin(each.type) is Literal
+    }
 
 
 def _is_bare_credential(key: str, value: object) -> bool:

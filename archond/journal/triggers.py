@@ -12,7 +12,7 @@ from archond.model.run import Run
 from archond.model.signal import trigger_source
 
 MAX_ERROR_CHARACTERS = 500
-FILES_AT_ONCE = 500
+FILES_AT_ONCE = 250
 """Watched files are read and written a page at a time, so that deliveries get in between."""
 
 _ANY_TRIGGER = "trigger:"

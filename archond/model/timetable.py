@@ -3,7 +3,8 @@
 import difflib
 import re
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import UTC, datetime
+from functools import lru_cache
 from itertools import count, islice, takewhile
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -81,7 +82,7 @@ class Calendar(Record, frozen=True):
         return Firing(slots[-1], len(slots) - 1, next_due)
 
     def in_words(self) -> str:
-        words = CronSim(self.line, datetime.now(ZoneInfo(self.zone))).explain()
+        words = _explain(self.line)
         if self.stride > 1:
             words = words.replace("every day", f"every {self.stride} days")
         return f"{words} ({self.zone})"
@@ -103,6 +104,7 @@ def is_stranded(table: Timetable, due: float, now: float) -> bool:
     return due > next(table.slots_from(next(table.slots(now + CLOCK_CORRECTION))))
 
 
+@lru_cache(maxsize=4096)
 def timetable(every: str | None, at: str | None, cron: str | None, zone: str) -> Timetable:
     """Raises ValueError, naming the key and the fix."""
     _check_zone(zone)
@@ -120,6 +122,11 @@ def timetable(every: str | None, at: str | None, cron: str | None, zone: str) ->
         raise ValueError(f'`at` needs `every` in whole days, such as "1d", not {every!r}')
     hour, minute = map(int, at.split(":"))
     return Calendar(f"{minute} {hour} * * *", zone, int(days))
+
+
+@lru_cache(maxsize=4096)
+def _explain(line: str) -> str:
+    return CronSim(line, datetime.fromtimestamp(0, UTC)).explain()
 
 
 def _from_cron(cron: str, zone: str) -> Calendar:

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from msgspec import Meta
 
 from archond.model.base import Record
+from archond.model.credential import Credential
 from archond.model.duration import check_duration, duration, duration_in_words
 from archond.model.pointer import HEADER_NAME, check_mapping, check_reference
 from archond.model.timetable import Timetable, timetable
@@ -42,26 +43,6 @@ def check_name(name: str) -> None:
 def check_path(key: str, path: str | None) -> None:
     if path is not None and not (path == "~" or path.startswith(("/", "~/"))):
         raise ValueError(f"{key} = {path!r} must be an absolute path, or start with ~/")
-
-
-class EnvCredential(Table, frozen=True, tag_field="type", tag="env"):
-    name: str
-
-    def __post_init__(self) -> None:
-        # The value is left out of the message, as it may be the secret itself.
-        if not re.fullmatch(r"(?!whsec_)[A-Za-z_][A-Za-z0-9_]*", self.name):
-            raise ValueError("`name` must be the name of a variable that holds the secret")
-
-
-class FileCredential(Table, frozen=True, tag_field="type", tag="file"):
-    path: Text
-
-    def __post_init__(self) -> None:
-        if not self.path.startswith(("/", "~/")):
-            raise ValueError("`path` must be the absolute path of a file that holds the secret")
-
-
-Credential = EnvCredential | FileCredential
 
 
 class _Trigger(Table, frozen=True, kw_only=True, tag_field="type", tag=str.lower):

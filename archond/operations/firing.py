@@ -18,6 +18,7 @@ from archond.operations.intake import own_host, see_through
 from archond.operations.receipts import ReceiptView
 from archond.sources.document import Document
 from archond.sources.matching import Matcher, signal_of
+from archond.sources.verifier import delivery_id
 
 
 class NoHost(ConfigError):
@@ -105,7 +106,12 @@ async def fire_trigger(context: Context, request: FireTrigger) -> ReceiptView:
         armed = arm(tx, runtime.home, host, config, trigger)
         matches = [Match(armed.binding, digest(armed.binding), request.inputs)]
         signal = Signal(
-            armed.source, request.delivery_id, digest(request.inputs), "matched", "manual", matches
+            armed.source,
+            delivery_id(request.delivery_id),
+            digest(request.inputs),
+            "matched",
+            "manual",
+            matches,
         )
         return record(tx, armed, signal)
 

@@ -29,13 +29,36 @@ async def what_is_missing(
     users = await runtime.read(unknown_users)
 
     def look() -> dict[str, list[str]]:
-        host = config.host_in(runtime.home)
-        return {
-            trigger.name: _about_host(runtime, host)
-            + users.get(config.bindings[trigger.binding].run_as, [])
-            + _about_files(runtime.home, host or "", config, trigger)
-            for trigger in chosen
-        }
+        home, host = runtime.home, config.host_in(runtime.home)
+        launches: dict[str, list[str]] = {}
+        missing = {}
+        for trigger in chosen:
+            table = config.bindings[trigger.binding]
+            binding = partial(table.as_binding, host or "", "", config.path, "")
+            # All that a trial depends on. Many bindings differ only in their command.
+            key = repr(
+                (
+                    table.cwd,
+                    table.workflow,
+                    table.isolation,
+                    table.env_file,
+                    table.host,
+                    *table.inputs,
+                    "",
+                    *trigger.inputs,
+                )
+            )
+            if key not in launches:
+                launches[key] = (
+                    _about_launch(home, binding(), trigger) if table.host in (None, host) else []
+                )
+            missing[trigger.name] = [
+                *_about_host(runtime, host),
+                *users.get(table.run_as, []),
+                *launches[key],
+                *_about_type(home, config, binding, trigger),
+            ]
+        return missing
 
     return await runtime.offload(look)
 
@@ -48,19 +71,21 @@ def _about_host(runtime: Runtime, host: str | None) -> list[str]:
     return []
 
 
-def _about_files(home: Home, host: str, config: TriggersFile, trigger: Trigger) -> list[str]:
-    binding = config.bindings[trigger.binding].as_binding(host, "", config.path, "")
+def _about_launch(home: Home, binding: Binding, trigger: Trigger) -> list[str]:
+    return _problems(
+        lambda: _check_workflow(home, binding, trigger), lambda: _check_env_file(binding)
+    )
+
+
+def _about_type(
+    home: Home, config: TriggersFile, binding: Callable[[], Binding], trigger: Trigger
+) -> list[str]:
     checks: list[Callable[[], object]] = []
-    if binding.host_id == host:
-        checks += [
-            lambda: _check_workflow(home, binding, trigger),
-            lambda: _check_env_file(binding),
-        ]
     match trigger:
         case Webhook():
             from archond.sources.hook import Hook
 
-            checks.append(lambda: Hook(home, "", trigger, binding).authenticator.check())
+            checks.append(lambda: Hook(home, "", trigger, binding()).authenticator.check())
             checks.append(lambda: _check_listener(home, config))
         case Watch():
             from archond.sources.tree import Tree

@@ -27,7 +27,7 @@ from archond.sources.interface import Delivery
 from archond.sources.matching import signal_of
 from archond.sources.poll import Poller
 from archond.sources.schemes import scheme_of
-from archond.sources.verifier import delivery_id, header, sign
+from archond.sources.verifier import id_in_headers, sign
 
 T = TypeVar("T")
 
@@ -144,7 +144,7 @@ def _signals(home: Home, armed: Armed, trial: Trial) -> list[Signal]:
             delivery = Delivery(
                 trial.headers_as_sent(), b"{}" if trial.body is None else trial.body
             )
-            sent_id = delivery_id(header(hook.scheme, delivery.headers, hook.scheme.id_header))
+            sent_id = id_in_headers(hook.scheme, delivery.headers)
             signal = hook.interpret(delivery, sent_id)
             if isinstance(signal, Challenge):
                 return [

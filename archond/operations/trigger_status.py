@@ -1,7 +1,7 @@
 """How each named trigger is doing, and why."""
 
 import time
-from functools import partial
+from functools import lru_cache, partial
 from itertools import islice
 from typing import Annotated, Any, Literal
 
@@ -20,13 +20,14 @@ from archond.model.receipt import RequestStatus
 from archond.model.refusals import Refusal
 from archond.model.run import RunStatus
 from archond.model.signal import Miss, Outcome, trigger_source
+from archond.model.timetable import Timetable
 from archond.model.trigger import Schedule, Trigger, Webhook
 from archond.operations.base import Context, operation
 from archond.operations.intake import own_host
 from archond.operations.readiness import what_is_missing
 
 NEXT_TIMES = 3
-VIEWS_AT_ONCE = 20
+VIEWS_AT_ONCE = 10
 
 Status = Literal["disabled", "active", "failing", "unavailable"]
 
@@ -190,6 +191,8 @@ def _status(trigger: Trigger, progress: Progress, missing: list[str]) -> Status:
 def _settings(trigger: Trigger) -> dict[str, Any]:
     """A poll's URL and command are left out, as either may hold a token."""
     settings: dict[str, Any] = msgspec.to_builtins(trigger)
+    if "credential" in settings:
+        settings["credential"] = settings["credential"]["type"]
     hidden = ("name", "type", "binding", "enabled", "url", "command")
     return {key: value for key, value in settings.items() if key not in hidden}
 
@@ -198,8 +201,13 @@ def _next_times(trigger: Trigger, progress: Progress) -> list[Timestamp]:
     due_at = progress.due_at if trigger.enabled and progress.revision == trigger.revision else None
     if not isinstance(trigger, Schedule):
         return [due_at] if due_at else []
-    table = trigger.timetable()
-    first = clock.seconds(due_at) if due_at else next(table.slots(time.time()))
-    later = table.catch_up(first, max(first, time.time())).next_due
-    slots = [first, later, *islice(table.slots_from(later), NEXT_TIMES - 2)]
-    return [clock.stamp(slot) for slot in slots]
+    table, now = trigger.timetable(), time.time()
+    if due_at and (due := clock.seconds(due_at)) > now:
+        return _times_from(table, due)
+    upcoming = table.catch_up(due, now).next_due if due_at else next(table.slots(now))
+    return [*filter(None, [due_at]), *_times_from(table, upcoming)][:NEXT_TIMES]
+
+
+@lru_cache(maxsize=4096)
+def _times_from(table: Timetable, slot: float) -> list[Timestamp]:
+    return [clock.stamp(each) for each in (slot, *islice(table.slots_from(slot), NEXT_TIMES - 1))]

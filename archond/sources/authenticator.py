@@ -6,7 +6,7 @@ from collections.abc import Callable
 from archond.errors import ConfigError
 from archond.sources.interface import Delivery
 from archond.sources.schemes import Scheme
-from archond.sources.verifier import Refused, check_secrets, delivery_id, header, verify
+from archond.sources.verifier import Refused, check_secrets, id_in_headers, verify
 
 
 class Authenticator:
@@ -26,4 +26,4 @@ class Authenticator:
             verify(self._scheme, self._secrets(), delivery, time.time())
         except ConfigError as error:
             raise Refused("secret_unavailable") from error
-        return delivery_id(header(self._scheme, delivery.headers, self._scheme.id_header))
+        return id_in_headers(self._scheme, delivery.headers)

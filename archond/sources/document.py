@@ -1,11 +1,12 @@
 """The JSON of an event, read only as far as it is needed and never converted."""
 
+import binascii
 import codecs
 import re
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import TypeVar
-from urllib.parse import parse_qsl, unquote_to_bytes
+from urllib.parse import parse_qsl
 
 import msgspec
 from msgspec import Raw
@@ -25,6 +26,7 @@ _OBJECT = msgspec.json.Decoder(dict[str, Raw])
 _ARRAY = msgspec.json.Decoder(list[Raw])
 _OPENING = re.compile(rb"[ \t\r\n]*([\[{]?)")
 _INDEX = re.compile(r"0|[1-9][0-9]{0,17}")
+_STRAY_PERCENT = re.compile(rb"%(?![0-9a-fA-F]{2})")
 _STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"')
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
@@ -128,7 +130,12 @@ def form_payload(headers: Mapping[str, str], body: bytes) -> bytes | None:
     """The JSON that GitHub, Gitea and Slack put in a form's only field, `payload`."""
     if not (body.startswith(b"payload=") and _is_form(headers)):
         return None
-    return unquote_to_bytes(body[len(b"payload=") :].partition(b"&")[0].replace(b"+", b" "))
+    field = body[len(b"payload=") :].partition(b"&")[0]
+    if _STRAY_PERCENT.search(field):
+        return None
+    # Gitea's forms are decoded before they are authenticated, and urllib would spend seconds and
+    # hundreds of megabytes on a large one. Quoted-printable is the same code with `=` for `%`.
+    return binascii.a2b_qp(field.replace(b"=", b"%3D").translate(bytes.maketrans(b"%+", b"= ")))
 
 
 def read_body(headers: Mapping[str, str], body: bytes) -> Document:

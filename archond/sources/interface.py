@@ -15,8 +15,8 @@ from archond.config.files import from_json
 from archond.config.home import Home
 from archond.config.secrets import secrets_of
 from archond.model.base import Record
+from archond.model.credential import EnvCredential
 from archond.model.signal import Signal
-from archond.model.trigger import EnvCredential
 
 T = TypeVar("T")
 

@@ -13,7 +13,7 @@ from archond.sources.interface import Delivery
 from archond.sources.schemes import Scheme
 
 TOLERANCE_SECONDS = 300
-MAX_ID_BYTES = 200
+MAX_ID_LENGTH = 200
 MAX_PUBLIC_KEY_CHECKS = 4
 """Each Ed25519 signature costs a pass over the body, and anyone can send a header full of them."""
 
@@ -41,7 +41,7 @@ class Refused(Unauthenticated):
 
 def verify(scheme: Scheme, secrets: list[str], delivery: Delivery, now: float) -> None:
     """Raise Refused unless one of the secrets signed this delivery, and lately."""
-    value = header(scheme, delivery.headers, scheme.header)
+    value = _header(scheme, delivery.headers, scheme.header)
     if not value:
         raise Refused("missing_signature")
     entries = [each.strip() for each in value.split(scheme.separator or "\n")]
@@ -51,7 +51,7 @@ def verify(scheme: Scheme, secrets: list[str], delivery: Delivery, now: float) -
             raise Refused("wrong_signature")
         return
     timestamp = _timestamp(scheme, delivery.headers, entries)
-    signed_id = header(scheme, delivery.headers, scheme.id_header)
+    signed_id = _header(scheme, delivery.headers, scheme.id_header)
     if not signed_id and "{id}" in scheme.signed:
         raise Refused("missing_id")
     lead = scheme.signed.format(id=signed_id, timestamp=timestamp).encode("latin-1")
@@ -91,24 +91,29 @@ def check_secrets(scheme: Scheme, secrets: list[str]) -> None:
         _key(secret, scheme.encoded_keys)
 
 
-def header(scheme: Scheme, headers: Mapping[str, str], name: str | None) -> str | None:
-    if name is None or name in headers or scheme.alias is None:
-        return headers.get(name or "")
-    return headers.get(name.replace(*scheme.alias))
+def id_in_headers(scheme: Scheme, headers: Mapping[str, str]) -> str | None:
+    sent = _header(scheme, headers, scheme.id_header) or ""
+    return delivery_id(sent.encode("latin-1").decode(errors="surrogateescape"))
 
 
 def delivery_id(sent: str | None) -> str | None:
     """An id fit to keep for good. A digest stands in for one that is long or not plain text."""
-    if not sent or (len(sent) <= MAX_ID_BYTES and sent.isascii() and sent.isprintable()):
+    if not sent or (len(sent) <= MAX_ID_LENGTH and sent.isprintable()):
         return sent or None
-    return f"sha256:{hashlib.sha256(sent.encode()).hexdigest()}"
+    return f"sha256:{hashlib.sha256(sent.encode(errors='surrogateescape')).hexdigest()}"
+
+
+def _header(scheme: Scheme, headers: Mapping[str, str], name: str | None) -> str | None:
+    if name is None or name in headers or scheme.alias is None:
+        return headers.get(name or "")
+    return headers.get(name.replace(*scheme.alias))
 
 
 def _timestamp(scheme: Scheme, headers: Mapping[str, str], entries: list[str]) -> str | None:
     if scheme.timestamp_prefix:
         text = next(iter(_after(scheme.timestamp_prefix, entries)), None)
     elif scheme.timestamp_header:
-        text = header(scheme, headers, scheme.timestamp_header)
+        text = _header(scheme, headers, scheme.timestamp_header)
     else:
         return None
     if not (text and len(text) < 20 and text.isascii() and text.isdigit()):
@@ -170,9 +175,10 @@ def _ed25519(public_key: bytes, signature: bytes, message: bytes) -> bool:
 def _key(secret: str, encoded: bool) -> bytes:
     if not encoded:
         return secret.encode(errors="surrogateescape")
+    prefix, _, text = secret.partition("_")
     is_public = secret.startswith(_PUBLIC_KEY)
     try:
-        key = _from_base64(secret.removeprefix(_PUBLIC_KEY if is_public else "whsec_"))
+        key = _from_base64(text) if is_public or prefix == "whsec" else b""
     except ValueError:
         key = b""
     if not key or (is_public and len(key) != 32):

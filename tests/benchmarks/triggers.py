@@ -1,27 +1,22 @@
-"""Many schedules, large watches and reloads, each beside a steady trickle of deliveries.
-
-python -m tests.benchmarks.triggers [idle] [lateness] [acknowledgements] [tree] [watches] [reload]
-"""
+"""Many schedules, large watches and reloads, each beside a steady trickle of deliveries."""
 
 import http.client
-import re
 import subprocess
 import sys
-import tempfile
 import threading
 import time
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from itertools import count
-from pathlib import Path
 
 import psutil
 
+from actors.relay import SWEEP_SECONDS
 from archond import clock
-from tests.support.site import Site, until
+from tests.benchmarks.measuring import KILOBYTE, post_all, report, request, scratch
+from tests.support.site import until
 from tests.support.sources import github_delivery, github_source, write_sources
 
-BODY = b'{"padding": "' + b"x" * 1000 + b'"}'
-HEADERS = github_delivery("push", BODY).headers
+HEADERS = github_delivery("push", KILOBYTE).headers
 
 # Deliveries go to a host that is not running, so that they cost only their receipts.
 HOOK = """
@@ -80,22 +75,20 @@ def number_of(site, condition):
     return site.sql(f"SELECT count(*) FROM triggers WHERE {condition}")[0][0]
 
 
-def spread(seconds):
+def report_spread(what, seconds, target=""):
     ranked = sorted(seconds)
-    middle, tail, worst = (
-        ranked[int(share * (len(ranked) - 1))] * 1000 for share in (0.5, 0.99, 1)
-    )
-    return f"median {middle:.1f} ms, p99 {tail:.1f} ms, worst {worst:.0f} ms"
+    report(f"{what}, median", 1000 * ranked[len(ranked) // 2], "ms")
+    report(f"{what}, worst of {len(ranked)}", 1000 * ranked[-1], "ms", target=target)
 
 
-def report_idle(label, daemon, seconds=20):
+def report_idle(label, daemon, seconds, target=""):
     process = psutil.Process(daemon.process.pid)
-    time.sleep(3)
+    time.sleep(5)
     before = sum(process.cpu_times()[:2])
     time.sleep(seconds)
     share = (sum(process.cpu_times()[:2]) - before) / seconds
-    memory = process.memory_info().rss / 2**20
-    print(f"{label}: idle CPU {share:.2%}, {memory:.0f} MB, {process.num_threads()} threads")
+    report(f"{label}: idle CPU", 100 * share, "%", target=target)
+    report(f"{label}: memory", process.memory_info().rss / 2**20, "MB")
 
 
 @contextmanager
@@ -108,7 +101,7 @@ def beside_deliveries(label, daemon):
         for number in count():
             began = time.monotonic()
             headers = HEADERS | {"x-github-delivery": f"{label} {number}"}
-            connection.request("POST", "/hooks/hook", BODY, headers)
+            connection.request("POST", "/hooks/hook", KILOBYTE, headers)
             reply = connection.getresponse()
             assert reply.read() and reply.status == 202
             waits.append(time.monotonic() - began)
@@ -124,15 +117,13 @@ def beside_deliveries(label, daemon):
         took = time.monotonic() - began
         done.set()
         sender.join()
-    print(f"{label}: {took:.2f} s; deliveries meanwhile: {spread(waits)}")
+    report(label, 1000 * took, "ms")
+    report_spread("  deliveries meanwhile", waits)
 
 
 def idle(site):
-    daemon = start(site)
-    report_idle("No schedule", daemon)
-    configure(site, schedules(site, next_year))
-    until(lambda: number_of(site, "due_at IS NOT NULL") == 1000)
-    report_idle("1,000 schedules", daemon)
+    daemon = start(site, schedules(site, next_year))
+    report_idle("1,000 schedules", daemon, SWEEP_SECONDS, "0.5")
 
 
 def lateness(site):
@@ -146,10 +137,10 @@ def lateness(site):
         daemon = start(site, schedules(site, line_of))
         time.sleep(3)
         since = clock.now()
-        time.sleep(20)
+        time.sleep(10)
         query = "SELECT occurred_at, received_at FROM receipts WHERE occurred_at > :since"
         late = [clock.seconds(at) - clock.seconds(due) for due, at in site.sql(query, since=since)]
-        print(f"1,000 schedules, {label}: {len(late)} firings late by {spread(late)}")
+        report_spread(f"Lateness, {label}", late, "50")
         daemon.stop()
 
 
@@ -157,26 +148,18 @@ def acknowledgements(site):
     selector = {"kind": "check.changed", "actions": ["changed"]}
     binding = site.binding("work", hostId="elsewhere", selector=selector, inputMapping={})
     payload = b'{"id":1,"sha":"a","state":"success","repository":{"full_name":"a/b"},'
-    delivery = github_delivery("status", payload + BODY[1:])
+    body = payload + KILOBYTE[1:]
     configure(site, [])
     site.env["ARCHON_WEBHOOK_SOURCES"] = str(write_sources(site.home, github_source(binding)))
     address = site.serve().address("webhooks")
-    headers = "".join(f'wrk.headers["{k}"] = "{v}"\n' for k, v in delivery.headers.items())
     rates = {"/webhooks/sources/hub": [], "/hooks/hook": []}
     for turn in range(3):
-        script = site.write(
-            "load.lua",
-            f"wrk.method, wrk.body, n = 'POST', '{delivery.body.decode()}', 0\n{headers}"
-            f"function request() n = n + 1; wrk.headers['x-github-delivery'] = '{turn}-' .. n\n"
-            "return wrk.format() end",
-        )
         for path, measured in rates.items():
-            load = ["wrk", "-t1", "-c32", "-d3s", "-s", script, address + path]
-            output = subprocess.check_output(load, text=True)
-            assert "Non-2xx" not in output, output
-            measured.append(float(re.search(r"Requests/sec: +(\S+)", output)[1]))
+            deliveries = (github_delivery("status", body, f"{turn}-{n}") for n in range(2000))
+            load = [request(path, body, each.headers) for each in deliveries]
+            measured.append(post_all(address, load))
     sources, hooks = map(max, rates.values())
-    print(f"Acknowledged at /hooks: {hooks:.0f}/s, {hooks / sources:.2f} of /webhooks/sources")
+    report("Acknowledged at /hooks", hooks, "/s", "/webhooks/sources", sources, "1")
 
 
 def tree(site):
@@ -233,8 +216,14 @@ def reload(site):
         site.archon("trigger", "reload")
 
 
+SECTIONS = {f.__name__: f for f in (idle, lateness, acknowledgements, tree, watches, reload)}
+
+
+def main(names=SECTIONS):
+    for name in names:
+        with scratch() as site:
+            SECTIONS[name](site)
+
+
 if __name__ == "__main__":
-    sections = {f.__name__: f for f in (idle, lateness, acknowledgements, tree, watches, reload)}
-    for name in sys.argv[1:] or sections:
-        with tempfile.TemporaryDirectory() as folder, closing(Site(Path(folder))) as site:
-            sections[name](site)
+    main(sys.argv[1:] or SECTIONS)

@@ -1,4 +1,5 @@
 import json
+from urllib.parse import quote_plus
 
 import jsonpointer
 import pytest
@@ -6,7 +7,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from archond.errors import Invalid
-from archond.sources.document import MAX_DEPTH, Document, Inexact, Malformed, read_body
+from archond.sources.document import (
+    MAX_DEPTH,
+    Document,
+    Inexact,
+    Malformed,
+    form_payload,
+    read_body,
+)
 
 quick = settings(derandomize=True, max_examples=200, deadline=None, database=None)
 keys = st.sampled_from(["a", "", "0", "1", "01", "-", "a/b", "m~n", "~1", "é", '"'])
@@ -92,6 +100,15 @@ def test_what_is_not_utf8_is_refused(body):
 )
 def test_a_form_is_read_as_json(body):
     assert json.loads(bytes(read_body(FORM, body).get("/ref"))) == "a é+"
+
+
+@quick
+@given(
+    payload=st.binary() | st.text("=%+& _\r\n3D").map(str.encode),
+    safe=st.sampled_from(["", "= \r\n"]),
+)
+def test_a_forms_payload_is_decoded_as_urllib_encodes_it(payload, safe):
+    assert form_payload(FORM, f"payload={quote_plus(payload, safe)}&other=1".encode()) == payload
 
 
 def test_a_header_is_text_only_if_it_is_utf8():

@@ -106,7 +106,7 @@ def test_a_public_key_is_never_used_as_a_shared_secret():
     assert refusal("standard-webhooks", [PUBLIC_KEY], headers, b"{}", SENT_AT) == "wrong_signature"
 
 
-@pytest.mark.parametrize("secret", ["whsec_", "whsec_not base64", "whpk_AAAA"])
+@pytest.mark.parametrize("secret", ["whsec_", "cGxhaW4=", "whsec_not base64", "whpk_AAAA"])
 def test_an_unusable_key_is_refused_without_being_shown(secret):
     with pytest.raises(ConfigError, match=r"^The secret is not a Standard Webhooks key"):
         check_secrets(SCHEMES["standard-webhooks"], [secret])

@@ -9,7 +9,7 @@ from archond.config.secrets import secrets_of, withheld_names
 from archond.config.triggers import parse_triggers, read_triggers
 from archond.config.triggers_edit import Draft
 from archond.errors import ConfigError
-from archond.model.trigger import FileCredential
+from archond.model.credential import FileCredential
 
 BINDING = '[[bindings]]\nname = "job"\ncwd = "/srv"\nrun = "true"\n'
 TRIGGER = f'{BINDING}[[triggers]]\nname = "t"\nbinding = "job"\n'
@@ -89,6 +89,7 @@ files = "/paths"
         (POLL + "every = '1m'\nurl = 'file:///etc'", "must start with http"),
         (POLL + "every = '1m'\ncommand = 'ls'\nitems = ''", "`items` needs `id`"),
         (WATCH + "path = 'in'", "path = 'in' must be an absolute path"),
+        (SIGNED + "auth = 'hunter2'", "`auth` must be one of hmac-sha256, token, github"),
         (HOOK, "needs a secret"),
         (HOOK + "secret = 'hunter2'", "`secret` holds a secret.*credential"),
         (HOOK + "credential = 'hunter2'", "`credential` holds a secret"),
