@@ -8,7 +8,7 @@ from archond.config.files import read_text, until_changed
 from archond.config.home import Home
 from archond.config.variables import variable
 from archond.errors import ConfigError
-from archond.model.credential import Credential, EnvCredential
+from archond.model.secret import Credential, EnvCredential
 
 _SECRET_ENV = re.compile(r'"\w*[sS]ecretEnv"\s*:\s*"(\w+)"')
 _ALWAYS_WITHHELD = frozenset({"WEBHOOK_SECRET"}).union(*CHAT_TOKENS.values())

@@ -18,8 +18,8 @@ from archond.errors import ConfigError, NotFound
 from archond.model.base import Name, Record
 from archond.model.binding import Binding, Capacity, Environment, Isolation, Launch, Overlap
 from archond.model.changes import TopicChanged
-from archond.model.credential import EnvCredential
 from archond.model.pointer import check_input_name
+from archond.model.secret import EnvCredential
 from archond.model.trigger import (
     Poll,
     Table,

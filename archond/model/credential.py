@@ -1,29 +1,26 @@
-"""How configuration names a secret without holding it."""
+"""What lets a person or a script in over HTTP."""
 
-import re
+from typing import Literal
 
-from archond.model.base import Name, Record
+from archond.clock import Timestamp
+from archond.model.base import View
+
+Kind = Literal["link", "session", "token"]
+Scope = Literal["read", "full"]
 
 
-class _Credential(Record, frozen=True, forbid_unknown_fields=True, tag_field="type"):
-    pass
-
-
-class EnvCredential(_Credential, frozen=True, tag="env"):
+class Credential(View, frozen=True):
+    id: str
+    kind: Kind
     name: str
-
-    def __post_init__(self) -> None:
-        # The value is left out of the message, as it may be the secret itself.
-        if not re.fullmatch(r"(?!whsec_)[A-Za-z_][A-Za-z0-9_]*", self.name):
-            raise ValueError("`name` must be the name of a variable that holds the secret")
-
-
-class FileCredential(_Credential, frozen=True, tag="file"):
-    path: Name
-
-    def __post_init__(self) -> None:
-        if not self.path.startswith(("/", "~/")):
-            raise ValueError("`path` must be the absolute path of a file that holds the secret")
+    user_id: str
+    scope: Scope
+    created_at: Timestamp
+    expires_at: Timestamp | None = None
+    last_used_at: Timestamp | None = None
 
 
-Credential = EnvCredential | FileCredential
+class Issued(View, frozen=True):
+    credential: Credential
+    secret: str
+    """Shown this once: the journal has only its digest."""

@@ -7,9 +7,9 @@ from urllib.parse import urlsplit
 from msgspec import Meta
 
 from archond.model.base import Record
-from archond.model.credential import Credential
 from archond.model.duration import check_duration, duration, duration_in_words
 from archond.model.pointer import HEADER_NAME, check_mapping, check_reference
+from archond.model.secret import Credential
 from archond.model.timetable import Timetable, timetable
 from archond.model.values import as_text, as_value, digest
 

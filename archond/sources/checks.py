@@ -5,7 +5,7 @@ from archond.config.home import Home
 from archond.config.secrets import secrets_of
 from archond.errors import Invalid
 from archond.model.base import Record
-from archond.model.credential import EnvCredential
+from archond.model.secret import EnvCredential
 from archond.sources.authenticator import Authenticator
 from archond.sources.document import Malformed, read_body
 from archond.sources.github_events import CHECK_RUN, timestamp

@@ -15,7 +15,7 @@ from archond.config.files import from_json
 from archond.config.home import Home
 from archond.config.secrets import secrets_of
 from archond.model.base import Record
-from archond.model.credential import EnvCredential
+from archond.model.secret import EnvCredential
 from archond.model.signal import Signal
 
 T = TypeVar("T")

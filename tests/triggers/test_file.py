@@ -9,7 +9,7 @@ from archond.config.secrets import secrets_of, withheld_names
 from archond.config.triggers import parse_triggers, read_triggers
 from archond.config.triggers_edit import Draft
 from archond.errors import ConfigError
-from archond.model.credential import FileCredential
+from archond.model.secret import FileCredential
 
 BINDING = '[[bindings]]\nname = "job"\ncwd = "/srv"\nrun = "true"\n'
 TRIGGER = f'{BINDING}[[triggers]]\nname = "t"\nbinding = "job"\n'
