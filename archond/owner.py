@@ -40,6 +40,7 @@ def try_lock(path: Path, flags: int = 0) -> int | None:
 def become_owner(home: Home) -> str:
     """Take a lock for the rest of this process's life, and give the owner id that names it."""
     owner = f"{os.getpid()}-{os.urandom(6).hex()}@{home.id}"
+    forget_dead(home)
     while try_lock(home.owners / owner) is None:
         time.sleep(0.001)  # Someone is just checking whether it is held.
     return owner

@@ -18,7 +18,9 @@ def get(tx: Transaction, run_id: str) -> Run:
     """The run with this id, or the only one whose id starts so."""
     if run := tx.one(Run, "runs.by_id", id=run_id):
         return run
-    match tx.all(Run, "runs.by_prefix", prefix=run_id.lower()) if run_id else []:
+    prefix = run_id.lower()
+    near = tx.all(Run, "runs.by_prefix", prefix=prefix) if prefix else []
+    match [run for run in near if run.id.startswith(prefix)]:
         case [only]:
             return only
         case []:

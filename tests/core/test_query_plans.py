@@ -1,0 +1,64 @@
+"""No query on a hot path reads a growing table from end to end."""
+
+import re
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import archond.journal
+from archond.config.home import Home
+from archond.journal import store
+from archond.journal.transaction import named_sql, queries_in
+
+FILES = sorted(path.stem for path in Path(archond.journal.__file__).with_name("queries").iterdir())
+QUERIES = [f"{file}.{name}" for file in FILES for name in queries_in(file)]
+GROWING = {"deliveries", "receipts", "requests", "line", "runs", "steps", "resources", "notices"}
+COLD = {"backup.census", "health.resources", "health.waiting", "routes.delete_unserved"}
+"""A backup's summary, the metrics of what waits now, and the removal of a route."""
+
+
+@pytest.fixture(scope="module")
+def database(tmp_path_factory):
+    with closing(store.open_journal(Home(tmp_path_factory.mktemp("home")))) as database:
+        yield database
+
+
+def variants(sql):
+    """With no optional line, and with each alone."""
+    optional = [line for line in sql.splitlines(True) if line.endswith("-- optional\n")]
+    for kept in (None, *optional):
+        yield "".join(line for line in sql.splitlines(True) if line not in optional or line == kept)
+
+
+def scans(database, sql):
+    parameters = dict.fromkeys(re.findall(r"(?<![:\w]):([a-z_]+)", sql))
+    plan = [row[3] for row in database.execute(f"EXPLAIN QUERY PLAN {sql}", parameters).fetchall()]
+    indexes = database.execute("SELECT name FROM sqlite_master WHERE sql LIKE '%INDEX%WHERE%'")
+    of_live_rows = {name for (name,) in indexes.fetchall()}
+    is_sorted = any("B-TREE FOR ORDER BY" in step for step in plan)
+    # Walking a table in order, unfiltered, up to a limit, stops early.
+    is_a_page = re.search(r"WHERE TRUE\s+ORDER BY .* LIMIT", sql) and not is_sorted
+    return [
+        step
+        for step in plan
+        if (found := re.match(r"SCAN (\w+)(?: USING (?:COVERING )?INDEX (\w+))?", step))
+        and found[1] in GROWING
+        and f"CO-ROUTINE {found[1]}" not in plan
+        and found[2] not in of_live_rows
+        and not is_a_page
+    ]
+
+
+def test_no_hot_query_scans(database):
+    found = {
+        query: scanned
+        for query in QUERIES
+        for sql in variants(named_sql(query))
+        if (scanned := scans(database, sql))
+    }
+    assert found.keys() == COLD, found
+
+
+def test_the_check_sees_a_scan(database):
+    assert scans(database, "SELECT * FROM runs WHERE error = :error") == ["SCAN runs"]
