@@ -1,0 +1,1 @@
+"""Reading other schedulers' files as triggers. Nothing here writes."""
