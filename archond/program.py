@@ -13,6 +13,9 @@ from archond.model.run import Run
 from archond.owner import try_lock
 from archond.workflow.leftovers import RUN_MARKER
 
+_BINARY: str | None = getattr(sys, "binary", None)
+"""The one file that we were unpacked from, as packaging/entry.py tells it."""
+
 
 def command() -> list[str]:
     """The argv that starts this very build again, even if the binary was replaced meanwhile."""
@@ -23,8 +26,11 @@ def command() -> list[str]:
 
 def installed_command() -> list[str]:
     """The argv to write into a service or a timer, which should follow upgrades."""
-    binary = getattr(sys, "binary", None)  # Set by packaging/entry.py.
-    return [binary] if binary else command()
+    return [_BINARY] if _BINARY else command()
+
+
+def started_as() -> Path:
+    return Path(_BINARY or sys.argv[0]).absolute()
 
 
 def detached_log(home: Home, run_id: str) -> Path:
