@@ -6,7 +6,7 @@ from pathlib import Path
 
 from archond.config.home import Home
 from archond.config.secrets import secrets_of
-from archond.config.triggers import TriggersFile
+from archond.config.triggers import BindingTable, TriggersFile
 from archond.errors import ArchonError, ConfigError
 from archond.journal.transaction import Transaction
 from archond.model.base import new_id
@@ -30,28 +30,13 @@ async def what_is_missing(
 
     def look() -> dict[str, list[str]]:
         home, host = runtime.home, config.host_in(runtime.home)
-        launches: dict[str, list[str]] = {}
+        launches: dict[object, list[str]] = {}
         missing = {}
         for trigger in chosen:
             table = config.bindings[trigger.binding]
             binding = partial(table.as_binding, host or "", "", config.path, "")
-            # All that a trial depends on. Many bindings differ only in their command.
-            key = repr(
-                (
-                    table.cwd,
-                    table.workflow,
-                    table.isolation,
-                    table.env_file,
-                    table.host,
-                    *table.inputs,
-                    "",
-                    *trigger.inputs,
-                )
-            )
-            if key not in launches:
-                launches[key] = (
-                    _about_launch(home, binding(), trigger) if table.host in (None, host) else []
-                )
+            if (key := _launch_key(table, trigger)) not in launches:
+                launches[key] = _about_launch(home, host, binding(), trigger)
             missing[trigger.name] = [
                 *_about_host(runtime, host),
                 *users.get(table.run_as, []),
@@ -71,7 +56,15 @@ def _about_host(runtime: Runtime, host: str | None) -> list[str]:
     return []
 
 
-def _about_launch(home: Home, binding: Binding, trigger: Trigger) -> list[str]:
+def _launch_key(table: BindingTable, trigger: Trigger) -> object:
+    """All that `_about_launch` depends on. Many bindings differ only in their command."""
+    place = table.host, table.cwd, table.isolation, table.env_file
+    return place, table.workflow, tuple(table.inputs), tuple(trigger.inputs)
+
+
+def _about_launch(home: Home, host: str | None, binding: Binding, trigger: Trigger) -> list[str]:
+    if binding.host_id != (host or ""):
+        return []  # Its folder and workflow are on the other host.
     return _problems(
         lambda: _check_workflow(home, binding, trigger), lambda: _check_env_file(binding)
     )

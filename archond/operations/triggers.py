@@ -157,12 +157,12 @@ async def remove_trigger(context: Context, request: Named) -> Removed:
     name = request.name
 
     def edit(draft: Draft) -> None:
-        binding = _existing(draft, name).get("binding")
+        _existing(draft, name)
         draft.remove("triggers", name)
-        if (
-            binding == name
-            and [each.get("binding") for each in draft.tables("triggers")].count(name) == 1
-        ):
+        sharers = [
+            each.get("name") for each in draft.tables("triggers") if each.get("binding") == name
+        ]
+        if sharers == [name]:
             draft.remove("bindings", name)
 
     await _edit(context.runtime, edit)

@@ -7,7 +7,7 @@ import pytest
 from archond.errors import Invalid
 from archond.model.binding import Binding, Launch
 from archond.model.trigger import Poll
-from archond.sources.poll import MAX_ITEMS, Poller
+from archond.sources.poll import MAX_ITEMS, MAX_RESULT_BYTES, Poller
 from archond.workflow.leftovers import RUN_MARKER
 from tests.support.site import until
 from tests.support.triggers import define, ran, receipts, status, until_status
@@ -62,7 +62,9 @@ def test_a_command_fires_when_its_output_changes(site):
     assert ran(site, 2) == ["a", "b $(c)"]
 
 
-def test_a_poll_that_hangs_floods_or_babbles_fails_alone(site):
+def test_a_poll_that_hangs_floods_or_babbles_fails_alone(site, shop):
+    shop.orders = ["x" * MAX_RESULT_BYTES]
+    url, key = f"http://127.0.0.1:{shop.server_port}/", site.write("key", "sesame")
     site.serve()
     troubles = {
         "hangs": ("sleep 600", "timed out"),
@@ -73,6 +75,8 @@ def test_a_poll_that_hangs_floods_or_babbles_fails_alone(site):
     for name, (command, _) in troubles.items():
         timeout = ["--setting", "timeout=200ms"] if name == "hangs" else []
         define(site, name, "--command", command, "--every", "1h", "--id", "/id", *timeout)
+    define(site, "large", "--url", url, "--every", "1h", "--credential-file", key)
+    assert "larger than 4 MiB" in until_status(site, "large", "failing")["lastError"]
     define(site, "fine", "--every", "1s", "--type", "poll")
     ran(site, 1)
     for name, (_, message) in troubles.items():
