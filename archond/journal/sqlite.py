@@ -116,13 +116,20 @@ class SQLite:
 
     def tables(self) -> dict[str, list[str]]:
         """Each table's columns. A table comes after those that it refers to."""
-        names = self.execute(
-            "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*'"
-            " ORDER BY rowid"
-        )
+        from graphlib import TopologicalSorter
+
+        def names(sql: str) -> list[str]:
+            return [name for (name,) in self.execute(sql).fetchall()]
+
+        found = names("SELECT name FROM sqlite_master WHERE type = 'table'")
+        parents = {
+            name: set(names(f"SELECT [table] FROM pragma_foreign_key_list('{name}')")) - {name}
+            for name in found
+            if not name.startswith("sqlite_")
+        }
         return {
-            name: [column[1] for column in self.execute(f"PRAGMA table_info({name})").fetchall()]
-            for (name,) in names.fetchall()
+            name: names(f"SELECT name FROM pragma_table_info('{name}')")
+            for name in TopologicalSorter(parents).static_order()
         }
 
     def check(self) -> None:

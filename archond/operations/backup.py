@@ -23,7 +23,7 @@ from archond.errors import ConfigError, Conflict, Invalid, Unavailable
 from archond.journal import copying, store
 from archond.journal.sqlite import SQLite
 from archond.model.base import View
-from archond.model.trigger import FileCredential
+from archond.model.secret import FileCredential
 from archond.operations.base import Context, operation
 
 MANIFEST = "archond-backup.json"

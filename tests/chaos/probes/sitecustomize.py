@@ -1,0 +1,80 @@
+"""Instruments an archon process from outside: Python imports this when it is on PYTHONPATH.
+
+With ARCHON_TEST_TRIPWIRE, each commit and spawn is a point that is listed in `passed`. A process
+kills itself at any point that is listed in `armed`. With ARCHON_TEST_CENSUS, SIGUSR1 makes it count
+its tasks and objects into that file.
+"""
+
+import gc
+import json
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+
+def lay_tripwire(folder):
+    from archond.journal import store
+    from archond.journal.transaction import Transaction, named_sql
+
+    def reach(kind):
+        passed = (folder / "passed").read_text().splitlines()
+        point = f"{kind} #{sum(line.startswith(f'{kind} #') for line in passed) + 1}"
+        with (folder / "passed").open("a") as file:
+            print(point, file=file)
+        if point in (folder / "armed").read_text().splitlines():
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def execute(tx, query, parameters, original=Transaction._execute):
+        rows = original(tx, query, parameters)
+        writes = re.search(r"^(INSERT|UPDATE|DELETE)", named_sql(query), re.MULTILINE)
+        if writes and rows.rowcount and query != "hosts.seen":
+            tx.wrote = True
+        return rows
+
+    def apply_group(database, works, original=store.apply_group):
+        kinds = []
+
+        def watched(work):
+            def run(tx):
+                result = work(tx)
+                if hasattr(tx, "wrote"):
+                    kinds.append(getattr(work, "func", work).__qualname__.replace("<locals>.", ""))
+                return result
+
+            return run
+
+        def commit(changes):
+            for kind in kinds:
+                reach(f"before commit {kind}")
+            type(database).commit(database, changes)
+            for kind in kinds:
+                reach(f"after commit {kind}")
+
+        database.commit = commit
+        return original(database, [watched(work) for work in works])
+
+    def spawn(process, argv, *args, original=subprocess.Popen.__init__, **options):
+        kind = "owner" if "execute" in argv else Path(argv[0]).name
+        reach(f"before spawn {kind}")
+        original(process, argv, *args, **options)
+        reach(f"after spawn {kind}")
+
+    Transaction._execute, store.apply_group, subprocess.Popen.__init__ = execute, apply_group, spawn
+
+
+def take_census(*_):
+    from trio.lowlevel import Task
+
+    gc.collect()
+    objects = gc.get_objects()
+    counts = {"tasks": sum(type(each) is Task for each in objects), "objects": len(objects)}
+    with Path(os.environ["ARCHON_TEST_CENSUS"]).open("a") as file:
+        print(json.dumps(counts), file=file)
+
+
+if "ARCHON_TEST_TRIPWIRE" in os.environ:
+    lay_tripwire(Path(os.environ["ARCHON_TEST_TRIPWIRE"]))
+if "ARCHON_TEST_CENSUS" in os.environ:
+    signal.signal(signal.SIGUSR1, take_census)

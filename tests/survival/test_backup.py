@@ -1,0 +1,129 @@
+import shutil
+import stat
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.site import Site, until
+
+
+def back_up(site):
+    return site.archon("backup", site.folder).stdout.strip()
+
+
+def test_a_backup_under_load_brings_back_runs_ids_keys_and_open_gates(any_site, quick, gated):
+    site = any_site
+    site.source(site.binding("quick"))
+    site.write(site.home / ".env", "TOKEN=s3cret\n")
+    site.write(site.home / "plugins/chat", "#!/bin/sh\n").chmod(0o755)
+    site.write(site.home / "archon.db", "Archon's own")
+    (site.home / "config.yaml").symlink_to(site.write("dotfiles.yaml", "max_concurrent_runs: 9"))
+    daemon = site.serve()
+    gate = site.fire("gated", resource="other")["requestId"]
+    site.wait_for(gate, "paused")
+    assert daemon.deliver(delivery_id="before").status_code == 200
+    (first,) = site.wait_for_runs(1)
+    with ThreadPoolExecutor(1) as pool:
+        backing_up = pool.submit(site.json, "backup", site.folder)
+        until(lambda: daemon.deliver().status_code == 200 and backing_up.done())
+    made = backing_up.result()
+    assert made["leftOut"] == [site.env["ARCHON_WEBHOOK_SOURCES"]]
+    assert {".env", "config.yaml", "home-id", "plugins/chat"} <= set(made["files"])
+    assert not [name for name in made["files"] if name.startswith(("archon.", "run/", "works"))]
+    assert stat.S_IMODE((site.folder / made["path"]).stat().st_mode) == 0o600
+    assert "stop it first" in site.fails("restore", made["path"], "--replace")
+    daemon.stop()
+
+    shutil.rmtree(site.home)
+    site.env.pop("DATABASE_URL", None)
+    assert site.json("restore", made["path"])["journal"] == "sqlite"
+    modes = {name: stat.S_IMODE((site.home / name).stat().st_mode) for name in made["files"]}
+    assert (modes[".env"], modes["plugins/chat"]) == (0o600, 0o700)
+    assert (site.home / "config.yaml").read_text() == "max_concurrent_runs: 9"
+    assert site.sql("PRAGMA auto_vacuum") == [(2,)]
+
+    daemon = site.serve()
+    assert daemon.deliver(delivery_id="before").status_code == 200
+    assert site.sql("SELECT count(*) FROM receipts WHERE delivery_id = 'before'") == [(1,)]
+    assert site.status_of(first) == "completed"
+    site.archon("workflow", "approve", gate)
+    site.wait_for(gate, "completed")
+
+
+def test_restoring_over_a_corrupt_journal_keeps_what_it_replaces(quick):
+    site = quick
+    site.archon("workflow", "run", "quick")
+    backup = back_up(site)
+    for file in site.home.glob("archond.db*"):
+        file.write_text("rubbish")
+    assert "--replace" in site.fails("restore", backup)
+    done = site.json("restore", backup, "--replace")
+    assert (site.home / done["setAside"] / "archond.db").read_text() == "rubbish"
+    assert len(site.wait_for_runs(1)) == done["runs"] == 1
+
+
+def test_postgresql_is_filled_only_when_it_is_empty(quick, postgres):
+    site = quick
+    site.env["DATABASE_URL"] = postgres.new_database()
+    site.archon("workflow", "run", "quick")
+    backup = back_up(site)
+    site.archon("workflow", "run", "quick")
+
+    shutil.rmtree(site.home)
+    assert site.json("restore", backup)["journal"] == "kept"
+    assert site.json("status", check=False)["runs"] == {"completed": 2}
+
+    site.env["DATABASE_URL"] = postgres.new_database()
+    assert "not the one" in site.fails("status")
+    assert site.json("restore", backup, "--replace")["journal"] == "postgresql"
+    site.archon("workflow", "run", "quick")
+    assert site.json("status", check=False)["runs"] == {"completed": 2}
+
+    site.env["DATABASE_URL"] = postgres.new_database()
+    shutil.rmtree(site.home)
+    site.archon("trigger", "whoami")
+    assert "holds a journal" in site.fails("restore", backup, "--replace")
+    site.archon("trigger", "whoami")
+
+
+def cut_short(path):
+    path.write_bytes(path.read_bytes()[:-200])
+
+
+def flip_a_byte(path):
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 0xFF
+    path.write_bytes(content)
+
+
+def swap_for_another_zip(path):
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("holiday.jpg", "")
+
+
+@pytest.mark.parametrize("damage", [cut_short, flip_a_byte, swap_for_another_zip])
+def test_a_damaged_backup_changes_nothing(quick, damage):
+    site = quick
+    site.archon("workflow", "run", "quick")
+    backup = site.folder / back_up(site)
+    assert "sound" in site.archon("restore", backup, "--dry-run").stdout
+    damage(backup)
+    before = sorted(site.home.iterdir())
+    assert "is damaged" in site.fails("restore", backup, "--replace")
+    assert sorted(site.home.iterdir()) == before
+
+
+def test_no_backup_overwrites_a_file_or_swallows_an_earlier_one(site):
+    assert "no journal" in site.fails("backup")
+    site.archon("trigger", "whoami")
+    site.archon("backup", site.home / "monday")
+    assert "exists" in site.fails("backup", site.home / "monday")
+    assert "monday" not in site.json("backup", site.home)["files"]
+    assert "Can't write" in site.fails("backup", site.folder / "no/such/folder")
+
+
+def test_a_home_gets_no_twin_on_its_own_machine(quick):
+    quick.archon("workflow", "run", "quick")
+    other = Site(quick.folder / "other")
+    assert "still on this machine" in other.fails("restore", back_up(quick))
