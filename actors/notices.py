@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from archond.errors import ConfigError
 from archond.journal import routes
 from archond.log import log
 from archond.model.changes import Sweep, TopicChanged
-from archond.model.notice import chat_route
+from archond.model.notice import chat_route, masked
 from archond.notices.process import Connection, plugin_setup
 from archond.notices.vapid import contact_warning
 
@@ -44,61 +45,67 @@ async def keep_routes(runtime: Live, crew: Crew) -> None:
             while True:
                 changes = await mailbox.take(within=LOOK_SECONDS)
                 if (files := _files(runtime)) != applied:
-                    while files != (files := await _files_soon(runtime)):
-                        pass
+                    files = await _settled(runtime, files)
                 elif routes.ROUTES_CHANGED not in changes and Sweep() not in changes:
                     continue
                 await manager.apply(applied := files)
     finally:
-        # Routes, whose ids have a colon, go first, so that a notice on its way still has its plugin.
+        # Routes go first, so that a notice on its way still has its plugin.
         with trio.CancelScope(shield=True):
             async with trio.open_nursery() as nursery:
                 for name in crew.names():
-                    if ":" in name:
+                    if not name.endswith(_PLUGIN):
                         nursery.start_soon(crew.stop, name)
 
 
 class _Files(NamedTuple):
     settings: Settings
-    variables: dict[str, str]
+    variables: dict[str, str] | None
+    """None while .env is broken."""
 
 
 def _files(runtime: Live) -> _Files:
-    return _Files(read_settings(runtime.home), read_env_file(runtime.home.dotenv))
+    variables = None
+    with suppress(ConfigError):
+        variables = read_env_file(runtime.home.dotenv)
+    return _Files(read_settings(runtime.home), variables)
 
 
-async def _files_soon(runtime: Live) -> _Files:
+async def _settled(runtime: Live, files: _Files) -> _Files:
     await trio.sleep(SETTLE_SECONDS)
-    return _files(runtime)
+    return files if (now := _files(runtime)) == files else await _settled(runtime, now)
 
 
 class _Manager:
     def __init__(self, runtime: Live, crew: Crew) -> None:
         self._runtime = runtime
         self._crew = crew
-        self._running: dict[str, object] = {}
+        self._running: dict[str, _Child] = {}
         self._lending = defaultdict[str, trio.open_memory_channel[Connection]](
             partial(trio.open_memory_channel, 0)
         )
         self._warning: str | None = None
 
     async def apply(self, files: _Files) -> None:
-        wanted = await self._wanted(files.settings)
-        for name in self._crew.names():
-            if name not in wanted or wanted[name].definition != self._running.get(name):
-                await self._crew.stop(name)
+        wanted = await self._wanted(files)
+        kept = {name for name, child in wanted.items() if self._is_running(name, child)}
+        for name in self._crew.names() - kept:
+            await self._crew.stop(name)
         for name, child in wanted.items():
-            if child.definition != self._running.get(name):
+            if name not in kept:
                 self._crew.start(name, child.run)
-        self._running = {name: child.definition for name, child in wanted.items()}
+        self._running = wanted
 
         warning = contact_warning(files.settings.web_push.subject)
         if warning and warning != self._warning:
             log.warning("push_contact_unreachable", hint=warning)
         self._warning = warning
 
-    async def _wanted(self, settings: Settings) -> dict[str, _Child]:
-        runtime, home = self._runtime, self._runtime.home.id
+    def _is_running(self, name: str, child: _Child) -> bool:
+        return name in self._running and self._running[name].definition == child.definition
+
+    async def _wanted(self, files: _Files) -> dict[str, _Child]:
+        runtime, home, settings = self._runtime, self._runtime.home.id, files.settings
         platforms = defaultdict[str, list[str]](list)
         for chat in settings.attention_notices:
             platforms[chat.platform].append(chat_route(chat.platform, chat.destination))
@@ -111,10 +118,13 @@ class _Manager:
             if (found := route.subscription)
         }
         for platform, route_ids in platforms.items():
-            wanted[platform + _PLUGIN] = await self._plugin(platform, route_ids)
+            # A slip in .env makes runs fail, which is just when a working plugin is needed.
+            as_it_is = self._running.get(platform + _PLUGIN) if files.variables is None else None
+            wanted[platform + _PLUGIN] = as_it_is or await self._plugin(platform, route_ids)
             borrow = self._lending[platform][1]
             for route_id in route_ids:
-                wanted[route_id] = _Child(route_id, partial(serve_chat, runtime, route_id, borrow))
+                serve = partial(serve_chat, runtime, route_id, borrow)
+                wanted[masked(route_id)] = _Child(route_id, serve)
         if heartbeat := settings.heartbeat:
             wanted["heartbeat"] = _Child(heartbeat, partial(beat, runtime, heartbeat))
         return wanted
@@ -126,7 +136,8 @@ class _Manager:
         except ConfigError as error:
             refuse = partial(report, runtime, route_ids, "misconfigured", str(error))
             return _Child((str(error), route_ids), refuse)
-        if (setup, route_ids) != self._running.get(platform + _PLUGIN):
-            await report(runtime, route_ids, "starting")
         lend = self._lending[platform][0]
-        return _Child((setup, route_ids), partial(keep_plugin, runtime, setup, route_ids, lend))
+        child = _Child((setup, route_ids), partial(keep_plugin, runtime, setup, route_ids, lend))
+        if not self._is_running(platform + _PLUGIN, child):
+            await report(runtime, route_ids, "starting")
+        return child

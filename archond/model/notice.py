@@ -97,6 +97,11 @@ def chat_route(platform: str, destination: str) -> str:
     return f"{platform}:{destination}"
 
 
+def masked(route_id: str) -> str:
+    """Tells routes apart without their destinations: an ntfy topic is as good as a password."""
+    return f"{route_id.partition(':')[0]}:#{digest(route_id)[:8]}"
+
+
 def browser_route(endpoint: str) -> str:
     """Whoever has an endpoint can unsubscribe it, so the id does not give it away."""
     return f"{WEB_PUSH}:{digest(endpoint)[:16]}"

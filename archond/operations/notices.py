@@ -5,6 +5,8 @@ from functools import partial
 from typing import Literal
 from urllib.parse import urlsplit
 
+from msgspec.structs import replace
+
 from archond.clock import Timestamp
 from archond.config.settings import read_settings
 from archond.errors import ArchonError, NotFound, Overloaded, Unauthenticated
@@ -13,7 +15,15 @@ from archond.journal.transaction import Transaction
 from archond.model import alert as alerts
 from archond.model.alert import OpenAlert
 from archond.model.base import View
-from archond.model.notice import WEB_PUSH, Alert, Route, Subscription, browser_route, chat_route
+from archond.model.notice import (
+    WEB_PUSH,
+    Alert,
+    Route,
+    Subscription,
+    browser_route,
+    chat_route,
+    masked,
+)
 from archond.notices import vapid
 from archond.notices.addresses import check_endpoint
 from archond.operations.base import Context, Nothing, Runtime, operation
@@ -101,12 +111,14 @@ def _signed_in(context: Context) -> str:
 @operation("read")
 async def list_routes(context: Context, request: Nothing) -> list[RouteView]:
     """Web Push and each chat route, with its state and what waits to be sent."""
-    runtime = context.runtime
+    runtime, caller = context.runtime, context.caller
     warning = vapid.contact_warning(read_settings(runtime.home).web_push.subject)
 
     def look(tx: Transaction) -> list[RouteView]:
         known = _routes(tx, runtime)
         chats = [_chat_view(tx, runtime, route) for route in known if not route.subscription]
+        if caller.role != "admin" or caller.read_only:
+            chats = [replace(chat, id=masked(chat.id)) for chat in chats]
         return [_push_view(tx, _browsers(known), warning), *chats]
 
     return await runtime.read(look)

@@ -2,9 +2,13 @@
 
 from contextlib import closing
 
+from archond.model.changes import Sweep
+from archond.operations.base import Nothing
+from archond.operations.daemon import Announce, announce
+from archond.operations.notices import TryRoute, list_routes, try_route
 from tests.support import slack as slack_api
 from tests.support import telegram as telegram_api
-from tests.support.notices import configure, pause, route, wait_for_route
+from tests.support.notices import as_user, configure, operate, pause, route, wait_for_route
 from tests.support.ntfy import ntfy_server
 from tests.support.site import Site, until
 
@@ -103,6 +107,22 @@ def test_routes_and_tokens_are_taken_up_without_a_restart(site, telegram):
 
     telegram.press(asked["message_id"], "Approve")
     assert "allowlist" in telegram.wait_for("answerCallbackQuery").data["text"]
+
+
+def test_a_slip_in_the_settings_stops_no_route_and_only_admins_see_destinations(site, telegram):
+    configure(site, TELEGRAM, variables=telegram.environment)
+    daemon = site.serve()
+    wait_for_route(site, TELEGRAM, state="active")
+    shown = [*as_user(site, list_routes, Nothing(), "member"), site.archon("status").stdout]
+    assert "telegram:#" in shown[1].id and telegram_api.CHAT not in str(shown)
+
+    site.write(site.home / "config.yaml", "attentionNotices: [")
+    site.write(site.home / ".env", "not a variable")
+    operate(site, announce, Announce([Sweep()]))
+    until(lambda: daemon.events("settings_broken"))
+    for _ in range(2):
+        assert operate(site, try_route, TryRoute()) == [{"route": TELEGRAM, "error": None}]
+    assert len(daemon.events("plugin_started")) == 1
 
 
 def test_two_daemons_on_one_database_send_each_notice_once(postgres, tmp_path, slack):

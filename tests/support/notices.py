@@ -60,10 +60,10 @@ def pause(site, message="Ship it?", node=None):
     return site.sql("SELECT id FROM runs ORDER BY seq DESC LIMIT 1")[0][0]
 
 
-def as_user(site, operation, request):
+def as_user(site, operation, request, role="admin"):
     """Call an operation as the console would for the site's signed-in user."""
     runtime = Cold(Home(site.home))
-    context = Context(runtime, Caller("api", "admin", site.user_id))
+    context = Context(runtime, Caller("api", role, site.user_id))
     store = {"DATABASE_URL": site.env.get("DATABASE_URL", "")}
     with patch.dict(os.environ, store), closing(runtime.database):
         return without_loop(operation(context, request))
