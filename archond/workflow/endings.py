@@ -37,5 +37,6 @@ def foremost(pauses: list[Pause]) -> Pause:
     """The one of several pauses that the run shows. The others keep their deadlines meanwhile.
 
     An event comes before a question: a person can answer later, but a signal may come only once.
+    Of one kind, the one that is due first comes first.
     """
-    return min(pauses, key=lambda pause: _URGENCY.index(pause.kind))
+    return min(pauses, key=lambda pause: (_URGENCY.index(pause.kind), pause.resume_at or ""))

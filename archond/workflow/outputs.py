@@ -1,8 +1,9 @@
 """A step's output. A short text lives in the journal; anything else in a file, with a preview."""
 
+import hashlib
 import os
+from io import BufferedRandom
 from pathlib import Path
-from typing import BinaryIO
 
 import trio
 
@@ -47,7 +48,7 @@ class Spool:
         self._head = b""
         self._size = 0
         self._ends_line = False
-        self._file: BinaryIO | None = None
+        self._file: BufferedRandom | None = None
 
     def __enter__(self) -> "Spool":
         return self
@@ -76,16 +77,25 @@ class Spool:
             return Output(text)
         file = self._file = self._file or self._open()
         file.truncate(min(size, MAX_OUTPUT_BYTES + 1))
-        await trio.to_thread.run_sync(os.fsync, file.fileno())
-        file.close()
+        path = await trio.to_thread.run_sync(_store, file)
         kept = f"the first {MAX_OUTPUT_BYTES >> 20} MiB" if size > MAX_OUTPUT_BYTES else "all"
-        return Output(f"{text}\n[output of {size} bytes: {kept} in {file.name}]", file.name)
+        return Output(f"{text}\n[output of {size} bytes: {kept} in {path}]", str(path))
 
-    def _open(self) -> BinaryIO:
+    def _open(self) -> BufferedRandom:
         self._folder.mkdir(mode=0o700, exist_ok=True)
-        file = (self._folder / f"{new_id()}.out").open("xb")
+        file = (self._folder / f"{new_id()}.out").open("xb+")
         file.write(self._head)
         return file
+
+
+def _store(file: BufferedRandom) -> Path:
+    """Name a file by its content, so that equal outputs have equal previews, and one file."""
+    os.fsync(file.fileno())
+    file.seek(0)
+    path = Path(file.name)
+    path = path.replace(path.with_stem(hashlib.file_digest(file, "sha256").hexdigest()[:32]))
+    file.close()
+    return path
 
 
 async def keep(text: str, folder: Path, fields: list[str] | None = None) -> Output:

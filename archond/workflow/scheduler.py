@@ -124,9 +124,11 @@ def _basis(frame: Frame, before: list[Step]) -> str:
 def _stands(visit: Visit, earlier: Step) -> bool:
     if not visit.follows(earlier):
         return False
-    if earlier.state != "completed":
-        return earlier.state == "failed" and not earlier.memo.get("again")
     pause = visit.stretch.run.pause
+    # Any other skip ran nothing, and so is decided again.
+    timed_out = earlier.state == "skipped" and earlier.memo.get("timed_out") and pause is not None
+    if earlier.state != "completed" and not timed_out:
+        return earlier.state == "failed" and not earlier.memo.get("again")
     # A restart of the host is nobody's decision to resume, so it repeats nothing.
     undisturbed = pause is not None and pause.kind == "shutdown"
     return undisturbed or not visit.stretch.bundle.always_runs(visit.frame.linked, visit.node)

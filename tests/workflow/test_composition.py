@@ -248,3 +248,54 @@ async def test_a_paused_item_keeps_its_place(shop):
     await run.go()
     statuses = {key: child.status for key, child in run.children.items()}
     assert statuses == {"all[0]": "paused", "all[1]": "completed", "all[2]": "paused"}
+
+
+async def test_a_pause_does_not_repeat_an_item_that_failed(shop):
+    check = "echo $ARGUMENTS >> ran; test $ARGUMENTS != bad -o -e fixed"
+    gate = {"id": "gate", "approval": {"message": "Go?"}, "when": "$INPUTS.item != 'bad'"}
+    shop.workflow([{"id": "a", "bash": check}, gate | {"depends_on": ["a"]}], "kid")
+    run = await shop.run(spread(["bad", "good"], max_parallel=1, join="all_success"))
+    run.children["all[1]"].reply("approve")
+    assert "item 0: 'a' failed" in (await run.go()).error("all")
+    assert shop.lines("ran") == ["bad", "good"]
+    shop.write("fixed", "")
+    assert (await run.go()).status == "completed"
+
+
+async def test_a_fan_out_goes_on_with_the_items_that_it_began_with(shop):
+    shop.workflow(
+        """
+        nodes:
+          - {id: take, bash: echo $INPUTS.item}
+          - {id: gate, approval: {message: Go?}, depends_on: [take]}
+          - {id: use, bash: echo $take.output $INPUTS.item, depends_on: [gate]}
+        """,
+        "block",
+    )
+    shop.write("items", '["a", "b"]')
+    run = await shop.run("""
+        nodes:
+          - {id: list, bash: cat items, always_run: true}
+          - {id: all, include: block, depends_on: [list], fan_out: {items: $list.output, as: item}}
+    """)
+    shop.write("items", '["new", "a", "b"]')
+    while run.status == "paused":
+        await run.answer("approve")
+    assert json.loads(run.output("all")) == ["a a", "b b"]
+
+
+async def test_the_earliest_timer_of_a_fan_out_wakes_the_run(shop):
+    shop.workflow("nodes: [{id: a, wait: {until: $INPUTS.at}}]", "block")
+    items = ["2999-01-01T00:00:00Z", "2998-01-01T00:00:00Z"]
+    run = await shop.run([{"id": "a", "include": "block", "fan_out": {"items": items, "as": "at"}}])
+    assert run.pause.resume_at.startswith("2998")
+
+
+async def test_an_include_that_always_runs_repeats_its_block(shop):
+    shop.workflow([{"id": "a", "bash": "echo x >> ran"}], "block")
+    run = await shop.run("""
+        nodes:
+          - {id: a, include: block, always_run: true}
+          - {id: gate, approval: {message: Go?}, depends_on: [a]}
+    """)
+    assert ((await run.answer("approve")).status, shop.lines("ran")) == ("completed", ["x", "x"])

@@ -153,3 +153,23 @@ async def test_an_answer_outlasts_a_shutdown_before_it_was_used(shop):
     assert (await run.answer("approve")).pause.kind == "shutdown"
     run.stopping = trio.Event()
     assert (await run.go()).status == "completed"
+
+
+async def test_a_step_that_was_skipped_for_its_time_out_is_not_repeated_after_a_pause(shop):
+    run = await shop.run("""
+        nodes:
+          - {id: slow, bash: test -e quick || sleep 600, timeout: 500, on_timeout: skip}
+          - {id: gate, approval: {message: Go?}, depends_on: [slow], trigger_rule: all_done}
+    """)
+    shop.write("quick", "")
+    assert (await run.answer("approve")).states == {"slow": "skipped", "gate": "completed"}
+
+
+async def test_the_same_long_output_repeats_no_dependant(shop):
+    run = await shop.run("""
+        nodes:
+          - {id: long, bash: seq 20000, always_run: true}
+          - {id: once, bash: echo x >> ran, depends_on: [long]}
+          - {id: gate, approval: {message: Go?}, depends_on: [once]}
+    """)
+    assert ((await run.answer("approve")).status, shop.lines("ran")) == ("completed", ["x"])

@@ -35,7 +35,7 @@ async def perform(visit: Visit, node: Child) -> Output:
         if isinstance(slot, Miscarried):
             raise Invalid(f"workflow {workflow.name!r} {slot.status}: {slot.error}")
         return slot
-    items = items_of(visit, spread)
+    items = await items_of(visit, spread)
     overlapping = len(items) > 1 and spread.max_parallel != 1
     if overlapping and node.isolation == "inherit" and workflow.mutates_checkout:
         raise Invalid(

@@ -94,6 +94,7 @@ async def run_code(
         return await with_retries(visit, node.retry, attempt)
     except Failure as failure:
         if failure.kind == "transient" and node.on_timeout == "skip":
+            visit.memo["timed_out"] = True
             raise Skip(failure.message) from failure
         raise
 

@@ -9,6 +9,7 @@ from msgspec import Raw
 from archond.errors import ArchonError, Invalid
 from archond.model.base import Record
 from archond.workflow.context import Value, Visit
+from archond.workflow.endings import Paused
 from archond.workflow.outputs import Output
 from archond.workflow.resolution import as_prose, evaluate
 from archond.workflow.scheduler import describe, together
@@ -29,14 +30,17 @@ class Miscarried(Record, frozen=True):
 Slot = Output | Miscarried
 
 
-def items_of(visit: Visit, spread: FanOut) -> list[Value]:
-    text = evaluate(visit, spread.items).text
+async def items_of(visit: Visit, spread: FanOut) -> list[Value]:
+    """Work is known by its item's index, so a node that goes on keeps the list it began with."""
+    kept = msgspec.convert(visit.memo.get("items"), Output | None)
+    text = kept.read() if kept else evaluate(visit, spread.items).text
     try:
         items = msgspec.json.decode(find_json(text) or "", type=list[Raw])
     except msgspec.DecodeError as error:
         raise Invalid(f"fan_out.items is not a JSON array: {text[:100]!r}") from error
     if len(items) > MAX_ITEMS:
         raise Invalid(f"fan_out has {len(items)} items", hint=f"keep to {MAX_ITEMS}")
+    visit.memo["items"] = msgspec.to_builtins(kept or await visit.keep(text))
     return [Value.of_json(item) for item in items]
 
 
@@ -47,22 +51,31 @@ async def fan_out(
     run_item: Callable[[int, Value], Awaitable[Slot]],
 ) -> Output:
     """The items' results as a JSON array, in their order."""
-    slots: list[Raw | Miscarried] = [Raw(b"null")] * len(items)
+    results: dict[int, Raw] = {}
+    # Only a pause leaves these in the memo: resuming a failed run does try them again.
+    failed = msgspec.convert(visit.memo.pop("failed", {}), dict[int, Miscarried], str_keys=True)
 
     async def settle(index: int) -> None:
         visit.pause_if_stopping()
         try:
             slot = await run_item(index, items[index])
-            slots[index] = _as_json(slot) if isinstance(slot, Output) else slot
+            if isinstance(slot, Miscarried):
+                failed[index] = slot
+            else:
+                results[index] = _as_json(slot)
         except (ArchonError, OSError, UnicodeError) as error:
-            slots[index] = Miscarried(True, describe(error), "failed")
+            failed[index] = Miscarried(True, describe(error), "failed")
 
     limit = len(items) if spread.max_parallel == "all" else spread.max_parallel
-    await together([partial(settle, index) for index in range(len(items))], limit)
-    bad = [(index, slot) for index, slot in enumerate(slots) if isinstance(slot, Miscarried)]
-    if bad and spread.join == "all_success":
-        index, first = bad[0]
-        raise Invalid(f"{len(bad)} of {len(items)} items failed; item {index}: {first.error}")
+    try:
+        await together([partial(settle, at) for at in range(len(items)) if at not in failed], limit)
+    except Paused:
+        visit.memo["failed"] = msgspec.to_builtins(failed, str_keys=True)
+        raise
+    if failed and spread.join == "all_success":
+        first = f"item {min(failed)}: {failed[min(failed)].error}"
+        raise Invalid(f"{len(failed)} of {len(items)} items failed; {first}")
+    slots = [failed.get(index) or results[index] for index in range(len(items))]
     return await visit.keep(msgspec.json.encode(slots).decode(), fields=[])
 
 

@@ -15,6 +15,11 @@ async def perform(visit: Visit, node: Include) -> Output:
     block = visit.stretch.bundle.called(visit.frame.linked, node)
     workflow, given = block.workflow, bind(visit, node.with_)
     visit.memo.pop("counts_as", None)
+    # Under the same epoch the block's steps replay, but for those that always run themselves.
+    anew = f"/{visit.generation}" if node.always_run else ""
+    epoch = visit.memo.setdefault("epoch", visit.basis + anew)
+    items = await items_of(visit, node.fan_out) if node.fan_out else []
+    visit.record("running")
 
     async def run_block(suffix: str, item: dict[str, Value]) -> Frame:
         frame = Frame(
@@ -24,11 +29,10 @@ async def perform(visit: Visit, node: Include) -> Output:
             visit.inputs | inputs.complete(workflow, given | item, Value.of),
             workflow.options,
             prefix=f"{visit.path}{suffix}__",
-            epoch=visit.memo.setdefault("epoch", visit.basis),
+            epoch=epoch,
             variables=visit.frame.variables,
             shared_session=visit.frame.session or visit.frame.shared_session,
         )
-        visit.record("running")
         await run_frame(frame)
         return frame
 
@@ -39,7 +43,7 @@ async def perform(visit: Visit, node: Include) -> Output:
             raise_failures(frame)
             return result_of(frame, workflow.result)
 
-        return await fan_out(visit, spread, items_of(visit, spread), run_item)
+        return await fan_out(visit, spread, items, run_item)
     frame = await run_block("", {})
     ends = [frame.steps[sink.id] for sink in sinks(workflow.nodes)]
     visit.memo["counts_as"] = sorted({state for step in ends for state in states_of(step)})
