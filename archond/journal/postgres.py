@@ -154,7 +154,10 @@ class Postgres:
             notes = [note.payload for note in self.connection.notifies(timeout=0)]
         except psycopg.OperationalError as error:
             raise _unavailable(error) from error
-        decoded = (msgspec.json.decode(note, type=tuple[str, list[Change]]) for note in notes)
+        try:
+            decoded = [msgspec.json.decode(note, type=tuple[str, list[Change]]) for note in notes]
+        except msgspec.DecodeError:
+            return [Sweep()]  # A newer archon may announce what this one has no word for.
         return [change for by, changes in decoded if by != _THIS_PROCESS for change in changes]
 
     def _ask(self, sql: str, **parameters: object) -> bool:

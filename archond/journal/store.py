@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from archond.config.files import create_once, read_text
 from archond.config.home import Home
-from archond.config.secrets import secret
+from archond.config.variables import variable
 from archond.errors import ConfigError, Conflict, Unavailable
 from archond.journal.database import Database
 from archond.journal.transaction import Transaction
@@ -24,7 +24,7 @@ EMBEDDED = "sqlite"
 
 def connect(home: Home) -> Database:
     """One more connection to a journal that `open_journal` has checked."""
-    url = secret(home, "DATABASE_URL")
+    url = variable(home, "DATABASE_URL")
     if home.store.exists():
         _require_same_kind(home, url)
     if url:

@@ -5,7 +5,7 @@ from functools import partial
 
 from archond.config.files import read_text, write_atomically
 from archond.config.home import Home
-from archond.config.secrets import secret
+from archond.config.variables import variable
 from archond.errors import Conflict, Invalid
 from archond.journal import copying, store
 from archond.journal.sqlite import SQLite
@@ -28,7 +28,7 @@ async def move_store(context: Context, request: Nothing) -> Moved:
 def _move(home: Home) -> Moved:
     if not home.store.exists() or read_text(home.store).strip() != store.EMBEDDED:
         raise Invalid(f"{home.path} has no SQLite journal to move")
-    if not (url := secret(home, "DATABASE_URL")):
+    if not (url := variable(home, "DATABASE_URL")):
         raise Invalid("DATABASE_URL is not set", hint=f"name an empty database in {home.dotenv}")
     store.require_embedded(home)
 

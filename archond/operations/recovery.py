@@ -1,5 +1,6 @@
 """Picking up after a process that died: by itself on proof, or else on the operator's word."""
 
+import os
 from functools import partial
 
 from archond.errors import Conflict, NotFound
@@ -9,7 +10,7 @@ from archond.log import log
 from archond.model.base import View
 from archond.model.run import Run
 from archond.operations.base import Context, Runtime, operation
-from archond.owner import forget_dead, is_dead
+from archond.owner import is_dead, try_lock
 
 
 class RecoverPreparation(View, frozen=True):
@@ -33,25 +34,30 @@ async def recover(runtime: Runtime) -> None:
     for run in orphans:
         await recover_run(runtime, run)
     await runtime.start(await runtime.read(lambda tx: tx.all(Run, "runs.pending", home=home.id)))
-    forget_dead(home)
 
 
 async def recover_run(runtime: Runtime, run: Run) -> Run:
     """Stop what an ownerless run left running, and only then let go of its slot."""
     from archond.workflow.leftovers import stop_processes
 
-    family = [
-        member for member in await runtime.read(partial(runs.family, run=run)) if member.owner
-    ]
-    stopped = await runtime.offload(lambda: sum(stop_processes(member.id) for member in family))
+    def its_own(tx: Transaction) -> list[Run]:
+        return [each for each in runs.family(tx, runs.get(tx, run.id)) if each.owner == run.owner]
 
     def settle(tx: Transaction) -> Run:
-        for member in family:
-            if member.owner == run.owner:
-                lifecycle.lose(tx, member)
+        for member in its_own(tx):
+            lifecycle.lose(tx, member)
         return runs.get(tx, run.id)
 
-    recovered = await runtime.commit(settle)
+    # One at a time, or the slower of two would stop the steps of the attempt that follows.
+    while (turn := try_lock(runtime.home.run / "recovery.lock")) is None:
+        await runtime.sleep(0.02)
+    try:
+        if not (lost := await runtime.read(its_own)):
+            return await runtime.read(partial(runs.get, run_id=run.id))
+        stopped = await runtime.offload(lambda: sum(stop_processes(each.id) for each in lost))
+        recovered = await runtime.commit(settle)
+    finally:
+        os.close(turn)
     log.warning("owner_lost", run_id=run.id, status=recovered.status, processes_stopped=stopped)
     return recovered
 

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from archond.config.files import read_json, read_text, write_atomically
 from archond.config.home import Home
-from archond.config.secrets import secret
+from archond.config.variables import variable
 from archond.errors import Conflict, Invalid, Unavailable
 from archond.journal import copying, store
 from archond.journal.sqlite import SQLite
@@ -102,7 +102,7 @@ def _install(home: Home, staged: Home, found: Restored, may_replace: bool) -> Re
             hint="pass --replace, which keeps the present files in a folder of the home",
         )
 
-    url = secret(staged if staged.dotenv.exists() else home, "DATABASE_URL")
+    url = variable(staged if staged.dotenv.exists() else home, "DATABASE_URL")
     kind, store_name = _to_postgres(staged, url) if url else (store.EMBEDDED, store.EMBEDDED)
     aside = home.path / f"{SET_ASIDE}{name_for_now()}"
     for name in in_the_way:

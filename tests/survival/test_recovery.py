@@ -93,3 +93,50 @@ def test_a_run_that_keeps_killing_its_owner_resumes_only_so_often(site):
     assert (site.project / "steps").read_text().split() == ["first"] + ["second"] * (
         1 + CRASH_TRIES
     )
+
+
+def test_many_recoverers_at_once_leave_the_next_attempt_alone(site):
+    site.workflow(
+        "twice",
+        """
+        nodes:
+          - id: only
+            bash: |
+              [ -e again ] || { trap '' TERM; touch again; exec sleep 600; }
+              until [ -e go ]; do sleep 0.02; done
+        """,
+    )
+    daemon = site.serve()
+    run_id = site.fire("twice", onCrash="resume")["requestId"]
+    until((site.project / "again").exists)
+    daemon.kill()
+    drains = [site.spawn("trigger", "drain", "--host", HOST) for _ in range(3)]
+    said = "".join(drain.communicate()[0] for drain in drains)
+    assert [drain.returncode for drain in drains] == [0, 0, 0], said
+    site.write("go", "")
+    site.wait_for(run_id, "completed")
+    assert site.sql("SELECT crash_tries FROM runs") == [(CRASH_TRIES - 1,)]
+
+
+def test_a_run_whose_admission_committed_but_was_never_answered_still_starts(quick):
+    quick.write(
+        "lossy/sitecustomize.py",
+        """
+        import actors.runs
+        from archond.errors import Unavailable
+        from archond.journal.sqlite import SQLite
+
+        def commit(journal, changes, original=SQLite.commit):
+            original(journal, changes)
+            if any(getattr(change, "status", None) == "running" for change in changes):
+                SQLite.commit = original
+                raise Unavailable("The answer was lost")
+
+        SQLite.commit, actors.runs.STRAY_AFTER_SECONDS = commit, 0.2
+        """,
+    )
+    quick.source(quick.binding("quick"))
+    daemon = quick.serve(env={"PYTHONPATH": str(quick.project / "lossy")})
+    assert daemon.deliver().status_code == 200
+    assert quick.wait_for_runs(1) == (quick.project / "ran").read_text().split()
+    assert [event["status"] for event in daemon.events("owner_lost")] == ["pending"]
