@@ -29,7 +29,7 @@ for ((slot = 0; slot < $INPUTS_CAPACITY; slot++)); do
 done
 [ "$slot" -lt "$INPUTS_CAPACITY" ] || say crowded
 sleep "$INPUTS_SECONDS"
-kill -0 "$PPID" || sleep 3000
+kill -0 "$PPID" 2> /dev/null || sleep 3000
 say end
 """
 

@@ -21,7 +21,7 @@ def test_kill_loop(any_site, size, chance):
     }
     load.add_sources(site, bindings)
 
-    start_up = 0
+    start_up, events = 0, []
     mix = ["plain"] * 20 + ["resuming"] * 10 + ["detached"]
     with closing(load.Sender(chance, mix)) as sender:
         for _ in range(kills):
@@ -36,7 +36,7 @@ def test_kill_loop(any_site, size, chance):
             time.sleep(chance.uniform(0, 0.5))
             sender.addresses = []
             daemon.kill()
-            assert not [e for e in daemon.events() if "trace" in e]
+            events += daemon.events()
 
         daemon = site.serve()
         sender.addresses = [daemon.address("webhooks")]
@@ -45,9 +45,15 @@ def test_kill_loop(any_site, size, chance):
     assert daemon.stop() == 0
     endings = load.check(site, witness, sender.acknowledged)
     load.check_nothing_left(site)
-    unanswered = sender.answers[None]
+    events += daemon.events()
+    assert not [event for event in events if "trace" in event]
     load.report(
-        "Kill loop", kills=kills, signals=len(sender.acknowledged), unanswered=unanswered, **endings
+        "Kill loop",
+        kills=kills,
+        signals=len(sender.acknowledged),
+        attempts_unanswered=sender.answers[None],
+        leftovers_stopped=sum(event.get("processes_stopped", 0) for event in events),
+        **endings,
     )
 
 
