@@ -25,6 +25,8 @@ class Linked(Record, frozen=True, omit_defaults=True):
     calls: dict[str, str] = {}
     """The exact name of each workflow that it includes or starts."""
     pack: str | None = None
+    is_command: bool = False
+    """A binding's `run` is ordinary shell, in which only `$INPUTS.name` is a reference."""
 
 
 class Bundle(Record, frozen=True):

@@ -22,7 +22,6 @@ from archond.workflow.discovery import Catalog, Stamps
 from archond.workflow.linking import Linker, Unit
 from archond.workflow.needs import check_agents, uses_agents
 from archond.workflow.problems import Problem
-from archond.workflow.quoting import bash
 from archond.workflow.schema import Bash, Workflow
 
 _PROBLEMS_SHOWN = 10
@@ -123,13 +122,10 @@ def _one_step(name: str, command: str) -> Captured:
     """A binding's `run`. It declares no inputs, and takes whichever the operator maps to it."""
     if not command.strip():
         raise Invalid("The command is empty")
-    for reference in (slot.reference for slot in bash.parse(command).slots):
-        if reference.kind in ("node", "previous"):
-            problem = f"The command refers to {reference.written}, but has no other step"
-            raise Invalid(problem, hint=f"for a shell variable, write ${{{reference.name}}}")
     step = Bash(id="run", bash=command)
     workflow = Workflow(name=name, description=command, nodes=[step], mutates_checkout=False)
-    return Captured(workflow, freeze({name: Linked(workflow)}, {}), [], uses_agents=False)
+    source = freeze({name: Linked(workflow, is_command=True)}, {})
+    return Captured(workflow, source, [], uses_agents=False)
 
 
 def _check_text(given: Inputs, message: str) -> None:

@@ -122,7 +122,7 @@ class _Site:
             # A prompt may show a reference as an example, in Markdown's backticks.
             shown = language == "prompt" and _in_backticks(text, reference)
             if not shown or reference.name in self.known:
-                self._check(reference, place)
+                self._check(reference, place, in_bash=language == "bash")
 
     def check_condition(self, place: Place) -> None:
         try:
@@ -145,7 +145,7 @@ class _Site:
                 hint = "name a prompt, command or loop node that this one depends on"
                 self.report.error(place, f"there is no conversation of {name!r} to resume", hint)
 
-    def _check(self, reference: Reference, place: Place) -> Node | None:
+    def _check(self, reference: Reference, place: Place, *, in_bash: bool = False) -> Node | None:
         """Report what is wrong with one reference, and give the node that it reads."""
         name, written = reference.name, reference.written
         if reference.kind == "input":
@@ -157,7 +157,10 @@ class _Site:
         if reference.kind in ("input", "variable"):
             return None
         if name not in self.known:
-            hint = suggest(name, self.known, "name a node of this workflow")
+            hint = "name a node of this workflow"
+            if in_bash and name.isidentifier():
+                hint += f", or write ${{{name}}}.output for a shell variable"
+            hint = suggest(name, self.known, hint)
             self.report.error(place, f"{written} refers to an unknown node", hint)
             return None
         producer, layer = self.known[name]

@@ -88,6 +88,9 @@ ERRORS = {
 WARNINGS = {
     "nodes: [{id: a, bash: 'eval \"$INPUTS_X\"'}]": "run as code by eval",
     "nodes: [{id: a, bash: \"sh -c 'echo $INPUTS.x'\"}]": "run as code by sh -c",
+    "nodes: [{id: a, bash: \"trap 'rm $INPUTS.x' EXIT\"}]": "run as code by trap",
+    "nodes: [{id: a, bash: 'sudo /bin/sh -ec \"rm $INPUTS.x\"'}]": "run as code by sh -ec",
+    "nodes: [{id: a, bash: 'python3 -c \"print($INPUTS_X)\"'}]": "run as code by python3 -c",
     "nodes: [{id: a, bash: 'echo $((INPUTS_X + 1))'}]": "arithmetic on $INPUTS_X",
     "nodes: [{id: a, bash: '[[ ${INPUTS_X} -gt 1 ]]'}]": "arithmetic on $INPUTS_X",
     "nodes: [{id: a, bash: a}, {id: b, bash: echo $a.output}]": "read too early",
@@ -124,6 +127,11 @@ def test_problems(shop, level, body):
     else:
         with pytest.raises(Invalid, match=r"main\.yaml:\d"):
             shop.prepare()
+
+
+def test_a_shell_variable_that_looks_like_a_reference_is_told_its_fix(shop):
+    (problem,) = shop.problems("nodes: [{id: a, bash: cp $file.output b}]")
+    assert "write ${file}.output" in problem.hint
 
 
 def test_safe_uses_draw_no_warning(shop):
@@ -264,5 +272,14 @@ def test_event_data_needs_a_declaration(shop):
 async def test_a_command_is_a_workflow_that_takes_any_input(shop):
     run = await shop.run(command='echo "$INPUTS_REF"', event_inputs={"ref": "$(x)"})
     assert (run.ending.result, run.run.plan.checkout) == ("$(x)", None)
-    with pytest.raises(Invalid, match=r"write \$\{f\}"):
-        shop.prepare(command="cp $f.output backup")
+
+
+async def test_a_command_is_ordinary_shell(shop, monkeypatch):
+    monkeypatch.setenv("STATE_DIR", "/var/mine")
+    monkeypatch.delenv("LOG_DIR", raising=False)
+    command = """
+        f=a BASE_BRANCH=b
+        echo $f.output '$DOCS_DIR' $BASE_BRANCH $STATE_DIR.bak ${LOG_DIR-none} $((1 + $INPUTS.n))
+    """
+    run = await shop.run(command=command, inputs={"n": 2})
+    assert run.ending.result == "a.output $DOCS_DIR b /var/mine.bak none 3"

@@ -151,6 +151,14 @@ def test_what_follows_a_plain_field_is_text(shop):
     assert run.output("c0") == "x.tar.gz"
 
 
+async def test_a_variable_is_one_word_and_the_scripts_own_assignment_holds(shop):
+    shop.write(".archon/config.yaml", "docs: {path: my docs}")
+    script = 'printf "<%s>" $DOCS_DIR; DOCS_DIR=/srv; printf "<%s>" $DOCS_DIR'
+    quoted = script.replace('"', "'")
+    run = await shop.run([{"id": "a", "bash": script}, {"id": "b", "bash": f"{quoted}; : ''"}])
+    assert run.output("a") == run.output("b") == "<my docs></srv>"
+
+
 def test_an_escaped_reference_is_left_alone(shop):
     run = consumers(shop, b"x", [{"bash": f'echo \\{R} "\\{R}"'}])
     assert run.output("c0") == f"{R} {R}"

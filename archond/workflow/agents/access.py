@@ -13,7 +13,7 @@ from archond.config.triggers import read_triggers
 from archond.model.base import Record
 from archond.model.plan import Plan
 from archond.model.run import Run
-from archond.model.trigger import FileCredential
+from archond.model.secret import FileCredential
 from archond.workflow import git
 from archond.workflow.transcript import files_folder
 

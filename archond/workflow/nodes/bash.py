@@ -16,7 +16,7 @@ _LOAD = """LC_ALL=C IFS= read -r -d '' {0} <"${0}_FILE" || :; """
 
 
 async def perform(visit: Visit, node: Bash) -> Output:
-    template = parse(node.bash)
+    template = parse(node.bash, inputs_only=visit.frame.linked.is_command)
     values = {slot.variable: _value(visit, slot) for slot in template.slots}
     environment, long = environment_for(visit, values)
     # On the script's first line, so that bash's line numbers stay the author's.

@@ -32,7 +32,12 @@ def environment_for(
         environment.pop(variable_for(name), None)
         environment.pop(f"{variable_for(name)}_FILE", None)
     inputs = {variable_for(name): value.text for name, value in visit.inputs.items()}
-    values = {**variables_of(visit), **inputs, **extra}
+    variables = variables_of(visit)
+    if visit.frame.linked.is_command:
+        # A script written for cron means its own $LOG_DIR, and may well delete what is there.
+        ours = variables.keys() - environment.keys() - {"LOG_DIR"}
+        variables = {name: variables[name] for name in ours}
+    values = {**variables, **inputs, **extra}
     room, long = _MAX_VALUES_BYTES, []
     for name, text in values.items():
         size = len(name) + 1 + len(text if text.isascii() else _as_bytes(text))

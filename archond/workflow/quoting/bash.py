@@ -15,7 +15,10 @@ from archond.workflow.quoting.syntax import Edit, edited, is_escaped, text_of
 from archond.workflow.references import Reference, find_in_code
 
 _EVENT_DATA = re.compile(r"\b(?:INPUTS_\w+|ARGUMENTS|USER_MESSAGE)\b")
-_RUNS_ITS_ARGUMENT = re.compile(r"eval\s|(?:\S*/)?(?:ba|da|z)?sh\s+(?:-\S+\s+)*-\w*c\s")
+_RUNS_ALL_ARGUMENTS = re.compile(r"(?:eval|trap)\s")
+_RUNS_NEXT_ARGUMENT = re.compile(
+    r"\b(?:(?:(?:ba|da|z)?sh|python[\d.]*)\s+(?:-\S+\s+)*-\w*c|(?:node|bun|perl|ruby)\s+-e)\s"
+)
 
 
 class Slot(Record, frozen=True):
@@ -30,22 +33,23 @@ class Template(Record, frozen=True):
 
 
 @lru_cache(maxsize=4096)
-def parse(code: str) -> Template:
-    references = find_in_code(code)
-    if all(_needs_no_help(code, reference) for reference in references):
-        return Template(code)
+def parse(code: str, *, inputs_only: bool = False) -> Template:
+    references = [each for each in find_in_code(code) if each.kind == "input" or not inputs_only]
     script = Script(code, references)
     edits: list[Edit] = []
     slots: list[Slot] = []
     variables: dict[str, str] = {}
     heredocs: set[Heredoc] = set()
     for reference in references:
-        if (spot := script.spot(reference)) is None:
+        if (spot := Spot([]) if _is_plain(code, reference) else script.spot(reference)) is None:
             continue
         escapes = spot.literal_heredoc is None and spot.opening_quote != "'"
         if escapes and is_escaped(code, reference.start):
             continue
-        variable = variables.setdefault(reference.written, f"ARCHON_VALUE_{len(variables)}")
+        # A run's variable stays itself, so that the script's own assignment to it holds.
+        variable = reference.name
+        if reference.kind != "variable":
+            variable = variables.setdefault(reference.written, f"ARCHON_VALUE_{len(variables)}")
         slots.append(Slot(reference, variable, spot.is_arithmetic))
         edits.append(_expansion(code, reference, spot, variable))
         if spot.literal_heredoc:
@@ -80,11 +84,12 @@ def hazards(code: str) -> Iterator[tuple[str, str]]:
             yield f"the quoting around {name} can't be made out", hint
 
 
-def _needs_no_help(code: str, reference: Reference) -> bool:
-    """Bash expands a run's variable by itself, unless it may be quoted or have no value."""
+def _is_plain(code: str, reference: Reference) -> bool:
+    """A variable that always has a value and can't be in quotes spares us loading the grammar."""
+    if reference.kind != "variable" or reference.name in ("BASE_BRANCH", "PACK_DIR"):
+        return False
     before, after = code[: reference.start], code[reference.end :]
-    maybe_quoted = "<<" in before or ("'" in before and "'" in after)
-    return reference.kind == "variable" and reference.name != "BASE_BRANCH" and not maybe_quoted
+    return "<<" not in before and not ("'" in before and "'" in after)
 
 
 def _expansion(code: str, reference: Reference, spot: Spot, variable: str) -> Edit:
@@ -112,11 +117,13 @@ def _unquoted(code: str, heredoc: Heredoc, references: set[int]) -> Iterator[Edi
 
 
 def _runner_of(value: Reference, spot: Spot) -> str | None:
-    """The command that runs a value as code: any argument of eval, or the first of `sh -c`."""
+    """The command that runs a value as code, also behind a wrapper such as sudo or xargs."""
     command = next((node for node in spot.nodes if node.type == "command"), None)
-    if command is None or not (runner := _RUNS_ITS_ARGUMENT.match(text_of(command))):
+    if command is None:
         return None
-    after = command.start_byte + runner.end()
-    first = next((child for child in command.children if child.start_byte >= after), command)
-    is_code = runner[0].startswith("eval") or value.start < first.end_byte
-    return runner[0].strip() if is_code else None
+    if runner := _RUNS_ALL_ARGUMENTS.match(text_of(command)):
+        return runner[0].strip()
+    word = next((child for child in command.children if value.start < child.end_byte), command)
+    before = text_of(command)[: word.start_byte - command.start_byte]
+    runners = _RUNS_NEXT_ARGUMENT.finditer(before)
+    return next((each[0].strip() for each in runners if not before[each.end() :].strip()), None)

@@ -45,13 +45,16 @@ class Spot:
 class Script:
     def __init__(self, code: str, references: list[Reference]) -> None:
         self._source = masked(code, references, "${%s}")
-        outline, self._heredocs = take_heredocs(self._source)
-        self._root = parse(outline, "bash")
+
+    @cached_property
+    def _parsed(self) -> tuple["Node", list[Heredoc]]:
+        outline, heredocs = take_heredocs(self._source)
+        return parse(outline, "bash"), heredocs
 
     def spot(self, reference: Reference) -> Spot | None:
         """None in a comment."""
-        position, root = reference.start, self._root
-        if heredoc := next((each for each in self._heredocs if position in each.body), None):
+        position, (root, heredocs) = reference.start, self._parsed
+        if heredoc := next((each for each in heredocs if position in each.body), None):
             if heredoc.is_literal:
                 return Spot([], heredoc)
             root = parse(as_string(self._source, heredoc), "bash")
@@ -102,7 +105,7 @@ class Script:
     def _flags(self) -> dict[str, str]:
         """What `declare` and its like say of each variable, such as `i` for an integer."""
         flags: dict[str, str] = {}
-        for node in descendants(self._root):
+        for node in descendants(self._parsed[0]):
             if node.type == "declaration_command":
                 words = [text_of(child).partition("=")[0] for child in node.named_children]
                 given = "".join(word for word in words if word.startswith("-"))
