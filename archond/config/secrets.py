@@ -16,10 +16,6 @@ _ALWAYS_WITHHELD = frozenset({"WEBHOOK_SECRET"}).union(*CHAT_TOKENS.values())
 _read_secret_file = until_changed(read_text)
 
 
-def secret(home: Home, name: str) -> str | None:
-    return variable(home, name)
-
-
 def secrets_of(home: Home, credential: Credential) -> list[str]:
     """One secret a line, so that the old and the new both work during a rotation."""
     if isinstance(credential, EnvCredential):
