@@ -121,6 +121,10 @@ ARITHMETIC = [
     f"true 2>/dev/null | true | true\ntrue 2>/dev/null | true\n[[ {R} -eq 2 ]] && echo 3",
     f"if (( ({R} + 1) * 1 == 3 )); then echo 3; fi",
     f"x=$(echo $(({R}+1))); echo $x",
+    f"declare -a x={R}; echo $((x + 1))",
+    f'f() {{ local -a x="({R})"; echo $((x + 1)); }}; f',
+    f'declare -a "x={R}"; echo $((x + 1))',
+    f"x=(); declare x={R}; echo $((x + 1))",
 ]
 
 
@@ -139,6 +143,7 @@ def test_what_only_looks_like_arithmetic_takes_text(shop):
         f"for ((i = 0; i < 1; i++)); do echo {R}; done",
         f"cat <<EOF >&2\nlet us see {R}\nEOF\necho {R}",
         f"((1)) && echo {R}",
+        f"declare -a x=({R}); declare y={R}; export z={R}; echo $x",
         f"[[ 1 -eq 1 && {R} == 'a b' ]] && echo {R}",
         f"[[ {R} != x && 1 -eq 1 ]] && echo {R}",
     ]
@@ -182,6 +187,7 @@ TYPESCRIPT = [
     f"`<{R}>`",
     f"String.raw`<{R}>`",
     f"`<${{{R}}}>`",
+    f"`<${{`{R}`.match(/{R}/)[0]}}>`",
     f"`<{R}>`.match(/^<{R}>$/)[0]",
 ]
 
@@ -208,7 +214,7 @@ def test_scripts_get_any_text_in_any_string(shop, text):
 
 
 def test_scripts_get_a_long_text(shop):
-    check_scripts(shop, TRAP * 3000, TYPESCRIPT[:-1])
+    check_scripts(shop, TRAP * 3000, TYPESCRIPT[:-2])
 
 
 def test_json_keeps_its_type_in_a_script(shop):

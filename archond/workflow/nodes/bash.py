@@ -28,7 +28,8 @@ async def perform(visit: Visit, node: Bash) -> Output:
 def _value(visit: Visit, slot: Slot) -> str:
     text, written = resolve(visit, slot.reference).text, slot.reference.written
     if slot.integer and not _INTEGER.fullmatch(text):
-        raise Invalid(f"{written} stands in arithmetic, but is not an integer: {text[:60]!r}")
+        problem = f"{written} stands where bash evaluates it, but is not an integer: {text[:60]!r}"
+        raise Invalid(problem, hint="keep text out of arithmetic, and fill an array with a=(...)")
     if "\0" in text:
         problem = f"{written} holds a NUL byte, which bash can't"
         raise Invalid(problem, hint="encode it, or pass it as a file")

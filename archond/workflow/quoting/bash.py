@@ -1,7 +1,7 @@
 """References in bash become variables, so bash never parses a value.
 
-The script is rewritten once, whatever the values are. Only arithmetic evaluates what a variable
-holds, so a reference there must be an integer.
+The script is rewritten once, whatever the values are. Only arithmetic and the declaration of an
+array evaluate what a variable holds, so a reference there must be an integer.
 """
 
 import re

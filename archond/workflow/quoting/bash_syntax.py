@@ -45,6 +45,7 @@ class Spot:
 class Script:
     def __init__(self, code: str, references: list[Reference]) -> None:
         self._source = masked(code, references, "${%s}")
+        self._bodies: dict[Heredoc, Node] = {}
 
     @cached_property
     def _parsed(self) -> tuple["Node", list[Heredoc]]:
@@ -57,7 +58,9 @@ class Script:
         if heredoc := next((each for each in heredocs if position in each.body), None):
             if heredoc.is_literal:
                 return Spot([], heredoc)
-            root = parse(as_string(self._source, heredoc), "bash")
+            if heredoc not in self._bodies:
+                self._bodies[heredoc] = parse(as_string(self._source, heredoc), "bash")
+            root = self._bodies[heredoc]
         nodes = lineage(root, reference)
         if nodes[0].type == "comment":
             return None
@@ -98,8 +101,21 @@ class Script:
                 before = self._source[node.start_byte : nodes[0].start_byte]
                 in_index = re.match(r"\w+\+?=\((?:.*\s)?\[[^\]]*\Z", before, re.DOTALL)
                 flags = self._flags.get(name.partition("[")[0], "")
-                return "i" in flags or (in_index is not None and "A" not in flags)
+                is_index = in_index is not None and "A" not in flags
+                return "i" in flags or is_index or self._declares_array(node, inner, name)
+            case "declaration_command" if inner.type != "variable_assignment":
+                name = text_of(inner).lstrip("\"'").partition("=")[0]
+                return self._is_array(name)
         return node.children[0].type in ("$((", "((", "$[") or node.type in _COMMANDS
+
+    def _declares_array(self, assignment: "Node", value: "Node", name: str) -> bool:
+        """`declare a=$x` runs what x holds in parentheses, if a is an array. `a=($x)` does not."""
+        declared = assignment.parent is not None and assignment.parent.type == "declaration_command"
+        return declared and value.type != "array" and self._is_array(name)
+
+    def _is_array(self, name: str) -> bool:
+        assigned = re.search(rf"(?<![\w$]){re.escape(name)}(?:\+?=\(|\[[^\]]*\]\+?=)", self._source)
+        return assigned is not None or "a" in self._flags.get(name, "").lower()
 
     @cached_property
     def _flags(self) -> dict[str, str]:

@@ -89,6 +89,8 @@ def _in_typescript(code: str, reference: Reference, nodes: list["Node"]) -> Slot
         return Slot(reference, start, _for_typescript, '"%s"', 'JSON.parse("%s")')
     if is_escaped(code, start):
         return None
+    if nodes[0].type == "regex_pattern" and nodes[0].byte_range == (start, reference.end):
+        return Slot(reference, start, _for_typescript, "(?:%s)")  # Empty, it would be a comment.
     # As a substitution, a value is intact under any tag, such as String.raw.
     form = '${"%s"}' if nodes[1].type == "template_string" else "%s"
     return Slot(reference, start, _for_typescript, form)
