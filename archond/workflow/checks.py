@@ -187,7 +187,7 @@ def _check_choices(choices: list[Choice], place: Place, report: Report) -> None:
 
 
 def _check_flag(name: str, schema: JsonSchema | None, place: Place, report: Report) -> None:
-    if not structured.requires_boolean(schema, name):
+    if structured.required_field(schema, name).get("type") != "boolean":
         hint = f"give the node an output_format that requires {name!r}, with `type: boolean`"
         report.error(place, f"{name!r} is not a required boolean of the node's output", hint)
 
@@ -212,5 +212,8 @@ def _check_result(workflow: Workflow, report: Report) -> None:
         hint = suggest(result.node, nodes, "name a top-level node")
         report.error(("returns",), f"`returns` names unknown node {result.node!r}", hint)
     elif result.outcome and not (isinstance(node, Call) and node.fan_out is None):
-        place = ("outcome_field",) if workflow.outcome_field else ("returns", "outcome")
-        _check_flag(result.outcome, getattr(node, "output_format", None), place, report)
+        schema = getattr(node, "output_format", None)
+        if workflow.outcome_field:
+            _check_flag(result.outcome, schema, ("outcome_field",), report)
+        elif "enum" not in structured.required_field(schema, result.outcome):
+            _check_flag(result.outcome, schema, ("returns", "outcome"), report)

@@ -11,7 +11,7 @@ import msgspec
 
 from archond.workflow.schema import JsonSchema
 
-_FENCE = re.compile(r"^```(?:json)?[ \t]*\n(.*?)\n[ \t]*```", re.DOTALL | re.MULTILINE)
+_FENCE = re.compile(r"^```(?:json)?[ \t\r]*\n(.*?)\n[ \t]*```", re.DOTALL | re.MULTILINE)
 
 
 def as_json(text: str) -> str | None:
@@ -35,11 +35,12 @@ def declared_fields(schema: JsonSchema | None) -> list[str] | None:
     return list(properties) if isinstance(properties, dict) else []
 
 
-def requires_boolean(schema: JsonSchema | None, name: str) -> bool:
+def required_field(schema: JsonSchema | None, name: str) -> JsonSchema:
+    """The schema of a field that must be there, and nothing for any other."""
     match schema:
         case {"required": list(required), "properties": dict(properties)} if name in required:
-            return isinstance(own := properties.get(name), dict) and own.get("type") == "boolean"
-    return False
+            return own if isinstance(own := properties.get(name), dict) else {}
+    return {}
 
 
 def fault_in(schema: JsonSchema) -> str | None:
@@ -56,13 +57,12 @@ def mismatch(document: str, schema: JsonSchema) -> str | None:
     """Why a JSON text does not fit a schema, if it does not."""
     from jsonschema.exceptions import best_match
     from referencing import Registry
-    from referencing.exceptions import Unresolvable
 
     # An empty registry: the default one would fetch a `$ref` from the network.
     validator = _dialect(schema)(schema, registry=Registry())
     try:
         error = best_match(validator.iter_errors(json.loads(document)))
-    except (Unresolvable, RecursionError, ValueError, OverflowError) as trouble:
+    except Exception as trouble:  # A `$ref` may lead to anything, which no metaschema checks.
         return f"it can't be checked: {trouble}"
     return _describe(error) if error else None
 

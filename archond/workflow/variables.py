@@ -5,12 +5,11 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-import msgspec
 import trio
 
 from archond.config.settings import run_settings
 from archond.model.base import new_id
-from archond.workflow.artifacts import describe_artifact
+from archond.workflow.artifacts import node_outcomes, typed_artifacts
 from archond.workflow.context import Stretch, Visit
 from archond.workflow.isolation import base_branch
 from archond.workflow.references import TEXT_VARIABLES
@@ -60,7 +59,7 @@ def frozen_files(stretch: Stretch) -> Path:
 
 
 def _step_files(visit: Visit) -> dict[str, str]:
-    run, steps = visit.stretch.run, visit.stretch.steps.values()
+    run = visit.stretch.run
     # Among the artifacts, where a confined agent can reach it too.
     folder = Path(tempfile.mkdtemp(prefix=".step-", dir=run.artifacts_path))
     visit.cleanup.callback(partial(shutil.rmtree, folder, ignore_errors=True))
@@ -68,17 +67,9 @@ def _step_files(visit: Visit) -> dict[str, str]:
     scratch.mkdir()
     if _LISTINGS.isdisjoint(visit.stretch.bundle.mentions):
         return {"NODE_SCRATCH_DIR": str(scratch)}
-    by_type: dict[str, list[object]] = {}
-    for step in steps:
-        if kind := step.memo.get("output_type"):
-            by_type.setdefault(kind, []).append(describe_artifact(run, step))
-    nodes = [
-        {"node_id": step.path, "state": step.state, "output": step.output, "error": step.error}
-        for step in steps
-    ]
-    listing = {"runId": run.id, "artifactsByType": by_type, "errors": []}
-    typed.write_bytes(msgspec.json.encode(listing))
-    outcomes.write_bytes(msgspec.json.encode({"runId": run.id, "nodes": nodes}))
+    steps = sorted(visit.stretch.steps.values(), key=lambda step: step.ended_at or "")
+    typed.write_bytes(typed_artifacts(run, steps))
+    outcomes.write_bytes(node_outcomes(run, steps))
     return {
         "NODE_SCRATCH_DIR": str(scratch),
         "TYPED_ARTIFACTS_FILE": str(typed),

@@ -15,6 +15,7 @@ from archond.workflow.agents.choice import choose
 from archond.workflow.agents.options import AgentOptions
 from archond.workflow.agents.strict_schema import loosen, tighten
 from archond.workflow.agents.turn import AgentFailed
+from archond.workflow.structured import find_json
 from tests.support.workshop import write
 
 
@@ -110,7 +111,7 @@ async def test_a_generic_provider_is_asked_for_json_and_may_fence_it(shop):
     configure(shop)
     answer = 'Here:\n```json\n{"n": 1.10}\n```\n'
     reply = await shop.turn(await shop.start(), answer, provider="echo", schema={"type": "object"})
-    assert reply.text == '{"n": 1.10}'
+    assert find_json(reply.text) == '{"n":1.10}'
     assert '{"type":"object"}' in "".join(text for _, text in shop.reports)
 
 

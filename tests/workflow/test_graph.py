@@ -183,7 +183,7 @@ async def test_variables_of_the_run_and_the_step(shop):
         """
         evidence_policy: {required: true}
         nodes:
-          - {id: a, bash: echo one, output_type: note}
+          - {id: a, bash: 'echo [1]', output_type: note, output_format: {type: array}}
           - id: b
             depends_on: [a]
             bash: |
@@ -196,7 +196,7 @@ async def test_variables_of_the_run_and_the_step(shop):
     first, typed, outcomes = run.output("b").split("\n")
     assert first == f"{run.run.id} $a.output docs/"
     assert json.loads(typed)["artifactsByType"]["note"][0]["path"] == "nodes/a.md"
-    assert json.loads(outcomes)["nodes"][0]["output"] == "one"
+    assert json.loads(outcomes)["nodes"][0]["output"] == [1]
     assert "requires evidence" in run.ending.error
     assert [path.name for path in Path(run.run.artifacts_path).iterdir()] == ["nodes"]
 
@@ -262,3 +262,37 @@ def test_a_plain_workflow_imports_nothing_heavy(tmp_path):
     root = Path(__file__).parents[2]
     done = subprocess.run([sys.executable, "-c", code, tmp_path], cwd=root, capture_output=True)
     assert done.stdout == b"set()\n", done.stderr
+
+
+async def test_a_step_can_read_how_the_others_ended(shop):
+    run = await shop.run("""
+        nodes:
+          - {id: text, bash: echo 1}
+          - {id: bad, bash: exit 3, depends_on: [text]}
+          - {id: report, bash: cat $NODE_OUTCOMES_FILE, depends_on: [bad], trigger_rule: all_done}
+    """)
+    assert json.loads(run.output("report")) == {
+        "run_id": run.run.id,
+        "first_failed_node": "bad",
+        "nodes": [
+            {"node_id": "text", "state": "completed"},
+            {"node_id": "bad", "state": "failed", "error": run.error("bad")},
+        ],
+    }
+
+
+async def test_a_named_outcome_is_no_verdict(shop):
+    run = await shop.run("""
+        returns: {node: a, outcome: how}
+        nodes:
+          - id: a
+            bash: echo '{"how":"built"}'
+            output_format: {required: [how], properties: {how: {enum: [built, blocked]}}}
+    """)
+    assert (run.ending.result, run.ending.outcome) == ('{"how":"built"}', None)
+
+
+async def test_a_schema_whose_reference_leads_astray_fails_only_its_node(shop):
+    schema = {"$ref": "#/type", "type": "integer"}
+    run = await shop.run([{"id": "a", "bash": "echo 1", "output_format": schema}])
+    assert "can't be checked" in run.error("a")

@@ -1,7 +1,6 @@
 """Any other agent, as `providers` in config.yaml defines it: prompt on stdin, answer on stdout."""
 
 import codecs
-import re
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -11,8 +10,6 @@ from archond.workflow.agents.turn import AgentFailed, Reply
 
 if TYPE_CHECKING:
     from archond.workflow.processes import Exit
-
-_FENCED = re.compile(r"^```(?:json)?[ \t\r]*\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
 class Generic(Provider):
@@ -41,7 +38,4 @@ class Generic(Provider):
     def reply(self, exit: "Exit") -> Reply:
         if not exit.ok:
             raise AgentFailed(f"{self.options.provider} {exit.reason}")
-        text = "".join(self.said).removesuffix("\n")
-        if self.call.turn.schema is not None and (fenced := _FENCED.search(text)):
-            text = fenced[1].strip()
-        return Reply(text)
+        return Reply("".join(self.said).removesuffix("\n"))
