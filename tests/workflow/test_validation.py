@@ -96,7 +96,7 @@ WARNINGS = {
     "nodes: [{id: a, bash: a}, {id: b, bash: echo $a.output}]": "read too early",
     "nodes: [{id: a, bash: a, model: opus}]": "no effect",
     "inputs: {x: {type: string}}\nnodes: [{id: a, bash: a}]": "is ignored",
-    "inputs: {}\nnodes: [{id: a, prompt: $INPUTS.x}]": "not declared",
+    "inputs: {}\nnodes: [{id: a, cancel: $INPUTS.x}]": "not declared",
 }
 REFUSALS = {
     "nodes: [{id: a, include: deep0, denied_tools: [Bash]}]": "can't be honoured",

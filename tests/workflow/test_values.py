@@ -124,6 +124,7 @@ ARITHMETIC = [
     f"declare -a x={R}; echo $((x + 1))",
     f'f() {{ local -a x="({R})"; echo $((x + 1)); }}; f',
     f'declare -a "x={R}"; echo $((x + 1))',
+    f'declare -i "x={R}+1"; echo $x',
     f"x=(); declare x={R}; echo $((x + 1))",
 ]
 

@@ -104,8 +104,8 @@ class Script:
                 is_index = in_index is not None and "A" not in flags
                 return "i" in flags or is_index or self._declares_array(node, inner, name)
             case "declaration_command" if inner.type != "variable_assignment":
-                name = text_of(inner).lstrip("\"'").partition("=")[0]
-                return self._is_array(name)
+                name = _declared(inner)
+                return self._is_array(name) or "i" in self._flags.get(name, "")
         return node.children[0].type in ("$((", "((", "$[") or node.type in _COMMANDS
 
     def _declares_array(self, assignment: "Node", value: "Node", name: str) -> bool:
@@ -123,7 +123,7 @@ class Script:
         flags: dict[str, str] = {}
         for node in descendants(self._parsed[0]):
             if node.type == "declaration_command":
-                words = [text_of(child).partition("=")[0] for child in node.named_children]
+                words = [_declared(child) for child in node.named_children]
                 given = "".join(word for word in words if word.startswith("-"))
                 flags |= {word: flags.get(word, "") + given for word in words}
         return flags
@@ -142,6 +142,11 @@ def _opening_quote(nodes: list["Node"], before: str) -> str | None:
         case ["regex" | "extglob_pattern", *_]:
             return "'" if "'" in re.sub(r"""\\.|'[^']*'|"[^"]*"?""", "", before) else None
     return None
+
+
+def _declared(word: "Node") -> str:
+    """The name or the flags in one argument of `declare`, which may be in quotes."""
+    return text_of(word).lstrip("\"'").partition("=")[0]
 
 
 def _child(node: "Node", kind: str) -> "Node | None":
