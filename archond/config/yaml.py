@@ -35,6 +35,12 @@ _NUMBER = re.compile(
 )
 _SYNTAX_HINT = "check the indentation, and quote text that holds `: ` or starts with a symbol"
 _ESCAPE_HINT = r"use single quotes for a backslash, and \U0001F600 for a character beyond \uFFFF"
+_SLIPS = {
+    r"^ *\t": "indent with spaces, not tabs",
+    "\xa0": "replace the no-break space with an ordinary one",
+    "^```": "remove the Markdown code fence",
+}
+"""What editors and pasting leave on a line, hard to see or to tell from libyaml's words."""
 _CORE = "tag:yaml.org,2002:"
 _TEXT_TAGS = ("!", f"{_CORE}str")
 _TAGS = {
@@ -97,7 +103,7 @@ class _Builder:
             began = (
                 f" {error.context} at line {mark.line + 1}" if (mark := error.context_mark) else ""
             )
-            hint = _ESCAPE_HINT if "escape" in str(error.problem) else _SYNTAX_HINT
+            hint = _ESCAPE_HINT if "escape" in str(error.problem) else self._hint_at(line)
             raise YamlError(self._where, line, f"bad YAML: {error.problem}{began}", hint) from error
         except yaml.reader.ReaderError as error:
             line = self._text.encode().count(b"\n", 0, error.position) + 1
@@ -106,6 +112,12 @@ class _Builder:
         if not isinstance(event, yaml.StreamEndEvent):
             raise self._error(event, "a second YAML document", "give it a file of its own")
         return value
+
+    def _hint_at(self, line: int) -> str:
+        """A slip often shows only on the line after it."""
+        near = "\n".join(self._text.split("\n")[max(0, line - 2) : line])
+        slips = (hint for slip, hint in _SLIPS.items() if re.search(slip, near, re.MULTILINE))
+        return next(slips, _SYNTAX_HINT)
 
     def _value(self, event: Any, place: Place) -> object:
         if type(event) is yaml.AliasEvent:
