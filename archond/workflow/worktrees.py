@@ -110,9 +110,12 @@ class _Maker:
                 if await self._exists(tracking) or not await self._exists(local):
                     raise
         if not await self._exists(local):
+            fix = (
+                "start from another" if asked else "set worktree.baseBranch in .archon/config.yaml"
+            )
             raise Invalid(
                 f"{self.project} has no commit on a branch {branch!r} to start a worktree from",
-                hint="set worktree.baseBranch in .archon/config.yaml, or run in place",
+                hint=f"{fix}, or run in place",
             )
         return local
 

@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 import trio
+from msgspec.structs import replace
 
 GROUP = """
     nodes:
@@ -299,3 +300,26 @@ async def test_an_include_that_always_runs_repeats_its_block(shop):
           - {id: gate, approval: {message: Go?}, depends_on: [a]}
     """)
     assert ((await run.answer("approve")).status, shop.lines("ran")) == ("completed", ["x", "x"])
+
+
+async def test_each_childs_cost_counts_once_across_pauses(shop):
+    check = {"id": "a", "bash": "test $ARGUMENTS != bad"}
+    shop.workflow([check, {"id": "b", "approval": {"message": "Go?"}, "depends_on": ["a"]}], "kid")
+    run = shop.admit(spread(["bad", "good"], max_parallel=1))
+    run_child = run.run_child
+
+    async def at_a_price(*arguments):
+        child_id, ending = await run_child(*arguments)
+        return child_id, replace(ending, cost_usd=2 if ending.status == "completed" else 1)
+
+    run.run_child = at_a_price
+    assert (await run.go()).ending.cost_usd == 2
+    run.children["all[1]"].reply("approve")
+    assert (await run.go()).ending.cost_usd == 3
+
+
+async def test_a_child_that_insists_on_a_worktree_never_runs_in_place(shop):
+    shop.workflow("worktree: {enabled: true}\nnodes: [{id: a, bash: pwd}]", "kid")
+    run = await shop.run([{"id": "a", "workflow": "kid"}])
+    assert "isolation: worktree" in run.error("a")
+    assert not run.children

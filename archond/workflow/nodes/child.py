@@ -27,8 +27,10 @@ _RESULT = "result.out"
 async def perform(visit: Visit, node: Child) -> Output:
     workflow = visit.stretch.bundle.called(visit.frame.linked, node).workflow
     given, spread = bind(visit, node.with_), node.fan_out
-    # Each ending gives a child's whole cost, so every stretch counts up from the same start.
-    visit.cost_usd = visit.memo.setdefault("cost_before", [visit.cost_usd])[0]
+    in_place = node.isolation == "inherit" and visit.stretch.run.plan.worktree is None
+    if in_place and workflow.worktree.enabled:
+        problem = f"workflow {workflow.name!r} sets worktree.enabled: true, and this run has none"
+        raise Invalid(problem, hint="write `isolation: worktree`")
     if spread is None:
         await visit.commit()
         slot = await _run(visit, node, workflow, "", given, fill(visit, node.input or ""))
@@ -78,7 +80,11 @@ async def _run(
         plan = await trio.to_thread.run_sync(partial(_isolated, stretch, plan, workflow, child_id))
     key = visit.path + item + (f"#{visit.generation}" if visit.generation else "")
     child_id, ending = await stretch.ledger.run_child(key, child_id, plan)
-    visit.spend(ending.cost_usd)
+    if ending.cost_usd is not None:
+        # Each ending gives the child's whole cost so far.
+        costs = visit.memo.get("costs", {})
+        visit.memo["costs"] = costs | {item: ending.cost_usd}
+        visit.spend(ending.cost_usd - costs.get(item, 0))
     if ending.status == "paused":
         raise _paused_with(visit, workflow, child_id, ending)
     if ending.status != "completed":
