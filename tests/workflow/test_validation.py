@@ -91,6 +91,8 @@ WARNINGS = {
     "nodes: [{id: a, bash: \"trap 'rm $INPUTS.x' EXIT\"}]": "run as code by trap",
     "nodes: [{id: a, bash: 'sudo /bin/sh -ec \"rm $INPUTS.x\"'}]": "run as code by sh -ec",
     "nodes: [{id: a, bash: 'python3 -c \"print($INPUTS_X)\"'}]": "run as code by python3 -c",
+    r'nodes: [{id: a, bash: "python3 - <<E\nf($INPUTS.x)\nE"}]': "run as code by python3",
+    r'nodes: [{id: a, bash: "ssh host <<E\nrm ${INPUTS_X}\nE"}]': "run as code by ssh",
     "nodes: [{id: a, bash: 'echo $((INPUTS_X + 1))'}]": "arithmetic on $INPUTS_X",
     "nodes: [{id: a, bash: '[[ ${INPUTS_X} -gt 1 ]]'}]": "arithmetic on $INPUTS_X",
     "nodes: [{id: a, bash: a}, {id: b, bash: echo $a.output}]": "read too early",
@@ -139,6 +141,15 @@ def test_safe_uses_draw_no_warning(shop):
         nodes:
           - {id: a, bash: 'sh -c ''echo "$1" "$INPUTS_X"'' _ $INPUTS.x; echo $(($INPUTS.x + 1))'}
           - {id: b, prompt: 'Write `$node.output` to use an output.'}
+          - id: c
+            bash: |
+              python3 -c "import os; print(os.environ['INPUTS_X'])"
+              bash <<'EOF'
+              echo "$INPUTS_X"
+              EOF
+              python3 report.py <<EOF
+              $INPUTS.x
+              EOF
     """)
 
 

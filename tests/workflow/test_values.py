@@ -34,6 +34,7 @@ BASH = [
     (f'printf %s "$(printf "<%s>" {R})"', "<", ">"),
     (f"printf %s \"$(printf '<%s>' '{R}')\"", "<", ">"),
     (f'x=`printf "<%s>" {R}`; printf %s "$x"', "<", ">"),
+    (f'printf %s "`printf "<%s>" {R}`"', "<", ">"),
     (f"cat <(printf '<%s>' {R})", "<", ">"),
     (f'printf "<%s>" "${{unset_name:-{R}}}"', "<", ">"),
     (f'printf "<%s>" ${{unset_name:-{R}}}', "<", ">"),

@@ -16,6 +16,9 @@ from archond.workflow.references import Reference, find_in_code
 
 _EVENT_DATA = re.compile(r"\b(?:INPUTS_\w+|ARGUMENTS|USER_MESSAGE)\b")
 _RUNS_ALL_ARGUMENTS = re.compile(r"(?:eval|trap)\s")
+_RUNS_ITS_INPUT = re.compile(
+    r"(?<![\w.-])(?:ssh(?=\s)|(?:(?:ba|da|z)?sh|python[\d.]*|node|perl|ruby)(?=\s*<<|\s+-s?\s))"
+)
 _RUNS_NEXT_ARGUMENT = re.compile(
     r"\b(?:(?:(?:ba|da|z)?sh|python[\d.]*)\s+(?:-\S+\s+)*-\w*c|(?:node|bun|perl|ruby)\s+-e)\s"
 )
@@ -73,8 +76,8 @@ def hazards(code: str) -> Iterator[tuple[str, str]]:
             continue
         is_variable = value.kind == "variable"
         name = f"${value.written}" if is_variable else value.written
-        # An inner shell expands a variable in single quotes by itself, which is safe.
-        if (runner := _runner_of(value, spot)) and not (is_variable and spot.opening_quote):
+        runner = _reader_of(code, script.heredoc_at(value.start)) or _runner_of(value, spot)
+        if runner and (not is_variable or _is_expanded(code, value, spot)):
             yield f"{name} is run as code by {runner}", "pass it as an argument"
         elif is_variable and spot.is_arithmetic:
             hint = "write $INPUTS.name there, which must be an integer"
@@ -114,6 +117,22 @@ def _unquoted(code: str, heredoc: Heredoc, references: set[int]) -> Iterator[Edi
     for at in heredoc.body:
         if code[at] in "\\$`" and at not in references:
             yield at, at + 1, "\\" + code[at]
+
+
+def _is_expanded(code: str, variable: Reference, spot: Spot) -> bool:
+    """If it is not, the inner program reads it from the environment by itself, which is safe."""
+    dollar = variable.start - (2 if code.endswith("${", 0, variable.start) else 1)
+    quoted = spot.opening_quote or spot.literal_heredoc or is_escaped(code, max(dollar, 0))
+    return code[dollar : dollar + 1] == "$" and not quoted
+
+
+def _reader_of(code: str, heredoc: Heredoc | None) -> str | None:
+    """The program that takes a heredoc as its script."""
+    if heredoc is None:
+        return None
+    line = code.rfind("\n", 0, heredoc.word.start) + 1
+    reader = _RUNS_ITS_INPUT.search(code, line, heredoc.word.start)
+    return reader[0] if reader else None
 
 
 def _runner_of(value: Reference, spot: Spot) -> str | None:

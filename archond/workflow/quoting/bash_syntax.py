@@ -52,10 +52,13 @@ class Script:
         outline, heredocs = take_heredocs(self._source)
         return parse(outline, "bash"), heredocs
 
+    def heredoc_at(self, position: int) -> Heredoc | None:
+        return next((each for each in self._parsed[1] if position in each.body), None)
+
     def spot(self, reference: Reference) -> Spot | None:
         """None in a comment."""
-        position, (root, heredocs) = reference.start, self._parsed
-        if heredoc := next((each for each in heredocs if position in each.body), None):
+        position, root = reference.start, self._parsed[0]
+        if heredoc := self.heredoc_at(position):
             if heredoc.is_literal:
                 return Spot([], heredoc)
             if heredoc not in self._bodies:
