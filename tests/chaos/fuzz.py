@@ -5,6 +5,8 @@ Usage: python -m tests.chaos.fuzz SCRATCH_FOLDER [libFuzzer's options]
 """
 
 import json
+import random
+import re
 import sys
 from contextlib import suppress
 from itertools import islice
@@ -18,6 +20,7 @@ with atheris.instrument_imports(include=["archond"]):
     from archond.config.triggers import parse_triggers
     from archond.config.triggers_edit import Draft
     from archond.errors import ArchonError
+    from archond.importing import crontab, hooks
     from archond.model.timetable import timetable
     from archond.sources import document, verifier
     from archond.sources.interface import Delivery
@@ -75,6 +78,22 @@ type = "schedule"
 cron = "30 3 * * MON"
 timezone = "Europe/Berlin"
 """
+HOOKS = """- id: deploy
+  execute-command: /srv/deploy
+  pass-arguments-to-command: [{source: payload, name: head.0.id}, {source: string, name: x}]
+  pass-environment-to-command: [{source: header, name: X-Event, envname: EVENT}]
+  trigger-rule:
+    and:
+      - match: {type: value, value: main, parameter: {source: payload, name: ref}}
+      - match:
+          type: payload-hmac-sha256
+          secret: '{{ getenv "SECRET" }}'
+          parameter: {source: header, name: X-Hub-Signature-256}
+"""
+ODD_VALUES = [
+    *("", '""', '" "', "null", "true", "0", "-1", "1e999", "nan", ".inf", "9" * 30, "[]", "{}"),
+    *("[[1]]", "{a: 1}", "{a = 1}", '"\\u0000"', '"\\ud800"', '"~nobody/é"', '".."', "1979-05-27"),
+]
 ISSUE = {
     "action": "labeled",
     "repository": {"full_name": "acme/site", "name": "site", "owner": {"login": "acme"}},
@@ -192,6 +211,32 @@ def step_output(data):
     times.parse_time(text_of(data))
 
 
+@target(
+    'MAILTO="me"\n*/5 1-3 * JAN mon root -n flock /l job \\% %input\n@reboot nice ~/x >/dev/null'
+)
+def crontab_file(data):
+    account = crontab.Account("me", "/home/me", "UTC")
+    for has_users in (False, True):
+        list(crontab.read_crontab(text_of(data), account, has_users=has_users))
+
+
+@target(HOOKS)
+def hooks_file(data):
+    (SCRATCH / "hooks").write_bytes(data)
+    list(hooks.read_hooks_file(SCRATCH / "hooks", "/srv"))
+
+
+def mutate(data, longest, seed):
+    """Changed bytes mostly break a file's syntax, so half of the time change one whole word."""
+    chance, (head, rest) = random.Random(seed), (data[:1], data[1:])
+    words = list(re.finditer(rb'"[^"\n]*"|[\w.$/-]+', rest))
+    if not words or chance.random() < 0.5:
+        return head + atheris.Mutate(rest, longest - 1)
+    old = chance.choice(words)
+    new = chance.choice([chance.choice(words)[0], chance.choice(ODD_VALUES).encode()])
+    return (head + rest[: old.start()] + new + rest[old.end() :])[:longest]
+
+
 def parse_one(data):
     if data:
         parse, _, refusals = TARGETS[data[0] % len(TARGETS)]
@@ -210,5 +255,5 @@ if __name__ == "__main__":
     for number, (parse, seeds, _) in enumerate(TARGETS):
         for index, seed in enumerate(seeds):
             (corpus / f"{parse.__name__}-{index}").write_bytes(bytes([number]) + seed.encode())
-    atheris.Setup([sys.argv[0], str(corpus), *sys.argv[2:]], parse_one)
+    atheris.Setup([sys.argv[0], str(corpus), *sys.argv[2:]], parse_one, custom_mutator=mutate)
     atheris.Fuzz()

@@ -31,7 +31,7 @@ def disk_use(folder):
 
 
 def test_disk_use_falls_while_the_daemon_is_up(site, held):
-    """With ARCHON_TEST_SIZE=2000, this is the field's own case."""
+    """Each run leaves over 50 KB. ARCHON_TEST_SIZE sets their number."""
     count = int(os.environ.get("ARCHON_TEST_SIZE", 200))
     site.workflow(
         "bulky",
