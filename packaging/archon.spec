@@ -1,43 +1,47 @@
 # PyInstaller's description of the folder that the launcher carries. build.py runs it.
+#
+# It gives us Python itself, and the shared libraries that anything needs. No module is chosen by
+# analysis, which misses those that are imported by name: our commands, and parts of many libraries.
 
 import sys
-from importlib.metadata import distribution
-from importlib.util import find_spec
+import sysconfig
+from pathlib import Path
 
-from PyInstaller.utils.hooks import copy_metadata
-
-# Commands, operations and sources are imported by name, so no analysis would find them.
-installed = distribution("archond")
-ours = [file for file in installed.files if file.parts[0].isidentifier() and file.suffix != ".pyc"]
-modules = [
-    ".".join(file.with_suffix("").parts).removesuffix(".__init__")
-    for file in ours
-    if file.suffix == ".py"
-]
-data = [(str(file.locate()), str(file.parent)) for file in ours if file.suffix != ".py"]
+(installed,) = sys.argv[1:]
 
 UNWANTED = {
-    *("antigravity", "curses", "_curses", "_curses_panel", "distutils", "ensurepip", "idlelib"),
-    *("lib2to3", "pydoc_data", "readline", "this", "tkinter", "_tkinter", "turtle", "turtledemo"),
-    *("venv", "setuptools", "pkg_resources", "PyInstaller"),
+    *("__main__", "_curses", "_curses_panel", "_tkinter", "antigravity", "curses", "distutils"),
+    *("ensurepip", "idlelib", "lib2to3", "nis", "pydoc_data", "readline", "test", "this"),
+    *("tkinter", "turtle", "turtledemo", "venv"),
 }
-# A source in a `.py` file may import any of the standard library.
-standard = sorted(filter(find_spec, sys.stdlib_module_names - UNWANTED))
+stdlib = Path(sysconfig.get_path("stdlib"))
+files = [*stdlib.glob("lib-dynload/*.so"), *stdlib.glob("*.py")]
+modules = {path.name.partition(".")[0] for path in files} & sys.stdlib_module_names - UNWANTED
+for package in sys.stdlib_module_names - UNWANTED:
+    for path in (stdlib / package).rglob("*.py"):
+        parts = path.relative_to(stdlib).with_suffix("").parts
+        if not UNWANTED.intersection(parts):
+            modules.add(".".join(parts).removesuffix(".__init__"))
 
 analysis = Analysis(
     ["entry.py"],
-    datas=data + copy_metadata("archond", recursive=True),  # Versions, and the licences.
-    hiddenimports=modules + standard,
-    excludes=sorted(UNWANTED),
+    datas=[(installed, ".")],
+    hiddenimports=sorted(modules),
+    excludes=sorted(UNWANTED - {"__main__"} | {"cli", "setuptools"}),
+    noarchive=True,
 )
-# These hooks patch modules in ways that we don't need, and import them at every start to do so.
-scripts = [each for each in analysis.scripts if not each[0].startswith("pyi_rth_")]
-program = EXE(
-    PYZ(analysis.pure),
-    scripts,
-    [("X utf8", None, "OPTION")],
-    name="archon",
-    exclude_binaries=True,
-    upx=False,
-)
-COLLECT(program, analysis.binaries, analysis.datas, name="archon", upx=False)
+
+# Modules stay plain files for Python's own importer. So we need neither PyInstaller's importer nor
+# its hooks, which together make a short command half as slow again, and which edit the environment.
+archive = PYZ([])
+archive.dependencies.clear()
+entry = [script for script in analysis.scripts if script[0] == "entry"]
+options = [("X utf8", None, "OPTION")]
+program = EXE(archive, entry, options, name="archon", exclude_binaries=True, upx=False)
+# A wheel finds its own shared libraries where it put them, and needs no second copy at the top.
+binaries = [
+    (name, source, kind)
+    for name, source, kind in analysis.binaries
+    if not source.startswith(installed) or Path(source) == Path(installed, name)
+]
+COLLECT(program, binaries, analysis.datas, name="archon", upx=False)

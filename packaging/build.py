@@ -4,6 +4,7 @@ PyInstaller's own one-file mode unpacks at every start, which takes many times a
 """
 
 import argparse
+import compileall
 import hashlib
 import os
 import shutil
@@ -16,23 +17,30 @@ from pathlib import Path
 
 PACKAGING = Path(__file__).resolve().parent
 PROJECT = PACKAGING.parent
+UV = (sys.executable, "-m", "uv", "--quiet")
 
 
 def install(work: Path) -> Path:
-    """An environment with the pinned libraries and no others, which PyInstaller might pick up."""
-    uv, python = (sys.executable, "-m", "uv", "--quiet"), work / "venv/bin/python"
-    run(*uv, "venv", "--python", sys.executable, work / "venv")
-    run(
-        *(*uv, "pip", "install", "--python", python, "--reinstall-package", "archond"),
-        *("--constraints", "constraints.txt", "--requirements", "requirements.txt", PROJECT),
+    """archond and its pinned libraries, as bytecode."""
+    target = work / "installed"
+    pip_install(
+        "--python", sys.executable, "--target", target, "--refresh-package=archond", PROJECT
     )
-    return python
+    shutil.rmtree(target / "bin")
+    if not compileall.compile_dir(target, quiet=1, legacy=True, stripdir=target, workers=0):
+        sys.exit("Error: some module did not compile")
+    for path in [*target.rglob("*.py"), *target.glob("*/direct_url.json")]:
+        path.unlink()
+    return target
 
 
-def freeze(python: Path, work: Path) -> Path:
+def freeze(installed: Path, work: Path) -> Path:
+    """PyInstaller gets an environment of its own, so that it can pick up nothing of the user's."""
+    run(*UV, "venv", "--python", sys.executable, work / "venv")
+    pip_install("--python", work / "venv", "--requirements", "requirements.txt")
     run(
-        *(python, "-m", "PyInstaller", "--log-level", "ERROR", "archon.spec"),
-        *("--workpath", work / "analysis", "--distpath", work),
+        *(work / "venv/bin/pyinstaller", "--log-level", "ERROR", "archon.spec"),
+        *("--workpath", work / "analysis", "--distpath", work, "--", installed),
     )
     folder = work / "archon"
     if sys.platform == "linux":  # A Python built from source is mostly debugging symbols.
@@ -67,6 +75,10 @@ def link(folder: Path, output: Path) -> None:
     shutil.move(linked, output)
 
 
+def pip_install(*arguments: str | Path) -> None:
+    run(*UV, "pip", "install", "--constraints", "constraints.txt", *arguments)
+
+
 def run(*argv: str | Path) -> None:
     try:
         subprocess.run(argv, cwd=PACKAGING, check=True)
@@ -79,7 +91,7 @@ def main() -> None:
     parser.add_argument("output", nargs="?", type=Path, default=PROJECT / "dist/archon")
     output = parser.parse_args().output
     with tempfile.TemporaryDirectory(prefix="archon-build-") as temporary:
-        work = Path(temporary)
+        work = Path(temporary).resolve()
         link(freeze(install(work), work), output)
     print(f"Built {output} ({output.stat().st_size / 1e6:.0f} MB)")
 

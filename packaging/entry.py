@@ -41,6 +41,7 @@ if __name__ == "__main__":
     lock(this_build, fcntl.LOCK_SH)
     if os.environ.pop("_ARCHON_JUST_UNPACKED", None):
         remove_old_builds(this_build)
+    sys.frozen = True
     sys.binary = os.environ.pop("_ARCHON_BINARY", None)  # For archond.program.
     restore_environment()
 
