@@ -1,14 +1,19 @@
 """Commands that the system's own scheduler repeats: LaunchAgents, and systemd user timers."""
 
-import os
 import plistlib
-import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
+from archond import service_managers as managers
 from archond.config.files import read_text, write_atomically
 from archond.errors import ConfigError, Conflict
 from archond.model.base import Record
+
+_call = partial(
+    managers.call,
+    hint="try from a login session, or have cron run `archon trigger fire --config FILE`",
+)
 
 
 class Job(Record, frozen=True):
@@ -31,36 +36,33 @@ class Launchd:
             "RunAtLoad": job.run_at_load,
             "AbandonProcessGroup": True,  # The runs that it starts go on after it.
         }
-        return {self._path(job): plistlib.dumps(agent).decode()}
+        return {managers.launch_agent(job.label): plistlib.dumps(agent).decode()}
 
     def load(self, job: Job) -> None:
-        if not self._is_loaded(job):
-            _call("launchctl", "bootstrap", f"gui/{os.getuid()}", str(self._path(job)))
+        if not managers.is_loaded(managers.login_domain(), job.label):
+            _call(
+                "launchctl",
+                "bootstrap",
+                managers.login_domain(),
+                str(managers.launch_agent(job.label)),
+            )
 
     def unload(self, job: Job) -> None:
-        if self._is_loaded(job):
-            _call("launchctl", "bootout", f"gui/{os.getuid()}/{job.label}")
-
-    def _is_loaded(self, job: Job) -> bool:
-        return _call("launchctl", "print", f"gui/{os.getuid()}/{job.label}", check=False)
-
-    def _path(self, job: Job) -> Path:
-        return Path.home() / "Library" / "LaunchAgents" / f"{job.label}.plist"
+        if managers.is_loaded(managers.login_domain(), job.label):
+            _call("launchctl", "bootout", f"{managers.login_domain()}/{job.label}")
 
 
 class Systemd:
     def files(self, job: Job) -> dict[Path, str]:
-        program, *arguments = job.argv
         service = [
             "[Unit]",
             "Description=Fire an archon trigger",
             "[Service]",
             "Type=oneshot",
             "KillMode=process",  # The runs that it starts go on after it.
-            f"WorkingDirectory={job.cwd.replace('%', '%%')}/",
-            f"Environment={systemd_word(f'ARCHON_HOME={job.home}')}",
-            # The colon turns off the expansion of `$`.
-            f"ExecStart={' '.join(map(systemd_word, [f':{program}', *arguments]))}",
+            managers.working_directory(job.cwd),
+            managers.environment("ARCHON_HOME", job.home),
+            managers.exec_start(job.argv),
         ]
         timer = [
             "[Unit]",
@@ -72,7 +74,7 @@ class Systemd:
             "[Install]",
             "WantedBy=timers.target",
         ]
-        folder = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "systemd/user")
+        folder = managers.user_units()
         return {
             folder / f"{job.label}.service": "\n".join([*service, ""]),
             folder / f"{job.label}.timer": "\n".join([*timer, ""]),
@@ -94,8 +96,7 @@ def system_scheduler() -> Scheduler:
 
 def install(scheduler: Scheduler, job: Job) -> None:
     """Installing the same job again changes nothing. A failure leaves no new file."""
-    if not all(text.isprintable() for text in (*job.argv, job.cwd, job.home)):
-        raise ConfigError("A scheduled command's paths can't hold control characters")
+    managers.check_printable([*job.argv, job.cwd, job.home])
     files = scheduler.files(job)
     if changed := [
         path for path, text in files.items() if path.exists() and read_text(path) != text
@@ -118,19 +119,3 @@ def remove(scheduler: Scheduler, job: Job) -> None:
         scheduler.unload(job)
     for path in installed:
         path.unlink()
-
-
-def systemd_word(text: str) -> str:
-    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%") + '"'
-
-
-def _call(*argv: str, check: bool = True) -> bool:
-    hint = "or have cron run `archon trigger fire --config FILE`"
-    try:
-        done = subprocess.run(argv, capture_output=True, text=True, timeout=60, check=False)
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise ConfigError(f"Can't run {argv[0]}: {error}", hint=f"install it, {hint}") from error
-    if check and done.returncode:
-        message = f"`{' '.join(argv)}` failed: {done.stderr.strip()}"
-        raise ConfigError(message, hint=f"try from a login session, {hint}")
-    return done.returncode == 0

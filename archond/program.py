@@ -6,12 +6,12 @@ import sys
 from functools import cache
 from pathlib import Path
 
+from archond.config.environment import RUN_MARKER
 from archond.config.home import Home
 from archond.config.secrets import withheld_names
 from archond.errors import Unavailable
 from archond.model.run import Run
 from archond.owner import try_lock
-from archond.workflow.leftovers import RUN_MARKER
 
 _BINARY: str | None = getattr(sys, "binary", None)
 """The one file that we were unpacked from, as packaging/entry.py tells it."""
