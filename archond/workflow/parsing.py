@@ -89,7 +89,8 @@ def _read_node(data: object, place: Place, report: Report) -> Node:
 
 
 def _read_fields(kind: type[S], data: dict[str, Any], place: Place, report: Report) -> Any:
-    fields, values = _fields(kind), {}
+    fields = _fields(kind)
+    values: dict[str, Any] = {}
     agent_keys = _agent_keys(kind)
     for key, value in data.items():
         if key in agent_keys:
@@ -113,15 +114,15 @@ def _read_fields(kind: type[S], data: dict[str, Any], place: Place, report: Repo
 def _read(kind: Any, value: object, place: Place, report: Report) -> Any:
     """Convert one value, stepping into blocks so that their keys are checked one by one too."""
     for form in _forms(kind):
-        origin, inner = get_origin(form), get_args(form)[-1:]
+        origin, inner = get_origin(form), (None, *get_args(form))[-1]
         if _is_block(form) and isinstance(value, dict):
             values = _read_fields(form, value, place, report)
             return form(**values) if _is_complete(form, values) else _BAD
-        if origin is list and isinstance(value, list) and value and _is_block(*inner):
-            items = [_read(*inner, item, (*place, at), report) for at, item in enumerate(value)]
+        if origin is list and isinstance(value, list) and value and _is_block(inner):
+            items = [_read(inner, item, (*place, at), report) for at, item in enumerate(value)]
             return _BAD if _BAD in items else items
-        if origin is dict and isinstance(value, dict) and _is_block(*inner):
-            read = {k: _read(*inner, v or {}, (*place, k), report) for k, v in value.items()}
+        if origin is dict and isinstance(value, dict) and _is_block(inner):
+            read = {k: _read(inner, v or {}, (*place, k), report) for k, v in value.items()}
             return {key: item for key, item in read.items() if item is not _BAD}
     try:
         return msgspec.convert(value, kind)

@@ -91,12 +91,16 @@ def placeholder(schema: object) -> object:
             return placeholder({"type": first, **rest})
         case {"properties": dict(properties)}:
             return {name: placeholder(inner) for name, inner in properties.items()}
-        case {"type": "array", **rest}:
-            return [placeholder(rest.get("items"))] * min(rest.get("minItems", 0), 1000)
-        case {"type": "integer" | "number", **rest}:
-            return rest.get("minimum", min(0, rest.get("maximum", 0)))
-        case {"type": "object" | "boolean" | "null" as kind}:
-            return {"object": {}, "boolean": False, "null": None}[kind]
+        case {"type": "array", "minItems": int(least), **rest}:
+            return [placeholder(rest.get("items"))] * min(least, 1000)
+        case {"type": "integer" | "number", "minimum": value}:
+            return value
+        case {"type": "integer" | "number", "maximum": int(most) | float(most)}:
+            return min(0, most)
+        case {"type": "integer" | "number"}:
+            return 0
+        case {"type": "array" | "object" | "boolean" | "null" as kind}:
+            return {"array": [], "object": {}, "boolean": False, "null": None}[kind]
         case {"minLength": int(length)}:
             return "stub".ljust(min(length, 10_000), ".")
     return "stub"

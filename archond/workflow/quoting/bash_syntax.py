@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from tree_sitter import Node
 
 _COMMANDS = ("command_substitution", "process_substitution")
+_ARITHMETIC = ("$((", "((", "$[")
 _EVALUATING_TESTS = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge", "-v")
 _DEFAULTING = ("-", ":-", "+", ":+", "=", ":=")
 # The grammar does not look into patterns, and loses its way in some offsets and after some
@@ -109,7 +110,8 @@ class Script:
             case "declaration_command" if inner.type != "variable_assignment":
                 name = _declared(inner)
                 return self._is_array(name) or "i" in self._flags.get(name, "")
-        return node.children[0].type in ("$((", "((", "$[") or node.type in _COMMANDS
+        opening = node.child(0)
+        return node.type in _COMMANDS or (opening is not None and opening.type in _ARITHMETIC)
 
     def _declares_array(self, assignment: "Node", value: "Node", name: str) -> bool:
         """`declare a=$x` runs what x holds in parentheses, if a is an array. `a=($x)` does not."""

@@ -62,7 +62,8 @@ def is_escaped(code: str, position: int) -> bool:
 
 
 def edited(code: str, edits: Iterable[Edit]) -> str:
-    parts, position = [], 0
+    parts: list[str] = []
+    position = 0
     for start, end, text in sorted(edits):
         parts += code[position:start], text
         position = end
