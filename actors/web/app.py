@@ -1,5 +1,6 @@
 """The Quart app that the console's port and the control socket both serve."""
 
+from contextlib import suppress
 from typing import Any
 
 import trio
@@ -20,6 +21,7 @@ from archond.operations.base import operation_named
 
 MAX_BODY_BYTES = 4 * 2**20
 MAX_SIGN_IN_BYTES = 4096
+_SMALL_BODY_BYTES = 64 * 1024
 
 
 class _Request(TrioRequest):
@@ -41,6 +43,7 @@ def create_app(runtime: Live) -> QuartTrio:
     app.extensions["runtime"] = runtime
     app.before_request(guard.admit)
     app.after_request(guard.protect)
+    app.after_request(_finish_reading)
     app.register_error_handler(Exception, _refuse)
     for part in (api, assets, pages, sessions):
         app.register_blueprint(part.routes)
@@ -57,6 +60,18 @@ def create_app(runtime: Live) -> QuartTrio:
         return json_response(result)
 
     return app
+
+
+async def _finish_reading(response: Response) -> Response:
+    """After an answer that came before the body did, hypercorn hangs up without saying so."""
+    if is_operator() or request.method == "GET":
+        return response
+    if (request.content_length or 0) <= _SMALL_BODY_BYTES:
+        with trio.move_on_after(1), suppress(HTTPException):
+            await request.get_data()
+            return response
+    response.headers["Connection"] = "close"
+    return response
 
 
 async def _refuse(error: Exception) -> Response:

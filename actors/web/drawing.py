@@ -27,6 +27,8 @@ class Drawing(NamedTuple):
     boxes: list[Box]
     edges: list[str]
     """SVG path data."""
+    shrinks_well: bool
+    """Whether it can be read when scaled to fit. Otherwise it scrolls."""
 
 
 class Bar(NamedTuple):
@@ -59,6 +61,7 @@ def draw(layers: Sequence[Sequence[GraphNode]], *, across: bool) -> Drawing:
             for box in boxes.values()
             for needed in box.node.depends_on
         ],
+        shrinks_well=len(layers) <= 7 if across else widest <= 3,
     )
 
 

@@ -19,6 +19,8 @@ from archond.operations.base import Context, Operation
 In = TypeVar("In")
 Out = TypeVar("Out")
 
+_fields = cache(msgspec.structs.fields)
+
 
 def runtime() -> Live:
     return current_app.extensions["runtime"]  # type: ignore[no-any-return]
@@ -47,15 +49,15 @@ async def perform(operation: Operation[In, Out], asked: In) -> Out:
     """A caller that hangs up leaves nothing half done."""
     with trio.CancelScope(shield=True):
         result = await operation(context(), asked)
-    return result
+    return result  # noqa: RET504 (mypy takes a cancel scope to swallow exceptions)
 
 
 def from_query(kind: type[In], given: Mapping[str, Any]) -> In:
     """`given` holds the path's parameters. As in a form, an empty value is no value."""
     values: dict[str, Any] = {}
-    for name, is_list in _fields(kind).items():
-        if sent := [value for value in request.args.getlist(name) if value]:
-            values[name] = sent if is_list else sent[0]
+    for field in _fields(kind):  # type: ignore[arg-type]
+        if sent := [value for value in request.args.getlist(field.encode_name) if value]:
+            values[field.encode_name] = sent if get_origin(field.type) is list else sent[0]
     return from_values(kind, values | dict(given))
 
 
@@ -80,10 +82,3 @@ def json_response(body: object, status: int = 200) -> Response:
 
 def see_other(path: str) -> Response:
     return Response(b"", 303, {"Location": root() + path})
-
-
-@cache
-def _fields(kind: Any) -> dict[str, bool]:
-    return {
-        field.encode_name: get_origin(field.type) is list for field in msgspec.structs.fields(kind)
-    }

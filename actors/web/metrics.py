@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import get_args
+from typing import Any, get_args
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -23,9 +23,8 @@ class _Snapshot(Collector):
     def __init__(self) -> None:
         self._families: list[Metric] = list(_PROCESS.collect())
 
-    def add(
-        self, name: str, text: str, labels: str, samples: Mapping[tuple[str, ...], float]
-    ) -> None:
+    def add(self, name: str, text: str, labels: str, samples: Mapping[Any, float]) -> None:
+        """`samples` is keyed by tuples, which have a value for each word of `labels`."""
         kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
         family = kind(f"archond_{name}", text, labels=labels.split())
         for values, number in samples.items():
@@ -47,7 +46,7 @@ async def exposition(context: Context) -> bytes:
     add("open_questions", "Runs that wait for a person.", "", {(): well.open_questions})
     # A route's id may hold a secret, such as an ntfy topic.
     routes = Counter((r.id.partition(":")[0], r.state) for r in well.attention_destinations)
-    add("notice_routes", "Routes for notices.", "platform state", dict(routes.items()))
+    add("notice_routes", "Routes for notices.", "platform state", routes)
     restarts: Counter[tuple[str, ...]] = Counter()
     for path, actor in health.each_actor(status.actors):
         restarts[(path.partition("/")[0],)] += actor.restarts
@@ -66,7 +65,7 @@ def _add_resources(snapshot: _Snapshot, loads: Sequence[health.Load]) -> None:
         ("waiting", "Requests and runs in line."),
     ):
         samples = {(load.name,): getattr(load, field) for load in loads}
-        snapshot.add(f"resource_{field}", text, "resource", dict(samples.items()))
+        snapshot.add(f"resource_{field}", text, "resource", samples)
 
 
 def _add_triggers(snapshot: _Snapshot, found: TriggerList) -> None:

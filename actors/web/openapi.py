@@ -84,7 +84,8 @@ def _parameter(name: str, place: str, schema: Schema, required: bool) -> Schema:
 
 def _without_null(schema: Schema) -> Schema:
     """A query has no null: the parameter is left out."""
-    return next(each for each in schema.get("anyOf", [schema]) if each.get("type") != "null")
+    choices: list[Schema] = schema.get("anyOf", [schema])
+    return next(each for each in choices if each.get("type") != "null")
 
 
 def _content(schema: Schema, description: str, media_type: str = "application/json") -> Schema:

@@ -5,13 +5,21 @@ from functools import partial
 from quart import Blueprint, Response, g, request
 
 from actors.web import drawing
-from actors.web.exchange import context, from_query, from_values, json_response, perform, see_other
+from actors.web.exchange import (
+    context,
+    from_query,
+    from_values,
+    json_response,
+    perform,
+    runtime,
+    see_other,
+)
 from actors.web.guard import cookie_name
 from actors.web.rendering import render
 from actors.web.shapes import GiveAnswer, RunQuery, answer
 from archond.errors import ArchonError
 from archond.model.run import RunStatus
-from archond.operations import access, daemon, notices, receipts, resources, run_files, runs
+from archond.operations import access, daemon, health, notices, receipts, resources, run_files, runs
 from archond.operations.base import Nothing
 from archond.operations.receipts import ById
 from archond.operations.run_graph import run_graph
@@ -21,6 +29,7 @@ routes = Blueprint("pages", __name__)
 
 PAGE = 30
 RECENT = 20
+STEPS = 300
 
 
 @routes.get("/")
@@ -46,6 +55,7 @@ async def feed() -> Response:
         runs=found.runs[:PAGE],
         more=len(found.runs) > PAGE,
         counts=found.counts,
+        questions=await runs.list_questions(context(), runs.ListQuestions()),
         alerts=await notices.list_alerts(context(), Nothing()),
     )
 
@@ -59,11 +69,12 @@ async def run(run_id: str) -> Response:
     return await _page(
         "run",
         detail=detail,
-        own_questions=await runs.list_questions(context(), runs.ListQuestions(run_id=this.id)),
+        questions=await runs.list_questions(context(), runs.ListQuestions(run_id=this.id)),
         description=graph.description,
         draw=partial(drawing.draw, graph.layers) if is_drawn else None,
         box=(drawing.BOX_WIDTH, drawing.BOX_HEIGHT),
-        bars=drawing.bars(detail.nodes),
+        steps={step.node_id: step for step in detail.nodes},
+        bars=drawing.bars(detail.nodes[-STEPS:]),
         artifacts=await run_files.list_artifacts(context(), this) if detail.on_this_home else None,
     )
 
@@ -71,7 +82,8 @@ async def run(run_id: str) -> Response:
 @routes.get("/runs/<run_id>/log")
 async def log(run_id: str) -> Response:
     asked = from_query(run_files.ReadLog, {"id": run_id})
-    return render("log", asked=asked, log=await run_files.read_log(context(), asked))
+    found = await run_files.read_log(context(), asked)
+    return await runtime().offload(partial(render, "log", asked=asked, log=found))
 
 
 @routes.post("/runs/<run_id>/answer")
@@ -102,8 +114,19 @@ async def trigger(name: str) -> Response:
 async def resource_list() -> Response:
     asked = from_query(resources.ListResources, {"limit": PAGE + 1})
     found = await resources.list_resources(context(), asked)
-    more = len(found) > PAGE
-    return await _page("resources", resources=found[:PAGE], more=more, is_later=asked.after)
+    heads = {
+        head.id: (await receipts.inspect(context(), ById(head.id))).request
+        for resource in found
+        for head in resource.waiting[:1]
+        if head.kind != "continuation"
+    }
+    return await _page(
+        "resources",
+        resources=found[:PAGE],
+        heads=heads,
+        more=len(found) > PAGE,
+        is_later=asked.after,
+    )
 
 
 @routes.get("/receipts")
@@ -133,8 +156,8 @@ async def settings() -> Response:
 
 
 async def _page(template: str, **values: object) -> Response:
-    questions = await runs.list_questions(context(), runs.ListQuestions())
-    return render(template, questions=questions, may=_may, **values)
+    asking = await health.count_questions(context(), Nothing())
+    return render(template, asking=asking, may=_may, **values)
 
 
 def _may(starter_id: str | None = None) -> bool:

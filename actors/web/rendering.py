@@ -39,6 +39,7 @@ def _environment() -> Environment:
     environment.globals.update(asset=asset_url, here=_here, to=_to)
     environment.filters.update(
         as_text=as_text,
+        brief=_brief,
         explained=_explained,
         lines=_lines,
         origin=_origin,
@@ -54,7 +55,7 @@ def _shown(value: object) -> object:
     return printable(value.replace("\r\n", "\n")) if type(value) is str else value
 
 
-def _to(path: str, **query: object) -> str:
+def _to(path: str, /, **query: object) -> str:
     kept = urlencode({name: value for name, value in query.items() if value})
     return root() + path + (f"?{kept}" if kept else "")
 
@@ -67,7 +68,8 @@ def span(seconds: float) -> str:
     """Such as `40 ms`, `2.5 s` or `3 h 20 min`."""
     if seconds < 10:
         return f"{max(0, seconds) * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
-    parts, left = [], int(seconds)
+    parts: list[str] = []
+    left = int(seconds)
     for unit, length in _UNITS:
         count, left = divmod(left, length)
         if count or parts:
@@ -97,13 +99,16 @@ def _lines(text: str) -> str:
     return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
 
 
+def _brief(text: str) -> str:
+    return _MENTION.sub(lambda mention: f"{mention[1]} {mention[2][:8]}", text)
+
+
 def _explained(text: str) -> Markup:
     """Our explanations put commands in backticks, and name runs and requests by their ids."""
 
     def link(mention: re.Match[str]) -> str:
-        kind, whole = mention.groups()
-        target = _to(f"/{'runs' if kind == 'run' else 'receipts'}/{whole}")
-        return str(Markup('<a href="{}">{} {}</a>').format(target, kind, whole[:8]))
+        target = _to(f"/{'runs' if mention[1] == 'run' else 'receipts'}/{mention[2]}")
+        return str(Markup('<a href="{}">{}</a>').format(target, _brief(mention[0])))
 
     parts = re.split(r"`([^`]+)`", str(escape(printable(text))))
     return Markup(

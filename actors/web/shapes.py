@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msgspec import Raw
+from msgspec import Raw, field
 from msgspec.structs import asdict
 
 from archond.clock import Timestamp
@@ -12,7 +12,7 @@ from archond.model.binding import DefaultIsolation, Isolation, Launch
 from archond.model.notice import Subscription
 from archond.model.run import LIVE, RunStatus
 from archond.model.run_view import RunView
-from archond.model.values import Inputs
+from archond.model.values import Inputs, as_value
 from archond.operations import answers, intake, manual, notices, run_files, runs, stopping
 from archond.operations.answers import AnswerRun, Text
 from archond.operations.base import Context, operation
@@ -90,7 +90,7 @@ class GiveSignal(ById, frozen=True):
     event: str
     occurrence: str | None = None
     resume_at: Timestamp | None = None
-    payload: Raw = Raw(b"null")
+    payload: Raw = field(default_factory=lambda: as_value(None))
 
 
 class Start(View, frozen=True):

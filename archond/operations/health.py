@@ -45,12 +45,8 @@ class Load(View, frozen=True):
 async def health(context: Context, request: Nothing) -> Health:
     """What is executing and waiting, and the state of each route for notices."""
     runtime = context.runtime
-    counts, waiting, questions = await runtime.read(
-        lambda tx: (
-            dict(tx.rows("runs.counts", project=None)),
-            tx.value("health.waiting"),
-            tx.value("health.questions"),
-        )
+    counts, waiting = await runtime.read(
+        lambda tx: (dict(tx.rows("runs.counts", project=None)), tx.value("health.waiting"))
     )
     routes = [Destination(each.id, each.state) for each in await list_routes(context, Nothing())]
     platforms = {each.id.partition(":")[0] for each in routes if each.state == "active"}
@@ -61,11 +57,17 @@ async def health(context: Context, request: Nothing) -> Health:
         version=__version__,
         concurrency=Concurrency(running, waiting, read_settings(runtime.home).max_concurrent_runs),
         running_workflows=running,
-        open_questions=questions,
+        open_questions=await count_questions(context, request),
         active_platforms=sorted(platforms - {"web-push"}),
         attention_destinations=routes,
         restarting=[path for path, actor in each_actor(runtime.actors()) if not actor.running],
     )
+
+
+@operation("read")
+async def count_questions(context: Context, request: Nothing) -> int:
+    """How many runs wait for a person."""
+    return await context.runtime.read(lambda tx: int(tx.value("health.questions")))
 
 
 @operation("read")
