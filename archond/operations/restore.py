@@ -94,9 +94,10 @@ def _unpack(path: Path, staged: Home) -> Restored:
 
 def _install(home: Home, staged: Home, found: Restored, may_replace: bool) -> Restored:
     _require_no_twin(home, staged, Path(found.backup.home))
-    journal = [home.store.name, *(home.journal.name + end for end in ("-wal", "-shm", ""))]
+    journal = [home.journal.name + end for end in ("", "-wal", "-shm")]
     in_the_way = [name for name in (*journal, *found.files) if os.path.lexists(home.path / name)]
-    if not may_replace and (precious := [name for name in in_the_way if name != "home-id"]):
+    precious = ["a journal"] if home.store.exists() else sorted(set(in_the_way) - {"home-id"})
+    if precious and not may_replace:
         raise Conflict(
             f"{home.path} already has {', '.join(precious[:5])}",
             hint="pass --replace, which keeps the present files in a folder of the home",
@@ -105,9 +106,9 @@ def _install(home: Home, staged: Home, found: Restored, may_replace: bool) -> Re
     url = variable(staged if staged.dotenv.exists() else home, "DATABASE_URL")
     kind, store_name = _to_postgres(staged, url) if url else (store.EMBEDDED, store.EMBEDDED)
     aside = home.path / f"{SET_ASIDE}{name_for_now()}"
+    # The journal goes first and comes last, so the next command reports a restore that was cut off.
     for name in in_the_way:
         _move(home.path / name, aside / name)
-    # The journal comes last, so a restore that is cut short is reported by the next command.
     write_atomically(home.store, store_name)
     for name in (*found.files, *([] if url else [home.journal.name])):
         sync(staged.path / name)

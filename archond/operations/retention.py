@@ -14,7 +14,7 @@ from archond.model.run import Run
 from archond.operations.base import Context, Runtime, operation
 from archond.operations.intake import own_host
 from archond.operations.isolation import clean_worktrees
-from archond.workflow import run_files
+from archond.workflow import remains
 
 
 class Prune(View, frozen=True):
@@ -63,7 +63,7 @@ async def remove_discarded(runtime: Runtime) -> int:
             tx.run("retention.removed", home=home.id, id=run.id)
 
     while runs := await runtime.read(partial(retention.discarded, home=home.id)):
-        size += await runtime.offload(partial(run_files.remove, home, runs))
+        size += await runtime.offload(partial(remains.remove, home, runs))
         await runtime.commit(partial(note, runs))
     return size
 
@@ -86,11 +86,11 @@ class _Pruner:
             found, after = await runtime.read(find)
             if self._dry_run:
                 self._spared.update(run.id for run in found)
-                size += await runtime.offload(partial(run_files.measure, home, found))
+                size += await runtime.offload(partial(remains.measure, home, found))
             elif found:
                 # On a full disk this makes room for the commit. A failed run may yet be resumed.
                 final = [run for run in found if run.status != "failed" and not run.parent_id]
-                size += await runtime.offload(partial(run_files.remove, home, final))
+                size += await runtime.offload(partial(remains.remove, home, final))
                 found, after = await runtime.commit(partial(_discard, find))
                 size += await remove_discarded(runtime)
             count += len(found)
