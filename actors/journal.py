@@ -37,8 +37,11 @@ class Commit(Struct, frozen=True, tag=True):
 class Journal:
     """It has threads of its own, so nothing else that a process does can starve it of them."""
 
-    def __init__(self, home: Home, database: Database, changes: Changes) -> None:
+    def __init__(
+        self, home: Home, database: Database, changes: Changes, *, serves_others: bool
+    ) -> None:
         self.shared = database.shared
+        self._serves_others = serves_others
         self._home = home
         self._database = database
         self._changes = changes
@@ -103,7 +106,10 @@ class Journal:
             if not database.begin_write(wait=False):
                 await self._in_thread(database.begin_write)
             results, changes = store.apply_group(database, works)
-            await self._in_thread(partial(database.commit, changes))
+            if self._serves_others:
+                await self._in_thread(partial(database.commit, changes))
+            else:  # A command has nothing to do until the sync ends, and so spares the hop.
+                database.commit(changes)
         return results, changes
 
     async def _in_thread(self, wait: Callable[[], T]) -> T:

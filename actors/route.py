@@ -64,16 +64,16 @@ async def serve_browser(runtime: Live, route_id: str, subscription: Subscription
 
 
 async def _serve(runtime: Live, route_id: str, ready: Callable[[], Awaitable[Send]]) -> None:
-    key = {"route_id": route_id, "home": runtime.home.id}
+    home = runtime.home.id
     with runtime.changes.subscribe(NoticeOwed, look_first=False) as mailbox:
         while True:
-            due = await runtime.read(partial(notices.next_due, **key))
+            due = await runtime.read(partial(notices.next_due, route_id=route_id, home=home))
             if (wait := clock.seconds(due[1]) - time.time() if due else math.inf) > 0:
                 await mailbox.take(within=wait)
                 continue
             # Claim only when able to send: another daemon's plugin may be up while ours is not.
             send = await ready()
-            if entry := await runtime.commit(partial(notices.claim, **key)):
+            if entry := await runtime.commit(partial(notices.claim, route_id=route_id, home=home)):
                 await _with_grace(partial(_attempt, runtime, entry, send))
 
 

@@ -14,6 +14,8 @@ from archond.model.run import Run
 from archond.model.user import OPERATOR
 from archond.operations.base import Context
 from archond.operations.cold import Cold
+from archond.owner import is_locked
+from archond.program import detached_log
 
 if TYPE_CHECKING:
     from archond.config.triggers import TriggersFile
@@ -29,7 +31,7 @@ class Live:
         self.is_daemon = is_daemon
         self.host = host
         self.changes = Changes()
-        self.journal = Journal(cold.home, cold.database, self.changes)
+        self.journal = Journal(cold.home, cold.database, self.changes, serves_others=is_daemon)
         self.stopping = trio.Event()
         """Set by the first SIGTERM: nothing new starts."""
         self.addresses: dict[str, str] = {}
@@ -59,7 +61,9 @@ class Live:
 
     async def start(self, runs: Sequence[Run]) -> None:
         for run in runs:
-            await self._to_execute.send(run)
+            # A pending run whose log is locked has a detached owner on its way.
+            if run.status == "running" or not is_locked(detached_log(self.home, run.id)):
+                await self._to_execute.send(run)
 
     def publish(self, changes: Sequence[Change]) -> None:
         self.changes.publish(changes)

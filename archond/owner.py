@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 
 from archond.config.home import Home
-from archond.errors import Conflict
+from archond.errors import Conflict, Unavailable
 from archond.model.base import Record
 
 LOOK_AT_JOURNAL = signal.SIGURG
@@ -40,9 +40,12 @@ def try_lock(path: Path, flags: int = 0) -> int | None:
 def become_owner(home: Home) -> str:
     """Take a lock for the rest of this process's life, and give the owner id that names it."""
     owner = f"{os.getpid()}-{os.urandom(6).hex()}@{home.id}"
-    forget_dead(home)
-    while try_lock(home.owners / owner) is None:
-        time.sleep(0.001)  # Someone is just checking whether it is held.
+    try:
+        forget_dead(home)
+        while try_lock(home.owners / owner) is None:
+            time.sleep(0.001)  # Someone is just checking whether it is held.
+    except OSError as error:
+        raise Unavailable(f"Can't write in {home.owners}: {error.strerror}") from error
     return owner
 
 
@@ -52,16 +55,18 @@ def pid_of(owner: str) -> int:
 
 def is_dead(home: Home, owner: str) -> bool:
     """True only on proof, which another home's owner can never give."""
-    if not owner.endswith(f"@{home.id}"):
-        return False
+    return owner.endswith(f"@{home.id}") and not is_locked(home.owners / owner)
+
+
+def is_locked(path: Path) -> bool:
     try:
-        with (home.owners / owner).open("rb") as lock:
+        with path.open("rb") as lock:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:
-        return False
+        return True
     except FileNotFoundError:
         pass
-    return True
+    return False
 
 
 def forget_dead(home: Home) -> None:

@@ -13,7 +13,6 @@ from archond.errors import NotFound
 from archond.model.run import Run
 from archond.operations import answers, runs
 from archond.operations.answers import AnswerRun, Progress, Then
-from archond.operations.base import Nothing
 from cli.calls import call, call_here, project
 from cli.common import command, flags
 from cli.output import note, print_json, say
@@ -103,7 +102,7 @@ def resume_latest(workflow: str, *, detach: bool) -> None:
 def _resume(run_id: str, *, detach: bool) -> None:
     done = call_here(answers.resume_run, answers.ResumeRun(run_id, _then(detach)))
     run = done.run
-    _go_on(
+    _carry_on(
         "resume",
         done,
         {"executed": False, "status": run.status, "workingPath": run.plan.working_path},
@@ -117,14 +116,14 @@ def _answer(
     then = _then(detach)
     perform = call if then == "record" else call_here
     done = perform(answers.answer_run, msgspec.structs.replace(request, then=then))
-    _go_on(action, done, details(done) | {"resumable": not done.cancelled})
+    _carry_on(action, done, details(done) | {"resumable": not done.cancelled})
 
 
 def _then(detach: bool) -> Then:
     return "start" if detach else "record" if flags.json else "claim"
 
 
-def _go_on(action: str, done: Progress, details: dict[str, Any]) -> None:
+def _carry_on(action: str, done: Progress, details: dict[str, Any]) -> None:
     run, name = done.run, done.run.plan.workflow_name
     if done.claimed:
         see_through(run)
@@ -134,7 +133,7 @@ def _go_on(action: str, done: Progress, details: dict[str, Any]) -> None:
         waiting = {"waitingForCapacity": True} if done.waiting_for else {}
         print_json(
             {
-                "ok": True,
+                "ok": not (action == "resume" and done.waiting_for),
                 "runId": run.id,
                 "action": action,
                 "workflowName": name,
@@ -167,10 +166,10 @@ def signal(
 @click.option("--watch", is_flag=True, help=f"Look again every {WATCH_SECONDS} seconds.")
 def wake(watch: bool) -> None:
     """Continue the paused runs that are ready. A daemon does this by itself."""
+    # A watcher gives each run its own process, so that a long one holds up no other.
+    request = answers.WakeRuns("start" if watch else "claim")
     while True:
-        failed = _continue_all(
-            "wake", call_here(answers.claim_ready, Nothing()), {}, one_line=watch
-        )
+        failed = _continue_all("wake", call_here(answers.wake_runs, request), {}, one_line=watch)
         if not watch:
             sys.exit(failed)
         time.sleep(WATCH_SECONDS)
@@ -181,6 +180,7 @@ def _continue_all(
 ) -> int:
     claimed = [each.run for each in ready if each.claimed]
     ended: dict[str, Run] = {run.id: run for run in own(claimed, stay=False)} if claimed else {}
+    ended |= {each.run.id: each.run for each in ready if each.run.status == "pending"}
     outcomes = [_outcome(each, ended.get(each.run.id)) for each in ready]
     failed = any(run.status == "failed" for run in ended.values())
     if flags.json:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, TypeVar
 import msgspec
 
 from archond import control
+from archond.config.files import from_json
 from archond.config.home import Home, project_root
 from archond.coroutines import without_loop
 from archond.model.user import OPERATOR
@@ -42,7 +43,11 @@ def call(operation: Operation[In, Out], request: In) -> Out:
 
 
 def call_here(operation: Operation[In, Out], request: In) -> Out:
-    """For what must happen in this process, with the user's environment."""
+    """For what must happen in this process, with the user's environment.
+
+    The request is checked as the daemon would check it, since a struct's constructor does not.
+    """
+    request = from_json(msgspec.json.encode(request), operation.takes, where="The arguments")
     return without_loop(operation(Context(cold(), OPERATOR), request))
 
 

@@ -29,7 +29,10 @@ class Flags:
 
     @property
     def folder(self) -> Path:
-        return self.cwd.resolve()
+        try:
+            return self.cwd.resolve()
+        except FileNotFoundError as error:
+            raise Invalid("The current folder no longer exists") from error
 
 
 flags = Flags()
@@ -65,6 +68,10 @@ class Command(click.Command):
             failure: ArchonError = Invalid(f"An argument is not valid UTF-8: {error.object!a}")
         except ArchonError as error:
             failure = error
+        except BrokenPipeError:
+            sys.exit(1)
+        except OSError as error:
+            failure = ArchonError(str(error))
         from cli.output import print_failure
 
         print_failure(failure, action=self.name, run_id=ctx.params.get("run_id"))

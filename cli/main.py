@@ -89,7 +89,10 @@ def main() -> None:
     try:
         without_loop(archon.main(prog_name="archon"))
     except SystemExit as stop:
-        sys.stdout.flush()
-        sys.stderr.flush()
+        code = stop.code if isinstance(stop.code, int) else int(stop.code is not None)
+        try:
+            sys.stdout.flush()
+        except OSError:
+            code = 1
         # Tearing down the interpreter takes a tenth of a short command, and saves nothing.
-        os._exit(stop.code if isinstance(stop.code, int) else int(stop.code is not None))
+        os._exit(code)

@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 import msgspec
 
@@ -37,7 +38,8 @@ def say(text: str) -> None:
 def note(text: str, *, even_if_quiet: bool = False) -> None:
     """For the person, and not for a pipe."""
     if even_if_quiet or not flags.quiet:
-        print(printable(text), file=sys.stderr, flush=True)
+        with suppress(OSError):  # A reader that went away must not fail a run.
+            print(printable(text), file=sys.stderr, flush=True)
 
 
 def print_failure(error: ArchonError, *, action: str | None, run_id: str | None) -> None:

@@ -3,19 +3,27 @@
 import gc
 import sys
 from collections.abc import Sequence
+from functools import partial
 
-from archond.model.run import Run, Step
+from archond.coroutines import without_loop
+from archond.journal import lifecycle
+from archond.model.run import Ending, Run, Step
 from cli.calls import cold
 from cli.common import flags
-from cli.output import note, say
+from cli.output import note, print_json, say
 
 _MARKS = {"running": "▸", "paused": "‖", "completed": "✓", "failed": "✗", "skipped": "-"}
 _shown: dict[tuple[str, str], str] = {}
 
 
 def own(claimed: Sequence[Run], *, stay: bool) -> list[Run]:
-    from supervisors import foreground
-
+    try:
+        from supervisors import foreground  # The slow part: only from here on are signals heeded.
+    except KeyboardInterrupt:
+        interruption = Ending("failed", error=lifecycle.INTERRUPTED)
+        for run in claimed:
+            without_loop(cold().commit(partial(lifecycle.end, claimed=run, ending=interruption)))
+        raise
     gc.freeze()
     gc.enable()
     observer = None if flags.quiet else _show_step
@@ -30,9 +38,12 @@ def see_through(claimed: Run, *, stay: bool = True) -> None:
     """Execute a run, print its result, and exit with 1 unless it completed or paused."""
     note(f"Run {claimed.id} of {claimed.plan.workflow_name}")
     (run,) = own([claimed], stay=stay)
-    if run.status == "completed" and run.result:
-        say(run.result) if sys.stdout.isatty() else print(run.result)
     failed = run.status in ("failed", "cancelled")
+    if flags.json:
+        ending = {"status": run.status, "result": run.result, "error": run.error}
+        print_json({"ok": not failed, "action": "run", "runId": run.id, **ending})
+    elif run.status == "completed" and run.result:
+        say(run.result) if sys.stdout.isatty() else print(run.result)
     note(describe(run), even_if_quiet=failed)
     sys.exit(int(failed))
 

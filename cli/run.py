@@ -65,6 +65,8 @@ def run(
     if any(rehearsal.values()) and not dry_run:
         raise Invalid("Stubs, --exec-code and --pause-at-gates are for --dry-run")
     if resume:
+        if any((message, pairs, branch, from_branch, base, config, models, dry_run)):
+            raise Invalid("--resume continues a run as it was, and goes only with --detach")
         from cli.answers import resume_latest
 
         resume_latest(name, detach=detach)

@@ -8,14 +8,15 @@ import asyncclick as click
 import msgspec
 
 from archond.errors import Invalid, NotFound
+from archond.model.pause import Pause
 from archond.model.run import LIVE, RunStatus
 from archond.model.run_view import RunView
 from archond.operations import runs as operations
 from archond.operations.receipts import ById
-from archond.operations.runs import ListQuestions, ListRuns, RunDetail
+from archond.operations.runs import ListQuestions, ListRuns, RunDetail, RunList
 from cli.calls import call, home, project
 from cli.common import command, flags
-from cli.output import ago, print_facts, print_json, print_table, say
+from cli.output import ago, note, print_facts, print_json, print_table, say
 
 FOLLOW_SECONDS = 0.2
 TIMED_OUT = 3
@@ -36,7 +37,7 @@ def runs(status: RunStatus | None, limit: int, unfinished: bool, everywhere: boo
     found = call(
         operations.list_runs, ListRuns(None if everywhere else project(), statuses, limit=limit)
     )
-    print_json(found) if flags.json else _print_runs(found.runs, empty="No runs.")
+    print_json(found) if flags.json else _print_runs(found, empty="No runs.")
 
 
 @command()
@@ -46,7 +47,7 @@ def status(everywhere: bool) -> None:
     request = ListRuns(None if everywhere else project(), ["running", "paused"], limit=1000)
     found = call(operations.list_runs, request)
     if not flags.json:
-        _print_runs(found.runs, empty="Nothing is running or paused.")
+        _print_runs(found, empty="Nothing is running or paused.")
         return
     listed = [_as_json(_get(run.id)) for run in found.runs] if flags.verbose else found.runs
     print_json({"runs": listed, "scopeFallback": found.scope_fallback})
@@ -81,9 +82,11 @@ def get(run_id: str, events: bool) -> None:
             "status": run.status,
             "outcome": run.outcome,
             "error": run.metadata.get("error"),
-            "waits for": pause
-            and (pause.message or pause.event or pause.resume_at or "a child run"),
-            "options": pause and ", ".join(option.id for option in pause.options),
+            "waits for": pause and _awaited(pause),
+            "options": (
+                pause and pause.needs_person and ", ".join(option.id for option in pause.options)
+            )
+            or None,
             "started": f"{run.started_at} ({ago(run.started_at)})",
             "ended": run.completed_at,
             "started by": run.metadata.get("source"),
@@ -221,6 +224,12 @@ def wait(run_id: str, timeout: float | None) -> None:
         sys.exit(TIMED_OUT if result == "timeout" else 0)
 
 
+def _awaited(pause: Pause) -> str:
+    if pause.answer:
+        return "a slot, or a host to continue it; it has its answer"
+    return pause.message or pause.event or pause.resume_at or "a child run"
+
+
 def _get(run_id: str) -> RunDetail:
     return call(operations.get_run, ById(run_id))
 
@@ -242,12 +251,14 @@ def _as_json(detail: RunDetail) -> dict[str, object]:
     }
 
 
-def _print_runs(found: list[RunView], *, empty: str) -> None:
+def _print_runs(found: RunList, *, empty: str) -> None:
+    if found.scope_fallback and found.runs:
+        note("This project has no runs. These are from others.")
     print_table(
         ("RUN", "WORKFLOW", "STATUS", "STARTED", "NOTE"),
         (
             (run.id[:8], run.workflow_name, run.status, ago(run.started_at), _note(run))
-            for run in found
+            for run in found.runs
         ),
         empty=empty,
     )

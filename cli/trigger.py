@@ -62,8 +62,10 @@ def _finish_with(receipt: ReceiptView) -> None:
     print_receipt(receipt)
     if rejected := [each for each in receipt.bindings if each.status == "rejected"]:
         for each in rejected:
-            note(f"Error: {each.error}: {each.explanation}")
-        sys.exit(1)
+            level = "Rejected before" if receipt.repeat else "Error"
+            note(f"{level}: {each.error}: {each.explanation}", even_if_quiet=True)
+        # A poll script that meets the same bad item again must get on with the rest.
+        sys.exit(0 if receipt.repeat else 1)
 
 
 @command()

@@ -1,6 +1,6 @@
 """Applies the admission rule inside a transaction, so that any number of processes may."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import count
 
 from archond.errors import Conflict
@@ -8,6 +8,7 @@ from archond.journal import line, requests, resources, runs
 from archond.journal.transaction import Transaction
 from archond.model.admission import Blocker, Lane, Place, Skip, Start, Verdict, Wait, admit, explain
 from archond.model.base import Record
+from archond.model.changes import LaneChanged
 from archond.model.run import Run
 
 CRASH_TRIES = 3
@@ -32,6 +33,13 @@ class Starter(Record, frozen=True):
         return place.host == self.host
 
 
+class _Holder(Record, frozen=True):
+    id: str
+    status: str
+    slot: int
+    seq: int
+
+
 def advance(tx: Transaction, resource: str, lane: str, starter: Starter) -> list[Run]:
     """Start and skip all that can be in one lane. Gives the runs, claimed or pending."""
     if starter.owner:
@@ -50,12 +58,21 @@ def advance(tx: Transaction, resource: str, lane: str, starter: Starter) -> list
                 case Skip(blocker):
                     requests.settle(tx, place.id, "skipped", blocker=blocker)
                     settled = False
-                case Wait(cause) if cause != "host":
-                    stalled_on = {"checkout": place.checkout, "limit": starter.home}.get(cause)
-                    if stalled_on != place.stalled_on:
-                        tx.run("line.stall", id=place.id, stalled_on=stalled_on)
-                        line.wake_stalled(tx, place.stalled_on)
+                case Wait("host"):
+                    if place.stalled_on == starter.home:
+                        # Room is not kept for an absent host. One that is here marks it again.
+                        _mark(tx, place, None)
+                        tx.announce(LaneChanged(resource, lane))
+                case Wait(cause):
+                    _mark(tx, place, {"checkout": place.checkout, "limit": starter.home}.get(cause))
     return started
+
+
+def _mark(tx: Transaction, place: Place, stalled_on: str | None) -> None:
+    """Note what a place lacks that another lane will free, so that freeing it wakes this one."""
+    if stalled_on != place.stalled_on:
+        tx.run("line.stall", id=place.id, stalled_on=stalled_on)
+        line.wake_stalled(tx, place.stalled_on)
 
 
 def why_waiting(tx: Transaction, place: Place, resource: str, lane: str) -> Wait:
@@ -112,27 +129,38 @@ def _judge(
 ) -> list[tuple[Place, Verdict]]:
     key = {"resource": resource, "lane": lane}
     capacity = resources.capacity(tx, resource)
-    by_rank = {place.rank: place for place in line.front(tx, resource, lane, capacity)}
-    if also:
-        by_rank[also.rank] = also
-    if not by_rank:
+    holding = sorted(tx.all(_Holder, "line.holders", **key), key=lambda holder: holder.seq)
+    watched = tx.all(Place, "line.watched", **key) + ([also] if also else [])
+    if not watched and sum(holder.status != "paused" for holder in holding) >= capacity:
+        return []  # Full, and with nobody to skip or explain: the usual case under load.
+    by_rank = {place.rank: place for place in line.front(tx, resource, lane, capacity) + watched}
+    if not (places := [by_rank[rank] for rank in sorted(by_rank)]):
         return []
-    places = [by_rank[rank] for rank in sorted(by_rank)]
 
-    checkouts: dict[str, Blocker] = {}
-    for checkout, rank in {p.checkout: p.rank for p in reversed(places) if p.checkout}.items():
-        if holder := tx.value("line.checkout_holder", checkout=checkout):
-            checkouts[checkout] = Blocker("run", holder)
-        elif (rival := tx.one(Place, "line.rivals", **key, stalled_on=checkout, limit=1)) and (
-            rival.rank < rank
-        ):
-            checkouts[checkout] = rival.as_blocker
-
-    holders = [row[0] for row in sorted(tx.rows("line.holders", **key), key=lambda row: row[2])]
+    checkouts = dict(_taken_checkouts(tx, resource, lane, places))
+    holders = [holder.id for holder in holding]
     room = max(0, limit - tx.value("line.executing", home=home))
     rivals = tx.all(Place, "line.rivals", **key, stalled_on=home, limit=min(room, 1000))
     state = Lane(capacity, holders, checkouts, room, [rival.rank for rival in rivals])
     return list(admit(state, places, is_ours))
+
+
+def _taken_checkouts(
+    tx: Transaction, resource: str, lane: str, places: list[Place]
+) -> Iterator[tuple[str, Blocker]]:
+    """Those that a run holds, or that an older request of another lane waits for."""
+    first_ranks: dict[str, int] = {}
+    for place in places:
+        if place.checkout:
+            first_ranks.setdefault(place.checkout, place.rank)
+    for checkout, rank in first_ranks.items():
+        if holder := tx.value("line.checkout_holder", checkout=checkout):
+            yield checkout, Blocker("run", holder)
+            continue
+        key = {"resource": resource, "lane": lane, "stalled_on": checkout}
+        rival = tx.one(Place, "line.rivals", **key, limit=1)
+        if rival and rival.rank < rank:
+            yield checkout, rival.as_blocker
 
 
 def _start(tx: Transaction, place: Place, starter: Starter) -> Run:
@@ -173,5 +201,5 @@ def _continue(tx: Transaction, run: Run, owner: str | None) -> Run:
 
 
 def _free_slot(tx: Transaction, resource: str, lane: str) -> int:
-    taken = {slot for _, slot, _ in tx.rows("line.holders", resource=resource, lane=lane)}
+    taken = {each.slot for each in tx.all(_Holder, "line.holders", resource=resource, lane=lane)}
     return next(slot for slot in count() if slot not in taken)

@@ -73,10 +73,10 @@ def busy_lanes(tx: Transaction) -> Iterator[LaneChanged]:
 
 
 def front(tx: Transaction, resource: str, lane: str, capacity: int) -> list[Place]:
-    """All the places whose verdict can be other than "wait behind those ahead", however many wait.
+    """The only places that could start, however many wait.
 
-    They are the first few that need no checkout, the first for each checkout, and any that must
-    be skipped or is marked as stalled. Bindings name the checkouts, so there are few.
+    They are the first few that need no checkout, and the first for each checkout. Bindings name
+    the checkouts, so there are few.
     """
     key = {"resource": resource, "lane": lane}
     places = tx.all(Place, "line.first_without_checkout", **key, limit=capacity + 1)
@@ -84,4 +84,4 @@ def front(tx: Transaction, resource: str, lane: str, capacity: int) -> list[Plac
     while first := tx.one(Place, "line.first_for_next_checkout", **key, after=after):
         places.append(first)
         after = first.checkout
-    return places + tx.all(Place, "line.watched", **key)
+    return places

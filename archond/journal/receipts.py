@@ -24,7 +24,7 @@ class UnknownRunAsUser(ConfigError):
 
 def get(tx: Transaction, receipt_id: str) -> Receipt:
     """The receipt with this id, or the one that made the request or run with it."""
-    request = tx.one(Request, "requests.by_id", id=receipt_id)
+    request = requests.find(tx, receipt_id)
     if receipt := tx.one(
         Receipt, "receipts.by_id", id=request.receipt_id if request else receipt_id
     ):

@@ -13,8 +13,13 @@ from archond.model.receipt import Request, RequestStatus
 PREPARED_AT_ONCE = 32
 
 
+def find(tx: Transaction, request_id: str) -> Request | None:
+    exact = tx.one(Request, "requests.by_id", id=request_id)
+    return exact or tx.by_prefix(Request, "requests.by_prefix", request_id)
+
+
 def get(tx: Transaction, request_id: str) -> Request:
-    if request := tx.one(Request, "requests.by_id", id=request_id):
+    if request := find(tx, request_id):
         return request
     raise NotFound(f"No request has the id {request_id!r}", hint="see `archon trigger list`")
 

@@ -9,6 +9,7 @@ from archond.errors import Conflict, Invalid, NotFound
 from archond.journal import line, notices, triggers
 from archond.journal.transaction import Transaction
 from archond.model.changes import LaneChanged, RunChanged, StepsChanged, WakeTimeSet
+from archond.model.receipt import Request
 from archond.model.run import LIVE, NEXT, Run, RunStatus, Step
 
 _EXECUTING = ("pending", "running")
@@ -16,17 +17,14 @@ _EXECUTING = ("pending", "running")
 
 def get(tx: Transaction, run_id: str) -> Run:
     """The run with this id, or the only one whose id starts so."""
-    if run := tx.one(Run, "runs.by_id", id=run_id):
+    if run := tx.one(Run, "runs.by_id", id=run_id) or tx.by_prefix(Run, "runs.by_prefix", run_id):
         return run
-    prefix = run_id.lower()
-    near = tx.all(Run, "runs.by_prefix", prefix=prefix) if prefix else []
-    match [run for run in near if run.id.startswith(prefix)]:
-        case [only]:
-            return only
-        case []:
-            raise NotFound(f"No run has the id {run_id!r}", hint="see `archon workflow runs --all`")
-        case _:
-            raise Invalid(f"Several runs' ids start with {run_id!r}", hint="give more of the id")
+    if request := tx.one(Request, "requests.by_id", id=run_id):
+        raise NotFound(
+            f"That request is {request.status}, and has no run",
+            hint="see `archon trigger inspect`, or take it out with `archon trigger withdraw`",
+        )
+    raise NotFound(f"No run has the id {run_id!r}", hint="see `archon workflow runs --all`")
 
 
 def root_of(tx: Transaction, run: Run) -> Run:

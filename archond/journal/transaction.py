@@ -15,6 +15,7 @@ import msgspec
 from msgspec import Struct
 
 from archond import clock
+from archond.errors import Invalid
 from archond.journal.database import Database, Rows
 from archond.model.changes import Change
 
@@ -57,6 +58,14 @@ class Transaction:
 
     def one(self, kind: type[S], query: str, /, **parameters: object) -> S | None:
         found = self.all(kind, query, **parameters)
+        return found[0] if found else None
+
+    def by_prefix(self, kind: type[S], query: str, prefix: str) -> S | None:
+        """The one row whose id starts so."""
+        near: list[Any] = self.all(kind, query, prefix=prefix.lower()) if prefix else []
+        found: list[S] = [row for row in near if row.id.startswith(prefix.lower())]
+        if len(found) > 1:
+            raise Invalid(f"Several ids start with {prefix!r}", hint="give more of the id")
         return found[0] if found else None
 
     def _execute(self, query: str, parameters: dict[str, object]) -> Rows:

@@ -12,6 +12,8 @@ from archond.model.base import Record, View
 PauseKind = Literal["gate", "attention", "time", "event", "child", "shutdown"]
 Form = Literal["message", "approval", "select", "multi_select"]
 
+STALE = "That question is no longer open: the run has asked a newer one"
+
 
 class Option(View, frozen=True, omit_defaults=True):
     id: str
@@ -68,7 +70,7 @@ class Pause(Record, frozen=True, omit_defaults=True):
 
     def answered(self, answer: Answer, occurrence: str | None) -> "Pause":
         if occurrence not in (None, self.id):
-            raise Conflict("That question is no longer open: the run has asked a newer one")
+            raise Conflict(STALE)
         if self.answer is not None:
             raise Conflict("That question has already been answered")
         if not self.needs_person:

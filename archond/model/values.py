@@ -1,9 +1,12 @@
 """Input values. They stay JSON text from sender to step, so that no digit is ever rounded."""
 
 import hashlib
+from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal
 
 import msgspec
 from msgspec import Raw
+
+from archond.errors import Invalid
 
 Inputs = dict[str, Raw]
 
@@ -25,3 +28,17 @@ def as_texts(inputs: Inputs) -> dict[str, str]:
 def digest(thing: object) -> str:
     """SHA-256 of a thing's compact JSON."""
     return hashlib.sha256(msgspec.json.format(msgspec.json.encode(thing), indent=-1)).hexdigest()
+
+
+def digest_of_meaning(inputs: Inputs) -> str:
+    """The same however strings are escaped and numbers spelled. The order of keys counts."""
+    try:
+        parsed = msgspec.json.Decoder(float_hook=_plain).decode(msgspec.json.encode(inputs))
+    except (ValueError, ArithmeticError, RecursionError) as error:
+        raise Invalid(f"The inputs can't be read: {error}") from error
+    return digest(parsed)
+
+
+def _plain(number: str) -> Raw:
+    exact = Decimal(number).normalize(Context(len(number), Emin=MIN_EMIN, Emax=MAX_EMAX))
+    return Raw(format(exact, "f" if abs(exact.adjusted()) < 100 else "e").encode())

@@ -12,9 +12,9 @@ from archond.journal import admission, lifecycle, line, runs
 from archond.journal.transaction import Transaction
 from archond.model.admission import Blocker, Place, Wait
 from archond.model.base import View
-from archond.model.pause import Answer, Pause
+from archond.model.pause import STALE, Answer, Pause
 from archond.model.run import Run
-from archond.operations.base import Context, Nothing, Runtime, operation
+from archond.operations.base import Context, Runtime, operation
 from archond.operations.recovery import recover, recover_run
 from archond.owner import is_dead
 
@@ -49,6 +49,10 @@ class ResumeRun(View, frozen=True):
     then: Then = "start"
 
 
+class WakeRuns(View, frozen=True):
+    then: Then
+
+
 class Progress(View, frozen=True):
     run: Run
     """The root run, as it stands now."""
@@ -74,7 +78,7 @@ async def answer_run(context: Context, request: AnswerRun) -> Progress:
     def record(tx: Transaction) -> Progress:
         run, pause = _open_question(tx, own_run(tx, context, request.run_id), request.occurrence)
         if request.node_id not in (None, pause.node_id):
-            raise Conflict("That question is no longer open: the run has asked a newer one")
+            raise Conflict(STALE)
         # To approve a question that takes only text is to answer it.
         choices = (
             [] if pause.form == "message" and request.choose == ["approve"] else request.choose
@@ -147,8 +151,8 @@ async def resume_run(context: Context, request: ResumeRun) -> Progress:
 
 
 @operation("operator")
-async def claim_ready(context: Context, request: Nothing) -> list[Progress]:
-    """Claim this home's paused runs that are ready to continue, as far as slots allow."""
+async def wake_runs(context: Context, request: WakeRuns) -> list[Progress]:
+    """Continue this home's paused runs that are ready, as far as slots allow."""
     home = context.runtime.home.id
     await recover(context.runtime)
 
@@ -157,13 +161,15 @@ async def claim_ready(context: Context, request: Nothing) -> list[Progress]:
         found: list[Progress] = []
         claimed = 0
         for place in tx.all(Place, "line.continuations", host=home):
-            found.append(_go_on(tx, context, runs.get(tx, place.id), "claim"))
-            claimed += found[-1].claimed
+            found.append(_go_on(tx, context, runs.get(tx, place.id), request.then))
+            claimed += found[-1].waiting_for is None
             if claimed == WAKE_AT_ONCE:
                 break
         return found
 
-    return await context.runtime.commit(claim)
+    found = await context.runtime.commit(claim)
+    await context.runtime.start([each.run for each in found if each.run.status == "pending"])
+    return found
 
 
 def own_run(tx: Transaction, context: Context, run_id: str) -> Run:

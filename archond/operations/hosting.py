@@ -42,6 +42,7 @@ class Drained(View, frozen=True, omit_defaults=True):
 async def drain(context: Context, request: Drain) -> Drained:
     """Recover what is provably dead, then prepare and start all that a host can."""
     runtime, host = context.runtime, request.host_id
+    read_settings(runtime.home)  # A slip in it must stop the drain, and not reject each request.
     await recover(runtime)
     rejected: list[Rejection] = []
     while claimed := await runtime.commit(

@@ -3,8 +3,9 @@
 from typing import Annotated, Literal
 
 from msgspec import Meta
+from msgspec.structs import replace
 
-from archond.errors import Invalid, NotFound
+from archond.errors import Invalid
 from archond.journal import receipts, requests
 from archond.journal.transaction import Transaction
 from archond.model.base import Name, Strict, View
@@ -12,7 +13,7 @@ from archond.model.binding import Binding
 from archond.model.changes import LaneChanged
 from archond.model.receipt import WAITING, Accepted, Request
 from archond.model.signal import Match, Signal
-from archond.model.values import Inputs, digest
+from archond.model.values import Inputs, digest, digest_of_meaning
 from archond.operations import hosting
 from archond.operations.base import Context, Runtime, operation
 from archond.operations.receipts import ReceiptView, pruned_view, receipt_view
@@ -66,15 +67,16 @@ async def fire(context: Context, request: Fire) -> ReceiptView:
     signal = Signal(
         source=config.source_instance_id,
         delivery_id=request.delivery_id,
-        digest=digest(request.inputs if request.delivery_id else request),
+        digest=digest_of_meaning(request.inputs) if request.delivery_id else digest(request),
         outcome="matched",
         matches=[Match(binding, digest(binding), request.inputs)],
     )
     accepted = await submit(context, signal)
-    try:
-        return await see_through(context, accepted.receipt_id, binding.host_id)
-    except NotFound:  # A repeat of a delivery so old that only its id is left.
+    made = await context.runtime.read(lambda tx: requests.of_receipt(tx, accepted.receipt_id))
+    if not made:  # A repeat of a delivery so old that only its id is left.
         return pruned_view(accepted.receipt_id, signal)
+    receipt = await see_through(context, accepted.receipt_id, made[0].host)
+    return replace(receipt, repeat=accepted.status == "duplicate")
 
 
 @operation("admin")

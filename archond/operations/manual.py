@@ -64,6 +64,7 @@ async def start_run(context: Context, request: StartRun) -> Run:
             resource=plan.resource or f"run:{run_id}",
             host=runtime.host,
             owner=runtime.owner if request.claim else None,
+            detach=int(not request.claim and not runtime.is_daemon),
             started_at=tx.now,
             last_activity_at=tx.now,
         )

@@ -3,10 +3,11 @@
 from typing import Annotated, Any
 
 from msgspec import Meta
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from archond import clock
 from archond.clock import Timestamp
+from archond.errors import Invalid
 from archond.journal import admission, receipts, requests
 from archond.journal.transaction import Transaction
 from archond.model.admission import Blocker, Place, explain
@@ -76,6 +77,8 @@ class ReceiptView(ReceiptSummary, frozen=True):
     source_actor: SourceActor | None
     replay_of: str | None
     bindings: list[BindingView]
+    repeat: bool = False
+    """Set by `fire`, when an earlier delivery made this receipt."""
 
 
 class Recovery(View, frozen=True, omit_defaults=True):
@@ -153,9 +156,18 @@ async def inspect(context: Context, request: ById) -> Inspection:
 
 @operation("admin")
 async def withdraw(context: Context, request: ById) -> Withdrawn:
-    """Take a waiting request out of the line."""
-    await context.runtime.commit(lambda tx: requests.withdraw(tx, request.id))
-    return Withdrawn(request.id)
+    """Take a waiting request out of the line. A receipt's id names its only request."""
+
+    def take_out(tx: Transaction) -> Withdrawn:
+        made = requests.of_receipt(tx, request.id)
+        if len(made) > 1:
+            ids = ", ".join(each.id for each in made)
+            raise Invalid("That is a receipt with several requests", hint=f"name one of: {ids}")
+        found = made[0] if made else requests.get(tx, request.id)
+        requests.withdraw(tx, found.id)
+        return Withdrawn(found.id)
+
+    return await context.runtime.commit(take_out)
 
 
 def receipt_view(tx: Transaction, receipt: Receipt) -> ReceiptView:
@@ -178,7 +190,7 @@ def receipt_view(tx: Transaction, receipt: Receipt) -> ReceiptView:
 def pruned_view(receipt_id: str, signal: Signal) -> ReceiptView:
     received_at = clock.stamp(made_at(receipt_id))
     summary = (receipt_id, signal.source, signal.delivery_id, signal.outcome, "pruned", received_at)
-    return ReceiptView(*summary, signal.digest, None, None, None, bindings=[])
+    return ReceiptView(*summary, signal.digest, None, None, None, bindings=[], repeat=True)
 
 
 def _miss_view(receipt: Receipt, miss: Miss) -> BindingView:
@@ -200,7 +212,7 @@ def _binding_view(tx: Transaction, request: Request) -> BindingView:
     prepared = request.status not in ("pending", "preparing", "rejected")
     run_id = request.id if request.status == "admitted" else None
     intent = Intent(
-        **asdict(request.binding),
+        **asdict(_without_values(request.binding)),
         binding_revision=request.revision,
         event_inputs=request.event_inputs,
     )
@@ -220,6 +232,14 @@ def _binding_view(tx: Transaction, request: Request) -> BindingView:
         run_status=run.status if run else None,
         disposition=Disposition(request.status, request.id, run_id, blocker) if prepared else None,
     )
+
+
+def _without_values(binding: Binding) -> Binding:
+    """A binding's variables may hold anything, and every user may see a receipt."""
+    if (environment := binding.launch.environment) is None:
+        return binding
+    hidden = replace(environment, env=dict.fromkeys(environment.env, "(hidden)"))
+    return replace(binding, launch=replace(binding.launch, environment=hidden))
 
 
 def _request_view(tx: Transaction, request: Request) -> RequestView:
@@ -260,6 +280,10 @@ def _fate(tx: Transaction, request: Request, run: Run | None) -> tuple[Blocker |
                 f" recover-preparation {request.receipt_id} {request.binding.binding_id}"
                 f" --owner {request.owner} --yes`"
             )
+        blocking = _run(tx, wait.blocker.id) if wait.blocker else None
+        if blocking and blocking.is_ready(tx.now):
+            hint = "which a daemon or `archon workflow wake` continues"
+            return wait.blocker, f"the paused run {blocking.id} goes first, {hint}"
         return wait.blocker, explain(wait, request.host)
     other = f"{request.blocker.kind} {request.blocker.id}" if request.blocker else ""
     return request.blocker, {

@@ -85,11 +85,13 @@ async def list_runs(context: Context, request: ListRuns) -> RunList:
             for run in tx.all(
                 Run,
                 "runs.page",
-                project=project,
-                status=status,
-                workflow=request.workflow,
-                source=request.source,
-                user_id=context.caller.user_id if request.mine else None,
+                **_narrowest_first(
+                    workflow=request.workflow,
+                    source=request.source,
+                    user_id=context.caller.user_id if request.mine else None,
+                    project=project,
+                    status=status,
+                ),
                 before=request.before,
                 limit=request.limit,
             )
@@ -104,6 +106,16 @@ async def list_runs(context: Context, request: ListRuns) -> RunList:
         )
 
     return await context.runtime.read(page)
+
+
+def _narrowest_first(**filters: str | None) -> dict[str, str | None]:
+    """Most runs complete, so any other status narrows best. Else the first filter given does."""
+    narrow = (name for name in ("workflow", "source", "user_id") if filters[name] is not None)
+    best = next(narrow, None) if filters["status"] in (None, "completed") else None
+    indexed = (best,) if best else ("project", "status")
+    names = [*filters, *(f"by_{name}" for name in filters)]
+    given = {f"by_{name}" if name in indexed else name: value for name, value in filters.items()}
+    return dict.fromkeys(names) | given
 
 
 @operation("read")

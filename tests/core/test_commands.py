@@ -98,6 +98,8 @@ def test_a_terminal_gets_tables_and_obeys_no_step(site):
         (("workflow", "run", "x", "--input", "a=1", "--input", "a=2"), "twice"),
         (("workflow", "run", "x", "--no-worktree", "--branch", "b"), "need a worktree"),
         (("user", "add", "\udcff"), "UTF-8"),
+        (("workflow", "run", "x", "--base", ""), "baseOverride"),
+        (("workflow", "run", "x", "--resume", "--dry-run"), "only with --detach"),
         (("wrokflow",), "No such command"),
     ],
 )
@@ -134,3 +136,11 @@ def test_a_command_that_only_asks_the_daemon_imports_no_event_loop(site):
     imported = site.archon("workflow", "runs", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     assert "asyncclick" in imported
     assert not {"trio", "sqlite3", "yaml"} & set(imported.split())
+
+
+def test_a_closed_pipe_fails_no_run(site):
+    site.workflow("two", "nodes: [{id: a, bash: ':'}, {id: b, depends_on: [a], bash: echo done}]")
+    command = site.spawn("workflow", "run", "two")
+    command.stdout.close()
+    command.wait()
+    assert site.json("workflow", "runs")["runs"][0]["status"] == "completed"

@@ -220,3 +220,25 @@ def test_steps_get_no_secret(counting):
     seen = (counting.project / "seen").read_text()
     assert "INPUTS_N=1" in seen
     assert SECRET not in seen
+
+
+def test_room_is_not_kept_for_an_absent_host(site, held):
+    work = held(site)
+    site.write(site.home / "config.yaml", "maxConcurrentRuns: 1")
+    site.serve()
+    running = site.fire("held")["runId"]
+    assert site.fire("held", hostId="cron", resource="theirs")["status"] == "queued"
+    ours = site.fire("held", resource="ours")["requestId"]
+    work.release(running)
+    until(lambda: work.has_started(ours), within=30)
+
+
+def test_the_daemon_leaves_detached_runs_to_their_own_processes(site):
+    site.workflow("who", "mutates_checkout: false\nnodes: [{id: a, bash: echo $MINE >> ran}]")
+    config = site.fire_file("who", capacity=9)
+    daemon = site.serve(host=None)
+    for _ in range(4):
+        site.archon("workflow", "run", "who", "--detach", env={"MINE": "mine"})
+        site.archon("trigger", "fire", "--config", config, env={"MINE": "mine"})
+    site.wait_for_runs(8)
+    assert (ran(site), daemon.events("run_started")) == ([["mine"]] * 8, [])

@@ -220,3 +220,37 @@ def test_replay_starts_again_from_the_recorded_inputs(site):
     assert again["replayOf"] == first["id"]
     run = site.wait_for(again["bindings"][0]["disposition"]["runId"], "completed")
     assert artifact(run) == "kept"
+
+
+def test_a_repeat_is_known_however_its_inputs_are_spelled_and_drains_its_first_host(site, held):
+    work = held(site)
+    site.workflow("echo", ECHO)
+    running = site.fire("held")["runId"]
+    fire = ("trigger", "fire", "--delivery-id", "one", "--inputs", "/dev/stdin", "--config")
+    site.archon(*fire, site.fire_file("echo"), stdin='{"order": ["é/", 150, 0.5]}')
+    work.release()
+    site.wait_for(running, "completed")
+
+    moved = site.fire_file("echo", hostId="other")
+    again = site.json(*fire, moved, stdin=r'{"order": ["\u00e9\/", 1.5e2, 0.50]}')
+    assert (again["repeat"], again["bindings"][0]["requestStatus"]) == (True, "admitted")
+    assert "different" in site.fails(
+        *fire, moved, stdin='{"order": ["é/", 150, 0.500000000000000001]}'
+    )
+
+
+def test_a_rejected_item_fails_only_the_first_poll(site):
+    fire = ("trigger", "fire", "--delivery-id", "one", "--config", site.fire_file("absent"))
+    assert "absent" in site.fails(*fire, "-q")
+    assert "Rejected before" in site.archon(*fire).stderr
+
+
+def test_broken_settings_stop_a_drain_and_reject_nothing(site):
+    site.workflow("echo", ECHO)
+    config = site.fire_file("echo")
+    settings = site.write(site.home / "config.yaml", "maxConcurrentRuns: [")
+    assert "config.yaml" in site.fails("trigger", "fire", "--config", config)
+    settings.unlink()
+    site.archon("trigger", "drain", "--host", HOST)
+    (run_id,) = site.wait_for_runs(1)
+    assert site.json("trigger", "inspect", run_id[:8])["id"] == run_id

@@ -174,3 +174,15 @@ def test_a_failed_run_resumes_behind_the_queue_without_repeating_steps(site, hel
     assert site.json("workflow", "run", "flaky", "--resume", "--detach")["runId"] == failed
     site.wait_for(failed, "completed")
     assert (site.project / "order").read_text() == "once\n"
+
+
+def test_a_watcher_is_not_held_up_by_a_long_run(site):
+    slow = GATED.replace("'echo \"after $WORKFLOW_ID\" >> order'", "sleep 600")
+    site.workflow("slow", slow)
+    site.workflow("gated", GATED)
+    first, second = pause(site, "slow"), pause(site, resource="other")
+    site.json("workflow", "approve", first)
+    site.spawn("workflow", "wake", "--watch")
+    site.wait_for(first, "running")
+    site.json("workflow", "approve", second)
+    site.wait_for(second, "completed")

@@ -62,7 +62,8 @@ SELECT DISTINCT lane FROM line WHERE resource = :resource;
 SELECT * FROM line WHERE rank < 0 AND host = :host ORDER BY rank;
 
 -- name: holders
-SELECT id, slot, seq FROM runs WHERE resource = :resource AND lane = :lane AND slot IS NOT NULL;
+SELECT id, status, slot, seq FROM runs
+WHERE resource = :resource AND lane = :lane AND slot IS NOT NULL;
 
 -- name: checkout_holder
 SELECT id FROM runs WHERE checkout = :checkout;

@@ -10,6 +10,9 @@ INSERT INTO requests (
 -- name: by_id
 SELECT * FROM requests WHERE id = :id;
 
+-- name: by_prefix
+SELECT * FROM requests WHERE id >= :prefix AND id < :prefix || 'g' ORDER BY id LIMIT 2;
+
 -- name: of_receipt
 SELECT * FROM requests WHERE receipt_id = :receipt_id ORDER BY seq;
 

@@ -37,12 +37,18 @@ SELECT * FROM runs WHERE id = :id;
 SELECT * FROM runs WHERE id >= :prefix AND id < :prefix || 'g' ORDER BY id LIMIT 2;
 
 -- name: page
+-- SQLite can't tell which filter is the narrowest, so only the one given as `by_…` gets its index.
 SELECT * FROM runs WHERE TRUE
-    AND project = :project -- optional
-    AND status = :status -- optional
-    AND workflow_name = :workflow -- optional
-    AND user_id = :user_id -- optional
-    AND source = :source -- optional
+    AND project = :by_project -- optional
+    AND status = :by_status -- optional
+    AND workflow_name = :by_workflow -- optional
+    AND user_id = :by_user_id -- optional
+    AND source = :by_source -- optional
+    AND project || '' = :project -- optional
+    AND status || '' = :status -- optional
+    AND workflow_name || '' = :workflow -- optional
+    AND user_id || '' = :user_id -- optional
+    AND source || '' = :source -- optional
     AND seq < (SELECT seq FROM runs WHERE id = :before) -- optional
 ORDER BY seq DESC LIMIT :limit;
 
