@@ -54,12 +54,12 @@ def syntax(home: Home) -> Iterator[Finding]:
             yield from_error(error)
 
 
-def configuration(home: Home) -> Iterator[Finding]:
+def configuration(home: Home, *, in_daemon: bool) -> Iterator[Finding]:
     if host_id(home) is None:
         yield Finding("error", f"{home.path} names no host, so it starts nothing", "archon init")
     for warning in settings_warnings(home):
         yield Finding("warning", warning, "correct it, or leave it if it is meant for Archon")
-    if sources := sources_file(home):
+    if not in_daemon and (sources := sources_file(home)):  # A daemon creates each source once.
         load_sources(home, sources)
 
 
@@ -102,12 +102,12 @@ def files(home: Home) -> Iterator[Finding]:
         t.credential for t in triggers.triggers.values() if isinstance(t, Poll | Webhook)
     ]
     private = [
-        *(home.path, home.dotenv, home.journal, home.path / "web-push-vapid.json"),
-        *home.users.glob("*.env"),
         *(Path(each.path) for each in credentials if isinstance(each, FileCredential)),
         *(Path(each.env_file) for each in triggers.bindings.values() if each.env_file),
     ]
-    for path in _with_mode(private, 0o077):
+    # A closed home guards what is in it, but runs refuse a user's file that is open by itself.
+    outside = (path for path in private if not path.expanduser().is_relative_to(home.path))
+    for path in _with_mode((home.path, *outside, *home.users.glob("*.env")), 0o077):
         yield Finding("warning", f"Other accounts can open {path}", _chmod("go=", path))
     for path in _with_mode(filter(None, (home.triggers, home.settings, sources_file(home))), 0o002):
         message = f"Any account can write {path}, and so run commands as you"

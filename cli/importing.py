@@ -11,7 +11,7 @@ from archond.errors import ConfigError
 from archond.operations import importing, triggers
 from cli.calls import call_here
 from cli.common import Group, flags
-from cli.init import shell_path
+from cli.init import machine_zone, shell_path
 from cli.output import note, print_json, say
 
 import_ = Group("import", "Turn a crontab or a hooks file into disabled triggers.")
@@ -26,15 +26,9 @@ _dry_run = click.option("--dry-run", is_flag=True, help="Report, and write nothi
 @_dry_run
 def crontab(file: Path | None, system: bool, dry_run: bool) -> None:
     """Import the jobs of FILE, or of your own crontab. Exits with 2 if any is left out."""
-    from tzlocal import get_localzone_name
-
     text = _own_crontab() if file is None else read_text(_named(file))
     system = system or (file is not None and _is_systems(file.absolute()))
-    try:
-        zone = get_localzone_name() or "UTC"
-    except (LookupError, ValueError, OSError):
-        zone = "UTC"
-    request = importing.ImportCrontab(text, zone, system, dry_run)
+    request = importing.ImportCrontab(text, machine_zone() or "UTC", system, dry_run)
     _conclude(
         call_here(importing.import_crontab, request),
         "Take each job out of the crontab as you `archon trigger enable` it, or it runs twice.",
@@ -56,7 +50,7 @@ def webhook(file: Path, drop_rules: bool, dry_run: bool) -> None:
 
 def _conclude(report: importing.Report, advice: str) -> None:
     statuses = [entry.status for entry in report.entries]
-    if "imported" in statuses and not report.dry_run:
+    if has_written := "imported" in statuses and not report.dry_run:
         call_here(triggers.init, triggers.Init(shell_path()))
     if flags.json:
         print_json(report)
@@ -65,7 +59,8 @@ def _conclude(report: importing.Report, advice: str) -> None:
             _print_outcome(entry)
         verb = "Would write" if report.dry_run else "Wrote"
         say(f"{verb} {statuses.count('imported')} of {len(statuses)} to {report.file}, disabled.")
-        note(advice)
+        if has_written:
+            note(advice)
     sys.exit(2 if "left_out" in statuses else 0)
 
 

@@ -30,3 +30,12 @@ def init(
 
 def shell_path() -> str:
     return os.environ.get("PATH") or os.defpath
+
+
+def machine_zone() -> str | None:
+    from tzlocal import get_localzone_name
+
+    try:
+        return get_localzone_name()
+    except (LookupError, ValueError, OSError):
+        return None

@@ -15,7 +15,7 @@ from archond.operations.base import Nothing
 from archond.operations.trigger_status import AskStatus, trigger_status
 from cli.calls import call
 from cli.common import command, flags
-from cli.init import shell_path
+from cli.init import machine_zone, shell_path
 from cli.output import json_when_piped, note, print_json, say
 from cli.trigger_views import print_triggers
 
@@ -82,19 +82,14 @@ def _pairs_option(flag: str, metavar: str, text: str) -> Callable[[Callable[...,
 @click.option("--enable/--disable", "enabled", default=None, help="A new trigger starts disabled.")
 def set_trigger(name: str, **options: Any) -> None:
     """Create a trigger with its binding, or change the keys named."""
-    from tzlocal import get_localzone_name
-
     settings, binding = _trigger_changes(options), _binding_changes(options)
     trigger_keys = {key for kind in TRIGGER_TYPES.values() for key in kind.__struct_fields__}
     for key in options["unset"]:
         if key not in (*trigger_keys, *BindingTable.__struct_fields__):
             raise Invalid(f"Neither a trigger nor a binding has the key {key!r}")
         (settings if key in trigger_keys else binding)[key] = None
-    try:
-        zone = get_localzone_name()
-    except (LookupError, ValueError, OSError):
-        zone = None
-    request = triggers.SetTrigger(name, settings, binding, str(flags.folder), zone, shell_path())
+    defaults = str(flags.folder), machine_zone(), shell_path()
+    request = triggers.SetTrigger(name, settings, binding, *defaults)
     print_triggers(call(triggers.set_trigger, request), in_detail=True)
 
 

@@ -15,7 +15,7 @@ _SHA256 = ("payload-hmac-sha256", "payload-hash-sha256")
 _SHA1 = ("payload-hmac-sha1", "payload-hash-sha1")
 _BARE_DIGESTS = {"x-forgejo-signature", "x-gitea-signature", "x-gogs-signature"}
 _HOLDS_SECRET = re.compile(
-    r"token|secret|pass(word|wd|$)|auth(?!or)|authoriz|(?<!event-)key$", re.I
+    r"token|secret|pass(word|wd|$)|auth(?!or)|authoriz|(?<!event-)(?<![.])key$", re.I
 )
 
 _LITERAL = r"(?:[\w/:@ -]|\\[.+/-])*"
@@ -24,7 +24,9 @@ _CHOICE = re.compile(rf"\^({_LITERAL})(?:\((?:\?:)?({_LITERAL}(?:\|{_LITERAL})*)
 
 def carry_rule(entry: Entry, rule: Rule | None) -> None:
     wanted: dict[str, list[str]] = {}
-    for part in _conjuncts(rule) if rule else ():
+    # Of two proofs only the first is kept, and a signature is the better one.
+    parts = sorted(_conjuncts(rule) if rule else (), key=lambda part: not _is_signed(part))
+    for part in parts:
         tests = _alternatives(part)
         if tests and len(tests) == 1 and _carry_proof(entry, tests[0]):
             continue
@@ -101,6 +103,10 @@ def _values(test: Test) -> list[str]:
 
 def _is_proof(test: Test) -> bool:
     return test.type not in ("value", "regex") or bool(_HOLDS_SECRET.search(test.parameter.name))
+
+
+def _is_signed(rule: Rule) -> bool:
+    return any(test.secret for test in _tests(rule))
 
 
 def _conjuncts(rule: Rule) -> Iterator[Rule]:

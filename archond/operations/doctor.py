@@ -60,7 +60,7 @@ async def examine(context: Context, request: Examine) -> Report:
     areas = {"syntax": await blocking(checkup.syntax(home))}
     if not areas["syntax"]:  # Otherwise each of the others would only repeat it.
         areas |= {
-            "configuration": await blocking(checkup.configuration(home)),
+            "configuration": await blocking(checkup.configuration(home, in_daemon=in_daemon)),
             "secrets": await blocking(checkup.secrets(home, in_daemon=in_daemon)),
             "ports": await blocking(checkup.ports(home, dict(runtime.addresses))),
             "files": await blocking(checkup.files(home)),

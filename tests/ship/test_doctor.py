@@ -1,8 +1,9 @@
 import json
 import socket
 import subprocess
+from pathlib import Path
 
-from tests.support.site import until
+from tests.support.site import ARCHON, until
 from tests.support.triggers import Sender, define_hook
 
 
@@ -28,7 +29,6 @@ def test_a_sound_installation_passes_and_the_daemon_tells_of_wrong_signatures(si
     del site.env["ARCHON_WEBHOOK_PORT"]
     site.archon("init", "--webhook-port", "0")
     define_hook(site, "push")
-    (site.home / ".env").chmod(0o600)
     daemon = site.serve(host=None)
     daemon.address("console")
     Sender(daemon, secret="wrong").post("push", {})
@@ -65,7 +65,12 @@ def test_the_fixes_for_file_modes_work(site):
     site.env["ARCHON_HOME"] = str(site.home)
     key = site.write("key", "0123456789abcdef")
     site.archon("trigger", "set", "push", "--run", ":", "--credential-file", key)
-    for path in (site.home, site.home / "triggers.toml", site.write(site.home / ".env", ""), key):
+    for path in (
+        site.home,
+        site.home / "triggers.toml",
+        site.write(site.home / "users/a.env", ""),
+        key,
+    ):
         path.chmod(0o777)
     found = findings(site)["files"]
     assert [line.partition(":")[0] for line in found] == ["warning"] * 3 + ["error"]
@@ -118,9 +123,10 @@ def test_a_failing_trigger_and_its_cause(site):
 
 
 def test_an_archon_beside_us_is_noticed_and_never_run(site):
+    site.env["PATH"] = str(Path(ARCHON).parent)
     site.archon("init")
     assert not findings(site)["neighbours"]
-    site.write("archon", "#!/bin/sh\ntouch ran").chmod(0o755)
+    site.write("archon", "#!/bin/sh\n: > ran").chmod(0o755)
     site.write(site.home / "archon.db", "theirs")
     first, shared = findings(site, env={"PATH": f"{site.project}:{site.env['PATH']}"})["neighbours"]
     assert first.startswith(f"warning: `archon` on your PATH is {site.project}/archon")

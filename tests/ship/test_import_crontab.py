@@ -94,6 +94,15 @@ def test_an_imported_job_runs_as_under_cron_and_keeps_its_secrets_out_of_the_fil
     assert seen == f'hunter2 "\\ $x|{site.folder}|/bin/sh|one\ntwo|'
 
 
+def test_a_jobs_variables_are_not_taken_for_a_workflows(site):
+    crontab = "LOG_DIR=logs\nSTATE_DIR=state\n@daily echo $LOG_DIR.output $STATE_DIR > seen\n"
+    site.archon("import", "crontab", "-", stdin=crontab)
+    site.archon("trigger", "enable", "echo")
+    site.archon("trigger", "fire", "echo")
+    site.wait_for_runs(1)
+    assert (site.folder / "seen").read_text() == "logs.output state\n"
+
+
 def test_what_is_left_out_is_listed_and_the_rest_is_imported_once(site):
     site.archon("trigger", "set", "backup", "--run", "mine", "--every", "1h")
     file = site.write(

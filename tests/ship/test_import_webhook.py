@@ -130,6 +130,14 @@ def test_keys_count_in_any_letter_case_and_an_unknown_one_keeps_the_hook_out(rea
     assert "trigger-rules" in read(**{"trigger-rules": ADDRESS}).obstacle
 
 
+def test_a_signature_is_kept_before_a_token_and_a_projects_key_is_only_a_filter(read):
+    token, project = equals("url", "token", "abc"), equals("payload", "project.key", "WEB")
+    entry = read({"and": [project, token, signature()]})
+    assert (entry.trigger["auth"], entry.secret) == ("hmac-sha256", SECRET)
+    assert entry.trigger["match"] == {"/project/key": "WEB"}
+    assert entry.lost == ["The authentication rule value of url 'token'"]
+
+
 def test_a_hook_without_a_proof_gets_a_secret(read):
     first, second = read(MAIN), read(MAIN)
     assert first.trigger["auth"] == "token"
