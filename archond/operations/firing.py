@@ -14,7 +14,7 @@ from archond.model.trigger import Trigger
 from archond.model.user import User
 from archond.model.values import Inputs, digest
 from archond.operations.base import Context, operation
-from archond.operations.intake import own_host, see_through
+from archond.operations.intake import conclude_firing, own_host
 from archond.operations.receipts import ReceiptView
 from archond.sources.document import Document
 from archond.sources.matching import Matcher, signal_of
@@ -102,7 +102,7 @@ async def fire_trigger(context: Context, request: FireTrigger) -> ReceiptView:
     if host is None:
         raise NoHost
 
-    def ask(tx: Transaction) -> Accepted:
+    def ask(tx: Transaction) -> tuple[Signal, Accepted]:
         armed = arm(tx, runtime.home, host, config, trigger)
         matches = [Match(armed.binding, digest(armed.binding), request.inputs)]
         signal = Signal(
@@ -113,7 +113,7 @@ async def fire_trigger(context: Context, request: FireTrigger) -> ReceiptView:
             "manual",
             matches,
         )
-        return record(tx, armed, signal)
+        return signal, record(tx, armed, signal)
 
-    accepted = await runtime.commit(ask)
-    return await see_through(context, accepted.receipt_id, host)
+    signal, accepted = await runtime.commit(ask)
+    return await conclude_firing(context, signal, accepted, host)

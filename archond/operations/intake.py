@@ -73,10 +73,19 @@ async def fire(context: Context, request: Fire) -> ReceiptView:
     )
     accepted = await submit(context, signal)
     made = await context.runtime.read(lambda tx: requests.of_receipt(tx, accepted.receipt_id))
-    if not made:  # A repeat of a delivery so old that only its id is left.
-        return pruned_view(accepted.receipt_id, signal)
-    receipt = await see_through(context, accepted.receipt_id, made[0].host)
-    return replace(receipt, repeat=accepted.status == "duplicate")
+    return await conclude_firing(context, signal, accepted, made[0].host if made else None)
+
+
+async def conclude_firing(
+    context: Context, signal: Signal, accepted: Accepted, host: str | None
+) -> ReceiptView:
+    """See a person's or a script's firing through. A repeat gives what is left of the first."""
+    receipt_id, repeat = accepted.receipt_id, accepted.status == "duplicate"
+    if repeat and not await context.runtime.read(
+        lambda tx: tx.rows("receipts.by_id", id=receipt_id)
+    ):
+        return pruned_view(receipt_id, signal)
+    return replace(await see_through(context, receipt_id, host), repeat=repeat)
 
 
 @operation("admin")

@@ -191,3 +191,19 @@ def test_a_native_schedule_is_installed_and_removed_by_its_file(site):
     assert any(str(config) in file.read_text() for file in files)
     site.archon("trigger", "schedule", "remove", "--config", config, env=env)
     assert not any(file.exists() for file in files)
+
+
+def test_firing_a_known_id_is_a_repeat_even_once_its_receipt_is_pruned(any_site):
+    site = any_site
+    site.write(site.home / "triggers.toml", "[retention]\nkeep_runs = 0\n")
+    define(site, "job", "--every", "1d")
+    line = ("trigger", "fire", "job", "--delivery-id", "one")
+    first = site.json(*line)
+    site.wait_for_runs(1)
+    again = site.json(*line)
+    assert (first["repeat"], again["repeat"], again["id"]) == (False, True, first["id"])
+
+    until(lambda: site.json("prune") and not receipts(site))
+    late = site.json(*line)
+    assert (late["repeat"], late["id"], late["reason"]) == (True, first["id"], "pruned")
+    assert ran(site) == ["ran"]
