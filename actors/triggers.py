@@ -113,6 +113,7 @@ class _Manager:
                 await WatchActor(runtime, armed, trigger).run()
             case _:  # A webhook needs no task: its deliveries come to the listener.
                 await runtime.commit(armed.progress)
+                await runtime.commit(lambda tx: triggers.note_attempt(tx, armed.source, None))
 
     async def _keep_time(self, source: str, advance: Callable[[Transaction], float]) -> None:
         def step(tx: Transaction) -> float:

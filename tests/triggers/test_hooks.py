@@ -10,7 +10,7 @@ from archond.sources.schemes import SCHEMES
 from tests.support.gitea import free_port, running_gitea
 from tests.support.programs import need
 from tests.support.site import SECRET, until
-from tests.support.triggers import LOG, Sender, define_hook, ran, receipts, status
+from tests.support.triggers import LOG, Sender, define_hook, ran, receipts, status, until_status
 
 HELD = f"{LOG}; until [ -e go ]; do sleep 0.05; done"
 MANUAL = (Path(__file__).parents[2] / "docs/webhooks.md").read_text()
@@ -207,3 +207,14 @@ def test_the_manuals_proxy_passes_a_large_delivery_on(site, proxy):
 def is_open(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def test_a_hook_stops_failing_once_its_binding_is_mended(site):
+    site.serve()
+    define_hook(site, "push")
+    path = site.home / "triggers.toml"
+    good = path.read_text()
+    path.write_text(good.replace("[[bindings]]", '[[bindings]]\nrun_as = "nobody"'))
+    until(lambda: status(site, "push")["failures"])
+    path.write_text(good)
+    assert until_status(site, "push", "active")["failures"] == 0
