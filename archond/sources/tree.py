@@ -50,6 +50,11 @@ class Tree:
         path = Path(trigger.path).expanduser()
         if not path.exists():
             raise ConfigError(f"{path} does not exist", hint="create it, or correct `path`")
+        if path.resolve() == home.resolve():
+            raise ConfigError(
+                f"{path} is ARCHON_HOME, which each run changes, so the trigger would never rest",
+                hint="watch one file or folder in it",
+            )
         # Editors replace a file rather than write to it, so it is its folder that is watched.
         self._only = None if path.is_dir() else path.resolve().name
         self.root = path.resolve().parent if self._only else path

@@ -140,3 +140,10 @@ def test_events_alone_keep_the_tree_true(tmp_path_factory, steps):
                 differing = {path for path in before | after if before.get(path) != after.get(path)}
                 assert set(watched.changes()) == differing
                 before = after
+
+
+def test_the_home_itself_is_refused_under_any_name(tmp_path):
+    write(tmp_path / "home/archond.db")
+    (tmp_path / "link").symlink_to(tmp_path / "home")
+    with pytest.raises(ConfigError, match="is ARCHON_HOME"):
+        Tree(Watch(name="w", binding="b", path=str(tmp_path / "link")), tmp_path / "home")
