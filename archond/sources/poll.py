@@ -1,6 +1,7 @@
 """A poll trigger: what the result of one look asks for."""
 
 import hashlib
+from typing import TypeGuard
 
 from archond.errors import Invalid
 from archond.model.base import Record
@@ -45,8 +46,10 @@ class Poller:
             raise Invalid(f"The result is not JSON: {error}", hint=hint) from error
         except Inexact as error:
             raise Invalid(f"The result's id {error}") from error
-        seen = hashlib.sha256(compared).hexdigest()
-        return Look(seen, [self._signal(None, seen, self._matcher.match(document.get), baseline)])
+        content, verdict = hashlib.sha256(compared).hexdigest(), self._matcher.match(document.get)
+        # A result may come to pass its rules under the same id, as a build does when it ends.
+        seen = f"{content}:unmatched" if _fails_rules(verdict) else content
+        return Look(seen, [self._signal(None, content, verdict, baseline)])
 
     def _document(self, result: bytes) -> Document:
         if not self._trigger.reads_result:
@@ -72,7 +75,7 @@ class Poller:
                 problem = problem or f"The id of item {index} {error}"
                 continue
             result = self._matcher.match(item.get)
-            if isinstance(result, Miss) and result.status == "unmatched":
+            if _fails_rules(result):
                 passed_over.append(result)
             elif item_id not in signals:
                 # Only the id is digested: an item whose other fields change is no new item.
@@ -93,3 +96,7 @@ class Poller:
         if baseline:
             return Signal(self._source, key, seen, "unmatched", "baseline")
         return signal_of(self._source, key, seen, [result])
+
+
+def _fails_rules(result: Match | Miss) -> TypeGuard[Miss]:
+    return isinstance(result, Miss) and result.status == "unmatched"

@@ -120,3 +120,18 @@ def test_an_item_without_an_id_is_reported_and_holds_up_no_other():
 def test_a_result_of_another_shape_is_garbage(result, message):
     with pytest.raises(Invalid, match=message):
         read(result, items="", id="/id")
+
+
+def test_a_result_fires_when_it_comes_to_pass_its_rules_under_the_same_id(site):
+    def report(**build):
+        site.write("next", json.dumps(build)).replace(site.project / "build")
+
+    report(sha="a", state="success")
+    site.serve()
+    options = ["--command", "cat build", "--every", "1s", "--id", "/sha", "--map", "n=/sha"]
+    define(site, "builds", *options, "--match", "/state=success")
+    report(sha="b", state="pending")
+    until(lambda: len(receipts(site)) == 2)
+    report(sha="b", state="success")
+    assert ran(site, 1) == ["b"]
+    assert [outcome for outcome, _ in receipts(site)] == ["unmatched", "unmatched", "matched"]
