@@ -84,6 +84,7 @@ class _Manager:
         self._lending = defaultdict[str, trio.open_memory_channel[Connection]](
             partial(trio.open_memory_channel, 0)
         )
+        self._loading = trio.CapacityLimiter(1)
         self._warning: str | None = None
 
     async def apply(self, files: _Files) -> None:
@@ -113,7 +114,7 @@ class _Manager:
         await runtime.commit(lambda tx: routes.set_chat_routes(tx, home, chats))
 
         wanted = {
-            route.id: _Child(found, partial(serve_browser, runtime, route.id, found))
+            route.id: _Child(found, partial(serve_browser, runtime, route.id, found, self._loading))
             for route in await runtime.read(partial(routes.of_home, home=home))
             if (found := route.subscription)
         }

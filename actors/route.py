@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -40,7 +41,10 @@ async def serve_chat(
     await _serve(runtime, route_id, ready)
 
 
-async def serve_browser(runtime: Live, route_id: str, subscription: Subscription) -> None:
+async def serve_browser(
+    runtime: Live, route_id: str, subscription: Subscription, loading: trio.CapacityLimiter
+) -> None:
+    """Browsers take turns at `loading`, or a hundred would hold every thread of the daemon."""
     pusher: Pusher | None = None
 
     def load() -> "Pusher":
@@ -57,6 +61,11 @@ async def serve_browser(runtime: Live, route_id: str, subscription: Subscription
         return send
 
     try:
+        # Loading takes about a second, which the first notice should not have to wait. If it
+        # fails, each send tries again and records why.
+        with suppress(ArchonError):
+            pusher = await trio.to_thread.run_sync(load, limiter=loading)
+            log.info("browser_ready", route=route_id)
         await _serve(runtime, route_id, ready)
     finally:
         if pusher:

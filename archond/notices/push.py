@@ -1,4 +1,4 @@
-"""Sending one notice to one browser. Slow to import, so it waits until there is one to send."""
+"""Sending one notice to one browser. Slow to import, so it waits until one has subscribed."""
 
 import socket
 import time

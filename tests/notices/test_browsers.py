@@ -70,3 +70,26 @@ def test_a_subscription_that_could_never_work_is_refused(site, push):
             site, notices.subscribe_browser, replace(good, keys=BrowserKeys("B" * 87, "a" * 22))
         )
     assert len(site.json("notice", "status")["routes"][0]["browsers"]) == 1
+
+
+def test_a_browser_is_made_ready_before_its_first_notice(site, push):
+    configure(site, webPush=LOOPBACK)
+    daemon = site.serve()
+    subscribe(site, push, "phone")
+    until(lambda: daemon.events("browser_ready"))
+    assert push.calls == []
+    run_id = pause(site)
+    assert push.wait_for("phone").data["runId"] == run_id
+
+
+def test_a_damaged_key_file_is_shown_and_costs_no_notice(site, push):
+    configure(site, webPush=LOOPBACK)
+    subscribe(site, push, "phone")
+    path = site.home / "web-push-vapid.json"
+    keys = path.read_text()
+    path.write_text("{}")
+    site.serve()
+    run_id = pause(site)
+    until(lambda: path.name in (route(site, "web-push")["detail"] or ""))
+    path.write_text(keys)
+    assert push.wait_for("phone").data["runId"] == run_id
