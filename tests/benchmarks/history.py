@@ -19,7 +19,11 @@ def fill(site, *, runs, queued=0, resources=0):
     with closing(site.connect()) as database:
         database.begin_write()
         if database.shared:
-            database.execute("SET LOCAL statement_timeout = 0")
+            # Copies of sound rows need no checks of their foreign keys.
+            database.execute(
+                "SET LOCAL statement_timeout = 0; SET session_replication_role = replica"
+            )
+            database.execute("SET idle_in_transaction_session_timeout = 0")
         else:
             database.execute("PRAGMA cache_size = -1000000")
         _number_ids(database, max(runs + queued, resources))
@@ -52,9 +56,10 @@ def fill(site, *, runs, queued=0, resources=0):
 
 def _number_ids(database, count):
     database.execute("CREATE TEMPORARY TABLE ids (n INTEGER, new_id TEXT, new_receipt TEXT)")
+    ids = sorted(new_id() for _ in range(count))  # In order, so that indexes fill quickly.
     for first in range(0, count, 500):
         numbers = range(first, min(count, first + 500))
-        rows = ",".join(f"({n}, '{new_id()}', '{new_ordered_id()}')" for n in numbers)
+        rows = ",".join(f"({n}, '{ids[n]}', '{new_ordered_id()}')" for n in numbers)
         database.connection.execute(f"INSERT INTO ids VALUES {rows}")
 
 

@@ -113,7 +113,7 @@ def test_the_home_remembers_its_store(site, postgres):
     assert "DATABASE_URL is not set" in site.fails("trigger", "list")
     assert not (site.home / "archond.db").exists()
     other = {"DATABASE_URL": postgres.new_database()}
-    assert "another database" in site.fails("trigger", "list", env=other)
+    assert "not the one" in site.fails("trigger", "list", env=other)
 
 
 def test_bash_completes_commands_and_options(site):

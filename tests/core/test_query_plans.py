@@ -25,9 +25,9 @@ def database(tmp_path_factory):
 
 
 def variants(sql):
-    """With no optional line, and with each alone."""
+    """With no optional line, and with each alone. `|| ''` marks one that only narrows another."""
     optional = [line for line in sql.splitlines(True) if line.endswith("-- optional\n")]
-    for kept in (None, *optional):
+    for kept in (None, *(line for line in optional if "|| ''" not in line)):
         yield "".join(line for line in sql.splitlines(True) if line not in optional or line == kept)
 
 
