@@ -1,7 +1,11 @@
 """The Standard Webhooks source: every authentic delivery is put to every binding."""
 
+from contextlib import suppress
 from typing import Literal
 
+from msgspec.structs import replace
+
+from archond.errors import ConfigError
 from archond.model.base import Strict
 from archond.model.binding import Binding
 from archond.model.pointer import check_mapping
@@ -11,6 +15,10 @@ from archond.sources.document import Document, Malformed
 from archond.sources.interface import Delivery, SourceContext
 from archond.sources.matching import Matcher, check_unique, signal_of
 from archond.sources.schemes import SCHEMES
+from archond.sources.verifier import check_secrets
+
+# Archon's source takes neither Svix's headers nor public keys. A webhook trigger takes both.
+_SCHEME = replace(SCHEMES["standard-webhooks"], alias=None)
 
 
 class _Binding(Binding, frozen=True, kw_only=True):
@@ -35,7 +43,7 @@ class StandardWebhooks:
         settings = context.settings(_Settings)
         self._source = context.source_id
         self._authenticator = Authenticator(
-            SCHEMES["standard-webhooks"], lambda: context.secrets(settings.signing_secret_env)
+            _SCHEME, lambda: _shared_keys(context, settings.signing_secret_env)
         )
         self._authenticator.check()
         self._matchers = [
@@ -54,3 +62,14 @@ class StandardWebhooks:
 
 
 create_source = StandardWebhooks
+
+
+def _shared_keys(context: SourceContext, variable: str) -> list[str]:
+    keys = context.secrets(variable)
+    with suppress(ConfigError):
+        check_secrets(_SCHEME, keys)
+        if all(key.startswith("whsec_") for key in keys):
+            return keys
+    raise ConfigError(
+        f"{variable} is not a Standard Webhooks secret", hint="it is whsec_ followed by base64"
+    )

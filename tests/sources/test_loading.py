@@ -98,3 +98,19 @@ def test_secrets_are_withheld_even_when_the_file_is_broken(bare_home, monkeypatc
     path.write_text(path.read_text()[:-1])
     monkeypatch.setenv("ARCHON_WEBHOOK_SOURCES", str(path))
     assert "ORDERS_SECRET" in withheld_names(bare_home)
+
+
+@pytest.mark.parametrize("secret", ["hunter2", "whsec_hunter2!", f"whpk_{'A' * 43}="])
+def test_an_unusable_secret_is_refused_by_its_variable(bare_home, secret):
+    load(bare_home, standard_source())
+    bare_home.dotenv.write_text(f"ORDERS_SECRET={secret}\n")
+    with pytest.raises(ConfigError, match="ORDERS_SECRET is not a Standard") as raised:
+        load_sources(bare_home, bare_home.path / "sources.json")
+    assert secret not in str(raised.value)
+
+
+def test_the_standard_source_takes_no_svix_headers(bare_home):
+    sent = standard_delivery("{}")
+    headers = {name.replace("webhook-", "svix-"): value for name, value in sent.headers.items()}
+    with pytest.raises(Unauthenticated):
+        load(bare_home, standard_source()).receive(Delivery(headers, sent.body))
