@@ -83,6 +83,7 @@ class Schedule(_Trigger, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        _check_event_has(self.inputs, "time", "missed")
         self.timetable()
 
     def timetable(self) -> Timetable:
@@ -135,6 +136,8 @@ class Poll(_Authenticated, frozen=True, kw_only=True):
             raise ValueError("a poll takes `command` or `url`, not both")
         if self.items is not None and self.id is None:
             raise ValueError('`items` needs `id`, the pointer to each item\'s id, such as "/id"')
+        if self.items is not None and self.format == "text":
+            raise ValueError('`items` points into JSON: remove either it or format = "text"')
         if self.reads_result and not self.looks:
             raise ValueError("`id`, `inputs` and `match` need a `command` or `url` to look at")
         if self.items is not None:
@@ -188,6 +191,7 @@ class Watch(_Trigger, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        _check_event_has(self.inputs, "root", "paths", "added", "modified", "removed")
         check_path("path", self.path)
         check_duration("debounce", self.debounce, "100ms", "1h")
         check_duration("max_wait", self.max_wait, self.debounce)
@@ -228,6 +232,14 @@ class Webhook(_Authenticated, frozen=True, kw_only=True):
 
 
 Trigger = Schedule | Poll | Watch | Webhook
+
+
+def _check_event_has(inputs: dict[str, str], *keys: str) -> None:
+    """For events of our own making. A pointer that can't resolve would reject every firing."""
+    for name, pointer in inputs.items():
+        if pointer and pointer.split("/")[1] not in keys:
+            known = ", ".join(f"/{key}" for key in keys)
+            raise ValueError(f"inputs.{name}: the event has no {pointer!r}, only {known}")
 
 
 def _check_header(key: str, name: str | None) -> None:
