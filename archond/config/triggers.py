@@ -44,6 +44,12 @@ TRIGGER_TYPES: dict[str, type[Trigger]] = {
 _SECRET_NAME = re.compile(r"(password|passwd|secret|token|(api|private|access)_?key)$", re.I)
 
 
+class NoTrigger(NotFound):
+    def __init__(self, name: str, known: list[str]) -> None:
+        hint = _nearest(name, known) or "`archon trigger status` lists them"
+        super().__init__(f"There is no trigger {name!r}", hint=hint)
+
+
 class WebhookSettings(Table, frozen=True):
     enable: bool = False
     bind: str = "127.0.0.1"
@@ -155,8 +161,7 @@ class TriggersFile(Record, frozen=True, dict=True):
 
     def trigger(self, name: str) -> Trigger:
         if name not in self.triggers:
-            hint = _nearest(name, list(self.triggers)) or "`archon trigger status` lists them"
-            raise NotFound(f"There is no trigger {name!r}", hint=hint)
+            raise NoTrigger(name, list(self.triggers))
         return self.triggers[name]
 
     @cached_property

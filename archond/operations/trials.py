@@ -116,6 +116,8 @@ async def send_delivery(context: Context, request: Send) -> Sent:
     if not (isinstance(trigger, Webhook) and trigger.credential):
         hint = f"use `archon trigger fire {trigger.name}`"
         raise Invalid(f"{trigger.name!r} is a {trigger.type}, and takes no deliveries", hint=hint)
+    if request.url and not request.url.lower().startswith(("http://", "https://")):
+        raise Invalid("The URL must start with http:// or https://")
     address = runtime.addresses.get("webhooks")
     if not (request.url or address):
         enable = f"run `archon trigger enable {trigger.name}`"

@@ -14,6 +14,7 @@ from archond.config.home import Home
 from archond.config.triggers import (
     RELOAD,
     TRIGGER_TYPES,
+    NoTrigger,
     TriggersFile,
     check_triggers,
     last_good_copy,
@@ -21,7 +22,7 @@ from archond.config.triggers import (
 )
 from archond.config.triggers_edit import Draft
 from archond.config.variables import variable
-from archond.errors import Conflict, Invalid, NotFound
+from archond.errors import Conflict, Invalid
 from archond.journal import requests, triggers
 from archond.journal.transaction import Transaction
 from archond.model.base import Name, Strict, View
@@ -157,7 +158,7 @@ async def remove_trigger(context: Context, request: Named) -> Removed:
     name = request.name
 
     def edit(draft: Draft) -> None:
-        _existing(draft, name)
+        _require(draft, name)
         draft.remove("triggers", name)
         sharers = [
             each.get("name") for each in draft.tables("triggers") if each.get("binding") == name
@@ -254,16 +255,15 @@ async def _stand_down(
 
 def _switch(name: str, *, on: bool) -> Callable[[Draft], None]:
     def edit(draft: Draft) -> None:
-        _existing(draft, name)
+        _require(draft, name)
         draft.set("triggers", name, {"enabled": on})
 
     return edit
 
 
-def _existing(draft: Draft, name: str) -> Changes:
-    if (table := draft.table("triggers", name)) is None:
-        raise NotFound(f"There is no trigger {name!r}", hint="`archon trigger status` lists them")
-    return table
+def _require(draft: Draft, name: str) -> None:
+    if draft.table("triggers", name) is None:
+        raise NoTrigger(name, [str(each.get("name")) for each in draft.tables("triggers")])
 
 
 def _set(draft: Draft, request: SetTrigger) -> None:

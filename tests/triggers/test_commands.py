@@ -207,3 +207,10 @@ def test_firing_a_known_id_is_a_repeat_even_once_its_receipt_is_pruned(any_site)
     late = site.json(*line)
     assert (late["repeat"], late["id"], late["reason"]) == (True, first["id"], "pruned")
     assert ran(site) == ["ran"]
+
+
+def test_a_slip_in_a_name_or_an_address_is_explained(site):
+    define_hook(site, "deploy")
+    for verb in ("enable", "disable", "remove", "send"):
+        assert "did you mean 'deploy'?" in site.fails("trigger", verb, "deplo")
+    assert "must start with http" in site.fails("trigger", "send", "deploy", "--url", "localhost")
