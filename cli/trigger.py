@@ -167,6 +167,7 @@ def print_receipt(receipt: ReceiptView) -> None:
             "source": receipt.source_instance_id,
             "delivery": receipt.delivery_id,
             "received": f"{receipt.received_at} ({ago(receipt.received_at)})",
+            "repeat": "yes, so nothing new was asked for" if receipt.repeat else None,
             "replay of": receipt.replay_of,
             "outcome": receipt.outcome,
             "reason": receipt.reason,

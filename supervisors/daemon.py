@@ -13,7 +13,7 @@ from archond.config.console import console_address
 from archond.config.home import Home
 from archond.config.secrets import sources_file
 from archond.config.triggers import check_triggers, host_id
-from archond.errors import ArchonError
+from archond.errors import ArchonError, ConfigError
 from archond.journal import store
 from archond.log import log
 from archond.model.actor import ActorState
@@ -32,7 +32,11 @@ def assemble(home: Home) -> tuple[Live, Branch]:
     cold, host = Cold(home), host_id(home)
     become_daemon(home, cold.owner, host)
     triggers = check_triggers(home)
-    console_address(home)
+    if (port := console_address(home)[1]) and port == triggers.webhook.port:
+        raise ConfigError(
+            f"The console and the webhook listener are both set to port {port}",
+            hint="change PORT, or `port` under [webhook]",
+        )
     path = sources_file(home)
     sources = load_sources(home, path) if path else None
     runtime = Live(cold, is_daemon=True, host=host)

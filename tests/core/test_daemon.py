@@ -182,6 +182,10 @@ def test_a_missing_secret_stops_the_start(counting):
     assert "ORDER_SIGNING_SECRET" in counting.fails("serve")
 
 
+def test_the_listeners_may_not_share_a_port(site):
+    assert "both set" in site.fails("serve", "--port", 18787, env={"ARCHON_WEBHOOK_PORT": "18787"})
+
+
 def test_a_detached_binding_outlives_the_daemon(site, held):
     work = held(site)
     daemon = site.serve()
