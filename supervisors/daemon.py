@@ -32,7 +32,7 @@ def assemble(home: Home) -> tuple[Live, Branch]:
     cold, host = Cold(home), host_id(home)
     become_daemon(home, cold.owner, host)
     triggers = check_triggers(home)
-    if (port := console_address(home)[1]) and port == triggers.webhook.port:
+    if (port := console_address(home)[1]) and port == triggers.listener_in(home).port:
         raise ConfigError(
             f"The console and the webhook listener are both set to port {port}",
             hint="change PORT, or `port` under [webhook]",
