@@ -151,7 +151,10 @@ class SQLite:
 
     def shrink(self) -> bool:
         """Give a few free pages back to the file system, and say whether more remain."""
-        self.execute(f"PRAGMA incremental_vacuum({_PAGES_AT_ONCE})")
+        self.begin_write()
+        for _ in range(_PAGES_AT_ONCE):  # Python runs one step of this statement: one page.
+            self.execute("PRAGMA incremental_vacuum(1)")
+        self.commit([])
         ((free, shrinks),) = self.execute(
             "SELECT * FROM pragma_freelist_count, pragma_auto_vacuum"
         ).fetchall()
