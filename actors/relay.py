@@ -7,7 +7,7 @@ from typing import get_args
 import trio
 
 from actors.runtime import Live
-from archond import control
+from archond import control, system
 from archond.journal import hosts, store
 from archond.model.changes import Change, Sweep
 
@@ -16,10 +16,11 @@ _BETWEEN_TELLINGS = 0.02
 
 
 async def sweep(runtime: Live, every: float = SWEEP_SECONDS) -> None:
-    """The safety net under lost messages."""
+    """The safety net under lost messages, and a moment to tidy up."""
     while True:
         await trio.sleep(every)
         runtime.publish([Sweep()])
+        system.return_free_memory()
 
 
 async def tell_daemon(runtime: Live) -> None:

@@ -27,6 +27,13 @@ if sys.platform == "linux":
         )
         return int(uid)
 
+    def return_free_memory() -> None:
+        """glibc keeps the holes that threads leave in its heaps, and a daemon would only grow."""
+        import ctypes
+
+        if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+            trim(0)
+
     @contextmanager
     def exit_descriptor(pid: int) -> Iterator[int]:
         """A descriptor that becomes readable when our child `pid` exits."""
@@ -38,6 +45,9 @@ if sys.platform == "linux":
 
 else:
     _SOL_LOCAL, _LOCAL_PEERCRED, _XUCRED_SIZE = 0, 1, 76
+
+    def return_free_memory() -> None:
+        """The allocator of macOS does this by itself."""
 
     def peer_uid(sock: Connection) -> int:
         xucred = sock.getsockopt(_SOL_LOCAL, _LOCAL_PEERCRED, _XUCRED_SIZE)

@@ -1,8 +1,10 @@
 """Picking up after a process that died: by itself on proof, or else on the operator's word."""
 
 import os
+import time
 from functools import partial
 
+from archond import clock
 from archond.errors import Conflict, NotFound
 from archond.journal import lifecycle, requests, runs
 from archond.journal.transaction import Transaction
@@ -11,6 +13,8 @@ from archond.model.base import View
 from archond.model.run import Run
 from archond.operations.base import Context, Runtime, operation
 from archond.owner import is_dead, try_lock
+
+_STARTING_SECONDS = 2
 
 
 class RecoverPreparation(View, frozen=True):
@@ -33,7 +37,12 @@ async def recover(runtime: Runtime) -> None:
     orphans = [run for run in owned if run.owner and not run.parent_id and is_dead(home, run.owner)]
     for run in orphans:
         await recover_run(runtime, run)
-    await runtime.start(await runtime.read(lambda tx: tx.all(Run, "runs.pending", home=home.id)))
+    pending = await runtime.read(lambda tx: tx.all(Run, "runs.pending", home=home.id))
+    if runtime.is_daemon:
+        # A command that has just admitted a run is about to start it, with its own environment.
+        since, recovered = clock.stamp(time.time() - _STARTING_SECONDS), {r.id for r in orphans}
+        pending = [run for run in pending if run.last_activity_at < since or run.id in recovered]
+    await runtime.start(pending)
 
 
 async def recover_run(runtime: Runtime, run: Run) -> Run:
