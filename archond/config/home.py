@@ -71,7 +71,7 @@ def project_root(folder: Path) -> Path:
             return candidate
         if marker.is_file():
             # A linked worktree points at `<main>/.git/worktrees/<name>`; a submodule does not.
-            target = marker.read_text().removeprefix("gitdir:").strip()
+            target = os.fsdecode(marker.read_bytes()).removeprefix("gitdir:").strip()
             main, linked, _ = str((candidate / target).resolve()).rpartition("/.git/worktrees/")
             return Path(main) if linked else candidate
     return folder

@@ -126,7 +126,7 @@ def apply_missing(tx: Transaction) -> dict[int, str]:
     tx.run("schema.create")
     journal_id = done.get(1) or new_id()
     for number in sorted(MIGRATIONS.keys() - done.keys()):
-        for statement in MIGRATIONS[number].read_text().split(";\n")[:-1]:
+        for statement in MIGRATIONS[number].read_text("utf-8").split(";\n")[:-1]:
             tx.database.execute(statement.format_map(tx.database.dialect))
         tx.run("schema.record", number=number, journal_id=journal_id)
     return applied(tx)

@@ -86,7 +86,7 @@ def named_sql(query: str) -> str:
 
 @cache
 def queries_in(file: str) -> dict[str, str]:
-    text = (Path(__file__).with_name("queries") / f"{file}.sql").read_text()
+    text = (Path(__file__).with_name("queries") / f"{file}.sql").read_text("utf-8")
     _, *parts = re.split(r"^-- name: (\w+)\n", text, flags=re.MULTILINE)
     return dict(zip(parts[::2], parts[1::2], strict=True))
 

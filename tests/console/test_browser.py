@@ -227,8 +227,15 @@ def test_the_toggle_subscribes_and_a_push_becomes_a_tagged_notification(console,
         devtools.send("ServiceWorker.enable")
         until(lambda: page.title() and registrations)
         message = {"origin": console.url, "registrationId": registrations[0]["registrationId"]}
-        devtools.send("ServiceWorker.deliverPushMessage", message | {"data": json.dumps(payload)})
-        shown = until(lambda: page.evaluate(NOTIFICATIONS))
+        message["data"] = json.dumps(payload)
+
+        def push_and_look():
+            # Chromium forgets a notification that is listed while it is being shown.
+            devtools.send("ServiceWorker.deliverPushMessage", message)
+            page.wait_for_timeout(500)
+            return page.evaluate(NOTIFICATIONS)
+
+        shown = until(push_and_look)
         assert shown == [["pushed", run_id, f"runs/{run_id}"]]
 
         page.get_by_role("button", name="Send a test").click()
@@ -238,14 +245,23 @@ def test_the_toggle_subscribes_and_a_push_becomes_a_tagged_notification(console,
 
 
 def test_an_open_tab_notifies_of_new_questions_only(console, page):
-    page.add_init_script("document.hasFocus = () => false")
+    # Chromium forgets a notification that is listed while it is being shown, so note each instead.
+    page.add_init_script("""
+        document.hasFocus = () => false;
+        const show = ServiceWorkerRegistration.prototype.showNotification;
+        ServiceWorkerRegistration.prototype.showNotification = async function (title, options) {
+            await show.call(this, title, options);
+            (window.shown ??= []).push([title, options.tag, options.data.path]);
+        };
+    """)
     console.paused()
     sign_in(page, console)
     page.get_by_role("link", name="Settings").click()
     with page.expect_response("**/api/runs/attention"):
         page.get_by_label("while the console is open").check()
+    expect(page.locator("#connection")).to_have_text("Live")
     run_id = console.paused()["id"]
-    assert until(lambda: page.evaluate(NOTIFICATIONS)) == [["gate", run_id, f"runs/{run_id}"]]
+    assert until(lambda: page.evaluate("window.shown")) == [["gate", run_id, f"runs/{run_id}"]]
 
 
 def test_the_page_outlives_a_restart_and_not_its_session(site, page):
