@@ -11,7 +11,8 @@ from archond.errors import Invalid
 from archond.model.signal import Rule
 from archond.model.values import Inputs
 from archond.operations import receipts
-from archond.operations.receipts import ById, ReceiptView, RequestView
+from archond.operations.receipt_views import ReceiptView, RequestView
+from archond.operations.receipts import ById
 from cli.calls import call, call_as_host, call_here
 from cli.common import command
 from cli.output import ago, json_when_piped, note, print_facts, print_json, print_table, say

@@ -16,7 +16,8 @@ from archond.model.values import Inputs, as_value
 from archond.operations import answers, intake, manual, notices, run_files, runs, stopping
 from archond.operations.answers import AnswerRun, Text
 from archond.operations.base import Context, operation
-from archond.operations.receipts import ById, Limit, ReceiptView
+from archond.operations.receipt_views import ReceiptView
+from archond.operations.receipts import ById, Limit
 from archond.workflow.transcript import Row
 
 

@@ -10,7 +10,7 @@ from archond.journal.transaction import Transaction
 from archond.model.changes import CancelRequested
 from archond.model.pause import Pause
 from archond.model.plan import Plan
-from archond.model.run import LIVE, Ending, Run, Step
+from archond.model.run import LIVE, Ending, Run, Step, StepState
 
 INTERRUPTED = "Interrupted: the process that executed this run was told to stop"
 OWNER_LOST = "owner_lost: the process that executed this run died"
@@ -144,21 +144,28 @@ def cancel(tx: Transaction, run: Run, reason: str) -> Run:
 def lose(tx: Transaction, lost: Run) -> Run:
     """Settle a run whose owner is proven dead, and whose processes are stopped."""
     run = runs.get(tx, lost.id)
-    if run.owner != lost.owner or run.status != "running":
-        return hold(tx, run.id, None) if run.owner == lost.owner else run
+    if run.owner != lost.owner:  # Another process has recovered it first.
+        return run
+    if run.status == "paused":  # Its owner was only waiting with it.
+        return hold(tx, run.id, None)
     if run.cancel_requested_at:
         return cancel(tx, run, "Cancelled")
 
     states = {step.path: step.state for step in runs.steps(tx, run.id)}
-    if run.receipt_id and not states:
+    if run.receipt_id and not states:  # It never began.
         return runs.move(tx, run, "pending", owner=None)
-    pause = None if "running" in states.values() else run.pause
-    if pause and (pause.kind == "shutdown" or states.get(pause.node_id) == "paused"):
-        return _pause(tx, run, pause, hold=False)  # It never got going again.
+    if run.pause and _is_still_at(run.pause, states):
+        return _pause(tx, run, run.pause, hold=False)
 
     tx.run("runs.cut_off_steps", run_id=run.id, now=tx.now, error=OWNER_LOST)
     if run.crash_tries:
-        return runs.move(
-            tx, run, "pending", owner=None, pause=None, crash_tries=run.crash_tries - 1
-        )
+        tries = run.crash_tries - 1
+        return runs.move(tx, run, "pending", owner=None, pause=None, crash_tries=tries)
     return runs.move(tx, run, "failed", pause=None, error=OWNER_LOST)
+
+
+def _is_still_at(pause: Pause, states: dict[str, StepState]) -> bool:
+    """Whether a run that continued from this pause has done nothing since."""
+    if "running" in states.values():
+        return False
+    return pause.kind == "shutdown" or states.get(pause.node_id) == "paused"

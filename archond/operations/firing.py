@@ -15,7 +15,7 @@ from archond.model.user import User
 from archond.model.values import Inputs, digest
 from archond.operations.base import Context, operation
 from archond.operations.intake import conclude_firing, own_host
-from archond.operations.receipts import ReceiptView
+from archond.operations.receipt_views import ReceiptView
 from archond.sources.document import Document
 from archond.sources.matching import Matcher, signal_of
 from archond.sources.verifier import delivery_id

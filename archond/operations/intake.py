@@ -16,7 +16,7 @@ from archond.model.signal import Match, Signal
 from archond.model.values import Inputs, digest, digest_of_meaning
 from archond.operations import hosting
 from archond.operations.base import Context, Runtime, operation
-from archond.operations.receipts import ReceiptView, pruned_view, receipt_view
+from archond.operations.receipt_views import ReceiptView, pruned_view, receipt_view
 
 
 class FiredBinding(Binding, frozen=True, kw_only=True):

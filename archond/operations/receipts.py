@@ -1,23 +1,22 @@
-"""What became of a signal, and why: Archon's receipt and request JSON as views of the journal."""
+"""What became of a signal, and why."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from msgspec import Meta
-from msgspec.structs import asdict, replace
 
-from archond import clock
-from archond.clock import Timestamp
 from archond.errors import Invalid
-from archond.journal import admission, receipts, requests
+from archond.journal import receipts, requests
 from archond.journal.transaction import Transaction
-from archond.model.admission import Blocker, Place, explain
-from archond.model.base import View, made_at
-from archond.model.binding import Binding, InPlace, Overlap
-from archond.model.receipt import WAITING, Receipt, Request, RequestStatus
-from archond.model.run import LIVE, Run, RunStatus
-from archond.model.signal import Miss, Outcome, Rule, Signal, SourceActor
-from archond.model.values import Inputs, as_texts
+from archond.model.base import View
+from archond.model.receipt import Receipt
 from archond.operations.base import Context, operation
+from archond.operations.receipt_views import (
+    ReceiptSummary,
+    ReceiptView,
+    RequestView,
+    receipt_view,
+    request_view,
+)
 
 Limit = Annotated[int, Meta(ge=1, le=1000)]
 
@@ -31,86 +30,6 @@ class ListReceipts(View, frozen=True):
     source: str | None = None
     before: str | None = None
     """The id of the last receipt of the page before."""
-
-
-class ReceiptSummary(View, frozen=True):
-    id: str
-    source_instance_id: str
-    delivery_id: str | None
-    outcome: Outcome
-    reason: str | None
-    received_at: Timestamp
-
-
-class Disposition(View, frozen=True, omit_defaults=True):
-    status: RequestStatus
-    request_id: str
-    run_id: str | None = None
-    blocker: Blocker | None = None
-
-
-class Intent(Binding, frozen=True, kw_only=True, omit_defaults=False):
-    binding_revision: str
-    event_inputs: Inputs
-
-
-class BindingView(View, frozen=True):
-    receipt_id: str
-    binding_id: str
-    binding_revision: str
-    host_id: str
-    status: str
-    explanation: str
-    rules: list[Rule]
-    error: str | None
-    owner_id: str | None = None
-    intent: Intent | None = None
-    request_id: str | None = None
-    request_status: RequestStatus | None = None
-    run_status: RunStatus | None = None
-    disposition: Disposition | None = None
-
-
-class ReceiptView(ReceiptSummary, frozen=True):
-    content_digest: str
-    occurred_at: Timestamp | None
-    source_actor: SourceActor | None
-    replay_of: str | None
-    bindings: list[BindingView]
-    repeat: bool = False
-    """Set by `fire`, when an earlier delivery made this receipt."""
-
-
-class Recovery(View, frozen=True, omit_defaults=True):
-    prerequisite: str
-    abandon_command: str
-    retry_pending_argv: list[str] | None = None
-    retry_stop: str | None = None
-
-
-class RunPointer(View, frozen=True):
-    id: str
-    status: RunStatus
-    inspect_command: str
-    recovery: Recovery | None
-
-
-class RequestView(View, frozen=True):
-    id: str
-    receipt_id: str
-    binding_id: str
-    resource: str
-    lane: str
-    host_id: str
-    overlap: Overlap
-    status: RequestStatus
-    explanation: str
-    rules: list[Rule]
-    run_status: RunStatus | None
-    blocker: Blocker | None
-    blocker_run_status: RunStatus | None
-    launch: dict[str, Any] | None
-    run: RunPointer | None
 
 
 class Inspection(View, frozen=True):
@@ -149,7 +68,7 @@ async def inspect(context: Context, request: ById) -> Inspection:
     def look(tx: Transaction) -> Inspection:
         receipt = receipts.get(tx, request.id)
         asked = None if receipt.id == request.id else requests.get(tx, request.id)
-        return Inspection(receipt_view(tx, receipt), _request_view(tx, asked) if asked else None)
+        return Inspection(receipt_view(tx, receipt), request_view(tx, asked) if asked else None)
 
     return await context.runtime.read(look)
 
@@ -168,170 +87,3 @@ async def withdraw(context: Context, request: ById) -> Withdrawn:
         return Withdrawn(found.id)
 
     return await context.runtime.commit(take_out)
-
-
-def receipt_view(tx: Transaction, receipt: Receipt) -> ReceiptView:
-    made = [_binding_view(tx, request) for request in requests.of_receipt(tx, receipt.id)]
-    return ReceiptView(
-        id=receipt.id,
-        source_instance_id=receipt.source,
-        delivery_id=receipt.delivery_id,
-        outcome=receipt.outcome,
-        reason=receipt.reason,
-        received_at=receipt.received_at,
-        content_digest=receipt.digest,
-        occurred_at=receipt.occurred_at,
-        source_actor=receipt.actor,
-        replay_of=receipt.replay_of,
-        bindings=made + [_miss_view(receipt, miss) for miss in receipt.misses],
-    )
-
-
-def pruned_view(receipt_id: str, signal: Signal) -> ReceiptView:
-    received_at = clock.stamp(made_at(receipt_id))
-    summary = (receipt_id, signal.source, signal.delivery_id, signal.outcome, "pruned", received_at)
-    return ReceiptView(*summary, signal.digest, None, None, None, bindings=[], repeat=True)
-
-
-def _miss_view(receipt: Receipt, miss: Miss) -> BindingView:
-    return BindingView(
-        receipt_id=receipt.id,
-        binding_id=miss.binding_id,
-        binding_revision=miss.revision,
-        host_id=miss.host_id,
-        status=miss.status,
-        explanation="; ".join(str(rule) for rule in miss.rules if not rule.passed) or miss.reason,
-        rules=miss.rules,
-        error=miss.reason,
-    )
-
-
-def _binding_view(tx: Transaction, request: Request) -> BindingView:
-    run = _run(tx, request.id)
-    blocker, explanation = _fate(tx, request, run)
-    prepared = request.status not in ("pending", "preparing", "rejected")
-    run_id = request.id if request.status == "admitted" else None
-    intent = Intent(
-        **asdict(_without_values(request.binding)),
-        binding_revision=request.revision,
-        event_inputs=request.event_inputs,
-    )
-    return BindingView(
-        receipt_id=request.receipt_id,
-        binding_id=request.binding.binding_id,
-        binding_revision=request.revision,
-        host_id=request.host,
-        status="complete" if prepared else request.status,
-        explanation=explanation,
-        rules=request.rules,
-        error=request.error,
-        owner_id=request.owner,
-        intent=intent,
-        request_id=request.id,
-        request_status=request.status if prepared else None,
-        run_status=run.status if run else None,
-        disposition=Disposition(request.status, request.id, run_id, blocker) if prepared else None,
-    )
-
-
-def _without_values(binding: Binding) -> Binding:
-    """A binding's variables may hold anything, and every user may see a receipt."""
-    if (environment := binding.launch.environment) is None:
-        return binding
-    hidden = replace(environment, env=dict.fromkeys(environment.env, "(hidden)"))
-    return replace(binding, launch=replace(binding.launch, environment=hidden))
-
-
-def _request_view(tx: Transaction, request: Request) -> RequestView:
-    run = _run(tx, request.id)
-    blocker, explanation = _fate(tx, request, run)
-    blocking_run = _run(tx, blocker.id) if blocker else None
-    pointed_at = run or blocking_run
-    return RequestView(
-        id=request.id,
-        receipt_id=request.receipt_id,
-        binding_id=request.binding.binding_id,
-        resource=request.binding.resource,
-        lane=request.lane,
-        host_id=request.host,
-        overlap=request.binding.overlap,
-        status=request.status,
-        explanation=explanation,
-        rules=request.rules,
-        run_status=run.status if run else None,
-        blocker=blocker,
-        blocker_run_status=blocking_run.status if blocking_run else None,
-        launch=_launch(request),
-        run=_pointer(pointed_at) if pointed_at else None,
-    )
-
-
-def _run(tx: Transaction, run_id: str) -> Run | None:
-    return tx.one(Run, "runs.by_id", id=run_id)
-
-
-def _fate(tx: Transaction, request: Request, run: Run | None) -> tuple[Blocker | None, str]:
-    if request.status in WAITING:
-        (place,) = tx.all(Place, "line.by_id", id=request.id)
-        wait = admission.why_waiting(tx, place, request.binding.resource, request.lane)
-        if request.owner:
-            return wait.blocker, (
-                f"{request.owner} is preparing it; if that process has stopped, run `archon trigger"
-                f" recover-preparation {request.receipt_id} {request.binding.binding_id}"
-                f" --owner {request.owner} --yes`"
-            )
-        blocking = _run(tx, wait.blocker.id) if wait.blocker else None
-        if blocking and blocking.is_ready(tx.now):
-            hint = "which a daemon or `archon workflow wake` continues"
-            return wait.blocker, f"the paused run {blocking.id} goes first, {hint}"
-        return wait.blocker, explain(wait, request.host)
-    other = f"{request.blocker.kind} {request.blocker.id}" if request.blocker else ""
-    return request.blocker, {
-        "admitted": f"its run is {run.status}" if run else "its run has been deleted",
-        "skipped": f"overlap is skip, and {other} was in the way",
-        "coalesced": f"it joined {other}, which was waiting with the same inputs",
-        "superseded": f"the newer {other} took its place",
-        "withdrawn": "it was withdrawn",
-        "rejected": request.reason or "",
-    }[request.status]
-
-
-def _launch(request: Request) -> dict[str, Any] | None:
-    if (plan := request.plan) is None:
-        return None
-    start = {"receiptId": request.receipt_id, "bindingId": request.binding.binding_id}
-    return {
-        "version": 2,
-        "run": {
-            "id": request.id,
-            "workflow_name": plan.workflow_name,
-            "codebase_id": plan.project,
-            "user_message": plan.message,
-            "metadata": {"inputs": as_texts(plan.inputs), "resource_start": start},
-            "working_path": plan.working_path,
-            "origin": {"userId": request.binding.run_as_user_id},
-        },
-        "execution": {
-            "cwd": plan.cwd,
-            "conversationId": f"trigger-{request.id}",
-            "isolation": plan.worktree or InPlace(),
-        },
-    }
-
-
-def _pointer(run: Run) -> RunPointer:
-    pending = run.status == "pending"
-    recovery = Recovery(
-        prerequisite=f"See that its owner has stopped: {run.owner or run.host}",
-        abandon_command=f"archon workflow abandon {run.id}",
-        retry_pending_argv=["archon", "trigger", "execute", run.id, "--host", run.host or ""]
-        if pending
-        else None,
-        retry_stop=f"archon workflow cancel {run.id}" if pending else None,
-    )
-    return RunPointer(
-        run.id,
-        run.status,
-        f"archon workflow get {run.id}",
-        recovery if run.status in LIVE else None,
-    )
