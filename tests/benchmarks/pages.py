@@ -1,12 +1,10 @@
-"""Each page and list call with 100,000 runs stored, beside its time with 100."""
-
-import os
+"""Each page and list call with the long history of `scale`, beside its time with 100 runs."""
 
 from tests.benchmarks import history
 from tests.benchmarks.measuring import STORES, medians_ms, report, scratch
+from tests.benchmarks.scale import RUNS
 from tests.support.console import Console
 
-RUNS = int(os.environ.get("RUNS", 100_000))
 PATHS = """
     /  /?status=failed  /?status=completed&before={middle}  /?workflow=gate  /?mine=1
     /?workflow=gate&status=completed  /?workflow=history&status=paused
@@ -20,7 +18,8 @@ PATHS = """
 
 def reader(site, runs):
     """Gives, for a path, the work of fetching it."""
-    history.fill(site, runs=runs)
+    # The small journal has enough to fill each page too.
+    history.fill(site, runs=runs, queued=max(25, runs // 20), resources=max(60, runs // 100))
     site.archon("trigger", "set", "nightly", "--run", "true", "--every", "300d", "--enable")
     console = Console(site)
     ((middle,),) = site.sql("SELECT id FROM runs ORDER BY seq LIMIT 1 OFFSET :n", n=runs // 2)
@@ -34,4 +33,4 @@ def main():
             readers = reader(large, RUNS), reader(small, 100)
             for path in PATHS.split():
                 many, few = medians_ms(*(fetch(path) for fetch in readers), times=21)
-                report(f"{path}, {store}", many, "ms", "100 runs", few, "<= 2")
+                report(f"{path}, {store}", many, "ms", "100 runs", few, "<= 1.5")
