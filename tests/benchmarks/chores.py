@@ -55,7 +55,7 @@ def backup(site, runs):
 def mcp(site, runs):
     history.fill(site, runs=runs)
     daemon = site.serve()
-    token = site.json("token", "create", "benchmark", "--read-only")["token"]
+    token = site.json("token", "create", "benchmark", "--read-only")["secret"]
     headers = {"authorization": f"Bearer {token}", "accept": "application/json, text/event-stream"}
     call = {
         "jsonrpc": "2.0",
