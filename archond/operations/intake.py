@@ -1,4 +1,4 @@
-"""Asking for runs. Schedules, polls, watches, webhooks and people all end up in `submit`."""
+"""Asking for runs. Every signal, a trigger's too, ends in `journal.receipts.accept`."""
 
 from typing import Annotated, Literal
 
