@@ -43,6 +43,11 @@ class Home:
                 hint="set ARCHON_HOME to a folder that you can write",
             ) from error
 
+    def written_by_us(self) -> list[Path]:
+        """What changes while runs execute, as opposed to the operator's files."""
+        journal = [Path(f"{self.journal}{suffix}") for suffix in ("", "-wal", "-shm")]
+        return [*journal, self.run, self.logs, self.workspaces]
+
     @contextmanager
     def short_socket_path(self) -> Iterator[str]:
         """A socket's address holds about 100 bytes, so reach a deep home through a link."""

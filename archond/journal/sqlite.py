@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from archond.errors import Unavailable
+from archond.journal.sqlite_files import OpenFiles
 from archond.model.changes import Change
 
 LOCK_WAIT_SECONDS = 5
@@ -47,6 +48,8 @@ class SQLite:
         # Setting auto_vacuum is a write, and only counts before the first table.
         for setting in _SETTINGS[bool(path.stat().st_size) :]:
             self.execute(f"PRAGMA {setting}")
+        self.execute("PRAGMA schema_version")  # The first read opens the log and the shared memory.
+        self.files = OpenFiles(path)
 
     def execute(self, sql: str, parameters: Mapping[str, object] = {}) -> "_Rows":
         # SQLite's own busy handler sleeps up to 100 ms at a time, and so would starve behind a
@@ -87,7 +90,9 @@ class SQLite:
         return (self.execute if wait else self._try)("BEGIN IMMEDIATE", {}) is not None
 
     def commit(self, changes: Sequence[Change]) -> None:
+        self.files.check()  # Or this could write into the log of another database.
         self.execute("COMMIT")
+        self.files.check()  # Or the caller could acknowledge what no later start will find.
 
     def rollback(self) -> None:
         with suppress(sqlite3.Error):
@@ -113,6 +118,7 @@ class SQLite:
 
     def close(self) -> None:
         self.connection.close()
+        self.files.release()
 
     def tables(self) -> dict[str, list[str]]:
         """Each table's columns. A table comes after those that it refers to."""

@@ -17,6 +17,7 @@ from msgspec import Meta
 from archond import clock
 from archond.errors import NotFound
 from archond.journal import runs
+from archond.journal.sqlite_files import refuse_if_journal
 from archond.model.base import View
 from archond.model.run import Run, RunStatus
 from archond.operations.base import Context, operation
@@ -126,6 +127,7 @@ def _open_below(root: str, path: str) -> BinaryIO:
             for step in (root, *folders):
                 folder = os.open(step, _FOLDER, dir_fd=folder)
                 opened.callback(os.close, folder)
+            refuse_if_journal(name, folder)  # A step could have made a hard link to it.
             # Without O_NONBLOCK, a named pipe would hold the thread for ever.
             file = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
         except OSError as error:

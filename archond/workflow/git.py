@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from archond.config.home import Home
 from archond.errors import Invalid
 
 if TYPE_CHECKING:
@@ -85,24 +86,35 @@ def has_commit(folder: str | Path, revision: str) -> bool:
     return bool(ask(folder, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}"))
 
 
-async def tree_state(folder: str, processes: "Processes") -> str | None:
-    """A digest that changes with any file that git does not ignore. None outside a repository."""
+async def tree_state(folder: str, home: Home, processes: "Processes") -> str | None:
+    """A digest that changes with any file that git does not ignore. None outside a repository.
+
+    A checkout may hold the home, as one of dotfiles does. What we write there is no step's doing.
+    """
     import trio
 
-    try:
-        status = await run(
-            folder, "status", "--porcelain=v2", "--branch", "-z", "-uall", processes=processes
-        )
-    except GitFailed:
+    if (top := await trio.to_thread.run_sync(path_of, folder, "--show-toplevel")) is None:
         return None
-    changed = await run(folder, "ls-files", "-z", "-mo", "--exclude-standard", processes=processes)
+    ours = (each.resolve() for each in home.written_by_us())
+    scope = [
+        "--",
+        *(f":(exclude,literal){each.relative_to(top)}" for each in ours if top in each.parents),
+    ]
+    status = await run(
+        top, "status", "--porcelain=v2", "--branch", "-z", "-uall", *scope, processes=processes
+    )
+    changed = await run(
+        top, "ls-files", "-z", "-mo", "--exclude-standard", *scope, processes=processes
+    )
     # Upstream lines are left out: a fetch changes them, and no file.
     lines = (line for line in status.split(b"\0") if not line.startswith(b"# branch.ab"))
     digest = hashlib.sha256(b"\0".join(lines))
 
     def add_contents() -> None:
         for name in changed.split(b"\0"):
-            if (path := Path(folder, os.fsdecode(name))).is_file():
+            if (path := top / os.fsdecode(name)).is_symlink():
+                digest.update(bytes(path.readlink()))
+            elif path.is_file():
                 with path.open("rb") as file:
                     digest.update(hashlib.file_digest(file, "sha256").digest())
 

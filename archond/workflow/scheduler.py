@@ -197,9 +197,9 @@ async def _perform(visit: Visit) -> Output:
     if node.mutates_checkout:
         return await perform(visit, node)
     folder = stretch.run.plan.working_path
-    before = await tree_state(folder, stretch.processes)
+    before = await tree_state(folder, stretch.home, stretch.processes)
     output = await perform(visit, node)
-    if await tree_state(folder, stretch.processes) != before:
+    if await tree_state(folder, stretch.home, stretch.processes) != before:
         raise Invalid("the checkout changed, though the node says `mutates_checkout: false`")
     return output
 

@@ -203,7 +203,7 @@ async def test_submodules_are_checked_out(shop):
 async def test_the_tree_state_follows_what_git_sees(shop):
     commit(shop.project, ".gitignore", "ignored\n")
     async with Processes(new_id()) as processes:
-        states = [await tree_state(str(shop.project), processes)]
+        states = [await tree_state(str(shop.project), shop.home, processes)]
         for name, text in (
             ("ignored", "1"),
             ("README", "1"),
@@ -212,6 +212,6 @@ async def test_the_tree_state_follows_what_git_sees(shop):
             ("new", "2"),
         ):
             write(shop.project / name, text)
-            states.append(await tree_state(str(shop.project), processes))
-        assert await tree_state(str(shop.root / "user"), processes) is None
+            states.append(await tree_state(str(shop.project), shop.home, processes))
+        assert await tree_state(str(shop.root / "user"), shop.home, processes) is None
     assert states[0] == states[1] and len(set(states)) == 5
