@@ -5,9 +5,9 @@ from functools import cache
 
 import trio
 
-from actors.runtime import Live
+from actors.runtime.live import Live
 from archond.config.secrets import sources_file
-from archond.operations.health import each_actor
+from archond.operations.admin.health import each_actor
 
 STATUS_SECONDS = 30
 PORTS_SECONDS = 5

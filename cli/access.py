@@ -8,11 +8,11 @@ import asyncclick as click
 from archond.config.console import is_loopback
 from archond.config.home import cli_identity
 from archond.model.credential import Scope
-from archond.operations import access
+from archond.operations.admin import access
 from archond.operations.base import Nothing
-from cli.calls import call
-from cli.common import Group, command, flags
-from cli.output import ago, note, print_json, print_table, say
+from cli.support.calls import call
+from cli.support.commands import Group, command, flags
+from cli.support.output import ago, note, print_json, print_table, say
 
 token = Group("token", "Manage API tokens, and the sessions of signed-in browsers.")
 

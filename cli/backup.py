@@ -4,9 +4,9 @@ from pathlib import Path
 
 import asyncclick as click
 
-from cli.calls import call_here, home
-from cli.common import command, flags
-from cli.output import note, print_json, say
+from cli.support.calls import call_here, home
+from cli.support.commands import command, flags
+from cli.support.output import note, print_json, say
 
 
 @command()
@@ -16,7 +16,7 @@ def backup(path: Path) -> None:
 
     The daemon may be running. The file holds secrets, and only you can read it.
     """
-    from archond.operations.backup import BackUp, back_up
+    from archond.operations.admin.backup import BackUp, back_up
 
     made = call_here(back_up, BackUp(str(flags.folder / path)))
     print_json(made) if flags.json else say(made.path)
@@ -30,7 +30,7 @@ def backup(path: Path) -> None:
 @click.option("--dry-run", is_flag=True, help="Only check the backup.")
 def restore(path: Path, replace: bool, dry_run: bool) -> None:
     """Bring a backup back. The daemon must be stopped."""
-    from archond.operations import restore as restoring
+    from archond.operations.admin import restore as restoring
 
     asked = restoring.Restore(str(flags.folder / path), replace, dry_run)
     done = call_here(restoring.restore, asked)

@@ -3,7 +3,7 @@
 import asyncclick as click
 from asyncclick.shell_completion import get_completion_class
 
-from cli.common import command
+from cli.support.commands import command
 
 
 @command()

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 import asyncclick as click
 
 from archond.model.actor import ActorState
-from archond.operations import daemon
+from archond.operations.admin import daemon
 from archond.operations.base import Nothing
-from cli.calls import call, home
-from cli.common import command, flags
-from cli.output import ago, print_facts, print_json, print_table
+from cli.support.calls import call, home
+from cli.support.commands import command, flags
+from cli.support.output import ago, print_facts, print_json, print_table
 
 
 @command()

@@ -2,12 +2,13 @@
 
 import sys
 
-from archond import __version__, program
-from archond.operations.doctor import Examine, examine
-from cli.calls import call
-from cli.common import command, flags
+from archond import __version__
+from archond.operations.admin.doctor import Examine, examine
+from archond.system import program
 from cli.init import shell_path
-from cli.output import print_json, say
+from cli.support.calls import call
+from cli.support.commands import command, flags
+from cli.support.output import print_json, say
 
 _MARKS = {"error": "✗", "warning": "!", "note": "-"}
 

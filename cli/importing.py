@@ -8,11 +8,11 @@ import asyncclick as click
 
 from archond.config.files import read_text
 from archond.errors import ConfigError
-from archond.operations import importing, triggers
-from cli.calls import call_here
-from cli.common import Group, flags
+from archond.operations.triggers import definitions, importing
 from cli.init import machine_zone, shell_path
-from cli.output import note, print_json, say
+from cli.support.calls import call_here
+from cli.support.commands import Group, flags
+from cli.support.output import note, print_json, say
 
 import_ = Group("import", "Turn a crontab or a hooks file into disabled triggers.")
 
@@ -48,10 +48,10 @@ def webhook(file: Path, drop_rules: bool, dry_run: bool) -> None:
     )
 
 
-def _conclude(report: importing.Report, advice: str) -> None:
+def _conclude(report: importing.Imported, advice: str) -> None:
     statuses = [entry.status for entry in report.entries]
     if has_written := "imported" in statuses and not report.dry_run:
-        call_here(triggers.init, triggers.Init(shell_path()))
+        call_here(definitions.init, definitions.Init(shell_path()))
     if flags.json:
         print_json(report)
     else:

@@ -4,10 +4,10 @@ import os
 
 import asyncclick as click
 
-from archond.operations import triggers
-from cli.calls import call
-from cli.common import command
-from cli.output import json_when_piped, note, print_facts, print_json
+from archond.operations.triggers import definitions
+from cli.support.calls import call
+from cli.support.commands import command
+from cli.support.output import json_when_piped, note, print_facts, print_json
 
 
 @command()
@@ -19,7 +19,7 @@ def init(
     host: str | None, path: str | None, webhook: bool | None, webhook_port: int | None
 ) -> None:
     """Write this machine's triggers.toml. Whatever it already says stays, unless it is named."""
-    done = call(triggers.init, triggers.Init(shell_path(), host, path, webhook, webhook_port))
+    done = call(definitions.init, definitions.Init(shell_path(), host, path, webhook, webhook_port))
     if json_when_piped():
         print_json(done)
         return

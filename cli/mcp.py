@@ -4,8 +4,8 @@ import gc
 from typing import Any
 
 from archond.operations.base import Operation
-from cli.calls import call
-from cli.common import command
+from cli.support.calls import call
+from cli.support.commands import command
 
 
 @command()
@@ -13,7 +13,7 @@ def mcp() -> None:
     """Serve read-only MCP on standard input and output, with or without a daemon."""
     import trio
 
-    from actors.web.mcp import serve_stdio
+    from actors.listeners.console.mcp import serve_stdio
 
     async def perform(operation: Operation[Any, Any], request: Any) -> Any:
         return call(operation, request)

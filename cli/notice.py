@@ -5,12 +5,12 @@ import sys
 import asyncclick as click
 
 from archond.model.user import OPERATOR
-from archond.operations import notices
 from archond.operations.base import Context, Nothing, Operation
-from archond.owner import daemon_of
-from cli.calls import In, Out, call, cold, home
-from cli.common import Group, flags
-from cli.output import ago, print_json, print_table, say
+from archond.operations.notices import routes as notices
+from archond.system.owners import daemon_of
+from cli.support.calls import In, Out, call, cold, home
+from cli.support.commands import Group, flags
+from cli.support.output import ago, print_json, print_table, say
 
 notice = Group("notice", "Try the routes that notices take.")
 

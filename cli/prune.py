@@ -4,10 +4,10 @@ import gc
 
 import asyncclick as click
 
-from archond.operations import retention
-from cli.calls import call_here, home
-from cli.common import command, flags
-from cli.output import print_json, say
+from archond.operations.admin import retention
+from cli.support.calls import call_here, home
+from cli.support.commands import command, flags
+from cli.support.output import print_json, say
 
 
 @command()

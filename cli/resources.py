@@ -2,10 +2,10 @@
 
 import asyncclick as click
 
-from archond.operations.resources import ListResources, list_resources
-from cli.calls import call
-from cli.common import command, flags
-from cli.output import print_json, print_table
+from archond.operations.runs.resources import ListResources, list_resources
+from cli.support.calls import call
+from cli.support.commands import command, flags
+from cli.support.output import print_json, print_table
 
 
 @command()

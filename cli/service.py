@@ -5,11 +5,11 @@ import os
 import asyncclick as click
 
 from archond.errors import Invalid
+from archond.operations.admin.service import InstallService, install_service, remove_service
 from archond.operations.base import Nothing
-from archond.operations.service import InstallService, install_service, remove_service
-from cli.calls import call_here
-from cli.common import Group, flags
-from cli.output import note, print_facts, print_json, say
+from cli.support.calls import call_here
+from cli.support.commands import Group, flags
+from cli.support.output import note, print_facts, print_json, say
 
 service = Group("service", "Run the daemon under systemd or launchd.")
 

@@ -1,10 +1,10 @@
 """`archon store`."""
 
+from archond.operations.admin.store_move import move_store
 from archond.operations.base import Nothing
-from archond.operations.moving import move_store
-from cli.calls import call_here, home
-from cli.common import Group, flags
-from cli.output import print_json, say
+from cli.support.calls import call_here, home
+from cli.support.commands import Group, flags
+from cli.support.output import print_json, say
 
 store = Group("store", "Move the journal to PostgreSQL.")
 

@@ -3,11 +3,11 @@
 import asyncclick as click
 
 from archond.model.user import Role
-from archond.operations import users
+from archond.operations.admin import users
 from archond.operations.base import Nothing
-from cli.calls import call
-from cli.common import Group, flags
-from cli.output import print_json, say
+from cli.support.calls import call
+from cli.support.commands import Group, flags
+from cli.support.output import print_json, say
 
 user = Group("user", "Manage users, roles and identities.")
 _ROLE = click.Choice(["admin", "member"])

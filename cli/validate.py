@@ -5,10 +5,10 @@ from pathlib import Path
 
 import asyncclick as click
 
-from archond.operations.workflows import Issue, Selection, validate_workflows
-from cli.calls import call_here
-from cli.common import Group, command, flags
-from cli.output import note, print_json, say
+from archond.operations.runs.workflows import Issue, Selection, validate_workflows
+from cli.support.calls import call_here
+from cli.support.commands import Group, command, flags
+from cli.support.output import note, print_json, say
 
 
 @command()

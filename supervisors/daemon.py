@@ -7,7 +7,7 @@ from contextlib import closing
 
 import trio
 
-from actors.runtime import Live
+from actors.runtime.live import Live
 from archond import __version__
 from archond.config.console import console_address
 from archond.config.home import Home
@@ -18,8 +18,8 @@ from archond.journal import store
 from archond.log import log
 from archond.model.actor import ActorState
 from archond.operations.cold import Cold
-from archond.owner import become_daemon
 from archond.sources.loading import load_sources
+from archond.system.owners import become_daemon
 from supervisors.supervisor import Branch, Supervisor
 from supervisors.tree import INTAKE, daemon_tree
 

@@ -6,17 +6,17 @@ from functools import partial
 
 import trio
 
-from actors import relay
-from actors.run import Observer, execute
-from actors.runtime import Live
+from actors.journal import relay
+from actors.runs.owner import Observer, execute
+from actors.runtime.live import Live
 from archond import clock
 from archond.coroutines import without_loop
 from archond.journal import lifecycle, runs
 from archond.model.changes import Sweep
 from archond.model.run import Run
-from archond.operations.answers import ResumeRun, resume_run
 from archond.operations.cold import Cold
-from archond.owner import LOOK_AT_JOURNAL
+from archond.operations.runs.answers import ResumeRun, resume_run
+from archond.system.owners import LOOK_AT_JOURNAL
 
 _WAIT_POLL_SECONDS = 0.1
 _SWEEP_SECONDS = 5

@@ -3,18 +3,20 @@
 from collections.abc import Mapping
 from functools import partial
 
-from actors import alerts, host, relay
-from actors.control import serve_control_socket
-from actors.notices import keep_routes
-from actors.resource import route_to_resources
-from actors.retention import keep_history_short
-from actors.runs import start_runs
-from actors.runtime import Live
+from actors.hosts import host
+from actors.hosts.retention import keep_history_short
+from actors.journal import relay
+from actors.listeners.console.app import create_app
+from actors.listeners.console.port import serve_console
+from actors.listeners.control import serve_control_socket
+from actors.listeners.webhooks.port import serve_webhooks
+from actors.notices import watchers
+from actors.notices.manager import keep_routes
+from actors.resources.manager import route_to_resources
+from actors.runs.manager import start_runs
+from actors.runtime.live import Live
 from actors.systemd import report_to_systemd
-from actors.triggers import keep_triggers
-from actors.web.app import create_app
-from actors.web.listener import serve_console
-from actors.webhooks import serve_webhooks
+from actors.triggers.manager import keep_triggers
 from archond.sources.interface import WebhookSource
 from supervisors.supervisor import Branch, Worker
 
@@ -28,10 +30,10 @@ def daemon_tree(runtime: Live, sources: Mapping[str, WebhookSource] | None) -> B
         Worker("writer", runtime.journal.write),
         Worker("sweep", partial(relay.sweep, runtime)),
     ]
-    watchers = [
-        Worker("triggers", partial(alerts.watch_triggers, runtime)),
-        Worker("queues", partial(alerts.watch_queues, runtime)),
-        Worker("failures", partial(alerts.forget_old_failures, runtime)),
+    alerts = [
+        Worker("triggers", partial(watchers.watch_triggers, runtime)),
+        Worker("queues", partial(watchers.watch_queues, runtime)),
+        Worker("failures", partial(watchers.forget_old_failures, runtime)),
     ]
     hosts = [
         Worker("recovery", partial(host.recover_from_deaths, runtime)),
@@ -46,7 +48,7 @@ def daemon_tree(runtime: Live, sources: Mapping[str, WebhookSource] | None) -> B
         "root",
         [
             Branch("journal", journal),
-            Branch("notices", watchers, manager=partial(keep_routes, runtime)),
+            Branch("notices", alerts, manager=partial(keep_routes, runtime)),
             Branch("runs", manager=partial(start_runs, runtime)),
             Branch("resources", manager=partial(route_to_resources, runtime)),
             Branch("hosts", hosts, manager=partial(host.take_up_host, runtime)),

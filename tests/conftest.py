@@ -4,7 +4,10 @@ from contextlib import closing
 import pytest
 from hypothesis import HealthCheck, settings
 
+from archond.config.home import Home
 from tests.support.site import Site
+
+pytest_plugins = ["tests.support.notice_fixtures", "tests.support.workflow_fixtures"]
 
 settings.register_profile(
     "seeded",
@@ -42,3 +45,8 @@ def any_site(request, site):
     if request.param == "postgresql":
         site.env["DATABASE_URL"] = request.getfixturevalue("postgres").new_database()
     return site
+
+
+@pytest.fixture
+def bare_home(tmp_path):
+    return Home(tmp_path)

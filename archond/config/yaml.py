@@ -13,6 +13,7 @@ import yaml
 
 from archond.config.files import read_text
 from archond.errors import ConfigError
+from archond.model.pointer import KeyPath
 
 MAX_DEPTH = 64
 MAX_ALIASED = 4_000_000
@@ -20,8 +21,6 @@ MAX_ALIASED = 4_000_000
 _VALUE_SIZE = 16
 """What any value counts for beside its text, so that empty ones are not free."""
 
-Place = tuple[str | int, ...]
-"""The keys and indexes that lead to a value."""
 
 _WORDS: dict[str, object] = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
@@ -66,9 +65,9 @@ def parse_yaml(text: str, *, where: str) -> object:
     return _Builder(text, where, None).document()
 
 
-def find_lines(text: str) -> dict[Place, int]:
+def find_lines(text: str) -> dict[KeyPath, int]:
     """The line of each key and list item, in a text that `parse_yaml` has accepted."""
-    lines: dict[Place, int] = {(): 1}
+    lines: dict[KeyPath, int] = {(): 1}
     _Builder(text, "", lines).document()
     return lines
 
@@ -84,7 +83,7 @@ def _plain(text: str) -> object:
 
 
 class _Builder:
-    def __init__(self, text: str, where: str, lines: dict[Place, int] | None) -> None:
+    def __init__(self, text: str, where: str, lines: dict[KeyPath, int] | None) -> None:
         self._text, self._where, self._lines = text, where, lines
         self._next: Any = yaml.CBaseLoader(text).get_event
         self._anchors: dict[str, tuple[object, int, int]] = {}
@@ -119,7 +118,7 @@ class _Builder:
         slips = (hint for slip, hint in _SLIPS.items() if re.search(slip, near, re.MULTILINE))
         return next(slips, _SYNTAX_HINT)
 
-    def _value(self, event: Any, place: Place) -> object:
+    def _value(self, event: Any, place: KeyPath) -> object:
         if type(event) is yaml.AliasEvent:
             return self._alias(event, place)
         if event.tag not in _TAGS:
@@ -134,7 +133,7 @@ class _Builder:
         self._deepest = max(deepest, self._deepest)
         return value
 
-    def _alias(self, event: Any, place: Place) -> object:
+    def _alias(self, event: Any, place: KeyPath) -> object:
         if event.anchor not in self._anchors:
             hint = "finish the anchored value before using it, or quote the text"
             raise self._error(event, f"unknown alias *{event.anchor}", hint)
@@ -147,7 +146,7 @@ class _Builder:
             raise self._error(event, problem, "use fewer aliases of aliases")
         return value
 
-    def _build(self, event: Any, place: Place) -> object:
+    def _build(self, event: Any, place: KeyPath) -> object:
         self._size += _VALUE_SIZE
         if type(event) is yaml.ScalarEvent:
             self._size += len(event.value)
@@ -156,13 +155,13 @@ class _Builder:
         self._descend(event, len(place) + 1)
         return self._mapping(place) if type(event) is yaml.MappingStartEvent else self._list(place)
 
-    def _list(self, place: Place) -> list[object]:
+    def _list(self, place: KeyPath) -> list[object]:
         items: list[object] = []
         while type(event := self._next()) is not yaml.SequenceEndEvent:
             items.append(self._value(event, self._enter(event, place, len(items))))
         return items
 
-    def _mapping(self, place: Place) -> dict[str, object]:
+    def _mapping(self, place: KeyPath) -> dict[str, object]:
         own: dict[str, object] = {}
         merged: dict[str, object] = {}
         while type(key := self._next()) is not yaml.MappingEndEvent:
@@ -183,7 +182,7 @@ class _Builder:
                 merged |= other
         return merged | own if merged else own
 
-    def _enter(self, event: Any, place: Place, key: str | int) -> Place:
+    def _enter(self, event: Any, place: KeyPath, key: str | int) -> KeyPath:
         place = (*place, key)
         if self._lines is not None:
             self._lines[place] = event.start_mark.line + 1

@@ -7,7 +7,7 @@ from archond.journal import line, notices, triggers
 from archond.journal.transaction import Transaction
 from archond.model.admission import Blocker
 from archond.model.changes import LaneChanged, ReceiptRecorded, RequestArrived
-from archond.model.plan import Plan, Source
+from archond.model.plan import Plan, Snapshot
 from archond.model.receipt import Request, RequestStatus
 
 PREPARED_AT_ONCE = 32
@@ -51,24 +51,24 @@ def unclaim(tx: Transaction, owner: str, request_id: str | None = None) -> int:
     return len(hosts)
 
 
-def prepared(tx: Transaction, request: Request, home: str, plan: Plan, source: Source) -> None:
+def prepared(tx: Transaction, request: Request, home: str, plan: Plan, snapshot: Snapshot) -> None:
     """Freeze a plan. Preparing changes nothing else, so of two preparers the first just wins."""
     if tx.run("requests.prepared", id=request.id, plan=plan):
-        keep_source(tx, source)
+        keep_snapshot(tx, snapshot)
         checkout = line.checkout_key(home, plan.checkout)
         skip = int(request.binding.overlap == "skip")
         tx.run("line.prepared", id=request.id, checkout=checkout, skip=skip)
         tx.announce(LaneChanged(request.binding.resource, request.lane))
 
 
-def keep_source(tx: Transaction, source: Source) -> None:
-    tx.run("retention.source_used", digest=source.digest)
-    if not tx.value("requests.has_source", digest=source.digest):
-        tx.run("requests.insert_source", digest=source.digest, files=source.files)
+def keep_snapshot(tx: Transaction, snapshot: Snapshot) -> None:
+    tx.run("retention.source_used", digest=snapshot.digest)
+    if not tx.value("requests.has_source", digest=snapshot.digest):
+        tx.run("requests.insert_source", digest=snapshot.digest, files=snapshot.files)
 
 
-def source(tx: Transaction, digest: str) -> Source:
-    (found,) = tx.all(Source, "requests.source", digest=digest)
+def snapshot(tx: Transaction, digest: str) -> Snapshot:
+    (found,) = tx.all(Snapshot, "requests.source", digest=digest)
     return found
 
 

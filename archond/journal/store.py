@@ -13,7 +13,7 @@ from archond.journal.database import Database
 from archond.journal.transaction import Transaction
 from archond.model.base import new_id
 from archond.model.changes import Change
-from archond.owner import daemon_of
+from archond.system.owners import daemon_of
 
 T = TypeVar("T")
 Work = Callable[[Transaction], T]

@@ -2,12 +2,14 @@
 
 from typing import Any
 
+from msgspec import field
+
 from archond.model.base import Record
 from archond.model.binding import Environment, Worktree
 from archond.model.values import Inputs
 
 
-class Source(Record, frozen=True):
+class Snapshot(Record, frozen=True):
     """A workflow with every file that it needs, kept in the journal once per digest."""
 
     digest: str
@@ -16,8 +18,8 @@ class Source(Record, frozen=True):
 
 class Plan(Record, frozen=True, omit_defaults=True):
     workflow_name: str
-    source: str
-    """The digest of a `Source`."""
+    snapshot: str = field(name="source")
+    """The digest of a `Snapshot`."""
     project: str
     """The repository's main folder, or `cwd` outside a repository."""
     cwd: str

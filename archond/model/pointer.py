@@ -2,6 +2,9 @@
 
 import re
 
+KeyPath = tuple[str | int, ...]
+"""The keys and indexes that lead to a value in a file."""
+
 HEADER = "header:"
 HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 

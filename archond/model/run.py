@@ -88,8 +88,13 @@ class Run(Record, frozen=True, kw_only=True):
         return f"{self.plan.output_root}/artifacts/runs/{self.id}"
 
     @property
+    def files_path(self) -> str:
+        """Where it keeps long outputs and frozen scripts. Unlike artifacts, no agent sees them."""
+        return f"{self.plan.output_root}/logs/{self.id}"
+
+    @property
     def transcript_path(self) -> str:
-        return f"{self.plan.output_root}/logs/{self.id}.jsonl"
+        return f"{self.files_path}.jsonl"
 
 
 class Step(Record, frozen=True):

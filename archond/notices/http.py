@@ -21,7 +21,7 @@ class Unreachable(Undelivered):
     """No connection was made, so nothing was sent."""
 
 
-class Reply(Record, frozen=True):
+class Fetched(Record, frozen=True):
     status: int
     headers: Mapping[str, str]
     body: bytes
@@ -62,7 +62,7 @@ async def request(
     method: str = "POST",
     seconds: float = TIMEOUT_SECONDS,
     **options: Any,
-) -> Reply:
+) -> Fetched:
     """One exchange, bounded in time and size. Redirects are not followed."""
     body = bytearray()
     try:
@@ -85,7 +85,7 @@ async def request(
         raise Undelivered(f"The address or token for {service} is malformed") from None
     except httpx.HTTPError as error:
         raise Undelivered(f"The connection to {service} broke: {type(error).__name__}") from None
-    return Reply(response.status_code, dict(response.headers), bytes(body))
+    return Fetched(response.status_code, dict(response.headers), bytes(body))
 
 
 def _first_words(error: BaseException) -> str:

@@ -5,12 +5,13 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from archond import __version__, program
+from archond import __version__
 from archond.config.files import read_json
 from archond.config.home import Home
 from archond.errors import ConfigError
 from archond.model.base import Name, Record, View
 from archond.notices.protocol import Allowlist, Descriptor
+from archond.system import program
 
 _WORDS = r"[a-z0-9]+(-[a-z0-9]+)*\Z"
 

@@ -23,7 +23,7 @@ from archond.model.notice import Alert, Notice
 from archond.notices import protocol
 from archond.notices.errors import Undelivered
 from archond.notices.plugins import Plugin, find_plugin
-from archond.notices.protocol import Descriptor, Empty, Method, P, R, RunAction, Verdict
+from archond.notices.protocol import ActionResult, Descriptor, Empty, Method, P, R, RunAction
 from archond.notices.rpc import REPLY_SECONDS, Peer
 from archond.notices.wording import clipped
 
@@ -48,7 +48,7 @@ def plugin_setup(home: Home, platform: str) -> Setup:
     return Setup(plugin, without_credentials(home, variables) | own | told)
 
 
-class Connection:
+class PluginProcess:
     """A plugin's process. Whatever it says is passed on with its secrets taken out."""
 
     def __init__(
@@ -71,7 +71,7 @@ class Connection:
             ) from None
 
     async def start(
-        self, expected: Descriptor, on_action: Callable[[RunAction], Awaitable[Verdict]]
+        self, expected: Descriptor, on_action: Callable[[RunAction], Awaitable[ActionResult]]
     ) -> None:
         if await self.call(protocol.INITIALIZE, Empty()) != expected:
             raise Undelivered(
@@ -136,7 +136,7 @@ class Connection:
 @asynccontextmanager
 async def open_plugin(
     argv: Sequence[str], environment: Mapping[str, str], reply_seconds: float = REPLY_SECONDS
-) -> AsyncIterator[Connection]:
+) -> AsyncIterator[PluginProcess]:
     """Run a plugin for the length of a block, and leave none of its processes behind."""
     try:
         process = await trio.lowlevel.open_process(
@@ -144,7 +144,7 @@ async def open_plugin(
         )
     except OSError as error:
         raise Undelivered(f"Can't run {argv[0]}: {error.strerror}") from error
-    connection = Connection(process, environment, reply_seconds)
+    connection = PluginProcess(process, environment, reply_seconds)
     refusal = None
     try:
         async with trio.open_nursery() as nursery:
@@ -183,6 +183,6 @@ async def describe(home: Home, executable: Path) -> Descriptor:
         raise Invalid(f"{executable.name} does not speak archon-chat/1. {error}") from error
 
 
-async def _decline_conversation(_: Empty) -> Verdict:
+async def _decline_conversation(_: Empty) -> ActionResult:
     """Archon's plugins also pass on ordinary chat, for an assistant that archond does not have."""
     return protocol.NOT_ALLOWED

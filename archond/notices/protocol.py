@@ -89,7 +89,7 @@ class RunAction(_Message, frozen=True):
     response: Response = Response()
 
 
-class Verdict(_Message, frozen=True):
+class ActionResult(_Message, frozen=True):
     """The daemon's reply to a `RunAction`."""
 
     status: Literal["done", "rejected", "forbidden", "refused"]
@@ -98,7 +98,7 @@ class Verdict(_Message, frozen=True):
     message: str | None = None
 
 
-NOT_ALLOWED = Verdict("rejected", reason="not_allowed")
+NOT_ALLOWED = ActionResult("rejected", reason="not_allowed")
 
 
 def admits(allowlist: str | None, sender: Sender) -> bool:
@@ -117,7 +117,7 @@ INITIALIZE = Method("initialize", Empty, Descriptor)
 START = Method("chat/start", Empty, Empty)
 POST = Method("chat/attention_notice", Post, Posted)
 SEND = Method("chat/send", Text, Empty)
-RUN_ACTION = Method("chat/run_action", RunAction, Verdict)
-INBOUND = Method("chat/inbound", Empty, Verdict)
+RUN_ACTION = Method("chat/run_action", RunAction, ActionResult)
+INBOUND = Method("chat/inbound", Empty, ActionResult)
 PING = Method("ping", Empty, Empty)
 """No plugin has this method. To say so, it has to be alive."""

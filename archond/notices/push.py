@@ -65,7 +65,7 @@ class Pusher(trio.abc.AsyncResource):
         }
         body = self._encrypter.encode(msgspec.json.encode(payload(notice)))["body"]
 
-        async def post(address: str) -> http.Reply:
+        async def post(address: str) -> http.Fetched:
             # Connect to the address that was checked, and verify the certificate by the name.
             return await http.request(
                 self._client,

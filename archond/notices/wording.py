@@ -2,7 +2,7 @@
 
 from archond.model.notice import Attention, FollowUp, Gate, Question
 from archond.model.pause import Form, Option
-from archond.notices.protocol import Sender, Verdict
+from archond.notices.protocol import ActionResult, Sender
 from archond.text import printable
 
 
@@ -44,7 +44,7 @@ def answered_by(sender: Sender, labels: list[str]) -> str:
     return clipped(f"{who}: {', '.join(labels)}" if labels else who, 300)
 
 
-def refusal(verdict: Verdict, sender: Sender) -> str:
+def refusal(verdict: ActionResult, sender: Sender) -> str:
     return verdict.message or (
         "You are not on this bot's allowlist. "
         f"To be added, give its operator your id: {sender.platform_user_id}"

@@ -65,7 +65,7 @@ class Operation(Generic[In, Out]):
 
     def __init__(self, access: Access, perform: Callable[[Context, In], Awaitable[Out]]) -> None:
         self.access = access
-        self.name = f"{perform.__module__.rpartition('.')[2]}.{perform.__name__}"
+        self.name = f"{perform.__module__.removeprefix('archond.operations.')}.{perform.__name__}"
         self.summary = (perform.__doc__ or "").partition("\n")[0]
         self._perform = perform
 
@@ -92,7 +92,7 @@ def operation(
 
 
 def operation_named(name: str) -> Operation[Any, Any]:
-    module, _, function = name.partition(".")
+    module, _, function = name.rpartition(".")
     try:
         found = getattr(import_module(f"archond.operations.{module}"), function, None)
     except ModuleNotFoundError:

@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TypeVar
 
-from archond import control
 from archond.config.home import Home
 from archond.journal import store
 from archond.journal.database import Database
@@ -16,7 +15,8 @@ from archond.model.actor import ActorState
 from archond.model.changes import Change
 from archond.model.refusals import Refusals
 from archond.model.run import Run
-from archond.owner import become_owner
+from archond.system import control_socket
+from archond.system.owners import become_owner
 
 T = TypeVar("T")
 
@@ -54,13 +54,13 @@ class Cold:
         time.sleep(seconds)  # noqa: ASYNC251
 
     async def start(self, runs: Sequence[Run]) -> None:
-        from archond.program import start_detached
+        from archond.system.program import start_detached
 
         for run in runs:
             start_detached(self.home, run)
 
     def publish(self, changes: Sequence[Change]) -> None:
-        control.tell_daemon(self.home, changes)
+        control_socket.tell_daemon(self.home, changes)
 
     def actors(self) -> list[ActorState]:
         return []

@@ -25,7 +25,7 @@ class Challenge(Record, frozen=True):
     challenge: Raw
 
 
-class Hook:
+class WebhookReceiver:
     def __init__(self, home: Home, source: str, trigger: Webhook, binding: Binding) -> None:
         credential = trigger.credential
         assert credential is not None

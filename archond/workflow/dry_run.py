@@ -13,25 +13,24 @@ from archond.errors import Invalid
 from archond.model.base import new_id
 from archond.model.dry_run import DryRun, Rehearsal, Traced
 from archond.model.pause import Answer
-from archond.model.plan import Plan, Source
+from archond.model.plan import Plan, Snapshot
 from archond.model.run import Ending, Run, Step
 from archond.model.values import Inputs, as_value
-from archond.workflow import conditions, inputs
-from archond.workflow.bundle import Bundle, Linked, freeze, result_format, thaw
-from archond.workflow.context import Value, Visit
-from archond.workflow.endings import Paused
-from archond.workflow.engine import PERFORMERS, execute
-from archond.workflow.execution import Execution
-from archond.workflow.nodes.prompt import prompt_of
-from archond.workflow.nodes.script import code_of
-from archond.workflow.nodes.work import conform
-from archond.workflow.outputs import Output
-from archond.workflow.preparation import Captured
-from archond.workflow.quoting import bash
-from archond.workflow.quoting.syntax import edited
-from archond.workflow.references import find
-from archond.workflow.resolution import as_prose, fill, resolve
-from archond.workflow.schema import (
+from archond.workflow.engine.context import Value, Visit
+from archond.workflow.engine.endings import Paused
+from archond.workflow.engine.execute import PERFORMERS, execute
+from archond.workflow.engine.ledger import ClaimedRun
+from archond.workflow.engine.nodes.prompt import prompt_of
+from archond.workflow.engine.nodes.script import code_of
+from archond.workflow.engine.nodes.work import conform
+from archond.workflow.engine.outputs import Output
+from archond.workflow.engine.resolution import as_prose, fill, resolve
+from archond.workflow.language import conditions, inputs
+from archond.workflow.language.bundle import Bundle, Linked, freeze, result_format, thaw
+from archond.workflow.language.quoting import bash
+from archond.workflow.language.quoting.syntax import edited
+from archond.workflow.language.references import find
+from archond.workflow.language.schema import (
     AnyNode,
     Approval,
     Asking,
@@ -51,7 +50,8 @@ from archond.workflow.schema import (
     Work,
     walk,
 )
-from archond.workflow.structured import placeholder
+from archond.workflow.language.structured import placeholder
+from archond.workflow.preparation import Captured
 
 
 async def dry_run(
@@ -62,7 +62,7 @@ async def dry_run(
     with tempfile.TemporaryDirectory(prefix="archon-dry-run-") as scratch:
         plan = Plan(
             workflow_name=name,
-            source=captured.source.digest,
+            snapshot=captured.snapshot.digest,
             project=str(project_root(Path(cwd))),
             cwd=cwd,
             working_path=cwd,
@@ -81,9 +81,9 @@ async def dry_run(
             started_at=now,
             last_activity_at=now,
         )
-        source = _without_evidence(captured)
-        execution = Execution(home, run, source, {}, stage, trio.Event())
-        ending = await execute(execution, dict.fromkeys(PERFORMERS, stage.perform))
+        snapshot = _without_evidence(captured)
+        claimed = ClaimedRun(home, run, snapshot, {}, stage, trio.Event())
+        ending = await execute(claimed, dict.fromkeys(PERFORMERS, stage.perform))
     unused = [path for path in rehearsal.stubs if path not in stage.stubbed]
     summary = ending.error or ending.result or None
     return DryRun(name, ending.status, stage.trace, stage.missing, unused, summary)
@@ -91,7 +91,7 @@ async def dry_run(
 
 def scaffold(captured: Captured) -> dict[str, object]:
     """A placeholder for each step that can be stubbed, by path."""
-    bundle = thaw(captured.source)
+    bundle = thaw(captured.snapshot)
 
     def stubs(linked: Linked, nodes: list[AnyNode], prefix: str) -> dict[str, object]:
         found: dict[str, object] = {}
@@ -145,7 +145,7 @@ class _Stage:
             if not rehearsal.default_stubs:
                 self.missing.append(visit.path)
                 raise Invalid("it has no stub", hint="add one, or pass --default-stubs")
-            stub = _default_stub(visit.stretch.bundle, visit.frame.linked, node)
+            stub = _default_stub(visit.execution.bundle, visit.frame.linked, node)
             return await self._stub(visit, node, stub)
         if isinstance(node, LoopGroup):
             return await real(visit, self._unattended(node))
@@ -178,12 +178,12 @@ class _Stage:
         visit.pause_at(replace(pause, answer=Answer(clock.now(), "dry-run", choices)))
 
 
-def _without_evidence(captured: Captured) -> Source:
+def _without_evidence(captured: Captured) -> Snapshot:
     """Stubs write no files, so a dry run can't be held to `evidence_policy`."""
-    workflows, name = dict(thaw(captured.source).workflows), captured.workflow.name
+    workflows, name = dict(thaw(captured.snapshot).workflows), captured.workflow.name
     workflow = replace(captured.workflow, evidence_policy=Evidence())
     workflows[name] = replace(workflows[name], workflow=workflow)
-    return freeze(workflows, captured.source.files)
+    return freeze(workflows, captured.snapshot.files)
 
 
 def _resolved_text(visit: Visit, node: Node) -> str | None:

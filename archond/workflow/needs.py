@@ -7,11 +7,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from archond.config.settings import RunSettings
-from archond.workflow.agents.options import AgentOptions, McpFile
-from archond.workflow.linking import Unit
-from archond.workflow.problems import Problem
-from archond.workflow.quoting.bash import hazards
-from archond.workflow.schema import (
+from archond.model.pointer import KeyPath
+from archond.workflow.language.agent_options import AgentOptions, McpFile
+from archond.workflow.language.linking import Unit
+from archond.workflow.language.problems import Problem
+from archond.workflow.language.quoting.bash import hazards
+from archond.workflow.language.schema import (
     AnyNode,
     Approval,
     Asking,
@@ -19,7 +20,6 @@ from archond.workflow.schema import (
     Budget,
     Loop,
     LoopGroup,
-    Place,
     Script,
     walk,
 )
@@ -67,15 +67,15 @@ def advise(unit: Unit, project: Path) -> list[Problem]:
     return report.problems
 
 
-def _turns_of(unit: Unit) -> Iterator[tuple[Place, AgentOptions]]:
+def _turns_of(unit: Unit) -> Iterator[tuple[KeyPath, AgentOptions]]:
     if unit.linked:
         workflow = unit.linked.workflow
         yield from _turns(workflow.nodes, ("nodes",), workflow.options)
 
 
 def _turns(
-    nodes: list[AnyNode], place: Place, defaults: AgentOptions
-) -> Iterator[tuple[Place, AgentOptions]]:
+    nodes: list[AnyNode], place: KeyPath, defaults: AgentOptions
+) -> Iterator[tuple[KeyPath, AgentOptions]]:
     """Each node that may call an agent, with the options that it would use."""
     for index, node in enumerate(nodes):
         if isinstance(node, LoopGroup):

@@ -1,4 +1,4 @@
-"""From a launch to the plan and source that a run is frozen with."""
+"""From a launch to the plan and snapshot that a run is frozen with."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,15 +14,16 @@ from archond.config.home import Home
 from archond.config.settings import read_run_config, run_settings
 from archond.errors import ConfigError, Invalid
 from archond.model.binding import Launch
-from archond.model.plan import Plan, Source
+from archond.model.plan import Plan, Snapshot
 from archond.model.values import Inputs, as_text, as_value
-from archond.workflow import inputs, isolation
-from archond.workflow.bundle import Linked, freeze
-from archond.workflow.discovery import Catalog, Stamps
-from archond.workflow.linking import Linker, Unit
+from archond.workflow.language import inputs
+from archond.workflow.language.bundle import Linked, freeze
+from archond.workflow.language.discovery import Catalog, Stamps
+from archond.workflow.language.linking import Linker, Unit
+from archond.workflow.language.problems import Problem
+from archond.workflow.language.schema import Bash, Workflow
 from archond.workflow.needs import check_agents, uses_agents
-from archond.workflow.problems import Problem
-from archond.workflow.schema import Bash, Workflow
+from archond.workflow.workspace.placement import decide_placement
 
 _PROBLEMS_SHOWN = 10
 
@@ -30,7 +31,7 @@ _PROBLEMS_SHOWN = 10
 @dataclass(frozen=True)
 class Captured:
     workflow: Workflow
-    source: Source
+    snapshot: Snapshot
     units: list[Unit]
     uses_agents: bool
 
@@ -43,7 +44,7 @@ def prepare(
     event_inputs: Inputs,
     message: str = "",
     run_config: dict[str, Any] | None = None,
-) -> tuple[Plan, Source]:
+) -> tuple[Plan, Snapshot]:
     """Blocks, but only for a few stat calls while no file has changed."""
     if launch.command is None:
         captured = capture(home, launch.discovery_cwd or launch.cwd, launch.workflow_name)
@@ -57,7 +58,7 @@ def prepare(
         )
     given = inputs.complete(workflow, launch.inputs | event_inputs, as_value)
     _check_text(given, message)
-    placement = isolation.decide(
+    placement = decide_placement(
         home,
         launch.isolation,
         cwd=launch.cwd,
@@ -71,7 +72,7 @@ def prepare(
     claim = workflow.claim
     plan = Plan(
         workflow_name=workflow.name,
-        source=captured.source.digest,
+        snapshot=captured.snapshot.digest,
         inputs=given,
         message=message,
         run_config=run_config or {},
@@ -82,7 +83,7 @@ def prepare(
     )
     if obstacles := list(_obstacles(home, captured, plan)):
         raise Invalid(f"Workflow {workflow.name!r} can't run here:{_listed(obstacles)}")
-    return plan, captured.source
+    return plan, captured.snapshot
 
 
 def open_catalog(home: Home, folder: str) -> Catalog:
@@ -124,8 +125,8 @@ def _one_step(name: str, command: str) -> Captured:
         raise Invalid("The command is empty")
     step = Bash(id="run", bash=command)
     workflow = Workflow(name=name, description=command, nodes=[step], mutates_checkout=False)
-    source = freeze({name: Linked(workflow, is_command=True)}, {})
-    return Captured(workflow, source, [], uses_agents=False)
+    snapshot = freeze({name: Linked(workflow, is_command=True)}, {})
+    return Captured(workflow, snapshot, [], uses_agents=False)
 
 
 def _check_text(given: Inputs, message: str) -> None:

@@ -3,7 +3,7 @@
 import statistics
 import time
 
-from archond.operations.answers import AnswerRun, answer_run
+from archond.operations.runs.answers import AnswerRun, answer_run
 from tests.benchmarks.latency import STAMP, stamps
 from tests.benchmarks.measuring import STORES, report, scratch
 from tests.support import slack, telegram

@@ -10,7 +10,7 @@ from itertools import count
 
 import psutil
 
-from actors.relay import SWEEP_SECONDS
+from actors.journal.relay import SWEEP_SECONDS
 from archond import clock
 from tests.benchmarks.measuring import KILOBYTE, post_all, report, request, scratch
 from tests.support.site import until

@@ -26,8 +26,9 @@ with atheris.instrument_imports(include=["archond"]):
     from archond.sources.interface import Delivery
     from archond.sources.schemes import SCHEMES
     from archond.text import printable
-    from archond.workflow import conditions, preparation, structured, times
-    from archond.workflow.quoting import bash, scripts
+    from archond.workflow import preparation
+    from archond.workflow.language import conditions, structured, times
+    from archond.workflow.language.quoting import bash, scripts
     from tests.support import sources
 
 SCRATCH = Path(sys.argv[1])

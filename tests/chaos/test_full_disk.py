@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.chaos import load
+from tests.support.manual import PROJECT
 from tests.support.programs import need
 from tests.support.site import Site, until
 
@@ -26,7 +27,7 @@ def test_full_disk(tmp_path, size, chance):
         pytest.skip("needs user namespaces, to mount a tmpfs")
     proof = [sys.executable, "-m", "tests.chaos.test_full_disk", tmp_path]
     arguments = [str(size(1)), str(chance.random())]
-    subprocess.run([*inside, *proof, *arguments], cwd=Path(__file__).parents[2], check=True)
+    subprocess.run([*inside, *proof, *arguments], cwd=PROJECT, check=True)
 
 
 def prove(site, rounds, chance):

@@ -5,11 +5,11 @@ import re
 import subprocess
 import sys
 from importlib.util import find_spec
-from pathlib import Path
 
 import pytest
 
 from tests.chaos import load
+from tests.support.manual import PROJECT
 
 
 @pytest.mark.skipif(not find_spec("atheris"), reason="needs atheris")
@@ -18,7 +18,7 @@ def test_no_parser_crashes(tmp_path, size, chance):
     options += ["-timeout=60", "-reload=0", f"-artifact_prefix={tmp_path}/"]
     done = subprocess.run(
         [sys.executable, "-m", "tests.chaos.fuzz", tmp_path, *options],
-        cwd=Path(__file__).parents[2],
+        cwd=PROJECT,
         env=os.environ | {"PYTHONHASHSEED": "0"},
         capture_output=True,
         text=True,

@@ -13,13 +13,13 @@ from archond.model.binding import Launch
 from archond.model.pause import Answer
 from archond.model.run import Run, Step
 from archond.model.values import as_value
-from archond.workflow.engine import execute
-from archond.workflow.execution import Execution
-from archond.workflow.linking import Linker
+from archond.workflow.engine.execute import execute
+from archond.workflow.engine.ledger import ClaimedRun
+from archond.workflow.engine.outputs import Output
+from archond.workflow.engine.transcript import read_rows
+from archond.workflow.language.linking import Linker
 from archond.workflow.needs import advise
-from archond.workflow.outputs import Output
 from archond.workflow.preparation import open_catalog, prepare
-from archond.workflow.transcript import read_rows
 
 
 class Workshop:
@@ -74,8 +74,8 @@ def _values(inputs):
 
 
 class TrialRun:
-    def __init__(self, home, plan, source, run_id=None, parent_id=None):
-        self.home, self.source = home, source
+    def __init__(self, home, plan, snapshot, run_id=None, parent_id=None):
+        self.home, self.snapshot = home, snapshot
         self.run = Run(
             id=run_id or new_id(),
             status="running",
@@ -102,7 +102,7 @@ class TrialRun:
 
     async def run_child(self, key, child_id, plan):
         if key not in self.children:
-            self.children[key] = TrialRun(self.home, plan, self.source, child_id, self.run.id)
+            self.children[key] = TrialRun(self.home, plan, self.snapshot, child_id, self.run.id)
         child = self.children[key]
         child.stopping = self.stopping
         is_ready = child.pause and (child.pause.ready_at or "never") <= clock.now()
@@ -112,7 +112,7 @@ class TrialRun:
 
     async def go(self):
         run = replace(self.run, pause=self.pause)
-        execution = Execution(self.home, run, self.source, dict(self.steps), self, self.stopping)
+        execution = ClaimedRun(self.home, run, self.snapshot, dict(self.steps), self, self.stopping)
         self.ending = await execute(execution)
         self.pause = self.ending.pause
         return self

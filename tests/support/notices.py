@@ -9,14 +9,14 @@ from unittest.mock import patch
 
 import msgspec
 
-from archond import control
 from archond.config.home import Home
 from archond.coroutines import without_loop
 from archond.model.notice import Subscription
 from archond.model.user import Caller
-from archond.operations import notices
 from archond.operations.base import Context, Nothing
 from archond.operations.cold import Cold
+from archond.operations.notices import routes as notices
+from archond.system import control_socket
 from tests.support import foreign_plugin
 from tests.support.site import until
 
@@ -32,8 +32,10 @@ def configure(site, *routes, variables=None, **settings):
 
 def operate(site, operation, request=None):
     """Call an operation in the daemon, without the cost of starting a command."""
-    connection = control.connect(Home(site.home))
-    return json.loads(control.post(connection, operation.name, request or Nothing(), timeout=60))
+    connection = control_socket.connect(Home(site.home))
+    return json.loads(
+        control_socket.post(connection, operation.name, request or Nothing(), timeout=60)
+    )
 
 
 def route(site, route_id):

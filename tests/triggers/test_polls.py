@@ -5,10 +5,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from archond.errors import Invalid
+from archond.keeper.stopping import RUN_MARKER
 from archond.model.binding import Binding, Launch
 from archond.model.trigger import Poll
 from archond.sources.poll import MAX_ITEMS, MAX_RESULT_BYTES, Poller
-from archond.workflow.leftovers import RUN_MARKER
 from tests.support.site import until
 from tests.support.triggers import define, ran, receipts, status, until_status
 

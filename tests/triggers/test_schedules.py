@@ -9,8 +9,8 @@ from archond import clock
 from archond.config.home import Home
 from archond.config.triggers import parse_triggers
 from archond.journal import store, triggers
-from archond.operations.firing import arm
-from archond.operations.timers import advance_poll, advance_schedule
+from archond.operations.triggers.firing import arm
+from archond.operations.triggers.timers import advance_poll, advance_schedule
 from tests.support.site import until
 from tests.support.triggers import define, ran, receipts, status
 

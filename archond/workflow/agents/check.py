@@ -6,16 +6,16 @@ from pathlib import Path
 
 import msgspec
 
-from archond import system
 from archond.config.settings import HomeAssistant, RunSettings, Settings
 from archond.errors import Invalid
-from archond.workflow.agents import bubblewrap
+from archond.system import platform
 from archond.workflow.agents.choice import choose
 from archond.workflow.agents.claude import Claude
 from archond.workflow.agents.codex import Codex
 from archond.workflow.agents.generic import Generic
-from archond.workflow.agents.options import AgentOptions
 from archond.workflow.agents.provider import Finding, Provider
+from archond.workflow.language.agent_options import AgentOptions
+from archond.workflow.sandbox import bubblewrap
 
 _BUILT_IN: dict[str, type[Provider]] = {"claude": Claude, "codex": Codex}
 _ARCHONS_OTHERS = ("copilot", "opencode", "pi")
@@ -70,7 +70,7 @@ def find_program(name: str, operator: Settings, path: str | None) -> Path:
 
 
 def confines_itself(operator: Settings) -> bool:
-    return operator.agents.confine and not system.HAS_NAMESPACES
+    return operator.agents.confine and not platform.HAS_NAMESPACES
 
 
 def _of_keys(options: AgentOptions, operator: Settings) -> Iterator[Finding]:

@@ -3,7 +3,7 @@
 from msgspec import structs
 
 from archond.config.settings import TIERS, Assistant, Preset, RunSettings
-from archond.workflow.agents.options import AgentOptions
+from archond.workflow.language.agent_options import AgentOptions
 
 _BUILT_IN_TIERS = {
     ("claude", "small"): Preset("claude", "haiku"),

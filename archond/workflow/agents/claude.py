@@ -8,13 +8,13 @@ import msgspec
 from msgspec import Raw
 
 from archond.model.base import Record, View
-from archond.workflow.agents.access import Access, OwnFolder
-from archond.workflow.agents.options import AGENT_KEYS, AgentOptions, Thinking
-from archond.workflow.agents.provider import Call, Finding, Provider
+from archond.workflow.agents.provider import Finding, Invocation, Provider
 from archond.workflow.agents.turn import AgentFailed, FailureKind, Reply
+from archond.workflow.language.agent_options import AGENT_KEYS, AgentOptions, Thinking
+from archond.workflow.sandbox.access import Access, OwnFolder
 
 if TYPE_CHECKING:
-    from archond.workflow.processes import Exit
+    from archond.keeper.processes import Exit
 
 _EFFORTS = {"minimal": "low", "ultra": "max", "persistent": "max"}
 
@@ -75,7 +75,7 @@ class Claude(Provider):
         copied=".claude.json",
     )
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: Invocation) -> None:
         super().__init__(call)
         self._result: _Event | None = None
         # It reports a whole conversation's cost, so our sessions carry what was spent before.

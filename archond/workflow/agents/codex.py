@@ -7,12 +7,12 @@ import msgspec
 
 from archond.model.base import Record
 from archond.workflow.agents import strict_schema
-from archond.workflow.agents.access import OwnFolder
-from archond.workflow.agents.provider import Call, Provider
+from archond.workflow.agents.provider import Invocation, Provider
 from archond.workflow.agents.turn import AgentFailed, Reply
+from archond.workflow.sandbox.access import OwnFolder
 
 if TYPE_CHECKING:
-    from archond.workflow.processes import Exit
+    from archond.keeper.processes import Exit
 
 _TOOL_ITEMS = ("command_execution", "file_change", "mcp_tool_call", "web_search")
 
@@ -46,7 +46,7 @@ class Codex(Provider):
         lent=("config.toml", "AGENTS.md", "rules"),
     )
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: Invocation) -> None:
         super().__init__(call)
         self._session: str | None = None
         self._ending: _Event | None = None

@@ -12,16 +12,16 @@ from archond.config.environment import operator_environment, step_environment
 from archond.config.home import Home
 from archond.config.settings import Settings, run_settings
 from archond.errors import Invalid
+from archond.keeper.processes import Processes, readable_file
 from archond.model.run import Run
-from archond.workflow.agents import bubblewrap
-from archond.workflow.agents.access import Access, access_for, made, spelled_out
 from archond.workflow.agents.check import check, confines_itself, find_program, provider_named
 from archond.workflow.agents.choice import choose
 from archond.workflow.agents.mcp_servers import read_servers
-from archond.workflow.agents.provider import Call
-from archond.workflow.agents.traps import Watch
-from archond.workflow.agents.turn import AgentFailed, Reply, Report, Turn, state_folder
-from archond.workflow.processes import Processes, readable_file
+from archond.workflow.agents.provider import Invocation
+from archond.workflow.agents.turn import AgentFailed, Reply, Say, Turn, state_folder
+from archond.workflow.sandbox import bubblewrap
+from archond.workflow.sandbox.access import Access, access_for, made, spelled_out
+from archond.workflow.sandbox.traps import TrapGuard
 
 DEFAULT_IDLE_TIMEOUT_MS = 30 * 60 * 1000
 
@@ -33,7 +33,7 @@ async def take_turn(
     run: Run,
     env: Mapping[str, str],
     processes: Processes,
-    report: Report,
+    report: Say,
 ) -> Reply:
     try:
         reply = await _take_turn(turn, home, run, dict(env), processes, report)
@@ -45,7 +45,7 @@ async def take_turn(
 
 
 async def _take_turn(
-    turn: Turn, home: Home, run: Run, env: dict[str, str], processes: Processes, report: Report
+    turn: Turn, home: Home, run: Run, env: dict[str, str], processes: Processes, report: Say
 ) -> Reply:
     plan = run.plan
     settings = run_settings(home, plan.project, plan.run_config)
@@ -72,7 +72,7 @@ async def _take_turn(
             scratch = Path(
                 stack.enter_context(tempfile.TemporaryDirectory(dir=made(state_folder(run))))
             )
-            call = Call(
+            call = Invocation(
                 turn=structs.replace(turn, options=options),
                 settings=operator,
                 env=env,
@@ -107,13 +107,13 @@ async def _take_turn(
 
 @asynccontextmanager
 async def _confinement(
-    home: Home, run: Run, operator: Settings, report: Report
+    home: Home, run: Run, operator: Settings, report: Say
 ) -> AsyncIterator[Access | None]:
     if not operator.agents.confine:
         yield None
         return
     access = await trio.to_thread.run_sync(access_for, home, run, operator.agents)
-    watch = await trio.to_thread.run_sync(Watch, Path(run.plan.working_path), access)
+    watch = await trio.to_thread.run_sync(TrapGuard, Path(run.plan.working_path), access)
     try:
         yield access
     finally:

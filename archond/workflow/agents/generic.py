@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from archond.workflow.agents.provider import Call, Provider
+from archond.workflow.agents.provider import Invocation, Provider
 from archond.workflow.agents.turn import AgentFailed, Reply
 
 if TYPE_CHECKING:
-    from archond.workflow.processes import Exit
+    from archond.keeper.processes import Exit
 
 
 class Generic(Provider):
     honours = frozenset({"systemPrompt"})
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: Invocation) -> None:
         super().__init__(call)
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
 

@@ -10,7 +10,7 @@ from msgspec import Meta, structs
 from archond.config.files import from_data, read_json
 from archond.errors import ConfigError
 from archond.model.base import Record
-from archond.workflow.agents.options import McpFile
+from archond.workflow.language.agent_options import McpFile
 
 ServerName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]+\Z")]
 

@@ -10,13 +10,13 @@ import msgspec
 
 from archond.config.settings import Settings
 from archond.model.base import Record
-from archond.workflow.agents.access import Access, OwnFolder
 from archond.workflow.agents.mcp_servers import Server
-from archond.workflow.agents.options import AgentOptions
-from archond.workflow.agents.turn import AgentFailed, Reply, Report, Turn
+from archond.workflow.agents.turn import AgentFailed, Reply, Say, Turn
+from archond.workflow.language.agent_options import AgentOptions
+from archond.workflow.sandbox.access import Access, OwnFolder
 
 if TYPE_CHECKING:
-    from archond.workflow.processes import Exit
+    from archond.keeper.processes import Exit
 
 E = TypeVar("E")
 
@@ -34,7 +34,7 @@ class Finding(Record, frozen=True):
 
 
 @dataclass(frozen=True)
-class Call:
+class Invocation:
     """What a provider is given for one turn."""
 
     turn: Turn
@@ -46,7 +46,7 @@ class Call:
     scratch: Path
     own_sandbox: Access | None
     """Set when the program has to confine itself."""
-    report: Report
+    report: Say
 
     def file(self, name: str, content: object) -> str:
         """Hand over text or JSON in a file: a command line is short, and anyone can read it."""
@@ -65,7 +65,7 @@ class Provider(ABC):
     own_folder: ClassVar[OwnFolder | None] = None
     has_sandbox: ClassVar[bool] = False
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: Invocation) -> None:
         self.call = call
         self.options = call.turn.options
         self.said: list[str] = []

@@ -8,10 +8,10 @@ from typing import Any, Literal
 from archond.errors import ArchonError
 from archond.model.base import Record
 from archond.model.run import Run
-from archond.workflow.agents.options import AgentOptions
+from archond.workflow.language.agent_options import AgentOptions
 
 FailureKind = Literal["fatal", "transient", "unknown"]
-Report = Callable[[Literal["assistant", "tool", "note"], str], None]
+Say = Callable[[Literal["assistant", "tool", "note"], str], None]
 
 _FATAL = re.compile(
     r"\b40[13]\b|unauthori[sz]ed|forbidden|permission denied|credit balance|quota|usage limit"

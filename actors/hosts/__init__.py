@@ -1,0 +1,1 @@
+"""The branch `hosts`: preparing requests, waking runs, recovery and retention."""

@@ -1,0 +1,30 @@
+"""Prunes this home's history, and removes the files of runs that were deleted elsewhere."""
+
+import trio
+from msgspec.structs import asdict
+
+from actors.runtime.live import Live
+from archond.config.triggers import RELOADED
+from archond.journal.retention import RUNS_DISCARDED
+from archond.log import log
+from archond.model.changes import Sweep, TopicChanged
+from archond.operations.admin.retention import Prune, prune, remove_discarded
+
+PRUNE_SECONDS = 600
+_PROMPTS = {RUNS_DISCARDED, RELOADED, Sweep()}
+
+
+async def keep_history_short(runtime: Live) -> None:
+    """At the start, whenever `[retention]` changes, and then every few minutes."""
+    applied, due = None, 0.0
+    with runtime.changes.subscribe(TopicChanged, look_first=False) as mailbox:
+        while True:
+            await remove_discarded(runtime)
+            limits = None if runtime.triggers.problem else runtime.triggers.retention
+            if limits and (limits != applied or trio.current_time() >= due):
+                pruned = await prune(runtime.operator, Prune())
+                applied, due = limits, trio.current_time() + PRUNE_SECONDS
+                if pruned.runs or pruned.receipts or pruned.worktrees:
+                    log.info("pruned", **asdict(pruned))
+            while _PROMPTS.isdisjoint(await mailbox.take()):
+                pass

@@ -1,0 +1,1 @@
+"""The branch `journal`: it carries commits' news between processes."""

@@ -1,0 +1,1 @@
+"""The branch `listeners`: the control socket, the console and the webhook port."""

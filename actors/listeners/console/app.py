@@ -1,0 +1,99 @@
+"""The Quart app that the console's port and the control socket both serve."""
+
+from contextlib import suppress
+from typing import Any
+
+import trio
+from quart import Response, request
+from quart_trio import QuartTrio
+from quart_trio.wrappers import TrioRequest
+from werkzeug.exceptions import HTTPException, MethodNotAllowed
+
+from actors.listeners.console import api, assets, guard, pages, sessions
+from actors.listeners.console.exchange import is_operator, json_response, wants_page
+from actors.listeners.console.rendering import render
+from actors.runtime.live import Live
+from archond.config.files import MAX_FILE_BYTES, from_json
+from archond.errors import ArchonError, NotFound
+from archond.log import log
+from archond.operations.base import operation_named
+from archond.system.control_socket import ErrorBody
+
+MAX_BODY_BYTES = 4 * 2**20
+MAX_SIGN_IN_BYTES = 4096
+_SMALL_BODY_BYTES = 64 * 1024
+
+
+class _Request(TrioRequest):
+    """Quart buffers a body before anyone looks at it, so its limit has to be set this early."""
+
+    def __init__(self, method: str, scheme: str, path: str, *args: Any, **settings: Any) -> None:
+        if settings["scope"]["state"].get("operator"):
+            settings["max_content_length"] = 2 * MAX_FILE_BYTES
+        elif path == "/sign-in":
+            settings["max_content_length"] = MAX_SIGN_IN_BYTES
+        super().__init__(method, scheme, path, *args, **settings)
+
+
+def create_app(runtime: Live) -> QuartTrio:
+    app = QuartTrio(__name__, static_folder=None, template_folder=None)
+    app.request_class = _Request
+    app.config.update(MAX_CONTENT_LENGTH=MAX_BODY_BYTES, PROVIDE_AUTOMATIC_OPTIONS=False)
+    app.url_map.merge_slashes = False  # Its redirect would lead out of a proxy's sub-path.
+    app.extensions["runtime"] = runtime
+    app.before_request(guard.admit)
+    app.after_request(guard.protect)
+    app.after_request(_finish_reading)
+    app.register_error_handler(Exception, _refuse)
+    for part in (api, assets, pages, sessions):
+        app.register_blueprint(part.routes)
+
+    @app.post("/api/operations/<name>")
+    async def call(name: str) -> Response:
+        """The local command calls any operation by its name."""
+        if not is_operator():
+            raise NotFound("Not found")
+        operation = operation_named(name)
+        asked = from_json(await request.get_data(), operation.takes, where="The request")
+        with trio.CancelScope(shield=True):  # A caller that hangs up leaves nothing half done.
+            result = await operation(runtime.operator, asked)
+        return json_response(result)
+
+    return app
+
+
+async def _finish_reading(response: Response) -> Response:
+    """After an answer that came before the body did, hypercorn hangs up without saying so."""
+    if is_operator() or request.method == "GET":
+        return response
+    if (request.content_length or 0) <= _SMALL_BODY_BYTES:
+        with trio.move_on_after(1), suppress(HTTPException):
+            await request.get_data()
+            return response
+    response.headers["Connection"] = "close"
+    return response
+
+
+async def _refuse(error: Exception) -> Response:
+    if isinstance(error, ArchonError):
+        status, refusal = error.status, ErrorBody(error.message, error.hint)
+    elif isinstance(error, HTTPException):
+        status, refusal = error.code or 400, ErrorBody(error.name.capitalize())
+    else:
+        log.error("request_crashed", path=request.path, exc_info=error)
+        status, refusal = 500, ErrorBody("Internal server error", "see the daemon's log")
+
+    if not wants_page():
+        response = json_response(refusal, status)
+    elif status == 401:
+        response = sessions.sign_in_page(refusal)
+    else:
+        response = render("refusal", status, refusal=refusal, code=status)
+
+    if status == 401:
+        response.headers["WWW-Authenticate"] = "Bearer"
+    elif status in (429, 503):
+        response.headers["Retry-After"] = "1"
+    elif isinstance(error, MethodNotAllowed):
+        response.allow.update(error.valid_methods or ())
+    return response

@@ -1,0 +1,103 @@
+"""Metrics for Prometheus, read from the journal at each scrape."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, get_args
+
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from archond import clock
+from archond.model.run import RunStatus
+from archond.operations.admin import daemon, health
+from archond.operations.base import Context, Nothing
+from archond.operations.triggers.status import AskStatus, Status, TriggerList, trigger_status
+
+CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
+
+_PROCESS = ProcessCollector(registry=None)
+
+
+class _Snapshot(Collector):
+    def __init__(self) -> None:
+        self._families: list[Metric] = list(_PROCESS.collect())
+
+    def add(self, name: str, text: str, labels: str, samples: Mapping[Any, float]) -> None:
+        """`samples` is keyed by tuples, which have a value for each word of `labels`."""
+        kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+        family = kind(f"archond_{name}", text, labels=labels.split())
+        for values, number in samples.items():
+            family.add_metric(values, number)
+        self._families.append(family)
+
+    def collect(self) -> Iterable[Metric]:
+        return self._families
+
+
+async def exposition(context: Context) -> bytes:
+    status = await daemon.status(context, Nothing())
+    well = await health.health(context, Nothing())
+    snapshot = _Snapshot()
+    add = snapshot.add
+    add("info", "The daemon.", "version store", {(status.version, status.store): 1})
+    runs = {(each,): status.runs.get(each, 0) for each in get_args(RunStatus)}
+    add("runs", "Runs in the journal.", "status", runs)
+    add("open_questions", "Runs that wait for a person.", "", {(): well.open_questions})
+    # A route's id may hold a secret, such as an ntfy topic.
+    routes = Counter((r.id.partition(":")[0], r.state) for r in well.attention_destinations)
+    add("notice_routes", "Routes for notices.", "platform state", routes)
+    restarts: Counter[tuple[str, ...]] = Counter()
+    for path, actor in health.each_actor(status.actors):
+        restarts[(path.partition("/")[0],)] += actor.restarts
+    add("actor_restarts", "Restarts of the present actors.", "branch", restarts)
+    silent = {(host.id,): host.silent for host in status.hosts}
+    add("host_silent", "1 if a host of a shared journal is not heard from.", "host", silent)
+    _add_resources(snapshot, await health.resource_loads(context, Nothing()))
+    _add_triggers(snapshot, await trigger_status(context, AskStatus(recent=0)))
+    return generate_latest(snapshot)
+
+
+def _add_resources(snapshot: _Snapshot, loads: Sequence[health.Load]) -> None:
+    for field, text in (
+        ("capacity", "Slots in each lane."),
+        ("holders", "Runs that hold a slot."),
+        ("waiting", "Requests and runs in line."),
+    ):
+        samples = {(load.name,): getattr(load, field) for load in loads}
+        snapshot.add(f"resource_{field}", text, "resource", samples)
+
+
+def _add_triggers(snapshot: _Snapshot, found: TriggerList) -> None:
+    triggers, add = found.triggers, snapshot.add
+    add(
+        "trigger_status",
+        "1 for the status that a trigger has.",
+        "trigger status",
+        {(t.name, each): t.status == each for t in triggers for each in get_args(Status)},
+    )
+    add(
+        "trigger_last_success_timestamp_seconds",
+        "When a trigger's run last completed.",
+        "trigger",
+        {(t.name,): clock.seconds(t.last_success_at) for t in triggers if t.last_success_at},
+    )
+    for field, text in (
+        ("fired", "Signals that asked for a run."),
+        ("coalesced", "Signals that joined a waiting request."),
+        ("duplicates", "Repeated deliveries."),
+        ("missed", "Scheduled times that were missed."),
+    ):
+        add(
+            f"trigger_{field}_total",
+            text,
+            "trigger",
+            {(t.name,): getattr(t, field) for t in triggers},
+        )
+    refused = {t.source: t.refused for t in triggers} | found.refused_elsewhere
+    add(
+        "deliveries_refused_total",
+        "Deliveries that left no receipt, since the daemon started.",
+        "source cause",
+        {(source, r.cause): r.count for source, causes in refused.items() for r in causes},
+    )

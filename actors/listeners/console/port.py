@@ -1,0 +1,25 @@
+"""The console's port."""
+
+from functools import partial
+from typing import Any
+from urllib.parse import unquote
+
+from actors.listeners import http
+from actors.runtime.live import Live
+from archond.config.console import console_address, console_prefix
+
+
+async def serve_console(runtime: Live, app: Any) -> None:
+    address = console_address(runtime.home)
+    await http.serve_tcp(runtime, "console", partial(_front, runtime, app), *address)
+
+
+async def _front(runtime: Live, app: Any, scope: Any, receive: Any, send: Any) -> None:
+    """Some proxies strip their sub-path and some keep it. The app sees neither."""
+    if scope["type"] == "websocket":
+        await send({"type": "websocket.close"})
+        return
+    prefix = unquote(console_prefix(runtime.home))
+    if f"{scope['path']}/".startswith(f"{prefix}/"):
+        scope["path"] = scope["path"].removeprefix(prefix) or "/"
+    await app(scope, receive, send)

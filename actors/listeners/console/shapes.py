@@ -1,0 +1,268 @@
+"""Where Archon's REST has a shape of its own, its translation to and from our operations."""
+
+from typing import Any
+
+from msgspec import Raw, field
+from msgspec.structs import asdict
+
+from archond.clock import Timestamp
+from archond.errors import Invalid, NotFound
+from archond.model.base import Name, Record, View
+from archond.model.binding import DefaultIsolation, Isolation, Launch
+from archond.model.notice import Subscription
+from archond.model.run import LIVE, RunStatus
+from archond.model.run_view import RunView
+from archond.model.values import Inputs, as_value
+from archond.operations.base import Context, operation
+from archond.operations.notices import routes
+from archond.operations.runs import answers, files, starting, stopping
+from archond.operations.runs import listing as runs
+from archond.operations.runs.answers import AnswerRun, Text
+from archond.operations.triggers import signals
+from archond.operations.triggers.receipt_views import ReceiptView
+from archond.operations.triggers.receipts import ById, Limit
+from archond.workflow.engine.transcript import Row
+
+
+class Done(View, frozen=True):
+    message: str
+    success: bool = True
+
+
+class RunQuery(View, frozen=True):
+    status: list[RunStatus] = []
+    codebase_id: str | None = None
+    """A project's folder."""
+    conversation_id: str | None = None
+    workflow: str | None = None
+    source: str | None = None
+    mine: bool = False
+    before: str | None = None
+    """The id of the last run of the page before."""
+    limit: Limit = 50
+
+
+class Runs(View, frozen=True):
+    runs: list[RunView]
+
+
+class WholeRun(RunView, frozen=True):
+    nodes: list[runs.Node]
+    terminal_record: dict[str, Any] | None
+
+
+class RunWithEvents(Record, frozen=True):
+    run: WholeRun
+    events: list[Row]
+    """The end of its log, if that is on this host."""
+
+
+class AttentionQuery(View, frozen=True):
+    codebase_id: str | None = None
+    run_id: str | None = None
+
+
+class ExpectedGate(View, frozen=True):
+    node_id: str
+    pause_id: str | None = None
+
+
+class AtGate(ById, frozen=True, kw_only=True):
+    expected_gate: ExpectedGate | None = None
+
+
+class Approve(AtGate, frozen=True, kw_only=True):
+    comment: Text = ""
+
+
+class Reject(AtGate, frozen=True, kw_only=True):
+    reason: Text = ""
+
+
+class Respond(AtGate, frozen=True, kw_only=True):
+    decision: str
+    text: Text = ""
+
+
+class GiveAnswer(ById, frozen=True):
+    occurrence: Name
+    choose: list[str] = []
+    text: Text = ""
+
+
+class GiveSignal(ById, frozen=True):
+    event: str
+    occurrence: str | None = None
+    resume_at: Timestamp | None = None
+    payload: Raw = field(default_factory=lambda: as_value(None))
+
+
+class Start(View, frozen=True):
+    name: Name
+    cwd: Name | None = None
+    """The folder to run in. Without it, that of the run which `conversationId` names."""
+    conversation_id: Name | None = None
+    message: Text = ""
+    inputs: Inputs = {}
+    isolation: Isolation = DefaultIsolation()
+
+
+class Started(View, frozen=True):
+    run_id: str
+    status: str = "started"
+    accepted: bool = True
+
+
+@operation("read")
+async def list_runs(context: Context, request: RunQuery) -> Runs:
+    """Runs, newest first."""
+    if request.conversation_id:
+        run = await _run_of_conversation(context, request.conversation_id)
+        return Runs([run] if run and run.status in (request.status or [run.status]) else [])
+    asked = runs.ListRuns(
+        project=request.codebase_id,
+        statuses=list(dict.fromkeys(request.status)),
+        workflow=request.workflow,
+        source=request.source,
+        mine=request.mine,
+        before=request.before,
+        limit=request.limit,
+    )
+    found = await runs.list_runs(context, asked)
+    return Runs([] if found.scope_fallback else found.runs)
+
+
+@operation("read")
+async def get_run(context: Context, request: ById) -> RunWithEvents:
+    """One run, with its steps and the end of its log."""
+    detail = await runs.get_run(context, request)
+    run = detail.run
+    ending = {"error": run.metadata.get("error"), "result": detail.result}
+    record = None if run.status in LIVE else {"status": run.status, "outcome": run.outcome} | ending
+    here = detail.on_this_home
+    rows = (await files.read_log(context, files.ReadLog(run.id))).rows if here else []
+    return RunWithEvents(WholeRun(**asdict(run), nodes=detail.nodes, terminal_record=record), rows)
+
+
+@operation("read")
+async def list_attention(context: Context, request: AttentionQuery) -> runs.Questions:
+    """The runs that wait for a person, oldest first, and what each asks."""
+    asked = runs.ListQuestions(request.codebase_id, request.run_id)
+    return await runs.list_questions(context, asked)
+
+
+@operation("act")
+async def approve(context: Context, request: Approve) -> Done:
+    """Approve a gate, or answer a wait that takes only text."""
+    return await _decide(context, request, "approve", request.comment)
+
+
+@operation("act")
+async def reject(context: Context, request: Reject) -> Done:
+    """Reject a gate."""
+    return await _decide(context, request, "reject", request.reason)
+
+
+@operation("act")
+async def respond(context: Context, request: Respond) -> Done:
+    """Choose one of a gate's decisions."""
+    return await _decide(context, request, request.decision, request.text)
+
+
+@operation("act")
+async def answer(context: Context, request: GiveAnswer) -> Done:
+    """Answer one occurrence of a question, whatever its form."""
+    asked = AnswerRun(request.id, request.choose, request.text, request.occurrence)
+    return _recorded(await answers.answer_run(context, asked))
+
+
+@operation("act")
+async def signal(context: Context, request: GiveSignal) -> Done:
+    """Tell a run that the event it waits for has happened."""
+    asked = answers.SignalRun(
+        request.id, request.event, request.occurrence, request.resume_at, request.payload
+    )
+    return _recorded(await answers.signal_run(context, asked))
+
+
+@operation("act")
+async def resume(context: Context, request: ById) -> Done:
+    """Continue a paused run, or a failed one from the steps that did not finish."""
+    progress = await answers.resume_run(context, answers.ResumeRun(request.id))
+    name = progress.run.plan.workflow_name
+    return Done(f"{name} waits for its resource" if progress.waiting_for else f"Resumed {name}")
+
+
+@operation("act")
+async def cancel(context: Context, request: ById) -> Done:
+    """Stop a run and all of its processes."""
+    return Done(f"Cancelled {(await stopping.cancel_run(context, request)).workflow_name}")
+
+
+@operation("act")
+async def abandon(context: Context, request: ById) -> Done:
+    """Give up on a run for good, even if its owner does not answer."""
+    return Done(f"Abandoned {(await stopping.abandon_run(context, request)).workflow_name}")
+
+
+@operation("act")
+async def delete_run(context: Context, request: ById) -> Done:
+    """Forget a run that has ended, with its children."""
+    await stopping.delete_run(context, request)
+    return Done("Deleted the run")
+
+
+@operation("admin")
+async def start_run(context: Context, request: Start) -> Started:
+    """Start a workflow now, or refuse if its resource or checkout is taken."""
+    cwd = request.cwd
+    if cwd is None and request.conversation_id:
+        earlier = await _run_of_conversation(context, request.conversation_id)
+        cwd = earlier.codebase_id if earlier else None
+    if cwd is None or not cwd.startswith("/"):
+        raise Invalid("The request names no folder", hint="give `cwd` as an absolute path")
+    launch = Launch(cwd, request.name, request.inputs, request.isolation)
+    return Started(
+        (await starting.start_run(context, starting.StartRun(launch, request.message))).id
+    )
+
+
+@operation("admin")
+async def replay(context: Context, request: ById) -> ReceiptView:
+    """Start a receipt's bindings again, with the inputs that it recorded."""
+    return await signals.replay(context, signals.Replay(request.id))
+
+
+@operation("act")
+async def subscribe(context: Context, request: Subscription) -> Done:
+    """Push notices to this browser from now on."""
+    await routes.subscribe_browser(context, request)
+    return Done("Subscribed")
+
+
+@operation("act")
+async def unsubscribe(context: Context, request: routes.Unsubscribe) -> Done:
+    """Stop pushing to a browser."""
+    await routes.unsubscribe_browser(context, request)
+    return Done("Unsubscribed")
+
+
+async def _decide(context: Context, request: AtGate, decision: str, text: str) -> Done:
+    gate = request.expected_gate
+    occurrence, node_id = (gate.pause_id, gate.node_id) if gate else (None, None)
+    asked = AnswerRun(request.id, [decision], text, occurrence, node_id)
+    return _recorded(await answers.answer_run(context, asked))
+
+
+def _recorded(progress: answers.Progress) -> Done:
+    name = progress.run.plan.workflow_name
+    return Done(f"Rejected: {name} is cancelled" if progress.cancelled else f"{name} will continue")
+
+
+async def _run_of_conversation(context: Context, conversation_id: str) -> RunView | None:
+    """Here each run is a conversation of its own."""
+    try:
+        run = (await runs.get_run(context, ById(conversation_id.partition("-")[2]))).run
+    except (NotFound, Invalid):
+        return None
+    return run if run.conversation_id == conversation_id else None

@@ -1,0 +1,1 @@
+"""The port that senders post deliveries to."""

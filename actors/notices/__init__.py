@@ -1,0 +1,1 @@
+"""The branch `notices`: routes, their plugins, and the watchers that raise alerts."""

@@ -1,0 +1,70 @@
+"""A plugin's actor keeps one chat process connected, and lends it to that platform's routes."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+
+import trio
+
+from actors.runtime.live import Live
+from archond.journal import routes
+from archond.log import log
+from archond.model.notice import PluginState
+from archond.notices import protocol
+from archond.notices.errors import Undelivered
+from archond.notices.process import PluginProcess, Setup, open_plugin
+from archond.operations.notices.chat import act
+
+PING_SECONDS = 60
+"""A plugin that hangs while nothing is sent would otherwise leave every button dead."""
+REFUSED_START_SECONDS = 300
+"""When a plugin says that trying again won't help, we still do, slowly: it may be wrong."""
+
+
+async def keep_plugin(
+    runtime: Live,
+    setup: Setup,
+    route_ids: Sequence[str],
+    lend: trio.MemorySendChannel[PluginProcess],
+) -> None:
+    """Raises when the process fails, so that the supervisor starts another."""
+    descriptor = setup.plugin.descriptor
+    try:
+        async with open_plugin(setup.plugin.argv, setup.environment) as connection:
+            await connection.start(descriptor, partial(act, runtime, descriptor))
+            await report(runtime, route_ids, "active")
+            log.info("plugin_started", platform=descriptor.id)
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(_lend, connection, lend)
+                nursery.start_soon(_ping, connection)
+                fault = await connection.fault()
+                nursery.cancel_scope.cancel()
+            raise Undelivered(fault)
+    except Undelivered as error:
+        if error.retryable:
+            await report(runtime, route_ids, "plugin_down", str(error))
+        else:
+            await report(runtime, route_ids, "misconfigured", str(error))
+        await trio.sleep(error.retry_after if error.retryable else REFUSED_START_SECONDS)
+        raise
+
+
+async def report(
+    runtime: Live, route_ids: Sequence[str], state: PluginState, detail: str | None = None
+) -> None:
+    await runtime.commit(lambda tx: routes.report(tx, route_ids, runtime.home.id, state, detail))
+    if state == "misconfigured":
+        log.error("route_misconfigured", routes=route_ids, error=detail)
+
+
+async def _lend(connection: PluginProcess, lend: trio.MemorySendChannel[PluginProcess]) -> None:
+    """The channel holds nothing, so a route waits for as long as its plugin is down."""
+    while True:
+        await lend.send(connection)
+
+
+async def _ping(connection: PluginProcess) -> None:
+    while True:
+        await trio.sleep(PING_SECONDS)
+        with suppress(Undelivered):
+            await connection.call(protocol.PING, protocol.Empty())

@@ -1,0 +1,1 @@
+"""The branch `resources`: one actor for each busy resource."""

@@ -1,0 +1,1 @@
+"""The branch `runs`: one actor for each executing run."""

@@ -1,0 +1,58 @@
+"""Gives each admitted run its owner: an actor in this daemon, or a detached process."""
+
+from contextlib import suppress
+from functools import partial
+
+import trio
+
+from actors.runs.owner import execute
+from actors.runtime.crew import Crew
+from actors.runtime.live import Live
+from archond.errors import Conflict, Unavailable
+from archond.journal import lifecycle
+from archond.log import log
+from archond.model.run import Run
+from archond.operations.runs.recovery import recover_run
+from archond.system.program import start_detached
+
+STRAY_AFTER_SECONDS = 10
+
+
+async def start_runs(runtime: Live, crew: Crew) -> None:
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(_recover_strays, runtime, crew)
+        async for run in runtime.admitted:
+            crew.start(run.id, partial(_own, runtime, run), restart=False)
+
+
+async def _own(runtime: Live, run: Run) -> None:
+    try:
+        if run.detach:
+            await runtime.offload(partial(start_detached, runtime.home, run))
+            return
+        with suppress(Conflict):  # Another claimant was first.
+            if run.status == "pending":
+                run = await runtime.commit(
+                    partial(lifecycle.claim, run_id=run.id, owner=runtime.owner)
+                )
+            await execute(runtime, run)
+    except Unavailable as error:
+        inspect = f"archon trigger inspect {run.id}"
+        log.error("resource_start.start_failed", run_id=run.id, error=str(error), inspect=inspect)
+
+
+async def _recover_strays(runtime: Live, crew: Crew) -> None:
+    """Find the runs that this daemon claimed and then lost, as when a commit's answer was."""
+    suspects: set[tuple[str, str]] = set()
+    while True:
+        await trio.sleep(STRAY_AFTER_SECONDS)
+        owned = await runtime.read(lambda tx: tx.all(Run, "runs.owned", home=runtime.home.id))
+        executing = crew.names()
+        strays = {
+            (run.id, run.last_activity_at): run
+            for run in owned
+            if run.owner == runtime.owner and not run.parent_id and run.id not in executing
+        }
+        for key in suspects & strays.keys():
+            await recover_run(runtime, strays[key])
+        suspects = set(strays)

@@ -1,0 +1,72 @@
+"""The runtime of a process that has actors: the daemon, or a command that executes a run."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, TypeVar
+
+import trio
+
+from actors.runtime.journal import Journal
+from actors.runtime.mailbox import Changes
+from archond.journal.store import Work
+from archond.model.actor import ActorState
+from archond.model.changes import Change
+from archond.model.run import Run
+from archond.model.user import OPERATOR
+from archond.operations.base import Context
+from archond.operations.cold import Cold
+from archond.system.owners import is_locked
+from archond.system.program import detached_log
+
+if TYPE_CHECKING:
+    from archond.config.triggers import TriggersFile
+
+T = TypeVar("T")
+
+
+class Live:
+    def __init__(self, cold: Cold, *, is_daemon: bool = False, host: str | None = None) -> None:
+        """Take over a cold runtime's connection and its identity as an owner."""
+        self.home = cold.home
+        self.owner = cold.owner
+        self.is_daemon = is_daemon
+        self.host = host
+        self.changes = Changes()
+        self.journal = Journal(cold.home, cold.database, self.changes, serves_others=is_daemon)
+        self.stopping = trio.Event()
+        """Set by the first SIGTERM: nothing new starts."""
+        self.addresses: dict[str, str] = {}
+        """Where each listener is open, by its name."""
+        self.refusals = cold.refusals
+        self.triggers: TriggersFile
+        """In a daemon, the last good triggers.toml."""
+        self.tree: Callable[[], list[ActorState]] = list
+        # When it is full, admission waits.
+        self._to_execute, self.admitted = trio.open_memory_channel[Run](1024)
+
+    @property
+    def operator(self) -> Context:
+        return Context(self, OPERATOR)
+
+    async def read(self, work: Work[T]) -> T:
+        return await self.journal.read(work)
+
+    async def commit(self, work: Work[T]) -> T:
+        return await self.journal.commit(work)
+
+    async def offload(self, work: Callable[[], T]) -> T:
+        return await trio.to_thread.run_sync(work)
+
+    async def sleep(self, seconds: float) -> None:
+        await trio.sleep(seconds)
+
+    async def start(self, runs: Sequence[Run]) -> None:
+        for run in runs:
+            # A pending run whose log is locked has a detached owner on its way.
+            if run.status == "running" or not is_locked(detached_log(self.home, run.id)):
+                await self._to_execute.send(run)
+
+    def publish(self, changes: Sequence[Change]) -> None:
+        self.changes.publish(changes)
+
+    def actors(self) -> list[ActorState]:
+        return self.tree()

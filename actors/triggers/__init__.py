@@ -1,0 +1,1 @@
+"""The branch `triggers`: one actor for each enabled trigger."""

@@ -1,0 +1,1 @@
+"""Running a step's process, and stopping it with all that it started."""

@@ -1,0 +1,1 @@
+"""Looking after a home: users, backups, retention, the service and its health."""

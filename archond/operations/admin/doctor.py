@@ -1,0 +1,151 @@
+"""Checking an installation. In a daemon, it sees that daemon's variables and ports."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import Literal
+
+from archond.config.chat import CHAT_TOKENS
+from archond.config.home import Home
+from archond.config.settings import read_settings
+from archond.config.variables import variable
+from archond.errors import ArchonError
+from archond.model.base import Strict, View
+from archond.model.notice import WEB_PUSH
+from archond.notices.plugins import find_plugin
+from archond.operations.admin import checkup
+from archond.operations.admin.checkup import Finding, from_error
+from archond.operations.admin.daemon import Status, status
+from archond.operations.admin.health import each_actor
+from archond.operations.base import Context, Nothing, operation
+from archond.operations.notices.routes import RouteView, list_routes
+from archond.operations.triggers.status import AskStatus, TriggerList, trigger_status
+
+_HINTED = re.compile(r"(.*) \(([^()]*)\)", re.DOTALL)
+"""An ArchonError as text."""
+_AT_SENDER = {
+    "wrong_signature": "give the sender the same secret",
+    "missing_signature": "give the sender a secret, and check the trigger's `auth`",
+    "stale_timestamp": "check both machines' clocks",
+}
+
+
+class Examine(Strict, frozen=True):
+    """What only the asking command knows."""
+
+    version: str
+    program: str
+    path: str
+
+
+class Area(View, frozen=True):
+    name: str
+    findings: list[Finding]
+
+
+class Diagnosis(View, frozen=True):
+    ok: bool
+    areas: list[Area]
+
+
+@operation("operator")
+async def examine(context: Context, request: Examine) -> Diagnosis:
+    """Check configuration, secrets, ports, files, programs and routes, and give each fix."""
+    runtime = context.runtime
+    home, in_daemon = runtime.home, runtime.is_daemon
+
+    async def blocking(check: Iterator[Finding]) -> list[Finding]:
+        return await runtime.offload(partial(_until_error, check))
+
+    areas = {"syntax": await blocking(checkup.syntax(home))}
+    if not areas["syntax"]:  # Otherwise each of the others would only repeat it.
+        areas |= {
+            "configuration": await blocking(checkup.configuration(home, in_daemon=in_daemon)),
+            "secrets": await blocking(checkup.secrets(home, in_daemon=in_daemon)),
+            "ports": await blocking(checkup.ports(home, dict(runtime.addresses))),
+            "files": await blocking(checkup.files(home)),
+            "programs": await blocking(checkup.programs(home)),
+            "service": await blocking(checkup.service(home, in_daemon=in_daemon)),
+            "neighbours": await blocking(checkup.neighbours(home, request.path, request.program)),
+            "routes": await blocking(_plugins(home)),
+        }
+    if not areas["syntax"] and home.path.exists():  # Asking the journal would create it.
+        try:
+            areas["daemon"] = list(_daemon(await status(context, Nothing()), request.version))
+            areas["triggers"] = list(_triggers(await trigger_status(context, AskStatus(recent=1))))
+            if not areas["routes"]:
+                areas["routes"] += _routes(await list_routes(context, Nothing()), in_daemon)
+        except ArchonError as error:
+            areas["journal"] = [from_error(error)]
+    ok = all(found.level != "error" for findings in areas.values() for found in findings)
+    return Diagnosis(ok, [Area(name, findings) for name, findings in areas.items()])
+
+
+def _until_error(check: Iterator[Finding]) -> list[Finding]:
+    findings: list[Finding] = []
+    try:
+        findings.extend(check)
+    except ArchonError as error:
+        findings.append(from_error(error))
+    except OSError as error:
+        message = f"Can't read {error.filename}: {error.strerror}"
+        findings.append(Finding("error", message, "check its owner and its mode"))
+    return findings
+
+
+def _daemon(found: Status, version: str) -> Iterator[Finding]:
+    if found.version != version:
+        message = f"The daemon is version {found.version}, and this command is {version}"
+        yield Finding("warning", message, "restart it, as `archon service install` does")
+    for path, actor in each_actor(found.actors):
+        if not actor.running and not path.startswith("listeners/"):  # Those are under "ports".
+            message = f"The actor {path} keeps failing: {actor.last_error}"
+            yield Finding("error", message, "remove that cause; it restarts by itself")
+    for host in found.hosts:
+        if host.silent:
+            message = f"The host {host.id} has been silent since {host.seen_at}"
+            yield Finding("warning", message, "start its daemon, or withdraw its requests")
+
+
+def _triggers(found: TriggerList) -> Iterator[Finding]:
+    for trigger in found.triggers:
+        see = f"see `archon trigger status {trigger.name}`"
+        for missing in trigger.missing if trigger.enabled else ():
+            hinted = _HINTED.fullmatch(missing)
+            problem, fix = hinted.groups() if hinted else (missing, see)
+            yield Finding("error", f"{trigger.name!r} can't fire: {problem}", fix)
+        if trigger.status == "failing":
+            why = trigger.last_error or next((each.detail for each in trigger.recent), None)
+            yield Finding("warning", f"{trigger.name!r} is failing: {why or 'its runs fail'}", see)
+        for refusal in trigger.refused:
+            message = f"{trigger.name!r} has refused {refusal.count} deliveries: {refusal.cause}"
+            yield Finding(
+                "note", message, f"if they were yours, {_AT_SENDER.get(refusal.cause, see)}"
+            )
+
+
+def _plugins(home: Home) -> Iterator[Finding]:
+    for platform in dict.fromkeys(each.platform for each in read_settings(home).attention_notices):
+        try:
+            is_shipped = find_plugin(home, platform).receipt is None
+        except ArchonError as error:
+            yield from_error(error)
+            continue
+        for name in CHAT_TOKENS[platform] if is_shipped else ():
+            if not variable(home, name) and name != "NTFY_TOKEN":  # Public topics need none.
+                yield Finding("error", f"{platform} needs {name}", f"add it to {home.dotenv}")
+
+
+def _routes(routes: list[RouteView], in_daemon: bool) -> Iterator[Finding]:
+    """Named by platform, since the rest of an id may be a secret."""
+    for route in routes:
+        platform = route.id.partition(":")[0]
+        fix = f"correct that, then `archon notice test {platform}`"
+        if route.detail and (in_daemon or route.id == WEB_PUSH):
+            level: Literal["error", "warning"] = (
+                "error" if route.state == "misconfigured" else "warning"
+            )
+            yield Finding(level, f"{platform}: {route.detail}", fix)
+    if [route.state for route in routes] == ["no_subscribers"]:
+        fix = "turn on alerts in the console, or add attentionNotices to config.yaml"
+        yield Finding("note", "No route is set up, so nobody is told of a gate or a failure", fix)

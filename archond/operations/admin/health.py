@@ -1,0 +1,82 @@
+"""How busy and how well the daemon is, in numbers."""
+
+from collections.abc import Iterator
+
+from archond import __version__
+from archond.config.settings import read_settings
+from archond.model.actor import ActorState
+from archond.model.base import View
+from archond.operations.base import Context, Nothing, operation
+from archond.operations.notices.routes import list_routes
+
+
+class Concurrency(View, frozen=True):
+    active: int
+    queued_total: int
+    max_concurrent: int
+
+
+class Destination(View, frozen=True):
+    id: str
+    state: str
+
+
+class Health(View, frozen=True):
+    status: str
+    adapter: str
+    version: str
+    concurrency: Concurrency
+    running_workflows: int
+    open_questions: int
+    active_platforms: list[str]
+    attention_destinations: list[Destination]
+    restarting: list[str]
+    """The actors that have failed, and wait to be started again."""
+
+
+class Load(View, frozen=True):
+    name: str
+    capacity: int
+    holders: int
+    waiting: int
+
+
+@operation("read")
+async def health(context: Context, request: Nothing) -> Health:
+    """What is executing and waiting, and the state of each route for notices."""
+    runtime = context.runtime
+    counts, waiting = await runtime.read(
+        lambda tx: (dict(tx.rows("runs.counts", project=None)), tx.value("health.waiting"))
+    )
+    routes = [Destination(each.id, each.state) for each in await list_routes(context, Nothing())]
+    platforms = {each.id.partition(":")[0] for each in routes if each.state == "active"}
+    running = counts.get("running", 0)
+    return Health(
+        status="ok",
+        adapter="web",
+        version=__version__,
+        concurrency=Concurrency(running, waiting, read_settings(runtime.home).max_concurrent_runs),
+        running_workflows=running,
+        open_questions=await count_questions(context, request),
+        active_platforms=sorted(platforms - {"web-push"}),
+        attention_destinations=routes,
+        restarting=[path for path, actor in each_actor(runtime.actors()) if not actor.running],
+    )
+
+
+@operation("read")
+async def count_questions(context: Context, request: Nothing) -> int:
+    """How many runs wait for a person."""
+    return await context.runtime.read(lambda tx: int(tx.value("health.questions")))
+
+
+@operation("read")
+async def resource_loads(context: Context, request: Nothing) -> list[Load]:
+    """For each resource, how many hold it and how many wait."""
+    return await context.runtime.read(lambda tx: tx.all(Load, "health.resources"))
+
+
+def each_actor(actors: list[ActorState], above: str = "") -> Iterator[tuple[str, ActorState]]:
+    for actor in actors:
+        yield above + actor.name, actor
+        yield from each_actor(actor.children, f"{above}{actor.name}/")

@@ -1,0 +1,148 @@
+"""Bringing a backup back. All of it is checked first, and whatever it replaces is kept."""
+
+import os
+import shutil
+import zipfile
+import zlib
+from contextlib import ExitStack, closing
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from msgspec.structs import replace
+
+from archond.config.files import read_json, read_text, write_atomically
+from archond.config.home import Home
+from archond.config.variables import variable
+from archond.errors import Conflict, Invalid, Unavailable
+from archond.journal import copying, store
+from archond.journal.sqlite import SQLite
+from archond.model.base import View
+from archond.operations.admin.backup import (
+    MANIFEST,
+    SET_ASIDE,
+    STAGING,
+    Manifest,
+    name_for_now,
+    sync,
+)
+from archond.operations.base import Context, operation
+from archond.system.owners import is_dead, try_lock
+
+
+class Restore(View, frozen=True):
+    path: str
+    replace: bool = False
+    dry_run: bool = False
+
+
+class Restored(View, frozen=True):
+    backup: Manifest
+    files: list[str]
+    runs: int
+    unfinished: int
+    """Requests and runs that were under way at the backup, and may have gone on since."""
+    journal: str | None = None
+    """`sqlite`, `postgresql`, or `kept` when PostgreSQL still has it. None in a dry run."""
+    set_aside: str | None = None
+
+
+@operation("operator")
+async def restore(context: Context, request: Restore) -> Restored:
+    """Put a backup's journal, keys and configuration in this home."""
+    return await context.runtime.offload(partial(_restore, context.runtime.home, request))
+
+
+def _restore(home: Home, request: Restore) -> Restored:
+    try:
+        with ExitStack() as stack:
+            if not request.dry_run:
+                _have_to_ourselves(home, stack)
+            beside = None if request.dry_run else home.path
+            staged = Home(Path(stack.enter_context(TemporaryDirectory("", STAGING, beside))))
+            found = _unpack(Path(request.path), staged)
+            return found if request.dry_run else _install(home, staged, found, request.replace)
+    except OSError as error:
+        raise Unavailable(f"Can't restore {request.path}: {error}") from error
+
+
+def _have_to_ourselves(home: Home, stack: ExitStack) -> None:
+    home.create()
+    if (lock := try_lock(home.daemon_lock)) is None:
+        raise Conflict(f"A daemon serves {home.path}", hint="stop it first")
+    stack.callback(os.close, lock)
+    if alive := [lock.name for lock in home.owners.iterdir() if not is_dead(home, lock.name)]:
+        raise Conflict(f"The process {alive[0]} is executing runs", hint="let it end first")
+
+
+def _unpack(path: Path, staged: Home) -> Restored:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            for name in (MANIFEST, staged.journal.name):
+                archive.getinfo(name)
+            for member in archive.infolist():
+                executable = member.is_dir() or member.external_attr >> 16 & 0o100
+                Path(archive.extract(member, staged.path)).chmod(0o700 if executable else 0o600)
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, NotImplementedError) as error:
+        raise Invalid(f"{path} is damaged, or is no backup of archond: {error}") from error
+    manifest = read_json(staged.path / MANIFEST, Manifest)
+    (staged.path / MANIFEST).unlink()
+
+    with closing(SQLite(staged.journal)) as journal:
+        journal.check()
+        if not copying.journal_id(journal):
+            raise Invalid(f"{path} holds no journal")
+        store.migrate(journal, staged)
+        ((runs, unfinished),) = store.read(journal, lambda tx: tx.rows("backup.census"))
+    files = (each for each in staged.path.rglob("*") if each.is_file() and each != staged.journal)
+    names = sorted(str(each.relative_to(staged.path)) for each in files)
+    return Restored(manifest, names, runs, unfinished)
+
+
+def _install(home: Home, staged: Home, found: Restored, may_replace: bool) -> Restored:
+    _require_no_twin(home, staged, Path(found.backup.home))
+    journal = [home.journal.name + end for end in ("", "-wal", "-shm")]
+    in_the_way = [name for name in (*journal, *found.files) if os.path.lexists(home.path / name)]
+    precious = ["a journal"] if home.store.exists() else sorted(set(in_the_way) - {"home-id"})
+    if precious and not may_replace:
+        raise Conflict(
+            f"{home.path} already has {', '.join(precious[:5])}",
+            hint="pass --replace, which keeps the present files in a folder of the home",
+        )
+
+    url = variable(staged if staged.dotenv.exists() else home, "DATABASE_URL")
+    kind, store_name = _to_postgres(staged, url) if url else (store.EMBEDDED, store.EMBEDDED)
+    aside = home.path / f"{SET_ASIDE}{name_for_now()}"
+    # The journal goes first and comes last, so the next command reports a restore that was cut off.
+    for name in in_the_way:
+        _move(home.path / name, aside / name)
+    write_atomically(home.store, store_name)
+    for name in (*found.files, *([] if url else [home.journal.name])):
+        sync(staged.path / name)
+        _move(staged.path / name, home.path / name)
+    return replace(found, journal=kind, set_aside=str(aside) if in_the_way else None)
+
+
+def _require_no_twin(home: Home, staged: Home, origin: Path) -> None:
+    """Of two homes with one id, each would take the other's owners for dead, and stop steps."""
+    ids = [read_text(path) for at in (origin, staged.path) for path in at.glob("home-id")]
+    if origin != home.path.resolve() and len(ids) == 2 and ids[0] == ids[1]:
+        raise Conflict(
+            f"The backup's own home {origin} is still on this machine",
+            hint="restore it there, or check the backup with --dry-run",
+        )
+
+
+def _to_postgres(staged: Home, url: str) -> tuple[str, str]:
+    """A journal that outlived this home is newer than the backup's, and other hosts may use it."""
+    with closing(SQLite(staged.journal)) as source, closing(store.connect_to(url)) as target:
+        journal_id = store.migrate(source, staged)
+        if not (survived := copying.journal_id(target) == journal_id):
+            copying.copy(source, target, source.tables())
+        return "kept" if survived else "postgresql", store.store_name(target, journal_id)
+
+
+def _move(path: Path, to: Path) -> None:
+    to.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    shutil.move(path, to)
+    sync(to.parent)

@@ -1,0 +1,162 @@
+"""Deleting history, in pieces so small that deliveries and runs go on beside it."""
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from functools import partial
+
+from archond.config.triggers import check_triggers
+from archond.journal import retention
+from archond.journal.retention import Mark, SourceUse
+from archond.journal.sqlite import SQLite
+from archond.journal.transaction import Transaction
+from archond.model.base import View, new_id
+from archond.model.run import Run
+from archond.operations.base import Context, Runtime, operation
+from archond.operations.runs.worktrees import clean_worktrees
+from archond.operations.triggers.signals import own_host
+from archond.workflow.engine import run_files
+
+
+class Prune(View, frozen=True):
+    dry_run: bool = False
+
+
+class Pruned(View, frozen=True):
+    configured: bool
+    """False without `[retention]`, when nothing is deleted."""
+    dry_run: bool
+    runs: int = 0
+    receipts: int = 0
+    sources: int = 0
+    worktrees: list[str] = []
+    file_bytes: int = 0
+    """Of the runs' logs and artifacts."""
+
+
+@operation("admin")
+async def prune(context: Context, request: Prune) -> Pruned:
+    """Delete what `[retention]` no longer keeps of this home's history."""
+    runtime, dry_run = context.runtime, request.dry_run
+    # Strictly: the half-saved edit may be the very one that asks to keep more.
+    if (limits := check_triggers(runtime.home).retention) is None:
+        return Pruned(configured=False, dry_run=dry_run)
+    horizon = await runtime.read(
+        lambda tx: retention.horizon(tx, runtime.home.id, limits.days, limits.keep_runs)
+    )
+    pruner = _Pruner(runtime, horizon, dry_run=dry_run)
+    runs, file_bytes = await pruner.runs()
+    receipts = await pruner.receipts()
+    sources = await pruner.sources() if runs or receipts else 0
+    worktrees = await clean_worktrees(runtime, older_than_days=horizon.days_ago(), dry_run=dry_run)
+    if not dry_run and (runs or receipts):
+        await _shrink_journal(runtime)
+    removed = [each.path for each in worktrees if each.removed]
+    return Pruned(True, dry_run, runs, receipts, sources, removed, file_bytes)
+
+
+async def remove_discarded(runtime: Runtime) -> int:
+    """Remove the files of this home's deleted runs, and give their size."""
+    home, size = runtime.home, 0
+
+    def note(done: Sequence[Run], tx: Transaction) -> None:
+        for run in done:
+            tx.run("retention.removed", home=home.id, id=run.id)
+
+    while runs := await runtime.read(partial(retention.discarded, home=home.id)):
+        size += await runtime.offload(partial(run_files.remove, home, runs))
+        await runtime.commit(partial(note, runs))
+    return size
+
+
+class _Pruner:
+    def __init__(self, runtime: Runtime, horizon: Mark, *, dry_run: bool) -> None:
+        self._runtime = runtime
+        self._horizon = horizon
+        self._dry_run = dry_run
+        self._spared: set[str] = set()
+        """The runs that only the dry run has left."""
+
+    async def runs(self) -> tuple[int, int]:
+        """How many went, and the size of their files."""
+        runtime, home = self._runtime, self._runtime.home
+        count = size = 0
+        after: Mark | None = Mark()
+        while after:
+            find = partial(retention.ended_runs, home=home.id, after=after, before=self._horizon)
+            found, after = await runtime.read(find)
+            if self._dry_run:
+                self._spared.update(run.id for run in found)
+                size += await runtime.offload(partial(run_files.measure, home, found))
+            elif found:
+                # On a full disk this makes room for the commit. A failed run may yet be resumed.
+                final = [run for run in found if run.status != "failed" and not run.parent_id]
+                size += await runtime.offload(partial(run_files.remove, home, final))
+                found, after = await runtime.commit(partial(_discard, find))
+                size += await remove_discarded(runtime)
+            count += len(found)
+        return count, size
+
+    async def receipts(self) -> int:
+        host = own_host(self._runtime)
+
+        def delete(after: int, tx: Transaction) -> tuple[list[int], int | None]:
+            found = retention.spent_receipts(tx, after, self._horizon.time, host, self._spared)
+            for seq in [] if self._dry_run else found[0]:
+                tx.run("retention.delete_receipt", seq=seq)
+            return found
+
+        transact = self._runtime.read if self._dry_run else self._runtime.commit
+        count = 0
+        after: int | None = 0
+        while after is not None:
+            spent, after = await transact(partial(delete, after))
+            count += len(spent)
+            await self._runtime.sleep(0)
+        return count
+
+    async def sources(self) -> int:
+        """Captured workflows that no waiting request and no run, of any home, still uses."""
+        runtime, pruner = self._runtime, new_id()
+
+        def doubt(tx: Transaction) -> None:
+            tx.run("retention.drop_doubts")
+            tx.run("retention.doubt_all", pruner=pruner)
+
+        def uses(query: str, after: int, tx: Transaction) -> list[SourceUse]:
+            return tx.all(SourceUse, query, after=after, limit=retention.ROWS_AT_ONCE)
+
+        def delete(digest: str, tx: Transaction) -> int:
+            return tx.run("retention.delete_source", digest=digest, pruner=pruner)
+
+        if not self._dry_run:
+            await runtime.commit(doubt)
+        unused = {row[0] for row in await runtime.read(lambda tx: tx.rows("retention.sources"))}
+        # In this order, a request that becomes a run meanwhile is seen as one or the other.
+        for query in ("retention.waiting_plans", "retention.run_plans"):
+            after = 0
+            while unused and (found := await runtime.read(partial(uses, query, after))):
+                unused -= {
+                    use.plan.source for use in found if use.plan and use.id not in self._spared
+                }
+                after = found[-1].seq
+                await runtime.sleep(0)
+        if self._dry_run:
+            return len(unused)
+        return sum([await runtime.commit(partial(delete, digest)) for digest in unused])
+
+
+def _discard(
+    find: Callable[[Transaction], tuple[list[Run], Mark | None]], tx: Transaction
+) -> tuple[list[Run], Mark | None]:
+    found, after = find(tx)
+    for run in found:
+        retention.discard(tx, run)
+    return found, after
+
+
+async def _shrink_journal(runtime: Runtime) -> None:
+    """PostgreSQL's autovacuum sees to its own files."""
+    if not await runtime.read(lambda tx: tx.database.shared):
+        with closing(await runtime.offload(partial(SQLite, runtime.home.journal))) as journal:
+            while await runtime.offload(journal.shrink):
+                await runtime.sleep(0.002)  # The daemon's writer gets its turn.

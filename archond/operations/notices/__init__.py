@@ -1,0 +1,1 @@
+"""Routes, chat buttons, plugins and alerts."""

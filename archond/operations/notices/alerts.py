@@ -1,0 +1,76 @@
+"""Looking for trouble that no commit announces: silence, and triggers that can't work."""
+
+from collections.abc import Container, Iterator, Mapping, Sequence
+
+from archond import clock
+from archond.journal import admission, hosts, line, notices, resources
+from archond.journal.transaction import Transaction
+from archond.model import alert as alerts
+from archond.model.admission import Place
+from archond.model.changes import LaneChanged
+from archond.model.notice import Alert
+from archond.operations.base import Runtime
+from archond.operations.triggers.status import TriggerView
+
+UNKNOWN_HOST_SECONDS = 300
+"""A host without a daemon shows no sign of life but its drains, so it gets longer."""
+
+
+def overdue_from(trigger: TriggerView) -> float | None:
+    if not (trigger.enabled and trigger.enabled_at and trigger.expect_every_seconds):
+        return None
+    since = max(trigger.enabled_at, trigger.last_success_at or "")
+    return clock.seconds(since) + trigger.expect_every_seconds
+
+
+def trigger_troubles(trigger: TriggerView, now: float) -> Iterator[Alert]:
+    """Failed runs also make a trigger `failing`, but each has raised its own alert."""
+    about = trigger.source, trigger.name
+    if trigger.status == "unavailable":
+        yield alerts.trigger_trouble(*about, "unavailable", "; ".join(trigger.missing))
+    elif trigger.status == "failing" and trigger.failures:
+        yield alerts.trigger_trouble(*about, "failing", trigger.last_error or "")
+    if (deadline := overdue_from(trigger)) and deadline <= now:
+        expected = f"It should succeed every {trigger.settings['expect_every']}"
+        last = f"last did at {trigger.last_success_at}" if trigger.last_success_at else "never has"
+        yield alerts.trigger_trouble(*about, "overdue", f"{expected}, and {last}.")
+
+
+def silent_hosts(tx: Transaction, lanes: Sequence[LaneChanged], own: Container[str]) -> list[Alert]:
+    """The hosts whose turn it is in one of these lanes, and who are not there to take it."""
+    known = {name: host for host in hosts.all_hosts(tx) for name in (host.id, host.home)}
+
+    def is_silent(place: Place) -> bool:
+        if place.host in own:
+            return False
+        if host := known.get(place.host):
+            return host.silent
+        arrived = tx.value("alerts.received_at", request_id=place.id)
+        waited = clock.seconds(tx.now) - clock.seconds(arrived or tx.now)
+        return place.kind != "continuation" and waited > UNKNOWN_HOST_SECONDS
+
+    found = []
+    for each in lanes:
+        front = line.front(tx, each.resource, each.lane, resources.capacity(tx, each.resource))
+        for place in filter(is_silent, front):
+            wait = admission.why_waiting(tx, place, each.resource, each.lane)
+            if wait.cause in ("host", "preparation"):
+                name = known[place.host].id if place.host in known else place.host
+                verb = "workflow cancel" if place.kind == "continuation" else "trigger withdraw"
+                found.append(alerts.host_silent(name, each.resource, f"archon {verb} {place.id}"))
+    return found
+
+
+async def settle(
+    runtime: Runtime, watch: str, raised: Sequence[Alert], cleared: Mapping[str, str]
+) -> None:
+    """Open alerts, and close others by subject, each with a reason that may be empty."""
+
+    def record(tx: Transaction) -> None:
+        for alert in raised:
+            notices.raise_alert(tx, alert, watch)
+        for subject, why in cleared.items():
+            notices.clear_alert(tx, subject, why=why)
+
+    if raised or cleared:
+        await runtime.commit(record)

@@ -1,0 +1,102 @@
+"""What a button in chat does: through the allowlist, to a user, to the usual operation."""
+
+from functools import partial
+from typing import Any
+
+from archond.config.variables import variable
+from archond.errors import Conflict, Forbidden, Invalid, NotFound
+from archond.journal import runs, users
+from archond.log import log
+from archond.model.user import Caller
+from archond.notices.protocol import (
+    NOT_ALLOWED,
+    ActionResult,
+    Descriptor,
+    RunAction,
+    Sender,
+    admits,
+)
+from archond.operations.base import Context, Runtime
+from archond.operations.runs.answers import AnswerRun, Progress, ResumeRun, answer_run, resume_run
+from archond.operations.runs.stopping import cancel_run
+from archond.operations.triggers.receipts import ById
+
+
+async def act(runtime: Runtime, plugin: Descriptor, action: RunAction) -> ActionResult:
+    """A plugin vouches only for who pressed. Its platform comes from what was installed."""
+    identity = f"{plugin.id}:{action.sender.platform_user_id}"
+    if admits(variable(runtime.home, plugin.allowlist_variable), action.sender):
+        context = Context(runtime, await _caller(runtime, plugin.id, action.sender))
+        verdict = await _verdict(context, action, identity)
+    else:
+        verdict = NOT_ALLOWED
+    log.info(
+        "chat_action", by=identity, action=action.action, run_id=action.run_id, reply=verdict.status
+    )
+    return verdict
+
+
+async def _caller(runtime: Runtime, platform: str, sender: Sender) -> Caller:
+    who = platform, sender.platform_user_id
+    name = (sender.display_name or "")[:100]
+    user = await runtime.read(lambda tx: users.find(tx, *who))
+    user = user or await runtime.commit(lambda tx: users.find_or_add(tx, *who, name))
+    return Caller(via=platform, role=user.role, user_id=user.id)
+
+
+async def _verdict(context: Context, action: RunAction, identity: str) -> ActionResult:
+    try:
+        return ActionResult("done", result=await _perform(context, action))
+    except Forbidden as error:
+        link = f"archon user link USER_ID {identity} --move"
+        return ActionResult("forbidden", message=f"{error}. If that is you, run: {link}")
+    except (Conflict, NotFound) as error:
+        return ActionResult("refused", message=f"Thanks, but nothing was changed. {error.message}.")
+    except Invalid as error:
+        return ActionResult("refused", message=f"{error}.")
+
+
+async def _perform(context: Context, action: RunAction) -> dict[str, Any]:
+    if action.action == "cancel":
+        stopped = await cancel_run(context, ById(action.run_id))
+        return {"kind": "cooperative", "cancelled": stopped.status == "cancelled"}
+    if action.action == "resume":
+        return {"kind": "resumed", **_going(await resume_run(context, ResumeRun(action.run_id)))}
+
+    response, choose = action.response, await _choices(context.runtime, action)
+    progress = await answer_run(
+        context,
+        AnswerRun(
+            action.run_id, choose, response.text, response.pause_id, response.node_id, "start"
+        ),
+    )
+    if action.action == "answer":
+        return {"kind": "answered", **_going(progress)}
+    if choose != ["reject"]:
+        return {"kind": "approved", "type": progress.answered_type, **_going(progress)}
+    assert progress.pause is not None
+    return {
+        "kind": "rejected",
+        "cancelled": progress.cancelled,
+        "maxAttemptsReached": progress.pause.max_attempts_reached,
+        "writeBack": False,
+        "newMode": progress.pause.decisions_authored,
+        **_going(progress),
+    }
+
+
+async def _choices(runtime: Runtime, action: RunAction) -> list[str]:
+    if action.action == "respond":
+        return [action.response.decision or ""]
+    if action.action != "answer":
+        return [action.action]
+    # If the run has moved on to other options, the occurrence gets the answer refused.
+    pause = (await runtime.read(partial(runs.get, run_id=action.run_id))).pause
+    places = {f"#{at}": option.id for at, option in enumerate(pause.options if pause else ())}
+    return [places.get(choice, choice) for choice in action.response.choose]
+
+
+def _going(progress: Progress) -> dict[str, bool]:
+    if progress.waiting_for:
+        return {"resumed": False, "waitingForCapacity": True}
+    return {"resumed": not progress.cancelled}

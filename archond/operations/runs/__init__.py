@@ -1,0 +1,1 @@
+"""Starting, following, answering and stopping runs."""

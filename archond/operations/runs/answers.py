@@ -1,0 +1,222 @@
+"""Letting a run go on: answers, signals and resuming."""
+
+from collections.abc import Callable
+from typing import Annotated, Literal
+
+from msgspec import Meta, Raw
+from msgspec.structs import replace
+
+from archond.clock import Timestamp
+from archond.errors import Conflict, Invalid
+from archond.journal import admission, lifecycle, line, runs
+from archond.journal.transaction import Transaction
+from archond.model.admission import Blocker, Place, Wait
+from archond.model.base import View
+from archond.model.pause import STALE, Answer, Pause
+from archond.model.run import Run
+from archond.operations.base import Context, Runtime, operation
+from archond.operations.runs.recovery import recover, recover_run
+from archond.system.owners import is_dead
+
+Then = Literal["record", "start", "claim"]
+"""What follows: nothing until a host looks, a start by this process's host, or the caller's own."""
+
+Text = Annotated[str, Meta(max_length=1_000_000)]
+
+WAKE_AT_ONCE = 25
+
+
+class AnswerRun(View, frozen=True):
+    run_id: str
+    choose: list[str] = []
+    text: Text = ""
+    occurrence: str | None = None
+    node_id: str | None = None
+    then: Then = "record"
+
+
+class SignalRun(View, frozen=True):
+    run_id: str
+    event: str
+    occurrence: str | None = None
+    resume_at: Timestamp | None = None
+    payload: Raw = Raw(b"null")
+    then: Then = "record"
+
+
+class ResumeRun(View, frozen=True):
+    run_id: str
+    then: Then = "start"
+
+
+class WakeRuns(View, frozen=True):
+    then: Then
+
+
+class Progress(View, frozen=True):
+    run: Run
+    """The root run, as it stands now."""
+    pause: Pause | None = None
+    """What was answered or signalled."""
+    waiting_for: Blocker | None = None
+    """Set when the run is ready, and its resource is full."""
+    cancelled: bool = False
+    claimed: bool = False
+    """The caller must now execute it."""
+
+    @property
+    def answered_type(self) -> str:
+        if self.pause is None or self.pause.kind != "gate":
+            return "attention"
+        return "approval_gate" if self.pause.gate_type == "approval" else self.pause.gate_type
+
+
+@operation("act")
+async def answer_run(context: Context, request: AnswerRun) -> Progress:
+    """Answer a gate or an attention wait, the run's own or its child's."""
+
+    def record(tx: Transaction) -> Progress:
+        run, pause = _open_question(tx, own_run(tx, context, request.run_id), request.occurrence)
+        if request.node_id not in (None, pause.node_id):
+            raise Conflict(STALE)
+        # To approve a question that takes only text is to answer it.
+        choices = (
+            [] if pause.form == "message" and request.choose == ["approve"] else request.choose
+        )
+        pause = pause.answered(
+            Answer(tx.now, context.caller.via, choices, request.text), request.occurrence
+        )
+        cancelled = pause.reject_cancels and choices == ["reject"]
+        if cancelled:
+            lifecycle.cancel(
+                tx, run, f"Rejected at {pause.node_id}: {request.text or 'no reason given'}"
+            )
+        else:
+            lifecycle.update_pause(tx, run, pause)
+        return replace(_go_on(tx, context, run, request.then), pause=pause, cancelled=cancelled)
+
+    return await _commit(context.runtime, record)
+
+
+@operation("act")
+async def signal_run(context: Context, request: SignalRun) -> Progress:
+    """Tell a run that the event it waits for has happened."""
+
+    def record(tx: Transaction) -> Progress:
+        run = own_run(tx, context, request.run_id)
+        if run.open_pause is None:
+            raise Invalid(f"The run is {run.status}, and waits for no event")
+        answer = Answer(tx.now, context.caller.via, payload=request.payload)
+        pause = run.open_pause.signalled(
+            request.event, answer, request.occurrence, request.resume_at
+        )
+        lifecycle.update_pause(tx, run, pause)
+        return replace(_go_on(tx, context, run, request.then), pause=pause)
+
+    return await _commit(context.runtime, record)
+
+
+@operation("act")
+async def resume_run(context: Context, request: ResumeRun) -> Progress:
+    """Continue a paused run, or a failed one from the steps that did not finish."""
+    runtime = context.runtime
+    root = await runtime.read(lambda tx: runs.root_of(tx, own_run(tx, context, request.run_id)))
+    if root.owner and is_dead(runtime.home, root.owner):
+        await recover_run(runtime, root)
+
+    def resume(tx: Transaction) -> Progress:
+        run = runs.get(tx, root.id)
+        if run.status not in ("paused", "failed"):
+            raise Invalid(f"The run is {run.status}; only a paused or failed run can resume")
+        if (pause := run.open_pause) and pause.needs_person and pause.form != "message":
+            raise Invalid(
+                "The run waits for an answer", hint=f"see `archon workflow attention {run.id}`"
+            )
+        if request.then == "record":
+            return Progress(run)
+        if pause is None:
+            owner = _claimant(context, request.then) if run.home == runtime.home.id else None
+            slot = admission.slot_for_newcomer(tx, run)
+            run = runs.move(
+                tx, run, "running" if owner else "pending", slot=slot, owner=owner, error=None
+            )
+            return Progress(run, claimed=owner is not None)
+        if pause.needs_person:
+            lifecycle.update_pause(
+                tx, run, pause.answered(Answer(tx.now, context.caller.via), None)
+            )
+        return _go_on(tx, context, run, request.then)
+
+    return await _commit(runtime, resume)
+
+
+@operation("operator")
+async def wake_runs(context: Context, request: WakeRuns) -> list[Progress]:
+    """Continue this home's paused runs that are ready, as far as slots allow."""
+    home = context.runtime.home.id
+    await recover(context.runtime)
+
+    def claim(tx: Transaction) -> list[Progress]:
+        line.join_due(tx, home)
+        found: list[Progress] = []
+        claimed = 0
+        for place in tx.all(Place, "line.continuations", host=home):
+            found.append(_go_on(tx, context, runs.get(tx, place.id), request.then))
+            claimed += found[-1].waiting_for is None
+            if claimed == WAKE_AT_ONCE:
+                break
+        return found
+
+    found = await context.runtime.commit(claim)
+    await context.runtime.start([each.run for each in found if each.run.status == "pending"])
+    return found
+
+
+def own_run(tx: Transaction, context: Context, run_id: str) -> Run:
+    run = runs.get(tx, run_id)
+    context.caller.require_starter(run.user_id)
+    return run
+
+
+def _open_question(tx: Transaction, run: Run, occurrence: str | None) -> tuple[Run, Pause]:
+    if (pause := run.open_pause) is None:
+        refusal = Conflict if occurrence else Invalid
+        raise refusal(f"The run is {run.status}, and has no open question")
+    if pause.kind != "child":
+        return run, pause
+    asking = [
+        (member, question)
+        for member in runs.family(tx, run)
+        if (question := member.open_pause)
+        and question.needs_person
+        and occurrence in (None, question.id)
+    ]
+    if len(asking) > 1:
+        raise Invalid("Several child runs ask", hint="answer each by its own id")
+    return asking[0] if asking else (run, pause)
+
+
+def _go_on(tx: Transaction, context: Context, member: Run, then: Then) -> Progress:
+    runtime = context.runtime
+    run = runs.root_of(tx, runs.get(tx, member.id))
+    ours = run.home == runtime.home.id and (run.owner is None or run.owner == runtime.owner)
+    if then == "record" or not ours or not run.is_ready(tx.now):
+        return Progress(run)
+    outcome = admission.continue_now(tx, run, _claimant(context, then))
+    if isinstance(outcome, Wait):
+        return Progress(run, waiting_for=outcome.blocker)
+    return Progress(outcome, claimed=then == "claim")
+
+
+def _claimant(context: Context, then: Then) -> str | None:
+    if then != "claim":
+        return None
+    context.caller.require("operator")
+    return context.runtime.owner
+
+
+async def _commit(runtime: Runtime, work: Callable[[Transaction], Progress]) -> Progress:
+    progress = await runtime.commit(work)
+    if progress.run.status == "pending" and progress.run.home == runtime.home.id:
+        await runtime.start([progress.run])
+    return progress

@@ -1,0 +1,138 @@
+"""What a run leaves on its host's disk: its log and its artifacts.
+
+An agent writes the artifacts, so no link among them is ever followed.
+"""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Annotated, BinaryIO
+
+from msgspec import Meta
+
+from archond import clock
+from archond.errors import NotFound
+from archond.journal import runs
+from archond.journal.sqlite_files import refuse_if_journal
+from archond.model.base import View
+from archond.model.run import Run, RunStatus
+from archond.operations.base import Context, operation
+from archond.operations.triggers.receipts import ById
+from archond.workflow.engine.transcript import Row, read_rows
+
+TAIL_BYTES = 128 * 1024
+MAX_ARTIFACTS = 500
+MAX_DEPTH = 32
+_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+
+
+class ReadLog(View, frozen=True):
+    id: str
+    offset: Annotated[int, Meta(ge=0, le=2**40)] | None = None
+    """In bytes: 0, or the `next` of an earlier answer. Without it, the end of the log is given."""
+
+
+class Log(View, frozen=True):
+    status: RunStatus
+    """As it was before the rows were read: if it is final and there is no more, that was all."""
+    rows: list[Row]
+    start: int
+    next: int
+    more: bool
+
+
+class Artifact(View, frozen=True):
+    path: str
+    size: int
+    modified_at: clock.Timestamp
+
+
+class Artifacts(View, frozen=True):
+    files: list[Artifact]
+    more: bool
+
+
+@operation("read")
+async def read_log(context: Context, request: ReadLog) -> Log:
+    """Up to a megabyte of a run's log, and where to go on from."""
+    run = await _run_of_this_home(context, request.id)
+
+    def read() -> Log:
+        size = 0
+        with suppress(FileNotFoundError):
+            size = Path(run.transcript_path).stat().st_size
+        start = max(0, size - TAIL_BYTES) if request.offset is None else request.offset
+        rows, end = read_rows(run.transcript_path, start)
+        return Log(run.status, rows, start, end, more=start < end < size)
+
+    return await context.runtime.offload(read)
+
+
+@operation("read")
+async def list_artifacts(context: Context, request: ById) -> Artifacts:
+    """The files in a run's artifacts folder."""
+    run = await _run_of_this_home(context, request.id)
+    found = await context.runtime.offload(
+        lambda: list(islice(_artifacts(run.artifacts_path), MAX_ARTIFACTS + 1))
+    )
+    return Artifacts(found[:MAX_ARTIFACTS], more=len(found) > MAX_ARTIFACTS)
+
+
+async def open_artifact(context: Context, run_id: str, path: str) -> BinaryIO:
+    run = await _run_of_this_home(context, run_id)
+    return await context.runtime.offload(partial(_open_below, run.artifacts_path, path))
+
+
+async def open_log(context: Context, run_id: str) -> BinaryIO:
+    path = Path((await _run_of_this_home(context, run_id)).transcript_path)
+    return await context.runtime.offload(partial(_open_below, str(path.parent), path.name))
+
+
+async def _run_of_this_home(context: Context, run_id: str) -> Run:
+    run = await context.runtime.read(partial(runs.get, run_id=run_id))
+    if run.home != context.runtime.home.id:
+        raise NotFound(
+            f"The run's log and artifacts stay on {run.host or 'another host'}",
+            hint="ask that host's console",
+        )
+    return run
+
+
+def _artifacts(root: str) -> Iterator[Artifact]:
+    with suppress(OSError):  # It was never made, or has been pruned.
+        for folder, folders, names, descriptor in os.fwalk(root):
+            place = Path(folder).relative_to(root)
+            folders[:] = sorted(folders) if len(place.parts) < MAX_DEPTH else []
+            for name in sorted(names):
+                with suppress(FileNotFoundError):
+                    about = os.stat(name, dir_fd=descriptor, follow_symlinks=False)
+                    if stat.S_ISREG(about.st_mode):
+                        path = bytes(place / name).decode(errors="replace")
+                        yield Artifact(path, about.st_size, clock.stamp(about.st_ctime))
+
+
+def _open_below(root: str, path: str) -> BinaryIO:
+    """Each step down starts from an open folder, so swapping one for a link gains nothing."""
+    *folders, name = parts = path.split("/")
+    missing = NotFound(f"The run has no file {path!r}")
+    if {"", ".", ".."} & set(parts) or len(folders) > MAX_DEPTH:
+        raise missing
+    with ExitStack() as opened:
+        try:
+            folder = None
+            for step in (root, *folders):
+                folder = os.open(step, _FOLDER, dir_fd=folder)
+                opened.callback(os.close, folder)
+            refuse_if_journal(name, folder)  # A step could have made a hard link to it.
+            # Without O_NONBLOCK, a named pipe would hold the thread for ever.
+            file = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+        except OSError as error:
+            raise missing from error
+    if not stat.S_ISREG(os.fstat(file).st_mode):
+        os.close(file)
+        raise missing
+    return os.fdopen(file, "rb")

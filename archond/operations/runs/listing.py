@@ -1,0 +1,197 @@
+"""Looking at runs."""
+
+from typing import Any, get_args
+
+from archond import clock
+from archond.journal import runs
+from archond.journal.transaction import Transaction
+from archond.model.base import View
+from archond.model.pause import Pause
+from archond.model.run import Run, RunStatus, Step, StepState
+from archond.model.run_view import RunView, run_view
+from archond.operations.base import Context, operation
+from archond.operations.triggers.receipts import ById, Limit
+
+PREVIEW_LENGTH = 200
+
+
+class ListRuns(View, frozen=True):
+    project: str | None = None
+    """If it has no runs at all, every project's are listed, with `scopeFallback`."""
+    statuses: list[RunStatus] = []
+    workflow: str | None = None
+    source: str | None = None
+    mine: bool = False
+    before: str | None = None
+    """The id of the last run of the page before."""
+    limit: Limit = 20
+
+
+class RunList(View, frozen=True):
+    runs: list[RunView]
+    total: int
+    """By project and status; other filters are not counted."""
+    counts: dict[str, int]
+    scope_fallback: bool
+
+
+class Node(View, frozen=True, omit_defaults=True):
+    node_id: str
+    kind: str
+    state: StepState
+    started_at: clock.Timestamp
+    duration_ms: int | None = None
+    output_preview: str | None = None
+    error: str | None = None
+    cost_usd: float | None = None
+
+
+class RunDetail(View, frozen=True):
+    run: RunView
+    nodes: list[Node]
+    children: list[RunView]
+    pause: Pause | None
+    result: str | None
+    transcript_path: str
+    artifacts_path: str
+    on_this_home: bool
+    """Whether its transcript, artifacts and checkout are here."""
+
+
+class ListQuestions(View, frozen=True):
+    project: str | None = None
+    run_id: str | None = None
+    labels: dict[str, str] = {}
+
+
+class Questions(View, frozen=True):
+    runs: list[RunView]
+    items: list[dict[str, Any]]
+
+
+@operation("read")
+async def list_runs(context: Context, request: ListRuns) -> RunList:
+    """Runs, newest first."""
+
+    def page(tx: Transaction) -> RunList:
+        project = request.project
+        counts = dict(tx.rows("runs.counts", project=project))
+        if project and not any(counts.values()):
+            project, counts = None, dict(tx.rows("runs.counts", project=None))
+        statuses: list[RunStatus | None] = [*request.statuses] or [None]
+        found = [
+            run
+            for status in statuses
+            for run in tx.all(
+                Run,
+                "runs.page",
+                **_narrowest_first(
+                    workflow=request.workflow,
+                    source=request.source,
+                    user_id=context.caller.user_id if request.mine else None,
+                    project=project,
+                    status=status,
+                ),
+                before=request.before,
+                limit=request.limit,
+            )
+        ]
+        found.sort(key=lambda run: run.started_at, reverse=True)
+        return RunList(
+            runs=[run_view(run) for run in found[: request.limit]],
+            total=sum(counts.get(status, 0) for status in request.statuses or counts),
+            counts={"all": sum(counts.values())}
+            | {s: counts.get(s, 0) for s in get_args(RunStatus)},
+            scope_fallback=project != request.project,
+        )
+
+    return await context.runtime.read(page)
+
+
+def _narrowest_first(**filters: str | None) -> dict[str, str | None]:
+    """Most runs complete, so any other status narrows best. Else the first filter given does."""
+    narrow = (name for name in ("workflow", "source", "user_id") if filters[name] is not None)
+    best = next(narrow, None) if filters["status"] in (None, "completed") else None
+    indexed = (best,) if best else ("project", "status")
+    names = [*filters, *(f"by_{name}" for name in filters)]
+    given = {f"by_{name}" if name in indexed else name: value for name, value in filters.items()}
+    return dict.fromkeys(names) | given
+
+
+@operation("read")
+async def get_run(context: Context, request: ById) -> RunDetail:
+    """One run, with its steps."""
+
+    def look(tx: Transaction) -> RunDetail:
+        run = runs.get(tx, request.id)
+        steps = tx.all(Step, "runs.step_previews", run_id=run.id, length=PREVIEW_LENGTH + 1)
+        return RunDetail(
+            run=run_view(run),
+            nodes=[_node(step) for step in steps],
+            children=[run_view(child) for child in runs.children(tx, run)],
+            pause=run.open_pause,
+            result=run.result,
+            transcript_path=run.transcript_path,
+            artifacts_path=run.artifacts_path,
+            on_this_home=run.home == context.runtime.home.id,
+        )
+
+    return await context.runtime.read(look)
+
+
+@operation("read")
+async def list_questions(context: Context, request: ListQuestions) -> Questions:
+    """The runs that wait for a person, oldest first, and what each asks."""
+
+    def asking(tx: Transaction) -> list[Run]:
+        if request.run_id:
+            return runs.family(tx, runs.get(tx, request.run_id))
+        return tx.all(Run, "runs.asking", project=request.project)
+
+    open_questions = [
+        (run, pause)
+        for run in await context.runtime.read(asking)
+        if (pause := run.open_pause)
+        and pause.needs_person
+        and request.labels.items() <= pause.labels.items()
+    ]
+    return Questions(
+        runs=[run_view(run) for run, _ in open_questions],
+        items=[_question(run, pause) for run, pause in open_questions],
+    )
+
+
+def _question(run: Run, pause: Pause) -> dict[str, Any]:
+    return {
+        "kind": pause.kind,
+        "ref": f"{run.id}:{pause.id}",
+        "project": run.plan.project,
+        "revision": pause.id,
+        "labels": pause.labels,
+        "pausedAt": pause.since,
+        "run": {
+            "id": run.id,
+            "workflow": run.plan.workflow_name,
+            "node": pause.node_id,
+            "occurrence": pause.id,
+        },
+        "message": pause.message,
+        "form": pause.form,
+        "options": pause.options,
+    }
+
+
+def _node(step: Step) -> Node:
+    preview = step.output or None
+    if preview and len(preview) > PREVIEW_LENGTH:
+        preview = preview[:PREVIEW_LENGTH] + "…"
+    return Node(
+        step.path,
+        step.kind,
+        step.state,
+        step.started_at,
+        step.duration_ms,
+        preview,
+        step.error,
+        step.cost_usd,
+    )

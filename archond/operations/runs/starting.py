@@ -1,0 +1,97 @@
+"""Runs that a person starts, and that no binding governs."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from archond.errors import Conflict, Invalid
+from archond.journal import admission, lifecycle, requests, resources, runs, users
+from archond.journal.transaction import Transaction
+from archond.model.base import View, new_id
+from archond.model.binding import Launch
+from archond.model.run import Run
+from archond.operations.base import Context, operation
+from archond.operations.runs.recovery import recover
+
+
+class StartRun(View, frozen=True):
+    launch: Launch
+    message: str = ""
+    run_config: dict[str, Any] | None = None
+    cli_identity: str | None = None
+    """Who the local command is. Other callers start runs as themselves."""
+    claim: bool = False
+    """The caller executes it."""
+
+
+class ClaimRun(View, frozen=True):
+    run_id: str
+    host_id: str | None = None
+
+
+@operation("admin")
+async def start_run(context: Context, request: StartRun) -> Run:
+    """Start a workflow now, or refuse if its resource or checkout is taken."""
+    from archond.workflow.preparation import prepare
+
+    runtime, run_id = context.runtime, new_id()
+    plan, snapshot = await runtime.offload(
+        lambda: prepare(
+            runtime.home,
+            request.launch,
+            run_id=run_id,
+            event_inputs={},
+            message=request.message,
+            run_config=request.run_config,
+        )
+    )
+
+    def admit(tx: Transaction) -> Run:
+        user_id = (
+            context.caller.user_id
+            or users.find_or_add(tx, "cli", request.cli_identity or "operator").id
+        )
+        if plan.resource and (
+            conflict := resources.declare(tx, plan.resource, plan.capacity, None)
+        ):
+            raise Conflict(f"resource_capacity_conflict: {conflict}")
+        run = Run(
+            id=run_id,
+            status="running" if request.claim else "pending",
+            user_id=user_id,
+            plan=plan,
+            home=runtime.home.id,
+            resource=plan.resource or f"run:{run_id}",
+            host=runtime.host,
+            owner=runtime.owner if request.claim else None,
+            detach=int(not request.claim and not runtime.is_daemon),
+            started_at=tx.now,
+            last_activity_at=tx.now,
+        )
+        requests.keep_snapshot(tx, snapshot)
+        return runs.insert(tx, replace(run, slot=admission.slot_for_newcomer(tx, run)))
+
+    try:
+        run = await runtime.commit(admit)
+    except Conflict:
+        await recover(runtime)  # What is in the way may be a run whose owner has died.
+        run = await runtime.commit(admit)
+    if not request.claim:
+        await runtime.start([run])
+    return run
+
+
+@operation("operator")
+async def claim_run(context: Context, request: ClaimRun) -> Run:
+    """Become the one process that executes an admitted run."""
+    runtime = context.runtime
+
+    def claim(tx: Transaction) -> Run:
+        run = runs.get(tx, request.run_id)
+        if request.host_id not in (None, run.host) or run.home != runtime.home.id:
+            raise Invalid(
+                f"The run belongs to the host {run.host!r}, and to the home that admitted it"
+            )
+        return lifecycle.claim(tx, run.id, runtime.owner)
+
+    return await runtime.commit(claim)

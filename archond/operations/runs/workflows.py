@@ -1,0 +1,168 @@
+"""Looking at workflows without running them: list, validate and dry run."""
+
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from archond.config.home import Home, project_root
+from archond.config.settings import run_settings, settings_warnings
+from archond.model.base import View
+from archond.model.dry_run import DryRun, Rehearsal
+from archond.model.values import Inputs
+from archond.operations.base import Context, operation
+from archond.workflow.language.linking import Linker, Unit
+from archond.workflow.language.problems import Problem
+from archond.workflow.language.schema import Input
+from archond.workflow.needs import advise, check_agents
+from archond.workflow.preparation import capture, open_catalog
+
+
+class Selection(View, frozen=True):
+    cwd: str
+    name: str | None = None
+    """One workflow, matched as for a run. Without it, all."""
+
+
+class Issue(View, frozen=True, omit_defaults=True):
+    level: Literal["error", "warning"]
+    file: str
+    line: int
+    field: str
+    message: str
+    hint: str | None = None
+    node_id: str | None = None
+
+
+class Listed(View, frozen=True, omit_defaults=True):
+    name: str
+    description: str
+    source: str
+    """`project` or `home`."""
+    filename: str
+    inputs: dict[str, Input] | None = None
+    provider: str | None = None
+    model: str | None = None
+    tags: list[str] = []
+
+
+class Unlisted(View, frozen=True):
+    filename: str
+    error: str
+
+
+class Listing(View, frozen=True):
+    workflows: list[Listed]
+    errors: list[Unlisted]
+
+
+class WorkflowValidity(View, frozen=True):
+    workflow_name: str
+    filename: str
+    valid: bool
+    issues: list[Issue]
+
+
+class Summary(View, frozen=True):
+    total: int
+    valid: int
+    errors: int
+    warnings: int
+
+
+class Validation(View, frozen=True):
+    results: list[WorkflowValidity]
+    summary: Summary
+    config_warnings: list[str]
+
+
+class TryRun(View, frozen=True):
+    cwd: str
+    name: str
+    inputs: Inputs = {}
+    message: str = ""
+    rehearsal: Rehearsal = Rehearsal()
+
+
+@operation("admin")
+async def list_workflows(context: Context, request: Selection) -> Listing:
+    """The workflows that a folder can run, and the files that are too broken to."""
+    listing = Listing([], [])
+    for unit in await context.runtime.offload(partial(_units, context.runtime.home, request)):
+        errors, file = unit.report.at("error"), unit.file
+        if errors or unit.linked is None:
+            listing.errors.append(Unlisted(str(file.path), str(errors[0])))
+            continue
+        workflow, options = unit.linked.workflow, unit.linked.workflow.options
+        listing.workflows.append(
+            Listed(
+                name=workflow.name,
+                description=workflow.description.strip(),
+                source=file.scope,
+                filename=str(file.path),
+                inputs=workflow.inputs,
+                provider=options.provider,
+                model=options.model,
+                tags=workflow.tags,
+            )
+        )
+    return listing
+
+
+@operation("admin")
+async def validate_workflows(context: Context, request: Selection) -> Validation:
+    """Every problem in a folder's workflows, with its file, line and fix."""
+    return await context.runtime.offload(partial(_validate, context.runtime.home, request))
+
+
+@operation("admin")
+async def try_run(context: Context, request: TryRun) -> DryRun:
+    """Follow a workflow's control flow with stubs, recording nothing."""
+    import trio
+
+    from archond.workflow.dry_run import dry_run
+
+    home = context.runtime.home
+
+    def rehearse() -> DryRun:
+        captured = capture(home, request.cwd, request.name)
+        given = request.cwd, request.inputs, request.message, request.rehearsal
+        return trio.run(dry_run, home, captured, *given)
+
+    return await context.runtime.offload(rehearse)
+
+
+def _units(home: Home, selection: Selection) -> list[Unit]:
+    linker = Linker(open_catalog(home, selection.cwd))
+    catalog = linker.catalog
+    files = catalog.files if selection.name is None else [catalog.find(selection.name)]
+    return [linker.unit(file) for file in sorted(files, key=lambda file: file.name)]
+
+
+def _validate(home: Home, selection: Selection) -> Validation:
+    project = project_root(Path(selection.cwd))
+    settings = run_settings(home, str(project))
+    results = []
+    for unit in _units(home, selection):
+        problems = unit.report.problems + advise(unit, Path(selection.cwd))
+        if unit.linked:
+            problems += check_agents(unit, settings, None, unit.linked.workflow.budget)
+        issues = [_issue(problem) for problem in sorted(problems, key=lambda each: each.line)]
+        valid = all(issue.level != "error" for issue in issues)
+        results.append(WorkflowValidity(unit.file.name, unit.file.path.name, valid, issues))
+    levels = [issue.level for result in results for issue in result.issues]
+    valid_count = sum(result.valid for result in results)
+    summary = Summary(len(results), valid_count, levels.count("error"), levels.count("warning"))
+    return Validation(results, summary, settings_warnings(home, str(project)))
+
+
+def _issue(problem: Problem) -> Issue:
+    refused = ", so a run would be refused" if problem.level == "refusal" else ""
+    return Issue(
+        level="error" if problem.level == "error" else "warning",
+        file=problem.file,
+        line=problem.line,
+        field=problem.field,
+        message=problem.message + refused,
+        hint=problem.hint,
+        node_id=problem.node_id,
+    )

@@ -1,0 +1,1 @@
+"""Defining and firing triggers, and seeing what became of each signal."""

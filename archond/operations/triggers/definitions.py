@@ -1,0 +1,319 @@
+"""Defining, enabling and removing named triggers. Each of these only edits triggers.toml."""
+
+import re
+import socket
+import time
+from collections.abc import Awaitable, Callable
+from typing import Annotated, Any
+
+from msgspec import Meta
+from msgspec.structs import asdict
+
+from archond.config.files import read_text
+from archond.config.home import Home
+from archond.config.triggers import (
+    RELOAD,
+    TRIGGER_TYPES,
+    NoTrigger,
+    TriggersFile,
+    check_triggers,
+    last_good_copy,
+    read_triggers,
+)
+from archond.config.triggers_edit import Draft
+from archond.config.variables import variable
+from archond.errors import Conflict, Invalid
+from archond.journal import requests, triggers
+from archond.journal.transaction import Transaction
+from archond.model.base import Name, Strict, View
+from archond.model.signal import trigger_source
+from archond.model.trigger import Trigger, Watch, Webhook
+from archond.operations.base import Context, Nothing, Runtime, operation
+from archond.operations.triggers.firing import arm
+from archond.operations.triggers.readiness import what_is_missing
+from archond.operations.triggers.signals import own_host
+from archond.operations.triggers.status import AskStatus, TriggerList, trigger_status
+
+WAIT_SECONDS = 5
+
+_TYPE_IMPLIED_BY = {
+    **dict.fromkeys(("cron", "at"), "schedule"),
+    **dict.fromkeys(("command", "url"), "poll"),
+    "path": "watch",
+    "auth": "webhook",
+}
+_DISPLACED_BY = {
+    "cron": ("every", "at"),
+    "every": ("cron",),
+    "command": ("url",),
+    "url": ("command",),
+    "run": ("workflow",),
+    "workflow": ("run",),
+}
+
+Changes = dict[str, Any]
+
+
+class Init(Strict, frozen=True):
+    """What is not given stays as it is, or gets its default if the file has none."""
+
+    default_path: str
+    host: Name | None = None
+    path: str | None = None
+    webhook: bool | None = None
+    webhook_port: Annotated[int, Meta(ge=0, le=65_535)] | None = None
+
+
+class Initialized(View, frozen=True):
+    file: str
+    host: str | None
+    path: str | None
+    webhook: bool
+
+
+class SetTrigger(Strict, frozen=True):
+    """Keys as triggers.toml spells them. A null removes its key, and one left out stays."""
+
+    name: str
+    settings: Changes = {}
+    binding: Changes = {}
+    """Keys of the trigger's binding, which is made if it is new."""
+    default_cwd: str | None = None
+    default_timezone: str | None = None
+    default_path: str | None = None
+    """With this, a home that `init` has not seen yet is initialized too."""
+
+
+class Named(Strict, frozen=True):
+    name: str
+
+
+class Disable(Named, frozen=True):
+    withdraw: bool = False
+
+
+class Disabled(TriggerList, frozen=True):
+    withdrawn: int
+
+
+class Removed(View, frozen=True):
+    removed: str
+
+
+@operation("operator")
+async def init(context: Context, request: Init) -> Initialized:
+    """Write this home's host name and the PATH of its steps into triggers.toml."""
+    home = context.runtime.home
+
+    def edit(draft: Draft) -> None:
+        _initialize(draft, home, request.default_path)
+        if top := _without_nulls({"host": request.host, "path": request.path}):
+            draft.set_top(top)
+        if listener := _without_nulls({"enable": request.webhook, "port": request.webhook_port}):
+            draft.set_webhook(listener)
+
+    config = await _edit(context.runtime, edit)
+    return Initialized(str(home.triggers), config.host, config.path, config.webhook.enable)
+
+
+@operation("admin")
+async def set_trigger(context: Context, request: SetTrigger) -> TriggerList:
+    """Create a trigger, or change the keys named. It is checked first if it ends up enabled."""
+    if "name" in request.settings or "name" in request.binding:
+        raise Invalid("A name can't be changed", hint="remove the trigger and set it again")
+
+    def edit(draft: Draft) -> None:
+        if request.default_path:
+            _initialize(draft, context.runtime.home, request.default_path)
+        _set(draft, request)
+
+    config = await _edit(context.runtime, edit, check=request.name)
+    if (trigger := config.trigger(request.name)).enabled:
+        await _until_at_work(context.runtime, config, trigger)
+    else:
+        await _stand_down(context.runtime, request.name)
+    return await trigger_status(context, AskStatus(request.name))
+
+
+@operation("admin")
+async def enable_trigger(context: Context, request: Named) -> TriggerList:
+    """Switch a trigger on, or list what is missing and change nothing."""
+    config = await _edit(context.runtime, _switch(request.name, on=True), check=request.name)
+    await _until_at_work(context.runtime, config, config.trigger(request.name))
+    return await trigger_status(context, AskStatus(request.name))
+
+
+@operation("admin")
+async def disable_trigger(context: Context, request: Disable) -> Disabled:
+    """Switch a trigger off. What it has asked for stays, unless that is withdrawn too."""
+    await _edit(context.runtime, _switch(request.name, on=False))
+    withdrawn = await _stand_down(context.runtime, request.name, withdraw=request.withdraw)
+    status = await trigger_status(context, AskStatus(request.name))
+    return Disabled(**asdict(status), withdrawn=withdrawn)
+
+
+@operation("admin")
+async def remove_trigger(context: Context, request: Named) -> Removed:
+    """Remove a trigger and its progress, and a binding of its name that no other trigger uses."""
+    name = request.name
+
+    def edit(draft: Draft) -> None:
+        _require(draft, name)
+        draft.remove("triggers", name)
+        sharers = [
+            each.get("name") for each in draft.tables("triggers") if each.get("binding") == name
+        ]
+        if sharers == [name]:
+            draft.remove("bindings", name)
+
+    await _edit(context.runtime, edit)
+    await _stand_down(context.runtime, name, forget=True)
+    return Removed(name)
+
+
+@operation("admin")
+async def reload_triggers(context: Context, request: Nothing) -> TriggerList:
+    """Check triggers.toml, and return once the daemon runs what it says."""
+    await context.runtime.offload(lambda: check_triggers(context.runtime.home))
+    await _until_loaded(context.runtime)
+    return await trigger_status(context, AskStatus())
+
+
+async def _edit(
+    runtime: Runtime, edit: Callable[[Draft], None], *, check: str | None = None
+) -> TriggersFile:
+    """Save an edit, unless it breaks the file or leaves the trigger `check` on but not ready."""
+
+    def drafted() -> tuple[Draft, TriggersFile]:
+        draft = Draft(runtime.home)
+        edit(draft)
+        return draft, draft.config()
+
+    while True:
+        draft, config = await runtime.offload(drafted)
+        on = [config.triggers[check]] if check and config.triggers[check].enabled else []
+        if on and (missing := (await what_is_missing(runtime, config, on))[on[0].name]):
+            lines = "".join(f"\n- {each}" for each in missing)
+            raise Conflict(f"{check!r} can't be enabled, so nothing was changed:{lines}")
+        if await runtime.offload(draft.save):
+            await _until_loaded(runtime)
+            return config
+
+
+async def _until_loaded(runtime: Runtime) -> None:
+    """A reload ends with the daemon's copy of the file."""
+
+    def is_loaded() -> bool:
+        copy = last_good_copy(runtime.home)
+        return copy.exists() and read_text(copy) == read_triggers(runtime.home).text
+
+    runtime.publish([RELOAD])
+    if runtime.is_daemon:
+        await _until(runtime, lambda: runtime.offload(is_loaded))
+
+
+async def _until_at_work(runtime: Runtime, config: TriggersFile, trigger: Trigger) -> None:
+    """So that whatever a script does next finds the port open, and is no part of a baseline."""
+    host = own_host(runtime) or config.host or ""
+
+    def is_at_work(tx: Transaction) -> bool:
+        progress = triggers.get(tx, trigger_source(host, trigger.name))
+        if progress.revision != trigger.revision:
+            return False
+        if isinstance(trigger, Webhook):
+            return "webhooks" in runtime.addresses
+        return bool(progress.seen or progress.due_at or progress.failures)
+
+    if runtime.is_daemon:
+        await _until(runtime, lambda: runtime.read(is_at_work))
+    elif isinstance(trigger, Watch):
+        from archond.operations.triggers.watching import take_baseline
+
+        armed = await runtime.commit(lambda tx: arm(tx, runtime.home, host, config, trigger))
+        await take_baseline(runtime, armed, trigger)
+
+
+async def _until(runtime: Runtime, holds: Callable[[], Awaitable[bool]]) -> None:
+    """Gives up quietly: the edit stands, and the status that follows says how things are."""
+    deadline = time.monotonic() + WAIT_SECONDS
+    while not await holds() and time.monotonic() < deadline:
+        await runtime.sleep(0.01)
+
+
+async def _stand_down(
+    runtime: Runtime, name: str, *, withdraw: bool = False, forget: bool = False
+) -> int:
+    """A daemon does this for itself. Without one, a slot that passes meanwhile would be overdue."""
+    source = trigger_source(own_host(runtime) or "", name)
+
+    def work(tx: Transaction) -> int:
+        triggers.disable(tx, source, forget=forget)
+        return requests.withdraw_all_from(tx, source) if withdraw else 0
+
+    return await runtime.commit(work)
+
+
+def _switch(name: str, *, on: bool) -> Callable[[Draft], None]:
+    def edit(draft: Draft) -> None:
+        _require(draft, name)
+        draft.set("triggers", name, {"enabled": on})
+
+    return edit
+
+
+def _require(draft: Draft, name: str) -> None:
+    if draft.table("triggers", name) is None:
+        raise NoTrigger(name, [str(each.get("name")) for each in draft.tables("triggers")])
+
+
+def _set(draft: Draft, request: SetTrigger) -> None:
+    old = draft.table("triggers", request.name) or {}
+    given = _with_displaced(request.settings)
+    kind = _type_of(given, old)
+    binding = str(given.get("binding") or old.get("binding") or request.name)
+    changes: Changes = {"binding": binding, "type": kind, "enabled": old.get("enabled", False)}
+    if kind != old.get("type", kind):
+        changes |= dict.fromkeys(old.keys() - {"type", *TRIGGER_TYPES[kind].__struct_fields__})
+    if (given.get("cron") or given.get("at")) and "timezone" not in old | given:
+        given["timezone"] = request.default_timezone
+    changes |= given
+
+    if draft.table("bindings", binding) is None:
+        if not (request.binding.get("run") or request.binding.get("workflow")):
+            hint = "give --run COMMAND or --workflow NAME, or the --binding to use"
+            raise Invalid(f"There is no binding {binding!r} yet", hint=hint)
+        draft.set("bindings", binding, {"cwd": request.default_cwd} | request.binding)
+    elif request.binding:
+        draft.set("bindings", binding, _with_displaced(request.binding))
+    draft.set("triggers", request.name, changes)
+
+
+def _with_displaced(changes: Changes) -> Changes:
+    displaced = [other for key in changes if changes[key] for other in _DISPLACED_BY.get(key, ())]
+    return changes | {key: None for key in displaced if key not in changes}
+
+
+def _type_of(given: Changes, old: Changes) -> str:
+    implied = [_TYPE_IMPLIED_BY[key] for key in _TYPE_IMPLIED_BY if given.get(key)]
+    fallback = "schedule" if given.get("every") else "webhook" if given.get("credential") else None
+    kind = given.get("type") or next(iter(implied), old.get("type", fallback))
+    if not isinstance(kind, str) or kind not in TRIGGER_TYPES:
+        raise Invalid(
+            f"A trigger needs a type: {', '.join(TRIGGER_TYPES)}",
+            hint="give --cron, --every, --url, --command, --path or --auth",
+        )
+    return kind
+
+
+def _initialize(draft: Draft, home: Home, path: str) -> None:
+    machine = re.sub(r"[^a-z0-9-]", "-", socket.gethostname().partition(".")[0].lower())
+    defaults = {
+        "host": variable(home, "ARCHON_TRIGGER_HOST") or machine or "localhost",
+        "path": path,
+    }
+    if absent := {key: value for key, value in defaults.items() if not draft.has(key)}:
+        draft.set_top(absent)
+
+
+def _without_nulls(changes: Changes) -> Changes:
+    return {key: value for key, value in changes.items() if value is not None}

@@ -1,0 +1,169 @@
+"""Turning a crontab, or the hooks file of adnanh/webhook, into disabled triggers."""
+
+import getpass
+from collections.abc import Iterable, Iterator
+from itertools import count
+from pathlib import Path
+from typing import Any, Literal
+
+from archond.config.env_edit import append_variables
+from archond.config.env_file import read_env_file
+from archond.config.files import from_data
+from archond.config.home import Home
+from archond.config.triggers import TRIGGER_TYPES, BindingTable
+from archond.config.triggers_edit import Draft
+from archond.config.variables import variable
+from archond.errors import ConfigError, Conflict
+from archond.importing.crontab import Account, read_crontab
+from archond.importing.entry import Entry
+from archond.importing.hooks import read_hooks_file
+from archond.model.base import Strict, View
+from archond.operations.base import Context, operation
+
+Table = dict[str, Any]
+
+
+class ImportCrontab(Strict, frozen=True):
+    text: str
+    timezone: str
+    has_users: bool = False
+    dry_run: bool = False
+
+
+class ImportHooks(Strict, frozen=True):
+    file: str
+    cwd: str
+    drop_rules: bool = False
+    """Import a hook even if it loses a rule or a value by that."""
+    dry_run: bool = False
+
+
+class Outcome(View, frozen=True):
+    origin: str
+    status: Literal["imported", "present", "left_out"]
+    trigger: str | None
+    not_carried: list[str]
+    notes: list[str]
+
+
+class Imported(View, frozen=True):
+    file: str
+    dry_run: bool
+    entries: list[Outcome]
+
+
+@operation("operator")
+async def import_crontab(context: Context, request: ImportCrontab) -> Imported:
+    """Write a disabled schedule for each job of a crontab."""
+    account = Account(getpass.getuser(), str(Path.home()), request.timezone)
+    entries = read_crontab(request.text, account, has_users=request.has_users)
+    return await context.runtime.offload(
+        lambda: _import(context.runtime.home, entries, drop=False, dry_run=request.dry_run)
+    )
+
+
+@operation("operator")
+async def import_hooks(context: Context, request: ImportHooks) -> Imported:
+    """Write a disabled webhook trigger for each hook of adnanh/webhook's JSON or YAML file."""
+    home, entries = context.runtime.home, read_hooks_file(Path(request.file), request.cwd)
+    return await context.runtime.offload(
+        lambda: _import(home, entries, drop=request.drop_rules, dry_run=request.dry_run)
+    )
+
+
+def _import(home: Home, entries: Iterable[Entry], *, drop: bool, dry_run: bool) -> Imported:
+    batch = _Batch(home)
+    outcomes = [batch.add(entry, drop=drop) for entry in entries]
+    if not dry_run:
+        batch.save()
+    return Imported(str(home.triggers), dry_run, outcomes)
+
+
+class _Batch:
+    """What one import adds. It never changes a trigger, a binding or a secret that exists."""
+
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._draft = Draft(home)
+        self._draft.config()
+        self._names: set[str] = set()
+        self._variables: dict[Path, dict[str, str]] = {}
+
+    def add(self, entry: Entry, *, drop: bool) -> Outcome:
+        obstacle = entry.obstacle or self._fault_of(entry)
+        if obstacle or (entry.lost and not drop):
+            reasons = [obstacle] if obstacle else entry.lost
+            notes = [] if obstacle else ["--drop-rules would import it without that"]
+            return Outcome(entry.origin, "left_out", None, reasons, notes)
+        name = next(name for name in _names(entry.name) if self._can_name(entry, name))
+        self._names.add(name)
+        if self._draft.table("triggers", name):
+            return Outcome(entry.origin, "present", name, entry.lost, [])
+        binding, trigger = self._tables(entry, name)
+        self._draft.set("bindings", name, binding)
+        self._draft.set("triggers", name, trigger)
+        notes = list(dict.fromkeys(entry.notes))
+        if entry.variables:
+            self._variables[self._env_file(name)] = entry.variables
+        if entry.secret:
+            self._variables.setdefault(self._home.dotenv, {})[_secret_name(name)] = entry.secret
+            notes.append(f"Its secret is {_secret_name(name)} in {self._home.dotenv}")
+        if name != entry.name and trigger["type"] == "webhook":
+            notes.append(f"The name {entry.name!r} was taken, so its path is /hooks/{name}")
+        return Outcome(entry.origin, "imported", name, entry.lost, notes)
+
+    def save(self) -> None:
+        """The triggers go first: once they name a secret, no step can be given it."""
+        self._draft.config()
+        if not self._draft.save():
+            raise Conflict(f"{self._home.triggers} was edited meanwhile", hint="import again")
+        for path, variables in self._variables.items():
+            path.parent.mkdir(mode=0o700, exist_ok=True)
+            append_variables(path, variables)
+
+    def _tables(self, entry: Entry, name: str) -> tuple[Table, Table]:
+        binding = {"name": name, **entry.binding}
+        trigger = {"name": name, "binding": name, **entry.trigger}
+        if entry.variables:
+            binding["env_file"] = str(self._env_file(name))
+        if entry.secret:
+            trigger["credential"] = {"type": "env", "name": _secret_name(name)}
+        return binding, trigger
+
+    def _fault_of(self, entry: Entry) -> str | None:
+        binding, trigger = self._tables(entry, entry.name)
+        if any("\0" in text for text in (entry.secret or "", *entry.variables.values())):
+            return "One of its values holds a NUL byte"
+        try:
+            from_data(binding, BindingTable, where="As a binding")
+            from_data(trigger, TRIGGER_TYPES[trigger["type"]], where="As a trigger")
+        except ConfigError as error:
+            return str(error)
+        return None
+
+    def _can_name(self, entry: Entry, name: str) -> bool:
+        """Whether the name is free, or is what an earlier import gave this same entry."""
+        if name in self._names:
+            return False
+        binding, trigger = self._draft.table("bindings", name), self._draft.table("triggers", name)
+        if binding is None and trigger is None:
+            secret = _secret_name(name)
+            is_held = secret in self._variables.get(self._home.dotenv, {})
+            has_secret = entry.secret and (is_held or variable(self._home, secret))
+            return not has_secret and not (entry.variables and read_env_file(self._env_file(name)))
+        ours = self._tables(entry, name)
+        return ours[0].items() <= (binding or {}).items() and (
+            ours[1].items() <= (trigger or {}).items()
+        )
+
+    def _env_file(self, name: str) -> Path:
+        return self._home.path / "imported" / f"{name}.env"
+
+
+def _names(first: str) -> Iterator[str]:
+    yield first
+    yield from (f"{first}-{number}" for number in count(2))
+
+
+def _secret_name(trigger: str) -> str:
+    return f"HOOK_{trigger.upper().replace('-', '_')}_SECRET"

@@ -1,0 +1,125 @@
+"""What a trigger lacks in order to work. It is looked up each time, and never stored."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from archond.config.home import Home
+from archond.config.secrets import secrets_of
+from archond.config.triggers import BindingTable, TriggersFile
+from archond.errors import ArchonError, ConfigError
+from archond.journal.transaction import Transaction
+from archond.model.base import new_id
+from archond.model.binding import Binding
+from archond.model.trigger import Poll, Trigger, Watch, Webhook
+from archond.model.values import as_value
+from archond.operations.base import Runtime
+from archond.operations.triggers.firing import NoHost, find_user
+
+
+async def what_is_missing(
+    runtime: Runtime, config: TriggersFile, chosen: Sequence[Trigger]
+) -> dict[str, list[str]]:
+    """By trigger: each thing to set up, with its fix."""
+    run_as = {config.bindings[trigger.binding].run_as for trigger in chosen}
+
+    def unknown_users(tx: Transaction) -> dict[str | None, list[str]]:
+        return {name: _problems(partial(find_user, tx, name)) for name in run_as if name}
+
+    users = await runtime.read(unknown_users)
+
+    def look() -> dict[str, list[str]]:
+        home, host = runtime.home, config.host_in(runtime.home)
+        launches: dict[object, list[str]] = {}
+        missing = {}
+        for trigger in chosen:
+            table = config.bindings[trigger.binding]
+            binding = partial(table.as_binding, host or "", "", config.path, "")
+            if (key := _launch_key(table, trigger)) not in launches:
+                launches[key] = _about_launch(home, host, binding(), trigger)
+            missing[trigger.name] = [
+                *_about_host(runtime, host),
+                *users.get(table.run_as, []),
+                *launches[key],
+                *_about_type(home, config, binding, trigger),
+            ]
+        return missing
+
+    return await runtime.offload(look)
+
+
+def _about_host(runtime: Runtime, host: str | None) -> list[str]:
+    if host is None:
+        return [str(NoHost())]
+    if runtime.is_daemon and runtime.host not in (None, host):
+        return [f"The daemon is the host {runtime.host!r}, no longer {host!r} (restart it)"]
+    return []
+
+
+def _launch_key(table: BindingTable, trigger: Trigger) -> object:
+    """All that `_about_launch` depends on. Many bindings differ only in their command."""
+    place = table.host, table.cwd, table.isolation, table.env_file
+    return place, table.workflow, tuple(table.inputs), tuple(trigger.inputs)
+
+
+def _about_launch(home: Home, host: str | None, binding: Binding, trigger: Trigger) -> list[str]:
+    if binding.host_id != (host or ""):
+        return []  # Its folder and workflow are on the other host.
+    return _problems(
+        lambda: _check_workflow(home, binding, trigger), lambda: _check_env_file(binding)
+    )
+
+
+def _about_type(
+    home: Home, config: TriggersFile, binding: Callable[[], Binding], trigger: Trigger
+) -> list[str]:
+    checks: list[Callable[[], object]] = []
+    match trigger:
+        case Webhook():
+            from archond.sources.hook import WebhookReceiver
+
+            checks.append(
+                lambda: WebhookReceiver(home, "", trigger, binding()).authenticator.check()
+            )
+            checks.append(lambda: _check_listener(home, config))
+        case Watch():
+            from archond.sources.tree import Tree
+
+            checks.append(lambda: Tree(trigger, home.path))
+        case Poll(credential=credential) if credential:
+            checks.append(lambda: secrets_of(home, credential))
+    return _problems(*checks)
+
+
+def _check_workflow(home: Home, binding: Binding, trigger: Trigger) -> None:
+    """A trial preparation, which also shows whether the workflow consents to the event's data."""
+    from archond.workflow.preparation import prepare
+
+    inputs = dict.fromkeys(trigger.inputs, as_value(""))
+    prepare(home, binding.launch, run_id=new_id(), event_inputs=inputs)
+
+
+def _check_env_file(binding: Binding) -> None:
+    path = binding.launch.environment.env_file if binding.launch.environment else None
+    if path and not Path(path).is_file():
+        raise ConfigError(f"The env_file {path} does not exist", hint="create it")
+
+
+def _check_listener(home: Home, config: TriggersFile) -> None:
+    if not config.webhook.enable:
+        raise ConfigError(
+            "The webhook listener is off",
+            hint=f"run `archon init --webhook`, or set [webhook] enable = true in {home.triggers}",
+        )
+
+
+def _problems(*checks: Callable[[], object]) -> list[str]:
+    found = []
+    for check in checks:
+        try:
+            check()
+        except ArchonError as error:
+            found.append(str(error))
+        except OSError as error:
+            found.append(f"Can't read {error.filename}: {error.strerror}")
+    return found

@@ -1,0 +1,89 @@
+"""What became of a signal, and why."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from archond.errors import Invalid
+from archond.journal import receipts, requests
+from archond.journal.transaction import Transaction
+from archond.model.base import View
+from archond.model.receipt import Receipt
+from archond.operations.base import Context, operation
+from archond.operations.triggers.receipt_views import (
+    ReceiptSummary,
+    ReceiptView,
+    RequestView,
+    receipt_view,
+    request_view,
+)
+
+Limit = Annotated[int, Meta(ge=1, le=1000)]
+
+
+class ById(View, frozen=True):
+    id: str
+
+
+class ListReceipts(View, frozen=True):
+    limit: Limit = 50
+    source: str | None = None
+    before: str | None = None
+    """The id of the last receipt of the page before."""
+
+
+class Inspection(View, frozen=True):
+    receipt: ReceiptView
+    request: RequestView | None
+    """Set when the id was a request's or a run's."""
+
+
+class Withdrawn(View, frozen=True):
+    request_id: str
+    withdrawn: bool = True
+
+
+@operation("read")
+async def list_receipts(context: Context, request: ListReceipts) -> list[ReceiptSummary]:
+    """Receipts, newest first."""
+
+    def page(tx: Transaction) -> list[Receipt]:
+        before = receipts.get(tx, request.before).seq if request.before else None
+        return tx.all(
+            Receipt, "receipts.page", source=request.source, before=before, limit=request.limit
+        )
+
+    return [
+        ReceiptSummary(
+            each.id, each.source, each.delivery_id, each.outcome, each.reason, each.received_at
+        )
+        for each in await context.runtime.read(page)
+    ]
+
+
+@operation("read")
+async def inspect(context: Context, request: ById) -> Inspection:
+    """A receipt or request, with each rule that was applied and whatever it waits for."""
+
+    def look(tx: Transaction) -> Inspection:
+        receipt = receipts.get(tx, request.id)
+        asked = None if receipt.id == request.id else requests.get(tx, request.id)
+        return Inspection(receipt_view(tx, receipt), request_view(tx, asked) if asked else None)
+
+    return await context.runtime.read(look)
+
+
+@operation("admin")
+async def withdraw(context: Context, request: ById) -> Withdrawn:
+    """Take a waiting request out of the line. A receipt's id names its only request."""
+
+    def take_out(tx: Transaction) -> Withdrawn:
+        made = requests.of_receipt(tx, request.id)
+        if len(made) > 1:
+            ids = ", ".join(each.id for each in made)
+            raise Invalid("That is a receipt with several requests", hint=f"name one of: {ids}")
+        found = made[0] if made else requests.get(tx, request.id)
+        requests.withdraw(tx, found.id)
+        return Withdrawn(found.id)
+
+    return await context.runtime.commit(take_out)

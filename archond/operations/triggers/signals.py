@@ -1,0 +1,142 @@
+"""Asking for runs. Every signal, a trigger's too, ends in `journal.receipts.accept`."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+from msgspec.structs import replace
+
+from archond.errors import Invalid
+from archond.journal import receipts, requests
+from archond.journal.transaction import Transaction
+from archond.model.base import Name, Strict, View
+from archond.model.binding import Binding
+from archond.model.changes import LaneChanged
+from archond.model.receipt import WAITING, Accepted, Request
+from archond.model.signal import Match, Signal
+from archond.model.values import Inputs, digest, digest_of_meaning
+from archond.operations.base import Context, Runtime, operation
+from archond.operations.runs import dispatch
+from archond.operations.triggers.receipt_views import ReceiptView, pruned_view, receipt_view
+
+
+class FiredBinding(Binding, frozen=True, kw_only=True):
+    binding_revision: str | None = None
+
+
+class Interval(Strict, frozen=True):
+    interval_seconds: Annotated[int, Meta(ge=1)]
+    run_at_load: bool
+
+
+class FireFile(Strict, frozen=True):
+    """The JSON file of `trigger fire --config`."""
+
+    version: Literal[1]
+    source_instance_id: Name
+    binding: FiredBinding
+    schedule: Interval
+
+    def __post_init__(self) -> None:
+        if self.source_instance_id.startswith("trigger:"):
+            raise ValueError("sourceInstanceId has the reserved prefix 'trigger:'")
+
+
+class Fire(View, frozen=True):
+    config: FireFile
+    delivery_id: Name | None = None
+    inputs: Inputs = {}
+
+
+class Replay(View, frozen=True):
+    id: str
+    host: str | None = None
+    """The host that a cold command acts as."""
+
+
+@operation("admin")
+async def submit(context: Context, request: Signal) -> Accepted:
+    """Record a signal durably. Its hosts take it from there."""
+    return await context.runtime.commit(lambda tx: receipts.accept(tx, request))
+
+
+@operation("operator")
+async def fire(context: Context, request: Fire) -> ReceiptView:
+    """Ask for one run of the binding in a file, and start it if it can."""
+    config = request.config
+    binding = config.binding.plain()
+    signal = Signal(
+        source=config.source_instance_id,
+        delivery_id=request.delivery_id,
+        digest=digest_of_meaning(request.inputs) if request.delivery_id else digest(request),
+        outcome="matched",
+        matches=[Match(binding, digest(binding), request.inputs)],
+    )
+    accepted = await submit(context, signal)
+    made = await context.runtime.read(lambda tx: requests.of_receipt(tx, accepted.receipt_id))
+    return await conclude_firing(context, signal, accepted, made[0].host if made else None)
+
+
+async def conclude_firing(
+    context: Context, signal: Signal, accepted: Accepted, host: str | None
+) -> ReceiptView:
+    """See a person's or a script's firing through. A repeat gives what is left of the first."""
+    receipt_id, repeat = accepted.receipt_id, accepted.status == "duplicate"
+    if repeat and not await context.runtime.read(
+        lambda tx: tx.rows("receipts.by_id", id=receipt_id)
+    ):
+        return pruned_view(receipt_id, signal)
+    return replace(await see_through(context, receipt_id, host), repeat=repeat)
+
+
+@operation("admin")
+async def replay(context: Context, request: Replay) -> ReceiptView:
+    """Start a receipt's bindings again, with the inputs that it recorded."""
+
+    def as_signal(tx: Transaction) -> Signal:
+        receipt = receipts.get(tx, request.id)
+        made = requests.of_receipt(tx, receipt.id)
+        if not made:
+            raise Invalid(
+                f"The receipt is {receipt.outcome}: it resolved no inputs, and bodies are not kept",
+                hint="have the sender deliver it again under a new id",
+            )
+        matches = [Match(each.binding, each.revision, each.event_inputs) for each in made]
+        return Signal(
+            receipt.source, None, receipt.digest, "matched", None, matches, replay_of=receipt.id
+        )
+
+    signal = await context.runtime.read(as_signal)
+    accepted = await submit(context, signal)
+    return await see_through(context, accepted.receipt_id, request.host or context.runtime.host)
+
+
+async def see_through(context: Context, receipt_id: str, host: str | None) -> ReceiptView:
+    """Act as `host` for a receipt until each of its requests has a disposition.
+
+    A cold command drains the whole host, since nothing else may. A daemon acts only as its own.
+    """
+    runtime = context.runtime
+
+    def waiting(tx: Transaction) -> list[Request]:
+        return [
+            each
+            for each in requests.of_receipt(tx, receipt_id)
+            if each.host == host and each.status in WAITING
+        ]
+
+    if host and (host == runtime.host or not runtime.is_daemon):
+        if not runtime.is_daemon:
+            await dispatch.drain(context, dispatch.Drain(host))
+        own = await runtime.read(waiting)
+        if unprepared := [each for each in own if each.status != "queued"]:
+            await dispatch.prepare(runtime, unprepared)
+        await dispatch.admit(
+            runtime, host, [LaneChanged(each.binding.resource, each.lane) for each in own]
+        )
+    return await runtime.read(lambda tx: receipt_view(tx, receipts.get(tx, receipt_id)))
+
+
+def own_host(runtime: Runtime) -> str | None:
+    from archond.config.triggers import host_id
+
+    return runtime.host if runtime.is_daemon else host_id(runtime.home)

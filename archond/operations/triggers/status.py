@@ -1,0 +1,213 @@
+"""How each named trigger is doing, and why."""
+
+import time
+from functools import lru_cache, partial
+from itertools import islice
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from archond import clock
+from archond.clock import Timestamp
+from archond.config.triggers import read_triggers
+from archond.journal import triggers
+from archond.journal.transaction import Transaction
+from archond.journal.triggers import Progress
+from archond.model.base import Record, View
+from archond.model.duration import duration
+from archond.model.receipt import RequestStatus
+from archond.model.refusals import Refusal
+from archond.model.run import RunStatus
+from archond.model.signal import Miss, Outcome, trigger_source
+from archond.model.timetable import Timetable
+from archond.model.trigger import Schedule, Trigger, Webhook
+from archond.operations.base import Context, operation
+from archond.operations.triggers.readiness import what_is_missing
+from archond.operations.triggers.signals import own_host
+
+NEXT_TIMES = 3
+VIEWS_AT_ONCE = 10
+
+Status = Literal["disabled", "active", "failing", "unavailable"]
+
+
+class AskStatus(View, frozen=True):
+    name: str | None = None
+    recent: Annotated[int, Meta(ge=0, le=100)] = 5
+
+
+class Firing(View, frozen=True):
+    """One receipt of a trigger, and how far it has come."""
+
+    receipt_id: str
+    received_at: Timestamp
+    outcome: Outcome | RequestStatus | RunStatus
+    detail: str | None
+    run_id: str | None
+
+
+class TriggerView(View, frozen=True):
+    name: str
+    type: str
+    binding: str
+    source: str
+    """What its receipts and runs have as their source."""
+    enabled: bool
+    status: Status
+    description: str
+    settings: dict[str, Any]
+    url: str | None
+    """Where a webhook listens now."""
+    missing: list[str]
+    """What makes it unavailable, or would have to be set up in order to enable it."""
+    note: str | None
+    next: list[Timestamp]
+    expect_every_seconds: float | None
+    enabled_at: Timestamp | None
+    last_fired_at: Timestamp | None
+    last_success_at: Timestamp | None
+    last_error: str | None
+    last_error_at: Timestamp | None
+    failures: int
+    failed_runs: int
+    fired: int
+    coalesced: int
+    duplicates: int
+    missed: int
+    refused: list[Refusal]
+    recent: list[Firing]
+
+
+class TriggerList(View, frozen=True):
+    host: str | None
+    daemon: bool
+    """Without one, nothing fires."""
+    problem: str | None
+    """Why triggers.toml is broken, while its last good version is in force."""
+    triggers: list[TriggerView]
+    refused_elsewhere: dict[str, list[Refusal]]
+    """By source id, and under "" for all names that are not configured."""
+
+
+class _Row(Record, frozen=True):
+    receipt_id: str
+    received_at: Timestamp
+    outcome: Outcome
+    reason: str | None
+    misses: list[Miss]
+    request_id: str | None
+    request_status: RequestStatus | None
+    run_status: RunStatus | None
+    error: str | None
+
+    def as_firing(self) -> Firing:
+        miss = self.misses[0] if self.misses else None
+        failed = [str(rule) for rule in miss.rules if not rule.passed] if miss else []
+        outcome = self.run_status or self.request_status or (miss.status if miss else self.outcome)
+        detail = self.error or "; ".join(failed) or (miss.reason if miss else self.reason)
+        run_id = self.request_id if self.run_status else None
+        return Firing(self.receipt_id, self.received_at, outcome, detail, run_id)
+
+
+@operation("read")
+async def trigger_status(context: Context, request: AskStatus) -> TriggerList:
+    """This host's named triggers, or one of them: status, next times and recent outcomes."""
+    runtime = context.runtime
+    config = await runtime.offload(lambda: read_triggers(runtime.home))
+    chosen = [config.trigger(request.name)] if request.name else list(config.triggers.values())
+    host = own_host(runtime)
+    missing = await what_is_missing(runtime, config, chosen)
+    address = runtime.addresses.get("webhooks")
+
+    def view(tx: Transaction, trigger: Trigger) -> TriggerView:
+        source, lacks, url = trigger_source(host or "", trigger.name), missing[trigger.name], None
+        if isinstance(trigger, Webhook) and trigger.enabled and runtime.is_daemon:
+            url = address and f"{address}/hooks/{trigger.name}"
+            lacks = lacks or ([] if url else ["The webhook port is not open (see `archon status`)"])
+        rows = tx.all(_Row, "triggers.recent", source=source, limit=request.recent)
+        return _view(
+            trigger, triggers.get(tx, source), lacks, url, runtime.refusals.of(source), rows
+        )
+
+    def page(first: int, tx: Transaction) -> list[TriggerView]:
+        return [view(tx, trigger) for trigger in chosen[first : first + VIEWS_AT_ONCE]]
+
+    views: list[TriggerView] = []
+    for first in range(0, len(chosen), VIEWS_AT_ONCE):
+        views += await runtime.read(partial(page, first))
+        await runtime.sleep(0)  # Lets deliveries in between.
+    refused = runtime.refusals.all().items()
+    elsewhere = {name: each for name, each in refused if not name.startswith("trigger:")}
+    return TriggerList(host, runtime.is_daemon, config.problem, views, elsewhere)
+
+
+def _view(
+    trigger: Trigger,
+    progress: Progress,
+    missing: list[str],
+    url: str | None,
+    refused: list[Refusal],
+    rows: list[_Row],
+) -> TriggerView:
+    return TriggerView(
+        name=trigger.name,
+        type=trigger.type,
+        binding=trigger.binding,
+        source=progress.source,
+        enabled=trigger.enabled,
+        status=_status(trigger, progress, missing),
+        description=trigger.in_words(),
+        settings=_settings(trigger),
+        url=url,
+        missing=missing,
+        note=progress.note,
+        next=_next_times(trigger, progress),
+        expect_every_seconds=duration(trigger.expect_every) if trigger.expect_every else None,
+        enabled_at=progress.enabled_at,
+        last_fired_at=progress.last_fired_at,
+        last_success_at=progress.last_success_at,
+        last_error=progress.last_error,
+        last_error_at=progress.last_error_at,
+        failures=progress.failures,
+        failed_runs=progress.failed_runs,
+        fired=progress.fired,
+        coalesced=progress.coalesced,
+        duplicates=progress.duplicates,
+        missed=progress.missed,
+        refused=refused,
+        recent=[row.as_firing() for row in rows],
+    )
+
+
+def _status(trigger: Trigger, progress: Progress, missing: list[str]) -> Status:
+    if not trigger.enabled:
+        return "disabled"
+    if missing:
+        return "unavailable"
+    return "failing" if progress.failures or progress.failed_runs else "active"
+
+
+def _settings(trigger: Trigger) -> dict[str, Any]:
+    """A poll's URL and command are left out, as either may hold a token."""
+    settings: dict[str, Any] = msgspec.to_builtins(trigger)
+    if "credential" in settings:
+        settings["credential"] = settings["credential"]["type"]
+    hidden = ("name", "type", "binding", "enabled", "url", "command")
+    return {key: value for key, value in settings.items() if key not in hidden}
+
+
+def _next_times(trigger: Trigger, progress: Progress) -> list[Timestamp]:
+    due_at = progress.due_at if trigger.enabled and progress.revision == trigger.revision else None
+    if not isinstance(trigger, Schedule):
+        return [due_at] if due_at else []
+    table, now = trigger.timetable(), time.time()
+    if due_at and (due := clock.seconds(due_at)) > now:
+        return _times_from(table, due)
+    upcoming = table.catch_up(due, now).next_due if due_at else next(table.slots(now))
+    return [*filter(None, [due_at]), *_times_from(table, upcoming)][:NEXT_TIMES]
+
+
+@lru_cache(maxsize=4096)
+def _times_from(table: Timetable, slot: float) -> list[Timestamp]:
+    return [clock.stamp(each) for each in (slot, *islice(table.slots_from(slot), NEXT_TIMES - 1))]

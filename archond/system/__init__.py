@@ -1,0 +1,1 @@
+"""Locks, services, native schedules, and what differs between systems."""

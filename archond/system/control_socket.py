@@ -1,0 +1,66 @@
+"""The client of the control socket.
+
+It speaks HTTP/1.0 by hand: importing any HTTP library takes longer than the whole exchange.
+"""
+
+import socket
+from collections.abc import Sequence
+from contextlib import suppress
+
+import msgspec
+
+from archond.config.home import Home
+from archond.errors import BY_STATUS, ArchonError, Unavailable
+from archond.model.base import Record
+from archond.model.changes import Change
+
+
+class ErrorBody(Record, frozen=True, omit_defaults=True):
+    error: str
+    hint: str | None = None
+
+
+def connect(home: Home) -> socket.socket | None:
+    """None when no daemon answers."""
+    connection = socket.socket(socket.AF_UNIX)
+    try:
+        with home.short_socket_path() as path:
+            connection.connect(path)
+    except OSError:
+        connection.close()
+        return None
+    return connection
+
+
+def post(connection: socket.socket, operation: str, request: object, *, timeout: float) -> bytes:
+    body = msgspec.json.encode(request)
+    head = (
+        f"POST /api/operations/{operation} HTTP/1.0\r\nHost: localhost\r\n"
+        f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
+    )
+    with connection, connection.makefile("rb") as replies:
+        try:
+            connection.settimeout(timeout)
+            connection.sendall(head.encode() + body)
+            reply_head, reply = replies.read().split(b"\r\n\r\n", 1)
+        except (OSError, ValueError) as error:
+            raise Unavailable(
+                "The daemon did not answer, so the command may or may not have taken effect",
+                hint="see `archon status`",
+            ) from error
+    if (status := int(reply_head.split()[1])) != 200:
+        refusal = msgspec.json.decode(reply, type=ErrorBody)
+        raise BY_STATUS.get(status, ArchonError)(refusal.error, hint=refusal.hint)
+    return reply
+
+
+def tell_daemon(home: Home, changes: Sequence[Change]) -> None:
+    """Pass on what this process committed. If that fails, the daemon's sweep finds it."""
+    if changes and (connection := connect(home)):
+        with suppress(ArchonError):
+            post(
+                connection,
+                "admin.daemon.announce",
+                {"changes": list(dict.fromkeys(changes))},
+                timeout=2,
+            )

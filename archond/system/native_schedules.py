@@ -1,0 +1,121 @@
+"""Commands that the system's own scheduler repeats: LaunchAgents, and systemd user timers."""
+
+import plistlib
+import sys
+from functools import partial
+from pathlib import Path
+
+from archond.config.files import read_text, write_atomically
+from archond.errors import ConfigError, Conflict
+from archond.model.base import Record
+from archond.system import service_managers as managers
+
+_call = partial(
+    managers.call,
+    hint="try from a login session, or have cron run `archon trigger fire --config FILE`",
+)
+
+
+class Job(Record, frozen=True):
+    label: str
+    argv: list[str]
+    cwd: str
+    home: str
+    interval_seconds: int
+    run_at_load: bool
+
+
+class Launchd:
+    def files(self, job: Job) -> dict[Path, str]:
+        agent = {
+            "Label": job.label,
+            "ProgramArguments": job.argv,
+            "WorkingDirectory": job.cwd,
+            "EnvironmentVariables": {"ARCHON_HOME": job.home},
+            "StartInterval": job.interval_seconds,
+            "RunAtLoad": job.run_at_load,
+            "AbandonProcessGroup": True,  # The runs that it starts go on after it.
+        }
+        return {managers.launch_agent(job.label): plistlib.dumps(agent).decode()}
+
+    def load(self, job: Job) -> None:
+        if not managers.is_loaded(managers.login_domain(), job.label):
+            _call(
+                "launchctl",
+                "bootstrap",
+                managers.login_domain(),
+                str(managers.launch_agent(job.label)),
+            )
+
+    def unload(self, job: Job) -> None:
+        if managers.is_loaded(managers.login_domain(), job.label):
+            _call("launchctl", "bootout", f"{managers.login_domain()}/{job.label}")
+
+
+class Systemd:
+    def files(self, job: Job) -> dict[Path, str]:
+        service = [
+            "[Unit]",
+            "Description=Fire an archon trigger",
+            "[Service]",
+            "Type=oneshot",
+            "KillMode=process",  # The runs that it starts go on after it.
+            managers.working_directory(job.cwd),
+            managers.environment("ARCHON_HOME", job.home),
+            managers.exec_start(job.argv),
+        ]
+        timer = [
+            "[Unit]",
+            "Description=Repeat an archon trigger",
+            "[Timer]",
+            f"OnActiveSec={0 if job.run_at_load else job.interval_seconds}",
+            f"OnUnitActiveSec={job.interval_seconds}",
+            "AccuracySec=1",
+            "[Install]",
+            "WantedBy=timers.target",
+        ]
+        folder = managers.user_units()
+        return {
+            folder / f"{job.label}.service": "\n".join([*service, ""]),
+            folder / f"{job.label}.timer": "\n".join([*timer, ""]),
+        }
+
+    def load(self, job: Job) -> None:
+        _call("systemctl", "--user", "enable", "--now", f"{job.label}.timer")
+
+    def unload(self, job: Job) -> None:
+        _call("systemctl", "--user", "disable", "--now", f"{job.label}.timer")
+
+
+Scheduler = Launchd | Systemd
+
+
+def system_scheduler() -> Scheduler:
+    return Launchd() if sys.platform == "darwin" else Systemd()
+
+
+def install(scheduler: Scheduler, job: Job) -> None:
+    """Installing the same job again changes nothing. A failure leaves no new file."""
+    managers.check_printable([*job.argv, job.cwd, job.home])
+    files = scheduler.files(job)
+    if changed := [
+        path for path, text in files.items() if path.exists() and read_text(path) != text
+    ]:
+        raise Conflict(f"{changed[0]} has other settings", hint="remove the schedule first")
+    new = [path for path in files if not path.exists()]
+    try:
+        for path in new:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(path, files[path])
+        scheduler.load(job)
+    except ConfigError:
+        for path in new:
+            path.unlink(missing_ok=True)
+        raise
+
+
+def remove(scheduler: Scheduler, job: Job) -> None:
+    if installed := [path for path in scheduler.files(job) if path.exists()]:
+        scheduler.unload(job)
+    for path in installed:
+        path.unlink()

@@ -1,0 +1,85 @@
+"""Starting another copy of this program."""
+
+import os
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+from archond.config.environment import RUN_MARKER
+from archond.config.home import Home
+from archond.config.secrets import withheld_names
+from archond.errors import Unavailable
+from archond.model.run import Run
+from archond.system.owners import try_lock
+
+_BINARY: str | None = getattr(sys, "binary", None)
+"""The one file that we were unpacked from, as packaging/entry.py tells it."""
+
+
+def command() -> list[str]:
+    """The argv that starts this very build again, even if the binary was replaced meanwhile."""
+    if getattr(sys, "frozen", False):
+        return [sys.executable]
+    return [sys.executable, "-P", "-m", "cli"]  # `-P`: a project's own `cli` must not shadow ours.
+
+
+def installed_command() -> list[str]:
+    """The argv to write into a service or a timer, which should follow upgrades."""
+    return [_BINARY] if _BINARY else command()
+
+
+def started_as() -> Path:
+    return Path(_BINARY or sys.argv[0]).absolute()
+
+
+def detached_log(home: Home, run_id: str) -> Path:
+    return home.logs / f"trigger-run-{run_id}.log"
+
+
+def start_detached(home: Home, run: Run) -> None:
+    """Give a pending run an owner that outlives this process, unless one is already on its way.
+
+    The new process inherits the lock on its log as its output, so calling twice starts it once.
+    """
+    withheld = (withheld_names(home) - {"DATABASE_URL"}) | {RUN_MARKER}
+    environment = {name: value for name, value in os.environ.items() if name not in withheld}
+    log = None
+    try:
+        if (log := try_lock(detached_log(home, run.id), os.O_APPEND)) is not None:
+            subprocess.Popen(
+                [*_outside_this_unit(), *command(), "trigger", "execute", run.id],
+                cwd=home.path,
+                env=environment | {"ARCHON_HOME": str(home.path)},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+    except OSError as error:
+        raise Unavailable(
+            f"Can't start a process for the run {run.id}: {error}",
+            hint=f"see `archon trigger inspect {run.id}`",
+        ) from error
+    finally:
+        if log is not None:
+            os.close(log)
+
+
+@cache
+def _outside_this_unit() -> list[str]:
+    """systemd kills what is left in a unit when it ends, so ask it for a scope of our own."""
+    if "INVOCATION_ID" not in os.environ:
+        return []
+    scope = [
+        "systemd-run",
+        "--user" if os.geteuid() else "--system",
+        "--scope",
+        "--quiet",
+        "--collect",
+    ]
+    try:
+        subprocess.run([*scope, "true"], check=True, capture_output=True, timeout=5)
+    except (OSError, subprocess.SubprocessError):
+        return []
+    return scope

@@ -1,0 +1,1 @@
+"""Executing a workflow: the scheduler, each kind of node, outputs and logs."""

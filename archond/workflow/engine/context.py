@@ -1,0 +1,209 @@
+"""What a node can see and do: its own visit, the graph that it is in, and the run."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Raw
+
+from archond import clock
+from archond.keeper.processes import Processes
+from archond.model.base import new_id
+from archond.model.pause import Answer, Pause, PauseKind
+from archond.model.run import Step, StepState
+from archond.model.values import as_text, as_value
+from archond.workflow.engine.endings import Paused
+from archond.workflow.engine.ledger import ClaimedRun
+from archond.workflow.engine.outputs import Output, keep
+from archond.workflow.engine.transcript import StepLog, Transcript
+from archond.workflow.language.agent_options import AgentOptions
+from archond.workflow.language.bundle import Bundle, Linked
+from archond.workflow.language.schema import AnyNode, Node
+
+Performer = Callable[["Visit", Any], Awaitable[Output]]
+"""Does the work of one kind of node. `endings` has the ways to end without an output."""
+
+
+class Value(NamedTuple):
+    text: str
+    is_json: bool = False
+    """Whether the text is JSON for something other than a string."""
+
+    @classmethod
+    def of_json(cls, raw: Raw) -> "Value":
+        return cls(as_text(raw), not bytes(raw).lstrip().startswith(b'"'))
+
+    @classmethod
+    def of(cls, literal: object) -> "Value":
+        return cls.of_json(as_value(literal))
+
+    def as_json(self) -> Raw:
+        return Raw(self.text.encode()) if self.is_json else as_value(self.text)
+
+
+class Execution:
+    """A run from its start, or from a resume, to its next ending."""
+
+    def __init__(
+        self,
+        claimed: ClaimedRun,
+        bundle: Bundle,
+        transcript: Transcript,
+        processes: Processes,
+        performers: Mapping[type[Node], Performer],
+    ) -> None:
+        self.home, self.run, self.snapshot = claimed.home, claimed.run, claimed.snapshot
+        self.ledger, self.stopping = claimed.ledger, claimed.stopping
+        self.steps = dict(claimed.steps)
+        self.bundle = bundle
+        self.transcript = transcript
+        self.processes = processes
+        self.performers = performers
+        self.environment: dict[str, str] = {}
+        self.variables: dict[str, str] = {}
+
+    @cached_property
+    def files(self) -> Path:
+        return Path(self.run.files_path)
+
+    @property
+    def cost_usd(self) -> float | None:
+        costs = [step.cost_usd for step in self.steps.values() if step.cost_usd is not None]
+        return sum(costs) if costs else None
+
+    def record(self, step: Step) -> None:
+        self.steps[step.path] = step
+        self.ledger.note(step)
+
+
+@dataclass
+class Frame:
+    """One pass through a list of nodes: a workflow, an included block, or a loop group's round."""
+
+    execution: Execution
+    linked: Linked
+    nodes: list[AnyNode]
+    inputs: dict[str, Value]
+    options: AgentOptions
+    prefix: str = ""
+    """What its nodes' ids need in front to be paths."""
+    epoch: str = ""
+    """Tells this pass from earlier ones through the same paths, whose steps must not replay."""
+    outer: "Frame | None" = None
+    """The frame whose outputs it may also read."""
+    previous: Mapping[str, Output] = field(default_factory=dict)
+    variables: dict[str, str] = field(default_factory=dict)
+    session: list[str] | None = None
+    """The provider and id of the conversation that the next lone AI node continues."""
+    shared_session: list[str] | None = None
+    """The conversation from outside, for a node that asks for it."""
+    steps: dict[str, Step] = field(default_factory=dict)
+    """The nodes that have ended, by id."""
+
+    @cached_property
+    def ids(self) -> set[str]:
+        return {node.id for node in self.nodes}
+
+    def holder_of(self, node_id: str) -> "Frame | None":
+        return self if node_id in self.ids else self.outer and self.outer.holder_of(node_id)
+
+
+class Visit:
+    """One node's turn in a frame."""
+
+    def __init__(self, frame: Frame, node: Node, basis: str, *, alone: bool) -> None:
+        self.frame, self.execution, self.node = frame, frame.execution, node
+        self.alone = alone
+        self.path = frame.prefix + node.id
+        self.basis = basis
+        self.earlier = earlier = frame.execution.steps.get(self.path)
+        self.inputs = frame.inputs
+        self.variables = dict(frame.variables)
+        self.log = StepLog(frame.execution.transcript, self.path)
+        self.cleanup = ExitStack()
+        self.started_at = clock.now()
+        self.cost_usd = earlier.cost_usd if earlier else None
+        self.generation: int = earlier.memo.get("generation", 0) if earlier else 0
+        """How often the node has begun anew, as opposed to going on."""
+        self.memo: dict[str, Any] = {}
+        """What the node needs in order to go on after a pause or a failure. It must be JSON."""
+        if earlier and earlier.state == "paused":
+            self.memo, self.started_at = dict(earlier.memo), earlier.started_at
+        elif earlier and earlier.state in ("running", "failed") and self.follows(earlier):
+            self.memo = {key: value for key, value in earlier.memo.items() if key != "again"}
+        elif earlier:
+            self.generation += 1
+
+    def follows(self, earlier: Step) -> bool:
+        """Whether an earlier step was made from the same dependencies as this one."""
+        return bool(earlier.memo.get("basis", "") == self.basis)
+
+    def record(
+        self, state: StepState, output: Output | None = None, error: str | None = None
+    ) -> Step:
+        memo = {**self.memo, "basis": self.basis, "generation": self.generation}
+        memo = {key: value for key, value in memo.items() if value}
+        if output:
+            kept = ("file", output.file), ("fields", output.fields)
+            memo |= {key: value for key, value in kept if value is not None}
+        ended_at = None if state in ("running", "paused") else clock.now()
+        text = output.text if output else None
+        step = Step(
+            self.path,
+            self.node.kind,
+            state,
+            self.started_at,
+            ended_at,
+            text,
+            error,
+            self.cost_usd,
+            memo,
+        )
+        self.execution.record(step)
+        return step
+
+    async def commit(self) -> None:
+        """Make it durable that this step runs. Nothing may be spawned before."""
+        self.record("running")
+        await self.execution.ledger.commit()
+
+    def spend(self, cost_usd: float | None) -> None:
+        if cost_usd is not None:
+            self.cost_usd = (self.cost_usd or 0) + cost_usd
+            self.record("running")
+
+    async def keep(self, text: str, fields: list[str] | None = None) -> Output:
+        return await keep(text, self.execution.files, fields)
+
+    async def keep_json(self, **values: object) -> Output:
+        return await self.keep(msgspec.json.encode(values).decode(), list(values))
+
+    def new_pause(self, kind: PauseKind, **details: Any) -> Pause:
+        return Pause(new_id(), kind, self.path, clock.now(), **details)
+
+    @property
+    def open_pause(self) -> Pause | None:
+        """The pause that this node stands at, with its answer if one has come."""
+        held = self.memo.get("pause")
+        return msgspec.json.decode(held, type=Pause) if held else None
+
+    def pause_at(self, pause: Pause) -> Paused:
+        # As text, so that a payload keeps its digits through the journal.
+        self.memo["pause"] = msgspec.json.encode(pause).decode()
+        return Paused(pause)
+
+    def answer_to(self, question: Pause) -> Answer:
+        """Ask, which pauses the run, or take the answer to the question as it was asked."""
+        asked = self.open_pause or question
+        if asked.answer is None:
+            raise self.pause_at(asked)
+        del self.memo["pause"]
+        return asked.answer
+
+    def pause_if_stopping(self) -> None:
+        if self.execution.stopping.is_set():
+            raise Paused(self.new_pause("shutdown", resume_at=clock.now()))

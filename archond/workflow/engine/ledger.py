@@ -1,0 +1,40 @@
+"""What the engine is given by the run's owner, and what it may ask of it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+import trio
+
+from archond.config.home import Home
+from archond.model.plan import Plan, Snapshot
+from archond.model.run import Ending, Run, Step
+
+
+class Ledger(Protocol):
+    """One run's way to the journal."""
+
+    def note(self, step: Step) -> None:
+        """Record `step` with the next commit, which is at the latest the run's ending."""
+
+    async def commit(self) -> None:
+        """Return once all that was noted is durable, however long the journal is away."""
+
+    async def run_child(self, key: str, child_id: str, plan: Plan) -> tuple[str, Ending]:
+        """Drive the child run known by `key` to its next ending, and give its id with that.
+
+        A child that exists is continued under its own id and plan. One that has completed, was
+        cancelled, or is paused and not ready, gives its ending at once.
+        """
+
+
+@dataclass(frozen=True)
+class ClaimedRun:
+    home: Home
+    run: Run
+    snapshot: Snapshot
+    steps: Mapping[str, Step]
+    """What earlier executions recorded, by path."""
+    ledger: Ledger
+    stopping: trio.Event
+    """Once set, no new step starts, and the run pauses with the kind `shutdown`."""

@@ -1,0 +1,121 @@
+"""`workflow`: a separate run, whose result is this node's output."""
+
+from functools import partial
+from pathlib import Path
+
+import trio
+from msgspec.structs import asdict, replace
+
+from archond.errors import Invalid
+from archond.model.base import new_id
+from archond.model.binding import Worktree
+from archond.model.plan import Plan
+from archond.model.run import Ending
+from archond.workflow.engine.context import Execution, Value, Visit
+from archond.workflow.engine.endings import Paused
+from archond.workflow.engine.nodes.fan_out import Miscarried, Slot, fan_out, items_of
+from archond.workflow.engine.outputs import Output
+from archond.workflow.engine.resolution import as_prose, bind, fill
+from archond.workflow.language import inputs
+from archond.workflow.language.bundle import result_format
+from archond.workflow.language.schema import Child, Workflow
+from archond.workflow.language.structured import declared_fields
+from archond.workflow.workspace.placement import decide_placement
+
+_RESULT = "result.out"
+
+
+async def perform(visit: Visit, node: Child) -> Output:
+    workflow = visit.execution.bundle.called(visit.frame.linked, node).workflow
+    given, spread = bind(visit, node.with_), node.fan_out
+    in_place = node.isolation == "inherit" and visit.execution.run.plan.worktree is None
+    if in_place and workflow.worktree.enabled:
+        problem = f"workflow {workflow.name!r} sets worktree.enabled: true, and this run has none"
+        raise Invalid(problem, hint="write `isolation: worktree`")
+    if spread is None:
+        await visit.commit()
+        slot = await _run(visit, node, workflow, "", given, fill(visit, node.input or ""))
+        if isinstance(slot, Miscarried):
+            raise Invalid(f"workflow {workflow.name!r} {slot.status}: {slot.error}")
+        return slot
+    items = await items_of(visit, spread)
+    overlapping = len(items) > 1 and spread.max_parallel != 1
+    if overlapping and node.isolation == "inherit" and workflow.mutates_checkout:
+        raise Invalid(
+            f"several runs of {workflow.name!r} would change one checkout at once",
+            hint="give it `mutates_checkout: false`, or write `isolation: worktree` "
+            "or `max_parallel: 1`",
+        )
+
+    async def run_item(index: int, item: Value) -> Slot:
+        named = given | {spread.as_: item} if spread.as_ else given
+        return await _run(visit, node, workflow, f"[{index}]", named, as_prose(item, "the item"))
+
+    await visit.commit()
+    return await fan_out(visit, spread, items, run_item)
+
+
+def hand_over(execution: Execution, result: Output) -> None:
+    """Leave a result that is too long for the journal where the run's parent looks for it."""
+    if result.file and execution.run.parent_id:
+        execution.files.mkdir(mode=0o700, exist_ok=True)
+        (execution.files / _RESULT).unlink(missing_ok=True)
+        (execution.files / _RESULT).hardlink_to(result.file)
+
+
+async def _run(
+    visit: Visit, node: Child, workflow: Workflow, item: str, given: dict[str, Value], message: str
+) -> Slot:
+    execution, child_id = visit.execution, new_id()
+    values = inputs.complete(workflow, given, Value.of)
+    plan = replace(
+        execution.run.plan,
+        workflow_name=workflow.name,
+        inputs={name: value.as_json() for name, value in values.items()},
+        message=message,
+        checkout=None,
+        resource=None,
+        capacity=1,
+    )
+    if node.isolation == "worktree":
+        plan = await trio.to_thread.run_sync(
+            partial(_isolated, execution, plan, workflow, child_id)
+        )
+    key = visit.path + item + (f"#{visit.generation}" if visit.generation else "")
+    child_id, ending = await execution.ledger.run_child(key, child_id, plan)
+    if ending.cost_usd is not None:
+        # Each ending gives the child's whole cost so far.
+        costs = visit.memo.get("costs", {})
+        visit.memo["costs"] = costs | {item: ending.cost_usd}
+        visit.spend(ending.cost_usd - costs.get(item, 0))
+    if ending.status == "paused":
+        raise _paused_with(visit, workflow, child_id, ending)
+    if ending.status != "completed":
+        return Miscarried(True, ending.error or ending.status, ending.status)
+    file = Path(execution.files.with_name(child_id), _RESULT)
+    fields = declared_fields(result_format(workflow)) if ending.result else None
+    return Output(ending.result or "", str(file) if file.exists() else None, fields)
+
+
+def _isolated(execution: Execution, plan: Plan, workflow: Workflow, child_id: str) -> Plan:
+    placement = decide_placement(
+        execution.home,
+        Worktree(),
+        cwd=plan.cwd,
+        workflow_name=workflow.name,
+        run_id=child_id,
+        worktree_enabled=workflow.worktree.enabled,
+        mutates_checkout=workflow.mutates_checkout,
+    )
+    return replace(plan, **asdict(placement))
+
+
+def _paused_with(visit: Visit, workflow: Workflow, child_id: str, ending: Ending) -> Paused:
+    assert ending.pause is not None
+    return Paused(
+        visit.new_pause(
+            "shutdown" if ending.pause.kind == "shutdown" else "child",
+            message=f"Waiting for run {child_id} of {workflow.name}",
+            resume_at=ending.pause.ready_at,
+        )
+    )

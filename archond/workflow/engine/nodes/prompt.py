@@ -1,0 +1,109 @@
+"""`prompt` and `command`: one turn of an agent."""
+
+from archond.config.settings import run_settings
+from archond.errors import Invalid
+from archond.workflow.engine.context import Visit
+from archond.workflow.engine.endings import Failure
+from archond.workflow.engine.nodes.code import environment_for
+from archond.workflow.engine.nodes.work import conform, with_retries
+from archond.workflow.engine.outputs import Output
+from archond.workflow.engine.resolution import fill
+from archond.workflow.language.agent_options import AgentOptions
+from archond.workflow.language.schema import Command, Fork, JsonSchema, Loop, Prompt, Retry
+
+_DEFAULT_RETRY = Retry(max_attempts=2)
+
+
+async def perform(visit: Visit, node: Prompt | Command) -> Output:
+    return await ask(
+        visit,
+        prompt_of(visit, node),
+        node.options,
+        schema=node.output_format,
+        retry=node.retry,
+        session=_session(visit, node),
+        must_continue=isinstance(node.context, Fork),
+    )
+
+
+def prompt_of(visit: Visit, node: Prompt | Command | Loop) -> str:
+    commands = visit.frame.linked.commands
+    if isinstance(node, Loop):
+        return node.loop.prompt or commands[node.loop.command or ""]
+    return node.prompt if isinstance(node, Prompt) else commands[node.command]
+
+
+async def ask(
+    visit: Visit,
+    text: str,
+    options: AgentOptions,
+    *,
+    schema: JsonSchema | None = None,
+    retry: Retry | None = None,
+    session: list[str] | None = None,
+    must_continue: bool = False,
+) -> Output:
+    """Take a turn, in `session` if that is the same provider's, and note the new session."""
+    from archond.workflow.agents.choice import choose
+    from archond.workflow.agents.driver import take_turn
+    from archond.workflow.agents.turn import AgentFailed, Turn
+
+    execution, plan = visit.execution, visit.execution.run.plan
+    options = options.over(visit.frame.options)
+    provider = choose(options, run_settings(execution.home, plan.project, plan.run_config)).provider
+    continued = session[1] if session and session[0] == provider else None
+    if must_continue and continued is None:
+        hint = "resume a node that completed, with the same provider"
+        raise Invalid(f"there is no {provider} conversation to resume", hint=hint)
+    prompt = fill(visit, text).strip()
+    environment, _ = environment_for(visit)
+
+    async def attempt() -> Output:
+        turn = Turn(prompt, options, schema, continued, _budget_left(visit))
+        await visit.commit()
+        try:
+            reply = await take_turn(
+                turn,
+                home=execution.home,
+                run=execution.run,
+                env=environment,
+                processes=execution.processes,
+                report=visit.log.say,
+            )
+        except AgentFailed as failed:
+            visit.spend(failed.cost_usd)
+            raise Failure(str(failed), failed.kind) from failed
+        visit.spend(reply.cost_usd)
+        output = await conform(visit, await visit.keep(reply.text), schema)
+        visit.memo["session"] = reply.session and [provider, reply.session]
+        return output
+
+    return await with_retries(visit, retry or _DEFAULT_RETRY, attempt)
+
+
+def _session(visit: Visit, node: Prompt | Command) -> list[str] | None:
+    frame = visit.frame
+    match node.context:
+        case Fork(resume=name):
+            holder = frame.holder_of(name)
+            source = holder.steps.get(name) if holder else None
+            return source.memo.get("session") if source else None
+        case "same":
+            return visit.earlier.memo.get("session") if visit.earlier else None
+        case "shared":
+            return frame.session or frame.shared_session
+        case None if visit.alone:
+            return frame.session
+    return None
+
+
+def _budget_left(visit: Visit) -> float | None:
+    execution = visit.execution
+    limit = execution.bundle.workflows[
+        execution.run.plan.workflow_name
+    ].workflow.budget.max_spend_usd
+    if limit is None:
+        return None
+    if (left := limit - (execution.cost_usd or 0)) <= 0:
+        raise Invalid(f"the budget of ${limit:g} is spent", hint="raise budget.max_spend_usd")
+    return left

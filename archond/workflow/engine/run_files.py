@@ -1,0 +1,62 @@
+"""The files that a run leaves in its home: measuring them, and removing them. Blocking."""
+
+import os
+import shutil
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from archond.config.home import Home
+from archond.log import log
+from archond.model.run import Run
+from archond.system.program import detached_log
+from archond.workflow.agents.turn import state_folder
+
+
+def measure(home: Home, runs: Iterable[Run]) -> int:
+    return sum(status.st_size for path in _paths(home, runs) for _, status in _walk(path))
+
+
+def remove(home: Home, runs: Iterable[Run]) -> int:
+    """Give the size of what went. A link goes, and never what it leads to."""
+    size = 0
+    for path in _paths(home, runs):
+        try:
+            size += _remove(path)
+        except (OSError, RecursionError) as error:
+            log.warning("file_not_removed", path=path, error=str(error))
+    return size
+
+
+def _paths(home: Home, runs: Iterable[Run]) -> Iterator[Path]:
+    for run in runs:
+        yield detached_log(home, run.id)
+        # A journal that was restored elsewhere still names the folders of its first home.
+        if Path(run.plan.output_root).resolve().is_relative_to(home.workspaces.resolve()):
+            yield Path(run.transcript_path)
+            yield Path(run.files_path)
+            yield Path(run.artifacts_path)
+            yield state_folder(run)
+
+
+def _remove(path: Path) -> int:
+    size = 0
+    for entry, status in _walk(path):
+        size += status.st_size
+        if stat.S_ISDIR(status.st_mode) and ~status.st_mode & stat.S_IRWXU:
+            entry.chmod(stat.S_IRWXU)  # Some tools leave their caches read-only.
+    with suppress(FileNotFoundError):
+        shutil.rmtree(path) if stat.S_ISDIR(path.lstat().st_mode) else path.unlink()
+    return size
+
+
+def _walk(top: Path) -> Iterator[tuple[Path, os.stat_result]]:
+    """A folder is given before it is opened."""
+    waiting = [top]
+    while waiting:
+        with suppress(OSError):
+            status = (path := waiting.pop()).lstat()
+            yield path, status
+            if stat.S_ISDIR(status.st_mode):
+                waiting += path.iterdir()

@@ -1,0 +1,213 @@
+"""Runs a frame's nodes layer by layer, and decides for each whether it replays, skips or runs."""
+
+import hashlib
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+
+import trio
+
+from archond import clock
+from archond.errors import ArchonError, Invalid
+from archond.model.pause import Pause
+from archond.model.run import Step
+from archond.workflow.engine.artifacts import write_artifact
+from archond.workflow.engine.context import Frame, Visit
+from archond.workflow.engine.endings import Failure, Halt, Paused, Skip, foremost
+from archond.workflow.engine.outputs import Output
+from archond.workflow.engine.resolution import bind, resolve
+from archond.workflow.language import conditions
+from archond.workflow.language.graph import BLOCKED, RULES, layers, sinks
+from archond.workflow.language.references import Reference
+from archond.workflow.language.schema import Node, Returns, Work
+from archond.workflow.workspace.git import tree_state
+
+MAX_AT_ONCE = 100
+"""How many nodes of one layer, or items of one fan-out, run at the same time."""
+_MAX_ERROR_LENGTH = 4000
+_FAILURES_NAMED = 5
+
+
+async def run_frame(frame: Frame) -> None:
+    """Bring every node to its end, unless one pauses or halts the run."""
+    for layer in layers(frame.nodes):
+        if len(layer) == 1:
+            step = await _visit(frame, layer[0], alone=True)
+            frame.session = step.memo.get("session", frame.session)
+        else:
+            await together([partial(_visit_beside_others, frame, node) for node in layer])
+            frame.session = None
+
+
+async def together(jobs: Sequence[Callable[[], Awaitable[None]]], limit: int = MAX_AT_ONCE) -> None:
+    """Run jobs in order, `limit` at a time. A paused job keeps its place; a halt stops them all."""
+    pending = enumerate(jobs)
+    pauses: dict[int, Pause] = {}
+    halts: list[Halt] = []
+
+    async def work() -> None:
+        for index, job in pending:
+            try:
+                await job()
+            except Paused as paused:
+                pauses[index] = paused.pause
+                return
+            except Halt as halt:
+                halts.append(halt)
+                nursery.cancel_scope.cancel()
+                return
+
+    async with trio.open_nursery() as nursery:
+        for _ in range(min(len(jobs), limit, MAX_AT_ONCE)):
+            nursery.start_soon(work)
+    if halts:
+        raise halts[0]
+    if pauses:
+        raise Paused(foremost([pauses[index] for index in sorted(pauses)]))
+
+
+def raise_failures(frame: Frame) -> None:
+    """A frame has failed if any node has, even one that a later node dealt with."""
+    failed = [step for step in frame.steps.values() if step.state == "failed"]
+    if failed:
+        named = [f"{step.path!r} failed: {step.error}" for step in failed[:_FAILURES_NAMED]]
+        more = [f"and {len(failed) - len(named)} more"] if len(failed) > len(named) else []
+        raise Failure("; ".join(named + more))
+
+
+def result_of(frame: Frame, returns: Returns | None = None) -> Output:
+    """The output of the node named, or else of the first completed sink that said something."""
+    ids = [returns.node] if returns else [node.id for node in sinks(frame.nodes)]
+    steps = (frame.steps[each] for each in ids if each in frame.steps)
+    return next((Output.of(step) for step in steps if (step.output or "").strip()), Output())
+
+
+def states_of(step: Step) -> list[str]:
+    """How a step counts for its dependants. An included block counts as all of its sinks."""
+    return list(step.memo.get("counts_as") or [step.state])
+
+
+def describe(error: ArchonError | OSError | UnicodeError) -> str:
+    """An error as text that the journal can hold."""
+    text = str(error).replace("\0", "").encode(errors="replace").decode()
+    if len(text) <= _MAX_ERROR_LENGTH:
+        return text
+    return f"{text[: _MAX_ERROR_LENGTH // 4]} [...] {text[-_MAX_ERROR_LENGTH * 3 // 4 :]}"
+
+
+async def _visit_beside_others(frame: Frame, node: Node) -> None:
+    earlier = frame.execution.steps.get(frame.prefix + node.id)
+    if await _visit(frame, node, alone=False) is not earlier:
+        # Its end must not wait for a slow sibling's, or a crash would have it repeated.
+        await frame.execution.ledger.commit()
+
+
+async def _visit(frame: Frame, node: Node, *, alone: bool) -> Step:
+    before = [frame.steps[name] for name in node.depends_on]
+    visit = Visit(frame, node, _basis(frame, before), alone=alone)
+    if visit.earlier and _stands(visit, visit.earlier):
+        step = visit.earlier
+    else:
+        with visit.cleanup:
+            step = await _settle(visit, {state for step in before for state in states_of(step)})
+    frame.steps[node.id] = step
+    return step
+
+
+def _basis(frame: Frame, before: list[Step]) -> str:
+    """A fingerprint of what a step is made from. Once that changes, its record is stale."""
+    if not before:
+        return frame.epoch
+    made_from = [frame.epoch, *(f"{step.state}:{step.output}" for step in before)]
+    return hashlib.blake2b("\0".join(made_from).encode(), digest_size=8).hexdigest()
+
+
+def _stands(visit: Visit, earlier: Step) -> bool:
+    if not visit.follows(earlier):
+        return False
+    pause = visit.execution.run.pause
+    # Any other skip ran nothing, and so is decided again.
+    timed_out = earlier.state == "skipped" and earlier.memo.get("timed_out") and pause is not None
+    if earlier.state != "completed" and not timed_out:
+        return earlier.state == "failed" and not earlier.memo.get("again")
+    # A restart of the host is nobody's decision to resume, so it repeats nothing.
+    undisturbed = pause is not None and pause.kind == "shutdown"
+    return undisturbed or not visit.execution.bundle.always_runs(visit.frame.linked, visit.node)
+
+
+async def _settle(visit: Visit, states: set[str]) -> Step:
+    node, path, transcript = visit.node, visit.path, visit.execution.transcript
+    visit.pause_if_stopping()
+    try:
+        _check_conditions(visit, states)
+        transcript.write("node_start", path, content=node.kind)
+        step = _complete(visit, await _perform(visit))
+    except Skip as skip:
+        visit.memo["reason"] = str(skip)
+        transcript.write("node_skipped", path, content=str(skip))
+        return visit.record("skipped")
+    except (ArchonError, OSError, UnicodeError) as error:
+        transcript.write("node_error", path, error=describe(error), cost_usd=visit.cost_usd)
+        return visit.record("failed", error=describe(error))
+    except Paused as paused:
+        transcript.write("node_pause", path, content=paused.pause.message)
+        visit.record("paused")
+        raise
+    except Halt as halt:
+        transcript.write("node_complete", path, content=node.kind)
+        visit.record("completed", Output(str(halt)))
+        raise
+    except BaseException:  # Cancellation, which a nursery further in may wrap in a group.
+        visit.memo["again"] = True
+        transcript.write("node_error", path, error="stopped")
+        visit.record("failed", error="stopped")
+        raise
+    took = round(1000 * (clock.seconds(step.ended_at or "") - clock.seconds(step.started_at)))
+    transcript.write(
+        "node_complete", path, content=node.kind, duration_ms=took, cost_usd=step.cost_usd
+    )
+    return step
+
+
+def _check_conditions(visit: Visit, states: set[str]) -> None:
+    node = visit.node
+    if states and not RULES[node.trigger_rule](states):
+        if states & {"failed", BLOCKED}:
+            visit.memo["counts_as"] = [BLOCKED]
+        raise Skip(f"trigger_rule {node.trigger_rule} is not met")
+    try:
+        if node.when and not conditions.holds(node.when, partial(_operand, visit)):
+            raise Skip(f"`{node.when.strip()}` is false")
+    except conditions.NotANumber as error:
+        raise Skip(error.message) from error
+
+
+def _operand(visit: Visit, reference: Reference) -> str:
+    value = resolve(visit, reference)
+    is_whole_output = reference.kind != "input" and not reference.fields
+    if value.is_json and value.text.startswith(("{", "[")) and not is_whole_output:
+        raise Invalid(f"{reference.written} is a list or an object", hint="compare a single value")
+    return value.text
+
+
+async def _perform(visit: Visit) -> Output:
+    node, execution = visit.node, visit.execution
+    if isinstance(node, Work) and node.with_:
+        visit.inputs = visit.inputs | bind(visit, node.with_)
+    perform = execution.performers[type(node)]
+    if node.mutates_checkout:
+        return await perform(visit, node)
+    folder = execution.run.plan.working_path
+    before = await tree_state(folder, execution.home, execution.processes)
+    output = await perform(visit, node)
+    if await tree_state(folder, execution.home, execution.processes) != before:
+        raise Invalid("the checkout changed, though the node says `mutates_checkout: false`")
+    return output
+
+
+def _complete(visit: Visit, output: Output) -> Step:
+    visit.memo = {key: visit.memo[key] for key in ("session", "counts_as") if key in visit.memo}
+    visit.memo["output_type"] = visit.node.output_type
+    step = visit.record("completed", output)
+    if visit.node.output_type:
+        write_artifact(visit.execution.run, step)
+    return step

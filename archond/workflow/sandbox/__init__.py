@@ -1,0 +1,1 @@
+"""Confining a program to what its run needs."""

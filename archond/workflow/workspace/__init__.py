@@ -1,0 +1,1 @@
+"""The folder that a run works in: git, worktrees, and removing them."""

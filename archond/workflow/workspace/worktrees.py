@@ -1,0 +1,173 @@
+"""Opening a run's folder at its start, which for a worktree means making it."""
+
+import fcntl
+import os
+import shutil
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import trio
+
+from archond.config.environment import operator_environment
+from archond.config.home import Home
+from archond.config.settings import Worktrees, run_settings
+from archond.errors import Invalid
+from archond.keeper.processes import Processes
+from archond.model.binding import Worktree
+from archond.model.plan import Plan
+from archond.workflow.workspace import git
+from archond.workflow.workspace.placement import base_branch, use_marker
+
+_LOCK_RETRY_SECONDS = 0.02
+
+
+async def open_checkout(home: Home, plan: Plan, processes: Processes) -> None:
+    """See that the run's folder is there. One that exists is used as it stands."""
+    if plan.worktree:
+        await _open_worktree(home, plan, plan.worktree, processes)
+    elif not Path(plan.working_path).is_dir():
+        raise Invalid(f"The folder {plan.working_path} no longer exists")
+
+
+async def _open_worktree(home: Home, plan: Plan, worktree: Worktree, processes: Processes) -> None:
+    repository = await trio.to_thread.run_sync(git.repository_of, plan.project)
+    path = Path(plan.working_path)
+    # While this file exists no step has run in the worktree, so a half-made one may be discarded.
+    unfinished = path.with_name(f".{path.name}.unfinished")
+    maker = _Maker(
+        project=plan.project,
+        path=path,
+        settings=run_settings(home, plan.project).worktree,
+        env=operator_environment(home, plan),
+        processes=processes,
+    )
+    try:
+        with git.lock_of(repository) as lock:
+            await _take(lock)
+            if unfinished.exists():
+                await trio.to_thread.run_sync(partial(shutil.rmtree, path, ignore_errors=True))
+            if not path.exists():
+                _make_parent(path)
+                unfinished.touch()
+                try:
+                    await maker.make(worktree, base_branch(home, plan))
+                finally:
+                    if not path.exists():
+                        unfinished.unlink()
+            elif await trio.to_thread.run_sync(_repository_of, path) != repository:
+                raise Invalid(
+                    f"{path} exists, and is no worktree of {plan.project}",
+                    hint="move it away, or choose another branch",
+                )
+            unfinished.unlink(missing_ok=True)
+            use_marker(home, path).touch()
+    except OSError as error:
+        raise Invalid(f"Can't make the worktree {path}: {error}") from error
+
+
+@dataclass(frozen=True)
+class _Maker:
+    project: str
+    path: Path
+    settings: Worktrees
+    env: dict[str, str]
+    processes: Processes
+
+    async def make(self, worktree: Worktree, base: str | None) -> None:
+        assert worktree.branch
+        # Forget an earlier worktree at this path whose folder is gone, and no other.
+        await trio.to_thread.run_sync(
+            git.ask, self.project, "worktree", "remove", "--force", "--force", str(self.path)
+        )
+        if await self._exists(f"refs/heads/{worktree.branch}"):
+            target = [str(self.path), worktree.branch]
+        else:
+            start = await self._start_point(worktree.from_branch, base)
+            # Tracking would aim a plain `git push` at the base branch.
+            target = ["--no-track", "-b", worktree.branch, str(self.path), start]
+        await self._git(self.project, "worktree", "add", "--quiet", *target)
+        if self.settings.init_submodules is not False and (self.path / ".gitmodules").exists():
+            await self._git(self.path, "submodule", "update", "--init", "--recursive")
+        for name in self.settings.copy_files or ():
+            await trio.to_thread.run_sync(_copy, Path(self.project), self.path, name)
+
+    async def _start_point(self, asked: str | None, base: str | None) -> str:
+        if asked and await self._exists(asked):
+            return asked
+        branch = asked or base
+        if branch is None:
+            return "HEAD"
+        local = f"refs/heads/{branch}"
+        remote = self.settings.remote or "origin"
+        if self.settings.remote or remote in (await self._git(self.project, "remote")).split():
+            tracking = f"refs/remotes/{remote}/{branch}"
+            try:
+                await self._git(
+                    self.project,
+                    "fetch",
+                    "--quiet",
+                    "--no-tags",
+                    "--",
+                    remote,
+                    f"+{local}:{tracking}",
+                )
+                return tracking
+            except git.GitFailed:
+                # Only a branch that was never pushed is cut from here: a stale base would mislead.
+                if await self._exists(tracking) or not await self._exists(local):
+                    raise
+        if not await self._exists(local):
+            fix = (
+                "start from another" if asked else "set worktree.baseBranch in .archon/config.yaml"
+            )
+            raise Invalid(
+                f"{self.project} has no commit on a branch {branch!r} to start a worktree from",
+                hint=f"{fix}, or run in place",
+            )
+        return local
+
+    async def _exists(self, revision: str) -> bool:
+        return await trio.to_thread.run_sync(git.has_commit, self.project, revision)
+
+    async def _git(self, folder: str | Path, *args: str) -> str:
+        return os.fsdecode(await git.run(folder, *args, processes=self.processes, env=self.env))
+
+
+async def _take(lock: int) -> None:
+    """By trying, since a thread that waits in `flock` can't be cancelled."""
+    while True:
+        try:
+            return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            await trio.sleep(_LOCK_RETRY_SECONDS)
+
+
+def _repository_of(path: Path) -> Path | None:
+    return git.path_of(path, "--git-common-dir") if (path / ".git").is_file() else None
+
+
+def _make_parent(path: Path) -> None:
+    """Make the folder of our worktrees, which `worktree.path` may put inside the repository."""
+    if not path.parent.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        (path.parent / ".gitignore").write_text("*\n")
+
+
+def _copy(project: Path, worktree: Path, name: str) -> None:
+    """Copy a file or a folder. Links stay links, and none is written through."""
+    source, target = project / name, worktree / name
+    for root, path in ((project, source), (worktree, target)):
+        if not path.parent.resolve().is_relative_to(root):
+            raise Invalid(f"worktree.copyFiles: {name!r} leads out of {root}")
+    if not os.path.lexists(source):
+        return
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if target.is_symlink() or target.is_file():
+        target.unlink()
+    if source.is_symlink() or source.is_file():
+        shutil.copy2(source, target, follow_symlinks=False)
+    elif source.is_dir() and not (source / ".git").is_file():
+        target.mkdir(exist_ok=True)
+        for child in source.iterdir():
+            _copy(project, worktree, f"{name}/{child.name}")

@@ -1,0 +1,63 @@
+"""Calling an operation: in the daemon when one answers, and otherwise in this process."""
+
+from functools import cache
+from typing import TYPE_CHECKING, TypeVar
+
+import msgspec
+
+from archond.config.files import from_json
+from archond.config.home import Home, project_root
+from archond.coroutines import without_loop
+from archond.model.user import OPERATOR
+from archond.operations.base import Context, Operation
+from archond.system import control_socket
+from cli.support.commands import flags
+
+if TYPE_CHECKING:
+    from archond.operations.cold import Cold
+
+In = TypeVar("In")
+Out = TypeVar("Out")
+
+DAEMON_ANSWERS_WITHIN = 600
+
+
+@cache
+def home() -> Home:
+    return Home.from_environment()
+
+
+@cache
+def cold() -> "Cold":
+    from archond.operations.cold import Cold
+
+    return Cold(home())
+
+
+def call(operation: Operation[In, Out], request: In) -> Out:
+    """Once a request is sent there is no falling back, which might do the work twice."""
+    if (connection := control_socket.connect(home())) is None:
+        return call_here(operation, request)
+    reply = control_socket.post(connection, operation.name, request, timeout=DAEMON_ANSWERS_WITHIN)
+    return msgspec.json.decode(reply, type=operation.gives)
+
+
+def call_here(operation: Operation[In, Out], request: In) -> Out:
+    """For what must happen in this process, with the user's environment.
+
+    The request is checked as the daemon would check it, since a struct's constructor does not.
+    """
+    request = from_json(msgspec.json.encode(request), operation.takes, where="The arguments")
+    return without_loop(operation(Context(cold(), OPERATOR), request))
+
+
+def call_as_host(host: str | None, operation: Operation[In, Out], request: In) -> Out:
+    """The daemon starts only its own host's work. For any other host, this command does."""
+    from archond.system.owners import daemon_of
+
+    daemon = daemon_of(home())
+    return (call if daemon and host and daemon.host == host else call_here)(operation, request)
+
+
+def project() -> str:
+    return str(project_root(flags.folder))

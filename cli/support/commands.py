@@ -1,0 +1,116 @@
+"""What all commands share: lazy groups, global flags, and how a failure is reported.
+
+Commands are plain functions. asyncclick's coroutines only suspend if a command does, so we drive
+them by hand, and only a command that executes runs imports trio.
+"""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
+from typing import Any, TypeVar
+
+import asyncclick as click
+
+from archond.errors import ArchonError, Invalid
+
+C = TypeVar("C", bound=click.Command)
+
+click.UsageError.exit_code = 1  # As Archon: 1 for any error, and 3 for a wait that timed out.
+
+
+@dataclass
+class Flags:
+    json: bool = False
+    quiet: bool = False
+    verbose: bool = False
+    cwd: Path = field(default_factory=Path)
+
+    @property
+    def folder(self) -> Path:
+        try:
+            return self.cwd.resolve()
+        except FileNotFoundError as error:
+            raise Invalid("The current folder no longer exists") from error
+
+
+flags = Flags()
+
+
+def global_options(target: C) -> C:
+    """These may stand before or after a command's name."""
+
+    def keep(_context: click.Context, option: click.Parameter, value: Any) -> None:
+        if value:
+            setattr(flags, str(option.name), value)
+
+    folder = click.Path(exists=True, file_okay=False, path_type=Path)
+    for names, settings in (
+        (["--cwd"], {"type": folder, "help": "Work in this folder."}),
+        (["--json"], {"is_flag": True, "help": "Print JSON."}),
+        (["--quiet", "-q"], {"is_flag": True, "help": "Print less."}),
+        (["--verbose", "-v"], {"is_flag": True, "help": "Print more."}),
+    ):
+        target.params.append(click.Option(names, expose_value=False, callback=keep, **settings))  # type: ignore[arg-type]
+    return target
+
+
+class Command(click.Command):
+    def __init__(self, *args: Any, **settings: Any) -> None:
+        super().__init__(*args, **settings)
+        global_options(self)
+
+    async def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return await super().invoke(ctx)
+        except UnicodeEncodeError as error:
+            failure: ArchonError = Invalid(f"An argument is not valid UTF-8: {error.object!a}")
+        except ArchonError as error:
+            failure = error
+        except BrokenPipeError:
+            sys.exit(1)
+        except OSError as error:
+            failure = ArchonError(str(error))
+        from cli.support.output import print_failure
+
+        print_failure(failure, action=self.name, run_id=ctx.params.get("run_id"))
+        sys.exit(1)
+
+
+def command(name: str | None = None, **settings: Any) -> Callable[[Callable[..., Any]], Command]:
+    return click.command(name, cls=Command, **settings)
+
+
+class Group(click.Group):
+    """Its members are commands, or `"module:function"` in `cli`, perhaps followed by a summary."""
+
+    command_class = Command
+
+    def __init__(self, name: str, summary: str, /, **members: "str | click.Command") -> None:
+        super().__init__(
+            name, help=summary, context_settings={"help_option_names": ["-h", "--help"]}
+        )
+        self._members = {name.replace("_", "-"): member for name, member in members.items()}
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [*self._members, *self.commands]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        member = self._members.get(cmd_name) or self.commands.get(cmd_name)
+        if not isinstance(member, str):
+            return member
+        module, function = member.split()[0].split(":")
+        return getattr(import_module(f"cli.{module}"), function)  # type: ignore[no-any-return]
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        def summary(name: str) -> str:
+            member = self._members.get(name)
+            if isinstance(member, str) and " " in member:
+                return member.partition(" ")[2]
+            found = self.get_command(ctx, name)
+            return "" if found is None or found.hidden else found.get_short_help_str(120)
+
+        rows = [(name, text) for name in self.list_commands(ctx) if (text := summary(name))]
+        with formatter.section("Commands"):
+            formatter.write_dl(rows)

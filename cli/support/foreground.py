@@ -1,0 +1,80 @@
+"""Executing runs in this command's own process, with live progress."""
+
+import gc
+import sys
+from collections.abc import Sequence
+from functools import partial
+
+from archond.coroutines import without_loop
+from archond.journal import lifecycle
+from archond.model.run import Ending, Run, Step
+from cli.support.calls import cold
+from cli.support.commands import flags
+from cli.support.output import note, print_json, say
+
+_MARKS = {"running": "▸", "paused": "‖", "completed": "✓", "failed": "✗", "skipped": "-"}
+_shown: dict[tuple[str, str], str] = {}
+
+
+def own(claimed: Sequence[Run], *, stay: bool) -> list[Run]:
+    try:
+        from supervisors import foreground  # The slow part: only from here on are signals heeded.
+    except KeyboardInterrupt:
+        interruption = Ending("failed", error=lifecycle.INTERRUPTED)
+        for run in claimed:
+            without_loop(cold().commit(partial(lifecycle.end, claimed=run, ending=interruption)))
+        raise
+    gc.freeze()
+    gc.enable()
+    observer = None if flags.quiet else _show_step
+    ended, interrupted = foreground.own(cold(), claimed, observer=observer, stay=stay)
+    if interrupted:
+        note("\n".join(map(describe, ended)))
+        sys.exit(1)
+    return ended
+
+
+def see_through(claimed: Run, *, stay: bool = True) -> None:
+    """Execute a run, print its result, and exit with 1 unless it completed or paused."""
+    note(f"Run {claimed.id} of {claimed.plan.workflow_name}")
+    (run,) = own([claimed], stay=stay)
+    failed = run.status in ("failed", "cancelled")
+    if flags.json:
+        ending = {"status": run.status, "result": run.result, "error": run.error}
+        print_json({"ok": not failed, "action": "run", "runId": run.id, **ending})
+    elif run.status == "completed" and run.result:
+        say(run.result) if sys.stdout.isatty() else print(run.result)
+    note(describe(run), even_if_quiet=failed)
+    sys.exit(int(failed))
+
+
+def describe(run: Run) -> str:
+    """Where a run stands, and the command that takes it further."""
+    short = run.id[:8]
+    if (pause := run.open_pause) is None:
+        resume = (
+            f"\nContinue with `archon workflow resume {short}`." if run.status == "failed" else ""
+        )
+        return f"Run {run.status}{f': {run.error}' if run.error else '.'}{resume}"
+    if pause.kind == "child":
+        return f"Paused for a child run. See `archon workflow attention {short}`."
+    if not pause.needs_person:
+        return (
+            f"Paused until {pause.ready_at}. `archon serve` or `archon workflow wake` continues it."
+        )
+    options = "|".join(option.id for option in pause.options)
+    answer = f"respond {short} {options}" if options else f"approve {short}"
+    if pause.form == "multi_select":
+        answer = f"answer {short} --occurrence {pause.id} --choose {options} ..."
+    return f"Paused: {pause.message}\nAnswer with `archon workflow {answer}`."
+
+
+def _show_step(run: Run, step: Step) -> None:
+    # A step is noted again for each retry and round.
+    if _shown.get((run.id, step.path)) == step.state:
+        return
+    _shown[run.id, step.path] = step.state
+    name = f"{run.plan.workflow_name}/{step.path}" if run.parent_id else step.path
+    took = f" ({step.duration_ms / 1000:.2f} s)" if step.duration_ms else ""
+    why = f": {step.error}" if step.error and step.state == "failed" else ""
+    note(f"{_MARKS[step.state]} {name}{took}{why}")

@@ -1,0 +1,90 @@
+"""Printing. Whatever came from a user or a step stays text: a terminal obeys none of it."""
+
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+import msgspec
+
+from archond import clock
+from archond.errors import ArchonError
+from archond.text import printable
+from cli.support.commands import flags
+
+_COLOURS = {
+    **dict.fromkeys(("completed", "active", "admitted", "matched", "running"), 32),
+    **dict.fromkeys(
+        ("failed", "failing", "rejected", "malformed", "unavailable", "restarting"), 31
+    ),
+    **dict.fromkeys(("paused", "pending", "queued"), 33),
+}
+
+
+def json_when_piped() -> bool:
+    """For the commands whose output Archon's scripts parse without asking for JSON."""
+    return flags.json or not sys.stdout.isatty()
+
+
+def print_json(value: object, *, indent: int = 2) -> None:
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value), indent=indent) + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def say(text: str) -> None:
+    print(printable(text), flush=True)
+
+
+def note(text: str, *, even_if_quiet: bool = False) -> None:
+    """For the person, and not for a pipe."""
+    if even_if_quiet or not flags.quiet:
+        with suppress(OSError):  # A reader that went away must not fail a run.
+            print(printable(text), file=sys.stderr, flush=True)
+
+
+def print_failure(error: ArchonError, *, action: str | None, run_id: str | None) -> None:
+    if flags.json:
+        about = {"runId": run_id} if run_id else {}
+        print_json({"ok": False, **about, "action": action, "error": str(error)})
+    hint = f"\nHint: {error.hint}" if error.hint else ""
+    print(printable(f"Error: {error.message}{hint}"), file=sys.stderr)
+
+
+def print_table(
+    headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str = ""
+) -> None:
+    cells = [[_one_line(cell) for cell in row] for row in rows]
+    if not cells:
+        note(empty)
+        return
+    widths = [max(map(len, column)) for column in zip(headings, *cells, strict=True)]
+    for row in (headings, *cells):
+        painted = (
+            _paint(cell, 1 if row is headings else _COLOURS.get(cell)) + " " * (width - len(cell))
+            for cell, width in zip(row, widths, strict=True)
+        )
+        print("  ".join(painted).rstrip())
+
+
+def print_facts(facts: dict[str, object]) -> None:
+    """Aligned names and values, leaving out those that are None or empty."""
+    shown = {name: _one_line(value) for name, value in facts.items() if value not in (None, "")}
+    width = max(map(len, shown))
+    for name, value in shown.items():
+        print(f"{_paint(name.ljust(width), 2)}  {_paint(value, _COLOURS.get(value))}")
+
+
+def ago(moment: clock.Timestamp) -> str:
+    elapsed = time.time() - clock.seconds(moment)
+    for unit, length in (("d", 86400), ("h", 3600), ("m", 60)):
+        if elapsed >= length:
+            return f"{elapsed // length:.0f}{unit} ago"
+    return f"{max(0, elapsed):.0f}s ago"
+
+
+def _one_line(value: object) -> str:
+    return "" if value is None else printable(" ".join(str(value).splitlines()))
+
+
+def _paint(text: str, code: int | None) -> str:
+    return f"\x1b[{code}m{text}\x1b[0m" if code and sys.stdout.isatty() else text

@@ -1,0 +1,1 @@
+"""`archon trigger`."""

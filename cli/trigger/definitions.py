@@ -1,0 +1,180 @@
+"""Defining named triggers, switching them, and asking how they do."""
+
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import asyncclick as click
+import msgspec
+
+from archond.config.triggers import TRIGGER_TYPES, BindingTable
+from archond.errors import Invalid
+from archond.operations.base import Nothing
+from archond.operations.triggers import definitions
+from archond.operations.triggers.status import AskStatus, trigger_status
+from cli.init import machine_zone, shell_path
+from cli.support.calls import call
+from cli.support.commands import command, flags
+from cli.support.output import json_when_piped, note, print_json, say
+from cli.trigger.views import print_triggers
+
+_BINDING_KEYS = {
+    "run": ("COMMAND", "The bash command to run."),
+    "workflow": ("NAME", "The workflow to run."),
+    "overlap": ("POLICY", "coalesce (default), queue, skip or latest."),
+    "per": ("INPUT", "A lane for each value of this input."),
+    "resource": ("NAME", "Share this resource with other bindings."),
+}
+_TRIGGER_KEYS = {
+    "binding": ("NAME", "The binding to use, if not one of the trigger's own name."),
+    "type": ("TYPE", "schedule, poll, watch or webhook. The other options usually imply it."),
+    "cron": ("LINE", "Schedule: five fields, or @daily and its kin."),
+    "every": ("DURATION", "Schedule or poll: 30s, 15m, 1h, 2d."),
+    "at": ("HH:MM", "Schedule: with --every in whole days."),
+    "timezone": ("ZONE", "Schedule: at first, that of this machine."),
+    "url": ("URL", "Poll: fire when its answer changes."),
+    "command": ("COMMAND", "Poll: fire when its output changes."),
+    "items": ("POINTER", "Poll: fire for each new item of this array."),
+    "debounce": ("DURATION", "Watch: how long the files must be at rest."),
+    "auth": ("SCHEME", "Webhook: hmac-sha256, token, or a sender such as github."),
+    "expect_every": ("DURATION", "Send a notice when no run has completed for so long."),
+}
+_LIST_KEYS = {
+    "id": ("POINTER", "Poll: what tells one item from another. May be repeated."),
+    "include": ("PATTERN", "Watch: only these files. May be repeated."),
+    "ignore": ("PATTERN", "Watch: not these files or folders. May be repeated."),
+}
+_PATH = click.Path(path_type=Path)
+
+
+def _key_options(function: Callable[..., None]) -> Callable[..., None]:
+    for key, (metavar, text) in reversed((_BINDING_KEYS | _TRIGGER_KEYS | _LIST_KEYS).items()):
+        flag = f"--{key.replace('_', '-')}"
+        function = click.option(flag, metavar=metavar, help=text, multiple=key in _LIST_KEYS)(
+            function
+        )
+    return function
+
+
+def _pairs_option(flag: str, metavar: str, text: str) -> Callable[[Callable[..., None]], Any]:
+    def split(_context: click.Context, _option: click.Parameter, given: list[str]) -> object:
+        if not all("=" in each for each in given):
+            raise click.BadParameter(f"write it as {metavar}")
+        return [tuple(each.split("=", 1)) for each in given]
+
+    return click.option(flag, metavar=metavar, multiple=True, callback=split, help=text)
+
+
+@command("set")
+@click.argument("name")
+@_key_options
+@click.option("--path", type=_PATH, help="Watch: the folder or file.")
+@click.option("--credential-env", metavar="VARIABLE", help="The variable that holds the secret.")
+@click.option("--credential-file", type=_PATH, help="The file that holds the secret.")
+@click.option("--env-file", type=_PATH, help="Variables for the binding's steps.")
+@_pairs_option("--match", "POINTER=VALUE", "Fire only on this value. All replace the old rules.")
+@_pairs_option("--map", "INPUT=POINTER", "Pass a part of the event. All replace the old ones.")
+@_pairs_option("--input", "INPUT=TEXT", "Pass a fixed value. All replace the old ones.")
+@_pairs_option("--setting", "KEY=VALUE", "Any key of the trigger: JSON if it parses, or text.")
+@_pairs_option("--binding-setting", "KEY=VALUE", "The same, for its binding.")
+@click.option("--unset", "--unset-setting", metavar="KEY", multiple=True, help="Remove this key.")
+@click.option("--enable/--disable", "enabled", default=None, help="A new trigger starts disabled.")
+def set_trigger(name: str, **options: Any) -> None:
+    """Create a trigger with its binding, or change the keys named."""
+    settings, binding = _trigger_changes(options), _binding_changes(options)
+    trigger_keys = {key for kind in TRIGGER_TYPES.values() for key in kind.__struct_fields__}
+    for key in options["unset"]:
+        if key not in (*trigger_keys, *BindingTable.__struct_fields__):
+            raise Invalid(f"Neither a trigger nor a binding has the key {key!r}")
+        (settings if key in trigger_keys else binding)[key] = None
+    defaults = str(flags.folder), machine_zone(), shell_path()
+    request = definitions.SetTrigger(name, settings, binding, *defaults)
+    print_triggers(call(definitions.set_trigger, request), in_detail=True)
+
+
+def _trigger_changes(options: dict[str, Any]) -> dict[str, Any]:
+    changes = {key: options[key] for key in _TRIGGER_KEYS}
+    changes |= {key: list(options[key]) or None for key in _LIST_KEYS}
+    match: dict[str, list[str]] = {}
+    for subject, wanted in options["match"]:
+        match.setdefault(subject, []).append(wanted)
+    changes["match"] = {key: each if each[1:] else each[0] for key, each in match.items()} or None
+    changes["inputs"] = dict(options["map"]) or None
+    changes["path"] = _absolute(options["path"])
+    if options["credential_env"] and options["credential_file"]:
+        raise Invalid("Give --credential-env or --credential-file, not both")
+    if variable := options["credential_env"]:
+        changes["credential"] = {"type": "env", "name": variable}
+    if file := options["credential_file"]:
+        changes["credential"] = {"type": "file", "path": _absolute(file)}
+    return _given(changes | {"enabled": options["enabled"]}, options["setting"])
+
+
+def _binding_changes(options: dict[str, Any]) -> dict[str, Any]:
+    changes = {key: options[key] for key in _BINDING_KEYS}
+    changes["inputs"] = dict(options["input"]) or None
+    changes["env_file"] = _absolute(options["env_file"])
+    changes["cwd"] = None if flags.cwd == Path() else str(flags.folder)
+    return _given(changes, options["binding_setting"])
+
+
+def _given(changes: dict[str, Any], settings: Iterable[tuple[str, str]]) -> dict[str, Any]:
+    given = {key: value for key, value in changes.items() if value is not None}
+    for key, text in settings:
+        try:
+            given[key] = msgspec.json.decode(text)
+        except (msgspec.DecodeError, RecursionError):
+            given[key] = text
+    return given
+
+
+def _absolute(path: Path | None) -> str | None:
+    return None if path is None else str(flags.folder / path.expanduser())
+
+
+@command()
+@click.argument("name", required=False)
+def status(name: str | None) -> None:
+    """Show the named triggers, or all about one."""
+    found = call(trigger_status, AskStatus(name, recent=10 if name else 1))
+    print_triggers(found, in_detail=name is not None)
+
+
+@command()
+@click.argument("name")
+def enable(name: str) -> None:
+    """Switch a trigger on, or list what it lacks."""
+    print_triggers(call(definitions.enable_trigger, definitions.Named(name)), in_detail=True)
+
+
+@command()
+@click.argument("name")
+@click.option("--withdraw", is_flag=True, help="Also take its waiting requests out of the line.")
+def disable(name: str, withdraw: bool) -> None:
+    """Switch a trigger off. What it has already asked for still runs."""
+    done = call(definitions.disable_trigger, definitions.Disable(name, withdraw))
+    withdrew = f", and withdrew its {done.withdrawn} waiting requests" if withdraw else ""
+    print_json(done) if json_when_piped() else say(f"Disabled {name}{withdrew}.")
+
+
+@command()
+@click.argument("name")
+@click.option("--yes", is_flag=True, help="Don't ask. Without a terminal it never does.")
+def remove(name: str, yes: bool) -> None:
+    """Remove a trigger, and a binding of its name that nothing else uses."""
+    if (
+        not yes
+        and sys.stdin.isatty()
+        and input(f"Remove {name}? [y/N] ").lower() not in ("y", "yes")
+    ):
+        note("Nothing was changed.")
+        sys.exit(1)
+    done = call(definitions.remove_trigger, definitions.Named(name))
+    print_json(done) if json_when_piped() else say(f"Removed {name}.")
+
+
+@command()
+def reload() -> None:
+    """Check triggers.toml, and wait until the daemon runs what it says."""
+    print_triggers(call(definitions.reload_triggers, Nothing()), in_detail=False)

@@ -1,0 +1,226 @@
+"""Archon's `trigger` commands: tables on a terminal, and JSON in a pipe."""
+
+import sys
+from pathlib import Path
+
+import asyncclick as click
+
+from archond.config.files import read_json
+from archond.config.home import cli_identity
+from archond.errors import Invalid
+from archond.model.signal import Rule
+from archond.model.values import Inputs
+from archond.operations.triggers import receipts
+from archond.operations.triggers.receipt_views import ReceiptView, RequestView
+from archond.operations.triggers.receipts import ById
+from cli.support.calls import call, call_as_host, call_here
+from cli.support.commands import command
+from cli.support.output import ago, json_when_piped, note, print_facts, print_json, print_table, say
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@command()
+@click.argument("name", required=False)
+@click.option("--config", type=_FILE, help="A JSON file with one binding, in place of NAME.")
+@click.option("--delivery-id", help="Firing again with this id starts nothing again.")
+@click.option("--inputs", "inputs_file", type=_FILE, help="A JSON object of event inputs.")
+def fire(
+    name: str | None, config: Path | None, delivery_id: str | None, inputs_file: Path | None
+) -> None:
+    """Ask for one run of a named trigger, or of the binding in a file."""
+    from archond.operations.triggers import signals
+
+    inputs = read_json(inputs_file, Inputs) if inputs_file else {}
+    if delivery_id == "":
+        raise Invalid("--delivery-id is empty")
+    if config and not name:
+        file = read_json(config, signals.FireFile)
+        receipt = call_as_host(
+            file.binding.host_id, signals.fire, signals.Fire(file, delivery_id, inputs)
+        )
+    elif name and not config:
+        from archond.operations.triggers.firing import FireTrigger, fire_trigger
+
+        receipt = call(fire_trigger, FireTrigger(name, delivery_id, inputs))
+    else:
+        raise Invalid("Give either a trigger's name or --config FILE")
+    _finish_with(receipt)
+
+
+@command()
+@click.argument("receipt_id")
+def replay(receipt_id: str) -> None:
+    """Start again from a receipt's inputs, as a new receipt that is linked to it."""
+    from archond.operations.triggers import signals
+
+    bindings = call(receipts.inspect, ById(receipt_id)).receipt.bindings
+    host = next((each.host_id for each in bindings if each.request_id), None)
+    _finish_with(call_as_host(host, signals.replay, signals.Replay(receipt_id, host)))
+
+
+def _finish_with(receipt: ReceiptView) -> None:
+    print_receipt(receipt)
+    if rejected := [each for each in receipt.bindings if each.status == "rejected"]:
+        for each in rejected:
+            level = "Rejected before" if receipt.repeat else "Error"
+            note(f"{level}: {each.error}: {each.explanation}", even_if_quiet=True)
+        # A poll script that meets the same bad item again must get on with the rest.
+        sys.exit(0 if receipt.repeat else 1)
+
+
+@command()
+@click.option("--host", required=True, help="The host id whose requests to start.")
+def drain(host: str) -> None:
+    """Prepare and start all that a host can, once."""
+    from archond.operations.runs import dispatch
+
+    drained = call_as_host(host, dispatch.drain, dispatch.Drain(host))
+    print_json(drained) if json_when_piped() else say(f"Drained {host}.")
+    sys.exit(1 if drained.rejected else 0)
+
+
+@command("list")
+@click.option("--limit", type=click.IntRange(1, 1000), default=50, show_default=True)
+def list_receipts(limit: int) -> None:
+    """List receipts, newest first."""
+    found = call(receipts.list_receipts, receipts.ListReceipts(limit))
+    empty = "No receipts yet. For named triggers, see `archon trigger status`."
+    if json_when_piped():
+        print_json(found)
+        if not found:
+            note(empty)
+        return
+    print_table(
+        ("RECEIPT", "RECEIVED", "SOURCE", "DELIVERY", "OUTCOME", "REASON"),
+        (
+            (r.id, ago(r.received_at), r.source_instance_id, r.delivery_id, r.outcome, r.reason)
+            for r in found
+        ),
+        empty=empty,
+    )
+
+
+@command()
+@click.argument("id_", metavar="ID")
+def inspect(id_: str) -> None:
+    """Say what became of a receipt, request or triggered run, and why."""
+    found = call(receipts.inspect, ById(id_))
+    _print_request(found.request) if found.request else print_receipt(found.receipt)
+
+
+@command()
+@click.argument("request_id")
+def withdraw(request_id: str) -> None:
+    """Take a waiting request out of the line."""
+    withdrawn = call(receipts.withdraw, ById(request_id))
+    print_json(withdrawn) if json_when_piped() else say(f"Withdrew {request_id}.")
+
+
+@command()
+@click.argument("run_id")
+@click.option("--host", help="Refuse the run unless it is this host's.")
+def execute(run_id: str, host: str | None) -> None:
+    """Execute an admitted run that is still pending, in this process."""
+    from archond.operations.runs import starting
+    from cli.support.foreground import see_through
+
+    claimed = call_here(starting.claim_run, starting.ClaimRun(run_id, host))
+    see_through(claimed, stay=claimed.receipt_id is None)
+
+
+@command("recover-preparation")
+@click.argument("receipt_id")
+@click.argument("binding_id")
+@click.option("--owner", required=True, help="The owner id that `inspect` shows.")
+@click.option("--yes", is_flag=True, help="Confirm that this process has stopped.")
+def recover_preparation(receipt_id: str, binding_id: str, owner: str, yes: bool) -> None:
+    """Let a request be prepared again after its preparer stopped."""
+    from archond.operations.runs import recovery
+
+    if not yes:
+        raise Invalid(f"First make sure that {owner} has stopped", hint="then pass --yes")
+    done = call(
+        recovery.recover_preparation, recovery.RecoverPreparation(receipt_id, binding_id, owner)
+    )
+    print_json(done) if json_when_piped() else say("The request is pending again; drain its host.")
+
+
+@command()
+def whoami() -> None:
+    """Print the user id that a binding needs in order to run as you."""
+    from archond.operations.admin import users
+
+    me = call(users.whoami, users.Identify(cli_identity()))
+    if json_when_piped():
+        print_json(me)
+    else:
+        print_facts({"runAsUserId": me.run_as_user_id, "cliIdentity": me.cli_identity})
+
+
+def print_receipt(receipt: ReceiptView) -> None:
+    if json_when_piped():
+        print_json(receipt)
+        return
+    print_facts(
+        {
+            "receipt": receipt.id,
+            "source": receipt.source_instance_id,
+            "delivery": receipt.delivery_id,
+            "received": f"{receipt.received_at} ({ago(receipt.received_at)})",
+            "repeat": "yes, so nothing new was asked for" if receipt.repeat else None,
+            "replay of": receipt.replay_of,
+            "outcome": receipt.outcome,
+            "reason": receipt.reason,
+        }
+    )
+    for each in receipt.bindings:
+        print()
+        print_facts(
+            {
+                "binding": f"{each.binding_id} on {each.host_id}",
+                "request": each.request_id,
+                "status": each.request_status or each.status,
+                "why": each.explanation,
+            }
+        )
+        print_rules(each.rules)
+
+
+def _print_request(request: RequestView) -> None:
+    if json_when_piped():
+        print_json(request)
+        return
+    recovery = request.run.recovery if request.run else None
+    print_facts(
+        {
+            "request": request.id,
+            "receipt": request.receipt_id,
+            "binding": f"{request.binding_id} on {request.host_id}",
+            "resource": request.resource,
+            "lane": request.lane,
+            "overlap": request.overlap,
+            "status": request.status,
+            "why": request.explanation,
+            "see": request.run and request.run.inspect_command,
+            "to retry": recovery and " ".join(recovery.retry_pending_argv or ()),
+            "to give up": recovery and recovery.abandon_command,
+        }
+    )
+    print_rules(request.rules)
+
+
+def print_rules(rules: list[Rule]) -> None:
+    if rules:
+        print_table(
+            ("RULE", "WANTED", "SEEN", ""),
+            (
+                (
+                    rule.subject,
+                    " or ".join(rule.wanted),
+                    "(missing)" if rule.seen is None else rule.seen,
+                    "ok" if rule.passed else "failed",
+                )
+                for rule in rules
+            ),
+        )

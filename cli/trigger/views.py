@@ -1,0 +1,99 @@
+"""Named triggers on a terminal."""
+
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from archond.clock import Timestamp
+from archond.model.refusals import UNKNOWN_NAME, Refusal
+from archond.operations.triggers.status import TriggerList, TriggerView
+from cli.support.output import ago, json_when_piped, note, print_facts, print_json, print_table, say
+
+_NONE_YET = "No triggers yet. Try: archon trigger set NAME --run COMMAND --every 1h --enable"
+_NO_DAEMON = (
+    "No daemon is running, so nothing fires yet. Start one with `archon serve`, "
+    "or have the system keep one running with `archon service install`."
+)
+
+
+def print_triggers(found: TriggerList, *, in_detail: bool) -> None:
+    if json_when_piped():
+        print_json(found)
+    elif in_detail:
+        _print_one(found.triggers[0])
+    else:
+        _print_all(found)
+    if not found.triggers:
+        note(_NONE_YET)
+    if found.problem:
+        note(f"\nThe last good version of the file is in force, because: {found.problem}")
+    if not found.daemon and any(each.enabled for each in found.triggers):
+        note(f"\n{_NO_DAEMON}")
+    if in_detail and not (only := found.triggers[0]).enabled:
+        note(f"\nIt fires only after `archon trigger enable {only.name}`.")
+
+
+def _print_all(found: TriggerList) -> None:
+    if found.triggers:
+        print_table(
+            ("NAME", "STATUS", "WHEN", "NEXT", "LAST", "RESULT", "REFUSED"),
+            (
+                (
+                    each.name,
+                    each.status,
+                    each.description,
+                    _in_its_zone(each, each.next[0]) if each.enabled and each.next else None,
+                    ago(each.recent[0].received_at) if each.recent else None,
+                    each.recent[0].outcome if each.recent else None,
+                    sum(refusal.count for refusal in each.refused) or None,
+                )
+                for each in found.triggers
+            ),
+        )
+    for each in found.triggers:
+        if each.status in ("unavailable", "failing"):
+            say(f"{each.name}: {'; '.join(each.missing) or each.last_error}")
+    for name, refusals in found.refused_elsewhere.items():
+        say(f"Refused at {'other names' if name == UNKNOWN_NAME else name}: {_counts(refusals)}")
+
+
+def _print_one(trigger: TriggerView) -> None:
+    counts = {
+        "fired": trigger.fired,
+        "coalesced": trigger.coalesced,
+        "duplicate": trigger.duplicates,
+        "missed": trigger.missed,
+    }
+    error_at, failures = trigger.last_error_at, max(trigger.failures, trigger.failed_runs)
+    print_facts(
+        {
+            "trigger": f"{trigger.name}, for the binding {trigger.binding}",
+            "status": trigger.status,
+            "when": trigger.description,
+            "url": trigger.url,
+            "next": "; ".join(_in_its_zone(trigger, moment) for moment in trigger.next),
+            "note": trigger.note,
+            "so far": ", ".join(f"{count} {word}" for word, count in counts.items() if count),
+            "last success": trigger.last_success_at and ago(trigger.last_success_at),
+            "last error": error_at and f"{ago(error_at)}: {trigger.last_error}",
+            "failed": f"{failures} in a row" if failures else None,
+            "refused": _counts(trigger.refused),
+        }
+    )
+    if trigger.missing:
+        say("\nMissing:" + "".join(f"\n- {each}" for each in trigger.missing))
+    if trigger.recent:
+        print()
+        print_table(
+            ("RECEIPT", "RECEIVED", "RESULT", "DETAIL"),
+            ((f.receipt_id, ago(f.received_at), f.outcome, f.detail) for f in trigger.recent),
+        )
+
+
+def _in_its_zone(trigger: TriggerView, moment: Timestamp) -> str:
+    zone = trigger.settings.get("timezone")
+    local = datetime.fromisoformat(moment).astimezone(ZoneInfo(zone) if zone else None)
+    return f"{local:%a %Y-%m-%d %H:%M:%S %Z}"
+
+
+def _counts(refusals: list[Refusal]) -> str:
+    return ", ".join(f"{each.count} {each.cause} (last {ago(each.last_at)})" for each in refusals)

@@ -1,0 +1,141 @@
+"""`archon workflow run`."""
+
+from pathlib import Path
+from typing import Any
+
+import asyncclick as click
+
+from archond.config.home import cli_identity
+from archond.config.settings import read_run_config
+from archond.errors import Invalid
+from archond.model.binding import DefaultIsolation, InPlace, Isolation, Launch, Worktree
+from archond.model.run import Run
+from archond.model.values import Inputs, as_value
+from archond.operations.runs import starting
+from cli.support.calls import call_here, home
+from cli.support.commands import command, flags
+from cli.support.foreground import see_through
+from cli.support.output import print_json, say
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@command()
+@click.argument("name")
+@click.argument("message", nargs=-1)
+@click.option(
+    "--input", "pairs", multiple=True, metavar="NAME=VALUE", help="Repeat for each input."
+)
+@click.option("--branch", "-b", help="Work in the reusable worktree of this name.")
+@click.option("--from", "from_branch", help="Cut the worktree from this branch.")
+@click.option("--base", help="The base branch.")
+@click.option(
+    "--no-worktree", "--folder", "in_place", is_flag=True, help="Work in this very folder."
+)
+@click.option("--config", type=_FILE, help="A run configuration.")
+@click.option(
+    "--model", "models", multiple=True, metavar="NAME=SPEC", help="Rebind a tier or an @alias."
+)
+@click.option(
+    "--resume", is_flag=True, help="Continue this workflow's latest failed or paused run."
+)
+@click.option("--detach", is_flag=True, help="Execute in a process that outlives this command.")
+@click.option("--dry-run", is_flag=True, help="Show what would run, and run nothing.")
+@click.option("--stubs", type=_FILE, help="A YAML file of outputs by node, for --dry-run.")
+@click.option("--stubs-init", type=_FILE, help="Write a stubs file to edit, and stop.")
+@click.option("--default-stubs", is_flag=True, help="Use placeholders where --stubs has none.")
+@click.option("--exec-code", is_flag=True, help="Really run bash and script nodes in a dry run.")
+@click.option("--pause-at-gates", is_flag=True, help="End a dry run at the first question.")
+def run(
+    name: str,
+    message: tuple[str, ...],
+    pairs: tuple[str, ...],
+    branch: str | None,
+    from_branch: str | None,
+    base: str | None,
+    in_place: bool,
+    config: Path | None,
+    models: tuple[str, ...],
+    resume: bool,
+    detach: bool,
+    dry_run: bool,
+    **rehearsal: Any,
+) -> None:
+    """Run a workflow here, with your environment."""
+    if any(rehearsal.values()) and not dry_run:
+        raise Invalid("Stubs, --exec-code and --pause-at-gates are for --dry-run")
+    if resume:
+        if any((message, pairs, branch, from_branch, base, config, models, dry_run)):
+            raise Invalid("--resume continues a run as it was, and goes only with --detach")
+        from cli.workflow.answers import resume_latest
+
+        resume_latest(name, detach=detach)
+        return
+    inputs: Inputs = {key: as_value(value) for key, value in _assignments("--input", pairs).items()}
+    launch = Launch(
+        str(flags.folder), name, inputs, _isolation(Worktree(branch, from_branch, base), in_place)
+    )
+    run_config = read_run_config(config) if config else {}
+    if models:
+        from archond.config.settings import rebind_models
+
+        run_config = rebind_models(run_config, _assignments("--model", models))
+    request = starting.StartRun(
+        launch, " ".join(message), run_config, cli_identity(), claim=not detach
+    )
+    if dry_run:
+        from cli.workflow.listing import print_dry_run
+
+        print_dry_run(request, **rehearsal)
+    elif detach:
+        started = call_here(starting.start_run, request)
+        worktree = started.plan.worktree
+        print_detached(
+            started,
+            "run",
+            workflow=started.plan.workflow_name,
+            branch=worktree and worktree.branch,
+            conversationId=f"cli-{started.id}",
+            transcriptPath=started.transcript_path,
+        )
+    else:
+        see_through(call_here(starting.start_run, request))
+
+
+def print_detached(run: Run, action: str, **more: object) -> None:
+    from archond.system.program import detached_log
+
+    if flags.json:
+        log = str(detached_log(home(), run.id))
+        print_json(
+            {
+                "ok": True,
+                "action": action,
+                "runId": run.id,
+                "detached": True,
+                "logPath": log,
+                **more,
+            }
+        )
+    else:
+        say(f"Run {run.id} is detached. See `archon workflow logs {run.id[:8]} -f`.")
+
+
+def _assignments(flag: str, pairs: tuple[str, ...]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not (key and equals):
+            raise Invalid(f"{flag} {pair!r} is not NAME=VALUE")
+        if key in found:
+            raise Invalid(f"{flag} {key} is given twice")
+        found[key] = value
+    return found
+
+
+def _isolation(worktree: Worktree, in_place: bool) -> Isolation:
+    if worktree == Worktree():
+        return InPlace() if in_place else DefaultIsolation()
+    if in_place:
+        raise Invalid("--branch, --from and --base need a worktree", hint="drop --no-worktree")
+    return worktree

@@ -1,0 +1,44 @@
+"""Run as a program: one confined turn of a shell in a new repo, as a user without privileges."""
+
+import encodings.utf_8_sig  # noqa: F401
+import json
+import os
+import socket
+import sys
+import tempfile
+from pathlib import Path
+
+# All is imported first, since that user may be unable to read this Python.
+import dotenv.parser  # noqa: F401
+import msgspec.inspect  # noqa: F401
+import psutil  # noqa: F401
+import trio
+
+from archond.model.binding import Worktree
+from tests.support.repository import Repository, git, write
+
+NOBODY = 65534
+
+
+async def main(root, script):
+    os.environ["HOME"] = str(root)
+    repo = Repository(root)
+    # Shown on purpose, so that it is the home's own rule that hides it, and not that of /tmp.
+    repo.configure(providers={"shell": {"command": ["bash"]}}, agents={"readable": [str(root)]})
+    write(repo.home.journal, "journal")
+    with socket.socket(socket.AF_UNIX) as control:
+        control.bind(str(repo.home.control_socket))
+        control.listen()
+        run = await repo.start(Worktree())
+        reply = await repo.turn(run, script, provider="shell")
+    subject = git(repo.project, "log", "-1", "--format=%s", run.plan.worktree.branch)
+    print(json.dumps({"uid": os.geteuid(), "said": reply.text.split("\n"), "commit": subject}))
+
+
+if __name__ == "__main__":
+    if os.geteuid() == 0:
+        os.setgroups([])
+        os.setgid(NOBODY)
+        os.setuid(NOBODY)
+    with tempfile.TemporaryDirectory() as root:
+        trio.run(main, Path(root), sys.argv[1])
