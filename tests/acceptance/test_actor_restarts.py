@@ -3,7 +3,6 @@
 import math
 import os
 
-import actors.listener
 import actors.relay
 import actors.run
 import archond.operations.hosting
@@ -13,6 +12,7 @@ import pytest
 import trio
 
 import actors.journal
+import actors.listeners.http
 import actors.runs
 import archond.journal.line
 from actors.runtime.mailbox import Mailbox
