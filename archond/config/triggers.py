@@ -11,14 +11,13 @@ from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 from msgspec import Meta, Raw
 from msgspec.structs import fields, replace
 
+from archond.config.binding_table import SECRET_NAME, BindingTable
 from archond.config.files import from_data, read_text, until_changed
 from archond.config.home import Home
 from archond.config.variables import variable
 from archond.errors import ConfigError, NotFound
 from archond.model.base import Name, Record
-from archond.model.binding import Binding, Capacity, Environment, Isolation, Launch, Overlap
 from archond.model.changes import TopicChanged
-from archond.model.pointer import check_input_name
 from archond.model.secret import EnvCredential
 from archond.model.trigger import (
     Poll,
@@ -26,10 +25,7 @@ from archond.model.trigger import (
     Text,
     Trigger,
     Webhook,
-    check_name,
-    check_path,
 )
-from archond.model.values import Inputs
 
 T = TypeVar("T", bound=Table)
 
@@ -40,8 +36,6 @@ RELOADED = TopicChanged("triggers")
 TRIGGER_TYPES: dict[str, type[Trigger]] = {
     kind.__name__.lower(): kind for kind in get_args(Trigger)
 }
-
-_SECRET_NAME = re.compile(r"(password|passwd|secret|token|(api|private|access)_?key)$", re.I)
 
 
 class NoTrigger(NotFound):
@@ -65,64 +59,6 @@ class WebhookSettings(Table, frozen=True):
 class Retention(Table, frozen=True):
     days: Annotated[int, Meta(ge=1, le=36_500)] | None = None
     keep_runs: Annotated[int, Meta(ge=0)] | None = None
-
-
-class BindingTable(Table, frozen=True, kw_only=True):
-    name: str
-    cwd: Text
-    workflow: Name | None = None
-    run: Text | None = None
-    inputs: Inputs = {}
-    isolation: Isolation | None = None
-    overlap: Overlap = "coalesce"
-    per: str | None = None
-    resource: Name | None = None
-    capacity: Capacity = 1
-    host: Name | None = None
-    run_as: Name | None = None
-    env: dict[str, Annotated[str, Meta(pattern=r"^[^\x00]*\Z")]] = {}
-    env_file: Text | None = None
-    detach: bool = False
-    on_crash: Literal["fail", "resume"] = "fail"
-
-    def __post_init__(self) -> None:
-        check_name(self.name)
-        check_path("cwd", self.cwd)
-        check_path("env_file", self.env_file)
-        if (self.workflow is None) == (self.run is None):
-            raise ValueError("a binding takes either `workflow` or `run`")
-        for name in self.inputs:
-            check_input_name("inputs", name)
-        for name in self.env:
-            if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
-                raise ValueError(f"env: {name!r} can't name a variable")
-            if _SECRET_NAME.search(name):
-                raise ValueError(f"env.{name} is a secret: move it to the binding's `env_file`")
-        self.as_binding("host", "user", None, "")
-
-    def as_binding(self, host: str, user_id: str, path: str | None, defined_in: str) -> Binding:
-        """`host` is that of the file, and `path` is the PATH that it records."""
-        env_file = self.env_file and str(Path(self.env_file).expanduser())
-        return Binding(
-            binding_id=self.name,
-            host_id=self.host or host,
-            run_as_user_id=user_id,
-            resource=self.resource or f"{self.host or host}/{self.name}",
-            capacity=self.capacity,
-            overlap=self.overlap,
-            per=self.per,
-            detach=self.detach,
-            on_crash=self.on_crash,
-            defined_in=defined_in,
-            launch=Launch(
-                cwd=str(Path(self.cwd).expanduser()),
-                workflow_name=self.workflow or self.name,
-                command=self.run,
-                inputs=self.inputs,
-                isolation=self.isolation,
-                environment=Environment(path, env_file, self.env),
-            ),
-        )
 
 
 class _Outline(Table, frozen=True):
@@ -265,7 +201,7 @@ def _table(table: dict[str, Any], kind: type[T], where: str) -> T:
     known = list(kind.__struct_fields__)
     for key, value in table.items():
         is_unknown = key not in known and key != kind.__struct_config__.tag_field
-        if (is_unknown and _SECRET_NAME.search(key)) or _is_bare_credential(key, value):
+        if (is_unknown and SECRET_NAME.search(key)) or _is_bare_credential(key, value):
             raise ConfigError(
                 f"{where}: `{key}` holds a secret, and secrets never go in this file",
                 hint='name it: credential = { type = "env", name = "VARIABLE" }, '

@@ -8,7 +8,8 @@ from typing import Any
 import asyncclick as click
 import msgspec
 
-from archond.config.triggers import TRIGGER_TYPES, BindingTable
+from archond.config.binding_table import BindingTable
+from archond.config.triggers import TRIGGER_TYPES
 from archond.errors import Invalid
 from archond.operations.base import Nothing
 from archond.operations.triggers import definitions

@@ -6,11 +6,12 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Literal
 
+from archond.config.binding_table import BindingTable
 from archond.config.env_edit import append_variables
 from archond.config.env_file import read_env_file
 from archond.config.files import from_data
 from archond.config.home import Home
-from archond.config.triggers import TRIGGER_TYPES, BindingTable
+from archond.config.triggers import TRIGGER_TYPES
 from archond.config.triggers_edit import Draft
 from archond.config.variables import variable
 from archond.errors import ConfigError, Conflict

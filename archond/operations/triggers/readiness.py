@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
+from archond.config.binding_table import BindingTable
 from archond.config.home import Home
 from archond.config.secrets import secrets_of
-from archond.config.triggers import BindingTable, TriggersFile
+from archond.config.triggers import TriggersFile
 from archond.errors import ArchonError, ConfigError
 from archond.journal.transaction import Transaction
 from archond.model.base import new_id
