@@ -3,83 +3,115 @@
 import gc
 import os
 import sys
+from typing import TYPE_CHECKING
 
 import asyncclick as click
 
 from archond import __version__
 from archond.coroutines import without_loop
+from archond.lazy import Lazy
 from cli.support.commands import Group, global_options
+
+if TYPE_CHECKING:
+    import cli.access
+    import cli.backup
+    import cli.completion
+    import cli.daemon
+    import cli.doctor
+    import cli.importing
+    import cli.init
+    import cli.isolation
+    import cli.mcp
+    import cli.notice
+    import cli.plugin
+    import cli.prune
+    import cli.resources
+    import cli.service
+    import cli.store
+    import cli.trigger.definitions
+    import cli.trigger.receipts
+    import cli.trigger.schedule
+    import cli.trigger.trials
+    import cli.user
+    import cli.validate
+    import cli.workflow.answers
+    import cli.workflow.listing
+    import cli.workflow.run
+    import cli.workflow.runs
+    import cli.workflow.stopping
+else:
+    cli = Lazy("cli")
 
 trigger = Group(
     "trigger",
     "Ask for runs, and see what became of each signal.",
-    set="trigger.definitions:set_trigger",
-    status="trigger.definitions:status",
-    enable="trigger.definitions:enable",
-    disable="trigger.definitions:disable",
-    remove="trigger.definitions:remove",
-    reload="trigger.definitions:reload",
-    test="trigger.trials:test",
-    send="trigger.trials:send",
-    fire="trigger.receipts:fire",
-    list="trigger.receipts:list_receipts",
-    inspect="trigger.receipts:inspect",
-    replay="trigger.receipts:replay",
-    withdraw="trigger.receipts:withdraw",
-    drain="trigger.receipts:drain",
-    execute="trigger.receipts:execute",
-    recover_preparation="trigger.receipts:recover_preparation",
-    whoami="trigger.receipts:whoami",
-    schedule="trigger.schedule:schedule",
+    set=cli.trigger.definitions.set_trigger,
+    status=cli.trigger.definitions.status,
+    enable=cli.trigger.definitions.enable,
+    disable=cli.trigger.definitions.disable,
+    remove=cli.trigger.definitions.remove,
+    reload=cli.trigger.definitions.reload,
+    test=cli.trigger.trials.test,
+    send=cli.trigger.trials.send,
+    fire=cli.trigger.receipts.fire,
+    list=cli.trigger.receipts.list_receipts,
+    inspect=cli.trigger.receipts.inspect,
+    replay=cli.trigger.receipts.replay,
+    withdraw=cli.trigger.receipts.withdraw,
+    drain=cli.trigger.receipts.drain,
+    execute=cli.trigger.receipts.execute,
+    recover_preparation=cli.trigger.receipts.recover_preparation,
+    whoami=cli.trigger.receipts.whoami,
+    schedule=cli.trigger.schedule.schedule,
 )
 
 workflow = Group(
     "workflow",
     "Start, follow, answer and stop runs.",
-    run="workflow.run:run",
-    list="workflow.listing:list_workflows",
-    runs="workflow.runs:runs",
-    status="workflow.runs:status",
-    get="workflow.runs:get",
-    logs="workflow.runs:logs",
-    attention="workflow.runs:attention",
-    wait="workflow.runs:wait",
-    approve="workflow.answers:approve",
-    reject="workflow.answers:reject",
-    respond="workflow.answers:respond",
-    answer="workflow.answers:answer",
-    signal="workflow.answers:signal",
-    resume="workflow.answers:resume",
-    wake="workflow.answers:wake",
-    cancel="workflow.stopping:cancel",
-    abandon="workflow.stopping:abandon",
+    run=cli.workflow.run.run,
+    list=cli.workflow.listing.list_workflows,
+    runs=cli.workflow.runs.runs,
+    status=cli.workflow.runs.status,
+    get=cli.workflow.runs.get,
+    logs=cli.workflow.runs.logs,
+    attention=cli.workflow.runs.attention,
+    wait=cli.workflow.runs.wait,
+    approve=cli.workflow.answers.approve,
+    reject=cli.workflow.answers.reject,
+    respond=cli.workflow.answers.respond,
+    answer=cli.workflow.answers.answer,
+    signal=cli.workflow.answers.signal,
+    resume=cli.workflow.answers.resume,
+    wake=cli.workflow.answers.wake,
+    cancel=cli.workflow.stopping.cancel,
+    abandon=cli.workflow.stopping.abandon,
 )
 
 archon = Group(
     "archon",
     "Starts workflow runs from schedules, polls, file changes and signed webhooks.",
-    init="init:init Write this machine's triggers.toml.",
-    serve="daemon:serve Run the daemon.",
-    status="daemon:status Show the daemon, its listeners and its actors.",
-    open="access:open_console Print a one-time link that signs in to the console.",
+    init=(cli.init.init, "Write this machine's triggers.toml."),
+    serve=(cli.daemon.serve, "Run the daemon."),
+    status=(cli.daemon.status, "Show the daemon, its listeners and its actors."),
+    open=(cli.access.open_console, "Print a one-time link that signs in to the console."),
     trigger=trigger,
     workflow=workflow,
-    validate="validate:validate Check workflows.",
-    resources="resources:resources Show who holds each resource, and who waits.",
-    isolation="isolation:isolation List and clean up worktrees.",
-    user="user:user Manage users, roles and identities.",
-    token="access:token Manage API tokens.",
-    notice="notice:notice Try the routes that notices take.",
-    plugin="plugin:plugin Manage chat plugins.",
-    mcp="mcp:mcp Serve read-only MCP on standard input and output.",
-    backup="backup:backup Copy the journal, keys and configuration to one file.",
-    restore="backup:restore Bring a backup back.",
-    prune="prune:prune Delete what [retention] no longer keeps.",
-    store="store:store Move the journal to PostgreSQL.",
-    service="service:service Run the daemon under systemd or launchd.",
-    doctor="doctor:doctor Check this installation, and say how to fix it.",
-    completion="completion:completion Print the script that completes commands in a shell.",
-    **{"import": "importing:import_ Turn a crontab or a hooks file into triggers."},
+    validate=(cli.validate.validate, "Check workflows."),
+    resources=(cli.resources.resources, "Show who holds each resource, and who waits."),
+    isolation=(cli.isolation.isolation, "List and clean up worktrees."),
+    user=(cli.user.user, "Manage users, roles and identities."),
+    token=(cli.access.token, "Manage API tokens."),
+    notice=(cli.notice.notice, "Try the routes that notices take."),
+    plugin=(cli.plugin.plugin, "Manage chat plugins."),
+    mcp=(cli.mcp.mcp, "Serve read-only MCP on standard input and output."),
+    backup=(cli.backup.backup, "Copy the journal, keys and configuration to one file."),
+    restore=(cli.backup.restore, "Bring a backup back."),
+    prune=(cli.prune.prune, "Delete what [retention] no longer keeps."),
+    store=(cli.store.store, "Move the journal to PostgreSQL."),
+    service=(cli.service.service, "Run the daemon under systemd or launchd."),
+    doctor=(cli.doctor.doctor, "Check this installation, and say how to fix it."),
+    completion=(cli.completion.completion, "Print the script that completes commands in a shell."),
+    **{"import": (cli.importing.import_, "Turn a crontab or a hooks file into triggers.")},
 )
 click.version_option(__version__, message="archond %(version)s")(global_options(archon))
 

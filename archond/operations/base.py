@@ -1,11 +1,11 @@
 """What an operation is, and what it may ask of the process that it runs in."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from importlib import import_module
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Annotated, Any, Generic, NamedTuple, Protocol, TypeVar
+
+from msgspec import Meta
 
 from archond.config.home import Home
-from archond.errors import NotFound
 from archond.journal.transaction import Transaction
 from archond.model.actor import ActorState
 from archond.model.base import View
@@ -60,12 +60,22 @@ class Nothing(View, frozen=True):
     pass
 
 
+class ById(View, frozen=True):
+    id: str
+
+
+Limit = Annotated[int, Meta(ge=1, le=1000)]
+"""How many rows a page may have."""
+
+
 class Operation(Generic[In, Out]):
     """A use case: a struct in, a struct out, and nobody without the right to it."""
 
-    def __init__(self, access: Access, perform: Callable[[Context, In], Awaitable[Out]]) -> None:
+    def __init__(
+        self, name: str, access: Access, perform: Callable[[Context, In], Awaitable[Out]]
+    ) -> None:
+        self.name = name
         self.access = access
-        self.name = f"{perform.__module__.removeprefix('archond.operations.')}.{perform.__name__}"
         self.summary = (perform.__doc__ or "").partition("\n")[0]
         self._perform = perform
 
@@ -86,17 +96,7 @@ class Operation(Generic[In, Out]):
 
 
 def operation(
-    access: Access,
+    name: str, access: Access
 ) -> Callable[[Callable[[Context, In], Awaitable[Out]]], Operation[In, Out]]:
-    return lambda perform: Operation(access, perform)
-
-
-def operation_named(name: str) -> Operation[Any, Any]:
-    module, _, function = name.rpartition(".")
-    try:
-        found = getattr(import_module(f"archond.operations.{module}"), function, None)
-    except ModuleNotFoundError:
-        found = None
-    if isinstance(found, Operation):
-        return found
-    raise NotFound(f"The daemon has no operation {name!r}", hint="restart it after an upgrade")
+    """Declare an operation. `name` is a literal "noun.verb", by which the daemon finds it."""
+    return lambda perform: Operation(name, access, perform)

@@ -60,7 +60,7 @@ def tell_daemon(home: Home, changes: Sequence[Change]) -> None:
         with suppress(ArchonError):
             post(
                 connection,
-                "admin.daemon.announce",
+                "daemon.announce",
                 {"changes": list(dict.fromkeys(changes))},
                 timeout=2,
             )

@@ -7,13 +7,13 @@ them by hand, and only a command that executes runs imports trio.
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
 import asyncclick as click
 
 from archond.errors import ArchonError, Invalid
+from archond.lazy import load
 
 C = TypeVar("C", bound=click.Command)
 
@@ -83,11 +83,16 @@ def command(name: str | None = None, **settings: Any) -> Callable[[Callable[...,
 
 
 class Group(click.Group):
-    """Its members are commands, or `"module:function"` in `cli`, perhaps followed by a summary."""
+    """Commands that are imported only when one is called (see `archond.lazy`).
+
+    A member may come with its summary, so that `--help` need not import it either.
+    """
 
     command_class = Command
 
-    def __init__(self, name: str, summary: str, /, **members: "str | click.Command") -> None:
+    def __init__(
+        self, name: str, summary: str, /, **members: click.Command | tuple[click.Command, str]
+    ) -> None:
         super().__init__(
             name, help=summary, context_settings={"help_option_names": ["-h", "--help"]}
         )
@@ -98,16 +103,12 @@ class Group(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         member = self._members.get(cmd_name) or self.commands.get(cmd_name)
-        if not isinstance(member, str):
-            return member
-        module, function = member.split()[0].split(":")
-        return getattr(import_module(f"cli.{module}"), function)  # type: ignore[no-any-return]
+        return load(member[0] if isinstance(member, tuple) else member)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         def summary(name: str) -> str:
-            member = self._members.get(name)
-            if isinstance(member, str) and " " in member:
-                return member.partition(" ")[2]
+            if isinstance(member := self._members.get(name), tuple):
+                return member[1]
             found = self.get_command(ctx, name)
             return "" if found is None or found.hidden else found.get_short_help_str(120)
 

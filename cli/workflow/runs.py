@@ -11,9 +11,9 @@ from archond.errors import Invalid, NotFound
 from archond.model.pause import Pause
 from archond.model.run import LIVE, RunStatus
 from archond.model.run_view import RunView
+from archond.operations.base import ById
 from archond.operations.runs import listing as operations
 from archond.operations.runs.listing import ListQuestions, ListRuns, RunDetail, RunList
-from archond.operations.triggers.receipts import ById
 from cli.support.calls import call, home, project
 from cli.support.commands import command, flags
 from cli.support.output import ago, note, print_facts, print_json, print_table, say

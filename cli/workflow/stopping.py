@@ -4,8 +4,8 @@ import socket
 
 import asyncclick as click
 
+from archond.operations.base import ById
 from archond.operations.runs import stopping
-from archond.operations.triggers.receipts import ById
 from cli.support.calls import call
 from cli.support.commands import command, flags
 from cli.support.output import print_json, say

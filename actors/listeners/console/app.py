@@ -16,7 +16,7 @@ from actors.runtime.live import Live
 from archond.config.files import MAX_FILE_BYTES, from_json
 from archond.errors import ArchonError, NotFound
 from archond.log import log
-from archond.operations.base import operation_named
+from archond.operations.lookup import operation_named
 from archond.system.control_socket import ErrorBody
 
 MAX_BODY_BYTES = 4 * 2**20

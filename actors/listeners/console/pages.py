@@ -20,12 +20,11 @@ from actors.listeners.console.shapes import GiveAnswer, RunQuery, answer
 from archond.errors import ArchonError
 from archond.model.run import RunStatus
 from archond.operations.admin import access, daemon, health
-from archond.operations.base import Nothing
+from archond.operations.base import ById, Nothing
 from archond.operations.notices import routes as notices
 from archond.operations.runs import files, listing, resources
 from archond.operations.runs.graph import run_graph
 from archond.operations.triggers import receipts
-from archond.operations.triggers.receipts import ById
 from archond.operations.triggers.status import AskStatus, trigger_status
 
 routes = Blueprint("pages", __name__)

@@ -13,14 +13,13 @@ from archond.model.notice import Subscription
 from archond.model.run import LIVE, RunStatus
 from archond.model.run_view import RunView
 from archond.model.values import Inputs, as_value
-from archond.operations.base import Context, operation
+from archond.operations.base import ById, Context, Limit, operation
 from archond.operations.notices import routes
 from archond.operations.runs import answers, files, starting, stopping
 from archond.operations.runs import listing as runs
 from archond.operations.runs.answers import AnswerRun, Text
 from archond.operations.triggers import signals
 from archond.operations.triggers.receipt_views import ReceiptView
-from archond.operations.triggers.receipts import ById, Limit
 from archond.workflow.engine.transcript import Row
 
 
@@ -113,7 +112,7 @@ class Started(View, frozen=True):
     accepted: bool = True
 
 
-@operation("read")
+@operation("rest.list_runs", "read")
 async def list_runs(context: Context, request: RunQuery) -> Runs:
     """Runs, newest first."""
     if request.conversation_id:
@@ -132,7 +131,7 @@ async def list_runs(context: Context, request: RunQuery) -> Runs:
     return Runs([] if found.scope_fallback else found.runs)
 
 
-@operation("read")
+@operation("rest.get_run", "read")
 async def get_run(context: Context, request: ById) -> RunWithEvents:
     """One run, with its steps and the end of its log."""
     detail = await runs.get_run(context, request)
@@ -144,39 +143,39 @@ async def get_run(context: Context, request: ById) -> RunWithEvents:
     return RunWithEvents(WholeRun(**asdict(run), nodes=detail.nodes, terminal_record=record), rows)
 
 
-@operation("read")
+@operation("rest.list_attention", "read")
 async def list_attention(context: Context, request: AttentionQuery) -> runs.Questions:
     """The runs that wait for a person, oldest first, and what each asks."""
     asked = runs.ListQuestions(request.codebase_id, request.run_id)
     return await runs.list_questions(context, asked)
 
 
-@operation("act")
+@operation("rest.approve", "act")
 async def approve(context: Context, request: Approve) -> Done:
     """Approve a gate, or answer a wait that takes only text."""
     return await _decide(context, request, "approve", request.comment)
 
 
-@operation("act")
+@operation("rest.reject", "act")
 async def reject(context: Context, request: Reject) -> Done:
     """Reject a gate."""
     return await _decide(context, request, "reject", request.reason)
 
 
-@operation("act")
+@operation("rest.respond", "act")
 async def respond(context: Context, request: Respond) -> Done:
     """Choose one of a gate's decisions."""
     return await _decide(context, request, request.decision, request.text)
 
 
-@operation("act")
+@operation("rest.answer", "act")
 async def answer(context: Context, request: GiveAnswer) -> Done:
     """Answer one occurrence of a question, whatever its form."""
     asked = AnswerRun(request.id, request.choose, request.text, request.occurrence)
     return _recorded(await answers.answer_run(context, asked))
 
 
-@operation("act")
+@operation("rest.signal", "act")
 async def signal(context: Context, request: GiveSignal) -> Done:
     """Tell a run that the event it waits for has happened."""
     asked = answers.SignalRun(
@@ -185,7 +184,7 @@ async def signal(context: Context, request: GiveSignal) -> Done:
     return _recorded(await answers.signal_run(context, asked))
 
 
-@operation("act")
+@operation("rest.resume", "act")
 async def resume(context: Context, request: ById) -> Done:
     """Continue a paused run, or a failed one from the steps that did not finish."""
     progress = await answers.resume_run(context, answers.ResumeRun(request.id))
@@ -193,26 +192,26 @@ async def resume(context: Context, request: ById) -> Done:
     return Done(f"{name} waits for its resource" if progress.waiting_for else f"Resumed {name}")
 
 
-@operation("act")
+@operation("rest.cancel", "act")
 async def cancel(context: Context, request: ById) -> Done:
     """Stop a run and all of its processes."""
     return Done(f"Cancelled {(await stopping.cancel_run(context, request)).workflow_name}")
 
 
-@operation("act")
+@operation("rest.abandon", "act")
 async def abandon(context: Context, request: ById) -> Done:
     """Give up on a run for good, even if its owner does not answer."""
     return Done(f"Abandoned {(await stopping.abandon_run(context, request)).workflow_name}")
 
 
-@operation("act")
+@operation("rest.delete_run", "act")
 async def delete_run(context: Context, request: ById) -> Done:
     """Forget a run that has ended, with its children."""
     await stopping.delete_run(context, request)
     return Done("Deleted the run")
 
 
-@operation("admin")
+@operation("rest.start_run", "admin")
 async def start_run(context: Context, request: Start) -> Started:
     """Start a workflow now, or refuse if its resource or checkout is taken."""
     cwd = request.cwd
@@ -227,20 +226,20 @@ async def start_run(context: Context, request: Start) -> Started:
     )
 
 
-@operation("admin")
+@operation("rest.replay", "admin")
 async def replay(context: Context, request: ById) -> ReceiptView:
     """Start a receipt's bindings again, with the inputs that it recorded."""
     return await signals.replay(context, signals.Replay(request.id))
 
 
-@operation("act")
+@operation("rest.subscribe", "act")
 async def subscribe(context: Context, request: Subscription) -> Done:
     """Push notices to this browser from now on."""
     await routes.subscribe_browser(context, request)
     return Done("Subscribed")
 
 
-@operation("act")
+@operation("rest.unsubscribe", "act")
 async def unsubscribe(context: Context, request: routes.Unsubscribe) -> Done:
     """Stop pushing to a browser."""
     await routes.unsubscribe_browser(context, request)

@@ -62,7 +62,7 @@ class Me(View, frozen=True):
     read_only: bool
 
 
-@operation("operator")
+@operation("access.make_link", "operator")
 async def make_link(context: Context, request: MakeLink) -> Link:
     """A link that signs one browser in."""
     runtime = context.runtime
@@ -82,7 +82,7 @@ async def make_link(context: Context, request: MakeLink) -> Link:
     return await runtime.commit(issue)
 
 
-@operation("operator")
+@operation("access.create_token", "operator")
 async def create_token(context: Context, request: CreateToken) -> Issued:
     """A token for a script, with its user's rights or only the right to read."""
     try:
@@ -97,13 +97,13 @@ async def create_token(context: Context, request: CreateToken) -> Issued:
     )
 
 
-@operation("operator")
+@operation("access.list", "operator")
 async def list_credentials(context: Context, request: Nothing) -> list[Credential]:
     """The tokens, sessions and unused links that are still good."""
     return await context.runtime.read(credentials.current)
 
 
-@operation("operator")
+@operation("access.revoke", "operator")
 async def revoke(context: Context, request: Revoke) -> Credential:
     """End a token, session or link at once."""
 
@@ -121,7 +121,7 @@ async def revoke(context: Context, request: Revoke) -> Credential:
     return await context.runtime.commit(end)
 
 
-@operation("read")
+@operation("access.me", "read")
 async def me(context: Context, request: Nothing) -> Me:
     """Who the caller is."""
     caller, name = context.caller, "operator"

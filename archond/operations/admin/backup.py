@@ -54,7 +54,7 @@ class BackedUp(View, frozen=True):
     """What the configuration names outside the home."""
 
 
-@operation("operator")
+@operation("backup.make", "operator")
 async def back_up(context: Context, request: BackUp) -> BackedUp:
     """Copy one moment of the journal, and the home's keys and configuration, to a new file."""
     return await context.runtime.offload(

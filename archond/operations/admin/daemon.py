@@ -28,7 +28,7 @@ class Status(View, frozen=True):
     actors: list[ActorState]
 
 
-@operation("read")
+@operation("daemon.status", "read")
 async def status(context: Context, request: Nothing) -> Status:
     """The daemon, its tree of actors, the hosts that share its journal, and the count of runs."""
     runtime = context.runtime
@@ -49,7 +49,7 @@ async def status(context: Context, request: Nothing) -> Status:
     return await runtime.read(look)
 
 
-@operation("operator")
+@operation("daemon.announce", "operator")
 async def announce(context: Context, request: Announce) -> Nothing:
     """Wake the actors that care about what another process committed."""
     context.runtime.publish(request.changes)

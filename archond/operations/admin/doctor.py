@@ -48,7 +48,7 @@ class Diagnosis(View, frozen=True):
     areas: list[Area]
 
 
-@operation("operator")
+@operation("doctor.examine", "operator")
 async def examine(context: Context, request: Examine) -> Diagnosis:
     """Check configuration, secrets, ports, files, programs and routes, and give each fix."""
     runtime = context.runtime

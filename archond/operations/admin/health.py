@@ -41,7 +41,7 @@ class Load(View, frozen=True):
     waiting: int
 
 
-@operation("read")
+@operation("daemon.health", "read")
 async def health(context: Context, request: Nothing) -> Health:
     """What is executing and waiting, and the state of each route for notices."""
     runtime = context.runtime
@@ -64,13 +64,13 @@ async def health(context: Context, request: Nothing) -> Health:
     )
 
 
-@operation("read")
+@operation("question.count", "read")
 async def count_questions(context: Context, request: Nothing) -> int:
     """How many runs wait for a person."""
     return await context.runtime.read(lambda tx: int(tx.value("health.questions")))
 
 
-@operation("read")
+@operation("resource.loads", "read")
 async def resource_loads(context: Context, request: Nothing) -> list[Load]:
     """For each resource, how many hold it and how many wait."""
     return await context.runtime.read(lambda tx: tx.all(Load, "health.resources"))

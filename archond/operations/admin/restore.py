@@ -47,7 +47,7 @@ class Restored(View, frozen=True):
     set_aside: str | None = None
 
 
-@operation("operator")
+@operation("backup.restore", "operator")
 async def restore(context: Context, request: Restore) -> Restored:
     """Put a backup's journal, keys and configuration in this home."""
     return await context.runtime.offload(partial(_restore, context.runtime.home, request))

@@ -33,7 +33,7 @@ class Pruned(View, frozen=True):
     """Of the runs' logs and artifacts."""
 
 
-@operation("admin")
+@operation("retention.prune", "admin")
 async def prune(context: Context, request: Prune) -> Pruned:
     """Delete what `[retention]` no longer keeps of this home's history."""
     runtime, dry_run = context.runtime, request.dry_run

@@ -41,13 +41,13 @@ class Removed(View, frozen=True):
     file: str
 
 
-@operation("operator")
+@operation("service.install", "operator")
 async def install_service(context: Context, request: InstallService) -> Installed:
     """Write the service and start it, or write it anew and restart it."""
     return await context.runtime.offload(lambda: _install(context.runtime.home, request))
 
 
-@operation("operator")
+@operation("service.remove", "operator")
 async def remove_service(context: Context, request: Nothing) -> Removed:
     """Stop the service and delete its file. The home stays, and detached runs go on."""
     if (service := installed_service(context.runtime.home)) is None:

@@ -19,7 +19,7 @@ class Moved(View, frozen=True):
     kept_as: str
 
 
-@operation("operator")
+@operation("store.move", "operator")
 async def move_store(context: Context, request: Nothing) -> Moved:
     """Copy the SQLite journal to the empty database that DATABASE_URL names, and use that."""
     return await context.runtime.offload(partial(_move, context.runtime.home))

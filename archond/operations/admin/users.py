@@ -43,7 +43,7 @@ class UserView(View, frozen=True):
     identities: list[str]
 
 
-@operation("operator")
+@operation("user.identify", "operator")
 async def whoami(context: Context, request: Identify) -> Whoami:
     """The user behind the local command, created on first sight."""
     user = await context.runtime.commit(
@@ -52,7 +52,7 @@ async def whoami(context: Context, request: Identify) -> Whoami:
     return Whoami(user.id, request.cli_identity)
 
 
-@operation("admin")
+@operation("user.add", "admin")
 async def add_user(context: Context, request: AddUser) -> User:
     """Add a user, perhaps under the id that existing bindings name."""
     if request.id and not re.fullmatch(
@@ -63,7 +63,7 @@ async def add_user(context: Context, request: AddUser) -> User:
     return await context.runtime.commit(lambda tx: users.add(tx, user))
 
 
-@operation("admin")
+@operation("user.list", "admin")
 async def list_users(context: Context, request: Nothing) -> list[UserView]:
     """Every user, with their identities."""
 
@@ -78,7 +78,7 @@ async def list_users(context: Context, request: Nothing) -> list[UserView]:
     return await context.runtime.read(everyone)
 
 
-@operation("admin")
+@operation("user.set_role", "admin")
 async def set_role(context: Context, request: SetRole) -> User:
     """Make a user an admin or a member."""
 
@@ -89,7 +89,7 @@ async def set_role(context: Context, request: SetRole) -> User:
     return await context.runtime.commit(change)
 
 
-@operation("admin")
+@operation("user.link", "admin")
 async def link_user(context: Context, request: LinkUser) -> User:
     """Let an identity on another platform act as a user."""
     platform, _, name = request.identity.partition(":")

@@ -16,10 +16,9 @@ from archond.notices.protocol import (
     Sender,
     admits,
 )
-from archond.operations.base import Context, Runtime
+from archond.operations.base import ById, Context, Runtime
 from archond.operations.runs.answers import AnswerRun, Progress, ResumeRun, answer_run, resume_run
 from archond.operations.runs.stopping import cancel_run
-from archond.operations.triggers.receipts import ById
 
 
 async def act(runtime: Runtime, plugin: Descriptor, action: RunAction) -> ActionResult:

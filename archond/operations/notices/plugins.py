@@ -29,7 +29,7 @@ class PluginView(View, frozen=True):
     note: str | None = None
 
 
-@operation("operator")
+@operation("plugin.add", "operator")
 async def add_plugin(context: Context, request: AddPlugin) -> PluginView:
     """Install a plugin from this machine, or update it. This needs trio."""
     receipt = await installation.install(context.runtime.home, Path(request.path))
@@ -37,7 +37,7 @@ async def add_plugin(context: Context, request: AddPlugin) -> PluginView:
     return _installed(receipt.id, receipt)
 
 
-@operation("operator")
+@operation("plugin.remove", "operator")
 async def remove_plugin(context: Context, request: NamedPlugin) -> NamedPlugin:
     """Remove an installed plugin. Its routes stay, and keep what they are owed."""
     removed = installation.uninstall(context.runtime.home, request.name)
@@ -45,7 +45,7 @@ async def remove_plugin(context: Context, request: NamedPlugin) -> NamedPlugin:
     return NamedPlugin(removed)
 
 
-@operation("operator")
+@operation("plugin.list", "operator")
 async def list_plugins(context: Context, request: Nothing) -> list[PluginView]:
     """The shipped plugins that no installed one replaces, and the installed ones."""
     installed = [_installed(*each) for each in read_receipts(context.runtime.home).items()]

@@ -70,14 +70,14 @@ class Trial(View, frozen=True):
     error: str | None
 
 
-@operation("read")
+@operation("push.key", "read")
 async def push_key(context: Context, request: Nothing) -> PushKey:
     """The key that a browser subscribes with."""
     runtime = context.runtime
     return PushKey((await runtime.offload(partial(vapid.key_pair, runtime.home))).public_key)
 
 
-@operation("act")
+@operation("push.subscribe", "act")
 async def subscribe_browser(context: Context, request: Subscription) -> Nothing:
     """Push notices to this browser from now on."""
     runtime, user_id = context.runtime, _signed_in(context)
@@ -93,7 +93,7 @@ async def subscribe_browser(context: Context, request: Subscription) -> Nothing:
     return await runtime.commit(subscribe)
 
 
-@operation("act")
+@operation("push.unsubscribe", "act")
 async def unsubscribe_browser(context: Context, request: Unsubscribe) -> Nothing:
     """Stop pushing to a browser."""
     _signed_in(context)
@@ -108,7 +108,7 @@ def _signed_in(context: Context) -> str:
     return context.caller.user_id
 
 
-@operation("read")
+@operation("route.list", "read")
 async def list_routes(context: Context, request: Nothing) -> list[RouteView]:
     """Web Push and each chat route, with its state and what waits to be sent."""
     runtime, caller = context.runtime, context.caller
@@ -166,7 +166,7 @@ def _chat_view(tx: Transaction, runtime: Runtime, route: Route) -> RouteView:
     return view(route.state, route.detail or route.error)
 
 
-@operation("read")
+@operation("alert.list", "read")
 async def list_alerts(context: Context, request: Nothing) -> list[OpenAlert]:
     """What has gone wrong and not yet recovered, newest first."""
     return await context.runtime.read(
@@ -174,7 +174,7 @@ async def list_alerts(context: Context, request: Nothing) -> list[OpenAlert]:
     )
 
 
-@operation("act")
+@operation("route.test", "act")
 async def try_route(context: Context, request: TryRoute) -> list[Trial]:
     """Send a test notice, once, and say what came of it. A member reaches only their browsers."""
     runtime, caller = context.runtime, context.caller

@@ -71,7 +71,7 @@ class Progress(View, frozen=True):
         return "approval_gate" if self.pause.gate_type == "approval" else self.pause.gate_type
 
 
-@operation("act")
+@operation("run.answer", "act")
 async def answer_run(context: Context, request: AnswerRun) -> Progress:
     """Answer a gate or an attention wait, the run's own or its child's."""
 
@@ -98,7 +98,7 @@ async def answer_run(context: Context, request: AnswerRun) -> Progress:
     return await _commit(context.runtime, record)
 
 
-@operation("act")
+@operation("run.signal", "act")
 async def signal_run(context: Context, request: SignalRun) -> Progress:
     """Tell a run that the event it waits for has happened."""
 
@@ -116,7 +116,7 @@ async def signal_run(context: Context, request: SignalRun) -> Progress:
     return await _commit(context.runtime, record)
 
 
-@operation("act")
+@operation("run.resume", "act")
 async def resume_run(context: Context, request: ResumeRun) -> Progress:
     """Continue a paused run, or a failed one from the steps that did not finish."""
     runtime = context.runtime
@@ -150,7 +150,7 @@ async def resume_run(context: Context, request: ResumeRun) -> Progress:
     return await _commit(runtime, resume)
 
 
-@operation("operator")
+@operation("run.wake", "operator")
 async def wake_runs(context: Context, request: WakeRuns) -> list[Progress]:
     """Continue this home's paused runs that are ready, as far as slots allow."""
     home = context.runtime.home.id

@@ -38,7 +38,7 @@ class Drained(View, frozen=True, omit_defaults=True):
     rejected: list[Rejection] = []
 
 
-@operation("admin")
+@operation("request.drain", "admin")
 async def drain(context: Context, request: Drain) -> Drained:
     """Recover what is provably dead, then prepare and start all that a host can."""
     runtime, host = context.runtime, request.host_id

@@ -20,8 +20,7 @@ from archond.journal import runs
 from archond.journal.sqlite_files import refuse_if_journal
 from archond.model.base import View
 from archond.model.run import Run, RunStatus
-from archond.operations.base import Context, operation
-from archond.operations.triggers.receipts import ById
+from archond.operations.base import ById, Context, operation
 from archond.workflow.engine.transcript import Row, read_rows
 
 TAIL_BYTES = 128 * 1024
@@ -56,7 +55,7 @@ class Artifacts(View, frozen=True):
     more: bool
 
 
-@operation("read")
+@operation("run.read_log", "read")
 async def read_log(context: Context, request: ReadLog) -> Log:
     """Up to a megabyte of a run's log, and where to go on from."""
     run = await _run_of_this_home(context, request.id)
@@ -72,7 +71,7 @@ async def read_log(context: Context, request: ReadLog) -> Log:
     return await context.runtime.offload(read)
 
 
-@operation("read")
+@operation("run.list_artifacts", "read")
 async def list_artifacts(context: Context, request: ById) -> Artifacts:
     """The files in a run's artifacts folder."""
     run = await _run_of_this_home(context, request.id)

@@ -32,7 +32,7 @@ class _PullRequest(Record, frozen=True):
     number: int
 
 
-@operation("operator")
+@operation("run.signal_check", "operator")
 async def signal_check(context: Context, request: CompletedCheck) -> Signalled:
     """Signal the run that owns each of a check's pull requests. If several do, none is."""
 

@@ -3,8 +3,7 @@
 from archond.journal import requests, runs
 from archond.journal.transaction import Transaction
 from archond.model.base import View
-from archond.operations.base import Context, operation
-from archond.operations.triggers.receipts import ById
+from archond.operations.base import ById, Context, operation
 
 
 class GraphNode(View, frozen=True):
@@ -19,7 +18,7 @@ class Graph(View, frozen=True):
     """Each node is in the first layer after all that it depends on."""
 
 
-@operation("read")
+@operation("run.graph", "read")
 async def run_graph(context: Context, request: ById) -> Graph:
     """A run's nodes and their dependencies, as frozen when it was prepared."""
     from archond.workflow.language.bundle import thaw

@@ -9,8 +9,7 @@ from archond.model.base import View
 from archond.model.pause import Pause
 from archond.model.run import Run, RunStatus, Step, StepState
 from archond.model.run_view import RunView, run_view
-from archond.operations.base import Context, operation
-from archond.operations.triggers.receipts import ById, Limit
+from archond.operations.base import ById, Context, Limit, operation
 
 PREVIEW_LENGTH = 200
 
@@ -69,7 +68,7 @@ class Questions(View, frozen=True):
     items: list[dict[str, Any]]
 
 
-@operation("read")
+@operation("run.list", "read")
 async def list_runs(context: Context, request: ListRuns) -> RunList:
     """Runs, newest first."""
 
@@ -118,7 +117,7 @@ def _narrowest_first(**filters: str | None) -> dict[str, str | None]:
     return dict.fromkeys(names) | given
 
 
-@operation("read")
+@operation("run.get", "read")
 async def get_run(context: Context, request: ById) -> RunDetail:
     """One run, with its steps."""
 
@@ -139,7 +138,7 @@ async def get_run(context: Context, request: ById) -> RunDetail:
     return await context.runtime.read(look)
 
 
-@operation("read")
+@operation("question.list", "read")
 async def list_questions(context: Context, request: ListQuestions) -> Questions:
     """The runs that wait for a person, oldest first, and what each asks."""
 

@@ -71,7 +71,7 @@ async def recover_run(runtime: Runtime, run: Run) -> Run:
     return recovered
 
 
-@operation("admin")
+@operation("request.recover_preparation", "admin")
 async def recover_preparation(context: Context, request: RecoverPreparation) -> Recovered:
     """Hand back a request whose preparer, on another home, is known to have stopped."""
 

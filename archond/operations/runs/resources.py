@@ -2,8 +2,7 @@
 
 from archond.journal.transaction import Transaction
 from archond.model.base import View
-from archond.operations.base import Context, operation
-from archond.operations.triggers.receipts import Limit
+from archond.operations.base import Context, Limit, operation
 
 SHOWN_EACH = 20
 
@@ -37,7 +36,7 @@ class ResourceView(View, frozen=True):
     more_waiting: bool
 
 
-@operation("read")
+@operation("resource.list", "read")
 async def list_resources(context: Context, request: ListResources) -> list[ResourceView]:
     """Resources by name, each with its holders and the front of its line."""
 

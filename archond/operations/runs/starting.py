@@ -29,7 +29,7 @@ class ClaimRun(View, frozen=True):
     host_id: str | None = None
 
 
-@operation("admin")
+@operation("run.start", "admin")
 async def start_run(context: Context, request: StartRun) -> Run:
     """Start a workflow now, or refuse if its resource or checkout is taken."""
     from archond.workflow.preparation import prepare
@@ -81,7 +81,7 @@ async def start_run(context: Context, request: StartRun) -> Run:
     return run
 
 
-@operation("operator")
+@operation("run.claim", "operator")
 async def claim_run(context: Context, request: ClaimRun) -> Run:
     """Become the one process that executes an admitted run."""
     runtime = context.runtime

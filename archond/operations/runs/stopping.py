@@ -10,10 +10,9 @@ from archond.journal import lifecycle, retention, runs
 from archond.journal.transaction import Transaction
 from archond.model.base import View
 from archond.model.run import LIVE, Run, RunStatus
-from archond.operations.base import Context, Nothing, Runtime, operation
+from archond.operations.base import ById, Context, Nothing, Runtime, operation
 from archond.operations.runs.answers import own_run
 from archond.operations.runs.recovery import recover_run
-from archond.operations.triggers.receipts import ById
 from archond.system.owners import LOOK_AT_JOURNAL, daemon_of, is_dead, pid_of, signal_owner
 
 OWNER_ANSWERS_WITHIN = 15
@@ -32,7 +31,7 @@ class Stopped(View, frozen=True):
     last_activity_at: str
 
 
-@operation("act")
+@operation("run.cancel", "act")
 async def cancel_run(context: Context, request: ById) -> Stopped:
     """Stop a run and all of its processes, wherever it executes."""
     before, run = await _stop(context, request.id, LIVE, "Cancelled")
@@ -44,7 +43,7 @@ async def cancel_run(context: Context, request: ById) -> Stopped:
     return _stopped(before, run, "stopped")
 
 
-@operation("act")
+@operation("run.abandon", "act")
 async def abandon_run(context: Context, request: ById) -> Stopped:
     """Give up on a run for good, even if its owner, on another home, does not answer."""
     runtime = context.runtime
@@ -61,7 +60,7 @@ async def abandon_run(context: Context, request: ById) -> Stopped:
     return _stopped(before, run, "no_owner_answered")
 
 
-@operation("act")
+@operation("run.delete", "act")
 async def delete_run(context: Context, request: ById) -> Nothing:
     """Forget a run that has ended, with its children and their files."""
     from archond.operations.admin.retention import remove_discarded

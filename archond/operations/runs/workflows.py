@@ -83,7 +83,7 @@ class TryRun(View, frozen=True):
     rehearsal: Rehearsal = Rehearsal()
 
 
-@operation("admin")
+@operation("workflow.list", "admin")
 async def list_workflows(context: Context, request: Selection) -> Listing:
     """The workflows that a folder can run, and the files that are too broken to."""
     listing = Listing([], [])
@@ -108,13 +108,13 @@ async def list_workflows(context: Context, request: Selection) -> Listing:
     return listing
 
 
-@operation("admin")
+@operation("workflow.validate", "admin")
 async def validate_workflows(context: Context, request: Selection) -> Validation:
     """Every problem in a folder's workflows, with its file, line and fix."""
     return await context.runtime.offload(partial(_validate, context.runtime.home, request))
 
 
-@operation("admin")
+@operation("workflow.dry_run", "admin")
 async def try_run(context: Context, request: TryRun) -> DryRun:
     """Follow a workflow's control flow with stubs, recording nothing."""
     import trio

@@ -40,13 +40,13 @@ class _Live(Record, frozen=True):
     plan: Plan
 
 
-@operation("admin")
+@operation("worktree.list", "admin")
 async def list_worktrees(context: Context, request: Nothing) -> list[WorktreeView]:
     """This home's worktrees, and what each holds."""
     return await clean_worktrees(context.runtime, older_than_days=float("inf"))
 
 
-@operation("admin")
+@operation("worktree.clean_up", "admin")
 async def clean_up(context: Context, request: CleanUp) -> list[WorktreeView]:
     """Remove worktrees that no run uses, and whose work is all committed and merged."""
     return await clean_worktrees(

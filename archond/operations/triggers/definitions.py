@@ -100,7 +100,7 @@ class Removed(View, frozen=True):
     removed: str
 
 
-@operation("operator")
+@operation("trigger.init", "operator")
 async def init(context: Context, request: Init) -> Initialized:
     """Write this home's host name and the PATH of its steps into triggers.toml."""
     home = context.runtime.home
@@ -116,7 +116,7 @@ async def init(context: Context, request: Init) -> Initialized:
     return Initialized(str(home.triggers), config.host, config.path, config.webhook.enable)
 
 
-@operation("admin")
+@operation("trigger.set", "admin")
 async def set_trigger(context: Context, request: SetTrigger) -> TriggerList:
     """Create a trigger, or change the keys named. It is checked first if it ends up enabled."""
     if "name" in request.settings or "name" in request.binding:
@@ -135,7 +135,7 @@ async def set_trigger(context: Context, request: SetTrigger) -> TriggerList:
     return await trigger_status(context, AskStatus(request.name))
 
 
-@operation("admin")
+@operation("trigger.enable", "admin")
 async def enable_trigger(context: Context, request: Named) -> TriggerList:
     """Switch a trigger on, or list what is missing and change nothing."""
     config = await _edit(context.runtime, _switch(request.name, on=True), check=request.name)
@@ -143,7 +143,7 @@ async def enable_trigger(context: Context, request: Named) -> TriggerList:
     return await trigger_status(context, AskStatus(request.name))
 
 
-@operation("admin")
+@operation("trigger.disable", "admin")
 async def disable_trigger(context: Context, request: Disable) -> Disabled:
     """Switch a trigger off. What it has asked for stays, unless that is withdrawn too."""
     await _edit(context.runtime, _switch(request.name, on=False))
@@ -152,7 +152,7 @@ async def disable_trigger(context: Context, request: Disable) -> Disabled:
     return Disabled(**asdict(status), withdrawn=withdrawn)
 
 
-@operation("admin")
+@operation("trigger.remove", "admin")
 async def remove_trigger(context: Context, request: Named) -> Removed:
     """Remove a trigger and its progress, and a binding of its name that no other trigger uses."""
     name = request.name
@@ -171,7 +171,7 @@ async def remove_trigger(context: Context, request: Named) -> Removed:
     return Removed(name)
 
 
-@operation("admin")
+@operation("trigger.reload", "admin")
 async def reload_triggers(context: Context, request: Nothing) -> TriggerList:
     """Check triggers.toml, and return once the daemon runs what it says."""
     await context.runtime.offload(lambda: check_triggers(context.runtime.home))

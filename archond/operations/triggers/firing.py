@@ -88,7 +88,7 @@ def record(tx: Transaction, armed: Armed, signal: Signal) -> Accepted:
     return accepted
 
 
-@operation("admin")
+@operation("trigger.fire", "admin")
 async def fire_trigger(context: Context, request: FireTrigger) -> ReceiptView:
     """Ask for a run of an enabled trigger's binding, now."""
     runtime = context.runtime

@@ -53,7 +53,7 @@ class Imported(View, frozen=True):
     entries: list[Outcome]
 
 
-@operation("operator")
+@operation("import.crontab", "operator")
 async def import_crontab(context: Context, request: ImportCrontab) -> Imported:
     """Write a disabled schedule for each job of a crontab."""
     account = Account(getpass.getuser(), str(Path.home()), request.timezone)
@@ -63,7 +63,7 @@ async def import_crontab(context: Context, request: ImportCrontab) -> Imported:
     )
 
 
-@operation("operator")
+@operation("import.hooks", "operator")
 async def import_hooks(context: Context, request: ImportHooks) -> Imported:
     """Write a disabled webhook trigger for each hook of adnanh/webhook's JSON or YAML file."""
     home, entries = context.runtime.home, read_hooks_file(Path(request.file), request.cwd)

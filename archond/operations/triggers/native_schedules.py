@@ -31,7 +31,7 @@ class Scheduled(View, frozen=True):
     schedule: str
 
 
-@operation("operator")
+@operation("schedule.install", "operator")
 async def install_schedule(context: Context, request: NativeSchedule) -> Scheduled:
     """Install a LaunchAgent, or a systemd user timer, that fires the file's binding."""
     runtime, binding = context.runtime, request.config.binding
@@ -43,7 +43,7 @@ async def install_schedule(context: Context, request: NativeSchedule) -> Schedul
     return Scheduled(binding.binding_id, "install")
 
 
-@operation("operator")
+@operation("schedule.remove", "operator")
 async def remove_schedule(context: Context, request: NativeSchedule) -> Scheduled:
     """Remove the job of the file's binding, whatever its interval was."""
     job = request.job(context.runtime.home)

@@ -1,15 +1,11 @@
 """What became of a signal, and why."""
 
-from typing import Annotated
-
-from msgspec import Meta
-
 from archond.errors import Invalid
 from archond.journal import receipts, requests
 from archond.journal.transaction import Transaction
 from archond.model.base import View
 from archond.model.receipt import Receipt
-from archond.operations.base import Context, operation
+from archond.operations.base import ById, Context, Limit, operation
 from archond.operations.triggers.receipt_views import (
     ReceiptSummary,
     ReceiptView,
@@ -17,12 +13,6 @@ from archond.operations.triggers.receipt_views import (
     receipt_view,
     request_view,
 )
-
-Limit = Annotated[int, Meta(ge=1, le=1000)]
-
-
-class ById(View, frozen=True):
-    id: str
 
 
 class ListReceipts(View, frozen=True):
@@ -43,7 +33,7 @@ class Withdrawn(View, frozen=True):
     withdrawn: bool = True
 
 
-@operation("read")
+@operation("receipt.list", "read")
 async def list_receipts(context: Context, request: ListReceipts) -> list[ReceiptSummary]:
     """Receipts, newest first."""
 
@@ -61,7 +51,7 @@ async def list_receipts(context: Context, request: ListReceipts) -> list[Receipt
     ]
 
 
-@operation("read")
+@operation("receipt.inspect", "read")
 async def inspect(context: Context, request: ById) -> Inspection:
     """A receipt or request, with each rule that was applied and whatever it waits for."""
 
@@ -73,7 +63,7 @@ async def inspect(context: Context, request: ById) -> Inspection:
     return await context.runtime.read(look)
 
 
-@operation("admin")
+@operation("request.withdraw", "admin")
 async def withdraw(context: Context, request: ById) -> Withdrawn:
     """Take a waiting request out of the line. A receipt's id names its only request."""
 

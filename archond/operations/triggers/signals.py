@@ -53,13 +53,13 @@ class Replay(View, frozen=True):
     """The host that a cold command acts as."""
 
 
-@operation("admin")
+@operation("signal.submit", "admin")
 async def submit(context: Context, request: Signal) -> Accepted:
     """Record a signal durably. Its hosts take it from there."""
     return await context.runtime.commit(lambda tx: receipts.accept(tx, request))
 
 
-@operation("operator")
+@operation("signal.fire", "operator")
 async def fire(context: Context, request: Fire) -> ReceiptView:
     """Ask for one run of the binding in a file, and start it if it can."""
     config = request.config
@@ -88,7 +88,7 @@ async def conclude_firing(
     return replace(await see_through(context, receipt_id, host), repeat=repeat)
 
 
-@operation("admin")
+@operation("receipt.replay", "admin")
 async def replay(context: Context, request: Replay) -> ReceiptView:
     """Start a receipt's bindings again, with the inputs that it recorded."""
 

@@ -110,7 +110,7 @@ class _Row(Record, frozen=True):
         return Firing(self.receipt_id, self.received_at, outcome, detail, run_id)
 
 
-@operation("read")
+@operation("trigger.status", "read")
 async def trigger_status(context: Context, request: AskStatus) -> TriggerList:
     """This host's named triggers, or one of them: status, next times and recent outcomes."""
     runtime = context.runtime

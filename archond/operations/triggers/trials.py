@@ -83,7 +83,7 @@ class _Undo(Exception):
     """Carries a result out of its transaction, and so rolls that back."""
 
 
-@operation("admin")
+@operation("trigger.test", "admin")
 async def try_trigger(context: Context, request: Trial) -> Rehearsal:
     """What an event would do, its signature aside. Nothing is changed."""
     runtime = context.runtime
@@ -108,7 +108,7 @@ async def try_trigger(context: Context, request: Trial) -> Rehearsal:
     return Rehearsal(trigger.name, trigger.binding, trigger.enabled, missing, verdicts)
 
 
-@operation("operator")
+@operation("trigger.send", "operator")
 async def send_delivery(context: Context, request: Send) -> Sent:
     """Sign a delivery as the trigger's sender would, and post it."""
     runtime = context.runtime

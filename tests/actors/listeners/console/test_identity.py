@@ -103,7 +103,7 @@ def test_only_the_starter_or_an_admin_acts_on_a_run(console):
 
 
 def test_operations_by_name_are_for_the_control_socket(console):
-    assert console.admin.post("/api/operations/admin.access.list_credentials").status_code == 404
+    assert console.admin.post("/api/operations/access.list").status_code == 404
     transport = httpx.HTTPTransport(uds=console.daemon.address("control"))
     with httpx.Client(transport=transport) as local:
         assert local.get("http://localhost/api/me").json()["name"] == "operator"
