@@ -2,12 +2,23 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
-from msgspec import Meta
+from msgspec import NODEFAULT, Meta, Struct, defstruct, field
+from msgspec.structs import FieldInfo, fields
 
 from archond.model.base import Name
-from archond.model.binding import Binding, Capacity, Environment, Isolation, Launch, Overlap
+from archond.model.binding import (
+    Binding,
+    Capacity,
+    Controls,
+    Environment,
+    Isolation,
+    Launch,
+    Overlap,
+    control_values,
+)
+from archond.model.flags import flag
 from archond.model.pointer import check_input_name
 from archond.model.trigger import Table, Text, check_name, check_path
 from archond.model.values import Inputs
@@ -15,23 +26,53 @@ from archond.model.values import Inputs
 SECRET_NAME = re.compile(r"(password|passwd|secret|token|(api|private|access)_?key)$", re.I)
 
 
-class BindingTable(Table, frozen=True, kw_only=True):
+def _in_snake_case(kind: type[Struct]) -> type[Struct]:
+    """The same fields, as a table. A subclass would keep their camelCase keys.
+
+    A trailing `_`, which a field needs if its name is one of Python's words, is not in its key.
+    """
+    keys = [
+        (each.name, each.type, field(**_default_of(each), name=each.name.removesuffix("_")))
+        for each in fields(kind)
+    ]
+    return defstruct(f"{kind.__name__}Table", keys, bases=(Table,), frozen=True, kw_only=True)
+
+
+def _default_of(each: FieldInfo) -> dict[str, Any]:
+    if each.default is NODEFAULT:
+        return {"default_factory": each.default_factory}
+    return {"default": each.default}
+
+
+if TYPE_CHECKING:
+
+    class _ControlsTable(Controls, Table, frozen=True): ...
+
+else:
+    _ControlsTable = _in_snake_case(Controls)
+
+
+class BindingTable(_ControlsTable, frozen=True, kw_only=True):
+    """What a binding runs, where and as whom, and the keys of `Controls`."""
+
     name: str
     cwd: Text
-    workflow: Name | None = None
-    run: Text | None = None
+    run: Annotated[Text | None, flag("COMMAND", "The bash command to run.")] = None
+    workflow: Annotated[Name | None, flag("NAME", "The workflow to run.")] = None
     inputs: Inputs = {}
     isolation: Isolation | None = None
-    overlap: Overlap = "coalesce"
-    per: str | None = None
-    resource: Name | None = None
-    capacity: Capacity = 1
+    overlap: Annotated[Overlap, flag("POLICY", "coalesce (default), queue, skip or latest.")] = (
+        "coalesce"
+    )
+    per: Annotated[str | None, flag("INPUT", "A lane for each value of this input.")] = None
+    resource: Annotated[Name | None, flag("NAME", "Share this resource with other bindings.")] = (
+        None
+    )
+    capacity: Annotated[Capacity, flag("N", "How many runs the resource takes at once.")] = 1
     host: Name | None = None
-    run_as: Name | None = None
+    run_as: Annotated[Name | None, flag("USER", "The user whose runs these are.")] = None
     env: dict[str, Annotated[str, Meta(pattern=r"^[^\x00]*\Z")]] = {}
-    env_file: Text | None = None
-    detach: bool = False
-    on_crash: Literal["fail", "resume"] = "fail"
+    env_file: Annotated[Text | None, flag("PATH", "Variables for its steps.", is_path=True)] = None
 
     def __post_init__(self) -> None:
         check_name(self.name)
@@ -52,6 +93,7 @@ class BindingTable(Table, frozen=True, kw_only=True):
         """`host` is that of the file, and `path` is the PATH that it records."""
         env_file = self.env_file and str(Path(self.env_file).expanduser())
         return Binding(
+            **control_values(self),
             binding_id=self.name,
             host_id=self.host or host,
             run_as_user_id=user_id,
@@ -59,8 +101,6 @@ class BindingTable(Table, frozen=True, kw_only=True):
             capacity=self.capacity,
             overlap=self.overlap,
             per=self.per,
-            detach=self.detach,
-            on_crash=self.on_crash,
             defined_in=defined_in,
             launch=Launch(
                 cwd=str(Path(self.cwd).expanduser()),

@@ -198,7 +198,7 @@ def _trigger_type(table: dict[str, Any], where: str) -> type[Trigger]:
 
 
 def _table(table: dict[str, Any], kind: type[T], where: str) -> T:
-    known = list(kind.__struct_fields__)
+    known = list(kind.__struct_encode_fields__)
     for key, value in table.items():
         is_unknown = key not in known and key != kind.__struct_config__.tag_field
         if (is_unknown and SECRET_NAME.search(key)) or _is_bare_credential(key, value):
@@ -217,9 +217,12 @@ def _table(table: dict[str, Any], kind: type[T], where: str) -> T:
 
 @cache
 def _choices(kind: type[Table]) -> dict[str, tuple[str, ...]]:
-    return {
-        each.name: get_args(each.type) for each in fields(kind) if get_origin(each.type) is Literal
+    # A field with an option of `trigger set` is `Annotated`, and `__origin__` is then its type.
+    types = {
+        each.encode_name: each.type.__origin__ if get_origin(each.type) is Annotated else each.type
+        for each in fields(kind)
     }
+    return {key: get_args(each) for key, each in types.items() if get_origin(each) is Literal}
 
 
 def _is_bare_credential(key: str, value: object) -> bool:

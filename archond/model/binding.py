@@ -1,10 +1,11 @@
 """A binding says what to run, as whom, where, and on which resource."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
 from archond.model.base import Name, Strict
+from archond.model.flags import flag
 from archond.model.values import Inputs
 
 Overlap = Literal["skip", "queue", "coalesce", "latest"]
@@ -53,7 +54,25 @@ class Launch(Strict, frozen=True, omit_defaults=True):
             raise ValueError(f"cwd must be an absolute path, not {self.cwd!r}")
 
 
-class Binding(Strict, frozen=True, omit_defaults=True, kw_only=True):
+class Controls(Strict, frozen=True, omit_defaults=True, kw_only=True):
+    """The keys of a binding that govern its runs. Each run carries them, as `Run.controls`.
+
+    A field here is all that a new key needs. It becomes a key of triggers.toml and of REST in
+    snake_case, of Archon's JSON files in camelCase, and an option of `trigger set`. It must have a
+    default, which is never written out, so that stored bindings decode and keep their digests.
+    """
+
+    detach: Annotated[bool, flag("", "Run in a process of its own.")] = False
+    on_crash: Annotated[
+        Literal["fail", "resume"],
+        flag("ACTION", "fail (default), or resume a run whose process died."),
+    ] = "fail"
+
+    def __post_init__(self) -> None:
+        """Raises ValueError, naming the key and the fix, for what a type can't check."""
+
+
+class Binding(Controls, frozen=True, kw_only=True):
     binding_id: Name
     host_id: Name
     run_as_user_id: Name
@@ -63,15 +82,22 @@ class Binding(Strict, frozen=True, omit_defaults=True, kw_only=True):
     launch: Launch
     per: str | None = None
     """Each value of this input gets its own lane of the resource."""
-    detach: bool = False
-    on_crash: Literal["fail", "resume"] = "fail"
     defined_in: str | None = None
     """Names the live file that holds this binding. Only that file may change the capacity."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.resource.startswith(("provider:", "run:")):
             raise ValueError(f"resource {self.resource!r} has a reserved prefix")
+
+    @property
+    def controls(self) -> Controls:
+        return Controls(**control_values(self))
 
     def plain(self) -> "Binding":
         """Without the keys that a source's own kind of binding adds."""
         return Binding(**{name: getattr(self, name) for name in Binding.__struct_fields__})
+
+
+def control_values(holder: object) -> dict[str, Any]:
+    return {name: getattr(holder, name) for name in Controls.__struct_fields__}

@@ -8,6 +8,7 @@ from msgspec import Meta
 
 from archond.model.base import Record
 from archond.model.duration import check_duration, duration, duration_in_words
+from archond.model.flags import flag
 from archond.model.pointer import HEADER_NAME, check_mapping, check_reference
 from archond.model.secret import Credential
 from archond.model.timetable import Timetable, timetable
@@ -47,9 +48,13 @@ def check_path(key: str, path: str | None) -> None:
 
 class _Trigger(Table, frozen=True, kw_only=True, tag_field="type", tag=str.lower):
     name: str
-    binding: str
+    binding: Annotated[
+        str, flag("NAME", "The binding to use, if not one of the trigger's own name.")
+    ]
     enabled: bool = False
-    expect_every: str | None = None
+    expect_every: Annotated[
+        str | None, flag("DURATION", "Send a notice when no run has completed for so long.")
+    ] = None
     inputs: dict[str, str] = {}
     """Which part of the event each input gets. Without this, no event data reaches the run."""
 
@@ -74,10 +79,10 @@ class _Trigger(Table, frozen=True, kw_only=True, tag_field="type", tag=str.lower
 
 
 class Schedule(_Trigger, frozen=True, kw_only=True):
-    every: str | None = None
-    at: str | None = None
-    cron: str | None = None
-    timezone: str = "UTC"
+    every: Annotated[str | None, flag("DURATION", "30s, 15m, 1h, 2d.")] = None
+    at: Annotated[str | None, flag("HH:MM", "with --every in whole days.")] = None
+    cron: Annotated[str | None, flag("LINE", "five fields, or @daily and its kin.")] = None
+    timezone: Annotated[str, flag("ZONE", "at first, that of this machine.")] = "UTC"
     catch_up: bool = True
     """Whether a slot that passed while the daemon was down or asleep still fires."""
 
@@ -117,14 +122,17 @@ class _Authenticated(_Trigger, frozen=True, kw_only=True):
 
 
 class Poll(_Authenticated, frozen=True, kw_only=True):
-    every: str
+    every: Annotated[str, flag("DURATION", "30s, 15m, 1h, 2d.")]
     max_backoff: str | None = None
-    command: Text | None = None
-    url: Text | None = None
+    command: Annotated[Text | None, flag("COMMAND", "fire when its output changes.")] = None
+    url: Annotated[Text | None, flag("URL", "fire when its answer changes.")] = None
     timeout: str = "30s"
     format: Literal["json", "text"] = "json"
-    items: str | None = None
-    id: str | Annotated[list[str], Meta(min_length=1)] | None = None
+    items: Annotated[str | None, flag("POINTER", "fire for each new item of this array.")] = None
+    id: Annotated[
+        str | Annotated[list[str], Meta(min_length=1)] | None,
+        flag("POINTER", "what tells one item from another."),
+    ] = None
     first_look: Literal["baseline", "fire"] = "baseline"
 
     def __post_init__(self) -> None:
@@ -180,11 +188,11 @@ class Poll(_Authenticated, frozen=True, kw_only=True):
 
 
 class Watch(_Trigger, frozen=True, kw_only=True):
-    path: Text
+    path: Annotated[Text, flag("PATH", "the folder or file.", is_path=True)]
     recursive: bool = True
-    include: list[Text] = []
-    ignore: list[Text] = []
-    debounce: str = "2s"
+    include: Annotated[list[Text], flag("PATTERN", "only these files.")] = []
+    ignore: Annotated[list[Text], flag("PATTERN", "not these files or folders.")] = []
+    debounce: Annotated[str, flag("DURATION", "how long the files must be at rest.")] = "2s"
     max_wait: str | None = None
     poll_every: str | None = None
     """Scan this often, instead of listening to the kernel."""
@@ -211,7 +219,9 @@ class Watch(_Trigger, frozen=True, kw_only=True):
 
 
 class Webhook(_Authenticated, frozen=True, kw_only=True):
-    auth: Auth = "hmac-sha256"
+    auth: Annotated[Auth, flag("SCHEME", "hmac-sha256, token, or a sender such as github.")] = (
+        "hmac-sha256"
+    )
     encoding: Literal["hex", "base64"] | None = None
     delivery_header: str | None = None
 

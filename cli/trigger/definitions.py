@@ -18,44 +18,15 @@ from cli.init import machine_zone, shell_path
 from cli.support.calls import call
 from cli.support.commands import command, flags
 from cli.support.output import json_when_piped, note, print_json, say
+from cli.trigger.key_options import absolute, given_keys, key_options
 from cli.trigger.views import print_triggers
 
-_BINDING_KEYS = {
-    "run": ("COMMAND", "The bash command to run."),
-    "workflow": ("NAME", "The workflow to run."),
-    "overlap": ("POLICY", "coalesce (default), queue, skip or latest."),
-    "per": ("INPUT", "A lane for each value of this input."),
-    "resource": ("NAME", "Share this resource with other bindings."),
-}
-_TRIGGER_KEYS = {
-    "binding": ("NAME", "The binding to use, if not one of the trigger's own name."),
-    "type": ("TYPE", "schedule, poll, watch or webhook. The other options usually imply it."),
-    "cron": ("LINE", "Schedule: five fields, or @daily and its kin."),
-    "every": ("DURATION", "Schedule or poll: 30s, 15m, 1h, 2d."),
-    "at": ("HH:MM", "Schedule: with --every in whole days."),
-    "timezone": ("ZONE", "Schedule: at first, that of this machine."),
-    "url": ("URL", "Poll: fire when its answer changes."),
-    "command": ("COMMAND", "Poll: fire when its output changes."),
-    "items": ("POINTER", "Poll: fire for each new item of this array."),
-    "debounce": ("DURATION", "Watch: how long the files must be at rest."),
-    "auth": ("SCHEME", "Webhook: hmac-sha256, token, or a sender such as github."),
-    "expect_every": ("DURATION", "Send a notice when no run has completed for so long."),
-}
-_LIST_KEYS = {
-    "id": ("POINTER", "Poll: what tells one item from another. May be repeated."),
-    "include": ("PATTERN", "Watch: only these files. May be repeated."),
-    "ignore": ("PATTERN", "Watch: not these files or folders. May be repeated."),
-}
+_BINDING_OPTIONS = sorted(
+    key_options({"binding": BindingTable}),
+    key=lambda option: option.name not in ("run", "workflow"),
+)
+_TRIGGER_OPTIONS = key_options(TRIGGER_TYPES)
 _PATH = click.Path(path_type=Path)
-
-
-def _key_options(function: Callable[..., None]) -> Callable[..., None]:
-    for key, (metavar, text) in reversed((_BINDING_KEYS | _TRIGGER_KEYS | _LIST_KEYS).items()):
-        flag = f"--{key.replace('_', '-')}"
-        function = click.option(flag, metavar=metavar, help=text, multiple=key in _LIST_KEYS)(
-            function
-        )
-    return function
 
 
 def _pairs_option(flag: str, metavar: str, text: str) -> Callable[[Callable[..., None]], Any]:
@@ -67,13 +38,11 @@ def _pairs_option(flag: str, metavar: str, text: str) -> Callable[[Callable[...,
     return click.option(flag, metavar=metavar, multiple=True, callback=split, help=text)
 
 
-@command("set")
+@command("set", params=[*_BINDING_OPTIONS, *_TRIGGER_OPTIONS])
 @click.argument("name")
-@_key_options
-@click.option("--path", type=_PATH, help="Watch: the folder or file.")
+@click.option("--type", metavar="|".join(TRIGGER_TYPES), help="The other options usually imply it.")
 @click.option("--credential-env", metavar="VARIABLE", help="The variable that holds the secret.")
 @click.option("--credential-file", type=_PATH, help="The file that holds the secret.")
-@click.option("--env-file", type=_PATH, help="Variables for the binding's steps.")
 @_pairs_option("--match", "POINTER=VALUE", "Fire only on this value. All replace the old rules.")
 @_pairs_option("--map", "INPUT=POINTER", "Pass a part of the event. All replace the old ones.")
 @_pairs_option("--input", "INPUT=TEXT", "Pass a fixed value. All replace the old ones.")
@@ -86,7 +55,7 @@ def set_trigger(name: str, **options: Any) -> None:
     settings, binding = _trigger_changes(options), _binding_changes(options)
     trigger_keys = {key for kind in TRIGGER_TYPES.values() for key in kind.__struct_fields__}
     for key in options["unset"]:
-        if key not in (*trigger_keys, *BindingTable.__struct_fields__):
+        if key not in (*trigger_keys, *BindingTable.__struct_encode_fields__):
             raise Invalid(f"Neither a trigger nor a binding has the key {key!r}")
         (settings if key in trigger_keys else binding)[key] = None
     defaults = str(flags.folder), machine_zone(), shell_path()
@@ -95,27 +64,24 @@ def set_trigger(name: str, **options: Any) -> None:
 
 
 def _trigger_changes(options: dict[str, Any]) -> dict[str, Any]:
-    changes = {key: options[key] for key in _TRIGGER_KEYS}
-    changes |= {key: list(options[key]) or None for key in _LIST_KEYS}
+    changes = given_keys(_TRIGGER_OPTIONS, options) | {"type": options["type"]}
     match: dict[str, list[str]] = {}
     for subject, wanted in options["match"]:
         match.setdefault(subject, []).append(wanted)
     changes["match"] = {key: each if each[1:] else each[0] for key, each in match.items()} or None
     changes["inputs"] = dict(options["map"]) or None
-    changes["path"] = _absolute(options["path"])
     if options["credential_env"] and options["credential_file"]:
         raise Invalid("Give --credential-env or --credential-file, not both")
     if variable := options["credential_env"]:
         changes["credential"] = {"type": "env", "name": variable}
     if file := options["credential_file"]:
-        changes["credential"] = {"type": "file", "path": _absolute(file)}
+        changes["credential"] = {"type": "file", "path": absolute(file)}
     return _given(changes | {"enabled": options["enabled"]}, options["setting"])
 
 
 def _binding_changes(options: dict[str, Any]) -> dict[str, Any]:
-    changes = {key: options[key] for key in _BINDING_KEYS}
+    changes = given_keys(_BINDING_OPTIONS, options)
     changes["inputs"] = dict(options["input"]) or None
-    changes["env_file"] = _absolute(options["env_file"])
     changes["cwd"] = None if flags.cwd == Path() else str(flags.folder)
     return _given(changes, options["binding_setting"])
 
@@ -128,10 +94,6 @@ def _given(changes: dict[str, Any], settings: Iterable[tuple[str, str]]) -> dict
         except (msgspec.DecodeError, RecursionError):
             given[key] = text
     return given
-
-
-def _absolute(path: Path | None) -> str | None:
-    return None if path is None else str(flags.folder / path.expanduser())
 
 
 @command()

@@ -9,6 +9,7 @@ import msgspec
 
 from actors.listeners.console.rest import TABLE, Endpoint
 from archond import __version__
+from archond.config.binding_table import BindingTable
 from archond.operations.admin.health import Health
 from archond.system.control_socket import ErrorBody
 
@@ -28,7 +29,12 @@ def document(root: str) -> Schema:
     routes = [(tag, route) for tag, group in TABLE.items() for route in group]
     takes = [route.operation.takes for _, route in routes]
     gives = [route.operation.gives for _, route in routes]
-    (refusal, health, *answers), schemas = _schemas([ErrorBody, Health, *gives, *takes])
+    (refusal, health, binding, *answers), schemas = _schemas(
+        [ErrorBody, Health, BindingTable, *gives, *takes]
+    )
+    schemas["SetTrigger"]["properties"]["binding"] = _as_changes(
+        schemas.pop(binding["$ref"].rpartition("/")[2])
+    )
     refusals = {str(code): _content(refusal, HTTPStatus(code).phrase) for code in _REFUSALS}
 
     paths: dict[str, Schema] = {}
@@ -59,6 +65,16 @@ def _schemas(kinds: list[Any]) -> tuple[list[Schema], dict[str, Schema]]:
     return msgspec.json.decode(
         text.replace(rb'\\Z"', b'$"'), type=tuple[list[Schema], dict[str, Schema]]
     )
+
+
+def _as_changes(table: Schema) -> Schema:
+    """Any of a table's keys but its name, where a null removes the key."""
+    keys = {
+        key: {"anyOf": [each, {"type": "null"}]}
+        for key, each in table["properties"].items()
+        if key != "name"
+    }
+    return {"type": "object", "properties": keys, "additionalProperties": False}
 
 
 def _inputs(route: Endpoint, asked: Schema) -> Schema:
