@@ -1,4 +1,55 @@
-"""Applies the admission rule inside a transaction, so that any number of processes may."""
+"""Applies the admission rule inside a transaction, so that any number of processes may.
+
+The rule (`model/admission.py`) looks at one lane and says, for each place at its front, start, skip
+or wait. Nothing polls. So the hard part is here: whenever the reason for a wait goes away, some
+commit must wake that lane, and it must do so without looking at every lane.
+
+Four of the six reasons lie within the lane, and whatever ends them knows which lane to wake:
+
+    capacity       a run of this lane gives up its slot      `runs.move`
+    turn           the place ahead starts or leaves          `line.leave`, or this very pass
+    preparation    the request gets its plan                 `requests.prepared`
+    host           nothing: the place's own host was woken with this one, or sweeps when it starts
+
+The other two are shared between lanes, so the run that frees one can't tell who wants it:
+
+    checkout       a folder that one live run holds at a time, whatever its resource
+    limit          room on a home, which executes at most `maxConcurrentRuns` runs
+
+A place that waits for one of these is *stalled*, and its row says on what. Each pass of the rule
+over a lane sets the mark from the verdict:
+
+                      Wait("checkout")
+        not stalled <------------------> stalled on its checkout
+             ^         any other Wait              ^
+             |                                     |
+             +---------> stalled on a home <-------+        Start or Skip, from any of the
+        Wait("limit")                                       three, deletes the row
+
+The marks of all lanes, in order of rank, make one queue for each checkout and one for each home.
+Three rules keep those queues moving and fair:
+
+1. *Freeing wakes the first.* A run that ends wakes the lane of the oldest place stalled on its
+   checkout. One that stops executing does the same for its home. One lane, however many wait.
+2. *The first wakes the next.* It may not take what was freed (it was withdrawn, or its own lane has
+   filled meanwhile), or there may be enough for two. So a place that loses its mark, in any way,
+   wakes the lane that is now first. The chain ends at a place that keeps its mark, since then there
+   is nothing left to take. Each link removes a mark, so it can't go round for ever.
+3. *Nobody overtakes a mark.* Between a wake-up and its pass, another lane may happen to be looked
+   at. It counts the older stalled places of other lanes, its *rivals*, as already holding the
+   checkout or the room. Otherwise a busy lane could starve a quiet one.
+
+A mark has to be looked at again to be cleared, so a pass judges every stalled place of its lane,
+even when the lane is full or the place is no longer at the front.
+
+Rule 3 keeps room free, and must not keep it for a host that never comes. A process that finds a
+place stalled on its own home, and may not start it, clears the mark and wakes the lane. If the
+place's host is alive, it marks the place again.
+
+A wake-up is only a message, and dies with its process. Each daemon therefore sweeps all busy lanes
+when it starts and once a minute. `tests/journal/test_admission_model.py` runs without that sweep,
+so a missing wake-up fails there.
+"""
 
 from collections.abc import Callable, Iterator
 from itertools import count
@@ -29,7 +80,7 @@ class Starter(Record, frozen=True):
 
     def starts(self, place: Place) -> bool:
         if place.kind == "continuation":
-            return self.owner is not None and place.host == self.home
+            return self.owner is not None and place.home == self.home and place.owner is None
         return place.host == self.host
 
 
@@ -59,20 +110,15 @@ def advance(tx: Transaction, resource: str, lane: str, starter: Starter) -> list
                     requests.settle(tx, place.id, "skipped", blocker=blocker)
                     settled = False
                 case Wait("host"):
-                    if place.stalled_on == starter.home:
+                    if place.stalled_on_home == starter.home:
                         # Room is not kept for an absent host. One that is here marks it again.
-                        _mark(tx, place, None)
+                        line.set_stall(tx, place)
                         tx.announce(LaneChanged(resource, lane))
+                case Wait("limit"):
+                    line.set_stall(tx, place, on_home=starter.home)
                 case Wait(cause):
-                    _mark(tx, place, {"checkout": place.checkout, "limit": starter.home}.get(cause))
+                    line.set_stall(tx, place, on_checkout=cause == "checkout")
     return started
-
-
-def _mark(tx: Transaction, place: Place, stalled_on: str | None) -> None:
-    """Note what a place lacks that another lane will free, so that freeing it wakes this one."""
-    if stalled_on != place.stalled_on:
-        tx.run("line.stall", id=place.id, stalled_on=stalled_on)
-        line.wake_stalled(tx, place.stalled_on)
 
 
 def why_waiting(tx: Transaction, place: Place, resource: str, lane: str) -> Wait:
@@ -80,17 +126,13 @@ def why_waiting(tx: Transaction, place: Place, resource: str, lane: str) -> Wait
     if isinstance(verdict, Skip):
         return Wait("capacity", verdict.blocker)
     assert isinstance(verdict, Wait)
-    return Wait("limit") if verdict.cause == "host" and _is_over_limit(place) else verdict
-
-
-def _is_over_limit(place: Place) -> bool:
-    return place.stalled_on not in (None, place.checkout)
+    return Wait("limit") if verdict.cause == "host" and place.stalled_on_home else verdict
 
 
 def continue_now(tx: Transaction, run: Run, owner: str | None) -> Run | Wait:
     """Let a ready paused run go on. If it can't, it keeps the place that this gives it."""
     line.join_as_continuation(tx, run)
-    (place,) = tx.all(Place, "line.by_id", id=run.id)
+    place = line.place_of(tx, run.id)
     verdict = _verdict_on(tx, place, run.resource, run.lane, run.home, lambda p: p.id == run.id)
     return verdict if isinstance(verdict, Wait) else _continue(tx, run, owner)
 
@@ -98,7 +140,7 @@ def continue_now(tx: Transaction, run: Run, owner: str | None) -> Run | Wait:
 def slot_for_newcomer(tx: Transaction, run: Run) -> int:
     """A slot for a manual or failed run, which yields to all that waits and takes no place."""
     checkout = line.checkout_key(run.home, run.plan.checkout)
-    place = Place(run.id, _LAST_RANK, "request", run.home, checkout)
+    place = Place(run.id, _LAST_RANK, "request", checkout=checkout)
     verdict = _verdict_on(tx, place, run.resource, run.lane, run.home, lambda p: p is place)
     if isinstance(verdict, Wait):
         raise Conflict(f"The run can't start now: {explain(verdict, run.home)}")
@@ -140,8 +182,8 @@ def _judge(
     checkouts = dict(_taken_checkouts(tx, resource, lane, places))
     holders = [holder.id for holder in holding]
     room = max(0, limit - tx.value("line.executing", home=home))
-    rivals = tx.all(Place, "line.rivals", **key, stalled_on=home, limit=min(room, 1000))
-    state = Lane(capacity, holders, checkouts, room, [rival.rank for rival in rivals])
+    rivals = tx.rows("line.rivals_for_room", **key, home=home, limit=min(room, 1000))
+    state = Lane(capacity, holders, checkouts, room, [rank for (rank,) in rivals])
     return list(admit(state, places, is_ours))
 
 
@@ -157,8 +199,8 @@ def _taken_checkouts(
         if holder := tx.value("line.checkout_holder", checkout=checkout):
             yield checkout, Blocker("run", holder)
             continue
-        key = {"resource": resource, "lane": lane, "stalled_on": checkout}
-        rival = tx.one(Place, "line.rivals", **key, limit=1)
+        key = {"resource": resource, "lane": lane, "checkout": checkout}
+        rival = tx.one(Place, "line.rival_for_checkout", **key)
         if rival and rival.rank < rank:
             yield checkout, rival.as_blocker
 

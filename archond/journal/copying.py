@@ -8,6 +8,7 @@ import msgspec
 from archond.errors import Conflict
 from archond.journal import store
 from archond.journal.database import Database
+from archond.journal.schema import apply_missing, schema_of
 from archond.journal.transaction import Transaction
 
 Tables = Mapping[str, Sequence[str]]
@@ -16,16 +17,17 @@ Tables = Mapping[str, Sequence[str]]
 
 def journal_id(database: Database) -> str | None:
     """None for a database that holds no journal."""
-    return store.read(database, store.applied).get(1)
+    found = store.read(database, schema_of)
+    return found.journal_id if found else None
 
 
 def copy(source: Database, target: Database, tables: Tables) -> dict[str, int]:
     """Make `target` hold what `source` does at one moment, all or nothing, and count the rows."""
 
     def write(tx: Transaction) -> dict[str, int]:
-        if target.shared and store.applied(tx):
+        if target.shared and schema_of(tx):
             raise Conflict("The PostgreSQL database holds a journal", hint="name an empty one")
-        store.apply_missing(tx)
+        apply_missing(tx)
         for table in reversed(list(tables)):
             target.execute(f"DELETE FROM {table}")
         for table, columns in tables.items():

@@ -1,13 +1,27 @@
-"""The line: joining it, leaving it, and waking those whom that lets through."""
+"""The line: joining it, leaving it, and waking the lanes that a change lets through.
+
+The line is one table with a row, a `Place`, for everything that waits for a slot. Each lane of each
+resource reads its own rows in order of rank:
+
+    below -BAND      paused runs that are ready to continue, and kept their slot
+    -BAND to 0       paused runs that are ready to continue, and need a slot
+    above 0          requests, by order of arrival
+
+A request's row lasts from its receipt until it is admitted, skipped, rejected, superseded or
+withdrawn. A paused run has one only once it is ready; until then it has at most a `wake_at`.
+
+To wake a lane is to announce `LaneChanged`, which makes each daemon apply the rule to it again.
+`admission.py` explains when that must happen, and what it means for a place to be stalled.
+"""
 
 from collections.abc import Iterator
 
+from archond.clock import Timestamp
 from archond.journal.transaction import Transaction
 from archond.model.admission import Place
 from archond.model.changes import LaneChanged
 from archond.model.run import Run
 
-# Paused runs rank below every request, and those that kept their slot below all the rest.
 _BAND = 10**15
 DUE_AT_ONCE = 200
 
@@ -17,17 +31,44 @@ def checkout_key(home: str, checkout: str | None) -> str:
     return f"{home}:{checkout}" if checkout else ""
 
 
+def place_of(tx: Transaction, place_id: str) -> Place:
+    (place,) = tx.all(Place, "line.by_id", id=place_id)
+    return place
+
+
 def leave(tx: Transaction, place_id: str, *, wake: bool = True) -> None:
-    for resource, lane, stalled_on in tx.rows("line.leave", id=place_id):
-        wake_stalled(tx, stalled_on)
+    for resource, lane, checkout, on_checkout, on_home in tx.rows("line.leave", id=place_id):
+        _pass_on(tx, checkout if on_checkout else None, on_home)
         if wake:
             tx.announce(LaneChanged(resource, lane))
 
 
-def wake_stalled(tx: Transaction, stalled_on: str | None) -> None:
-    """Wake the lane that has waited longest for a checkout or a home. It wakes the next."""
-    if stalled_on:
-        for resource, lane in tx.rows("line.first_stalled", stalled_on=stalled_on):
+def set_stall(
+    tx: Transaction, place: Place, *, on_checkout: bool = False, on_home: str | None = None
+) -> None:
+    """Record what a place lacks that another lane may free. With neither, it is not stalled."""
+    if (on_checkout, on_home) != (place.stalled_on_checkout, place.stalled_on_home):
+        tx.run("line.stall", id=place.id, on_checkout=int(on_checkout), on_home=on_home)
+        _pass_on(tx, place.checkout if place.stalled_on_checkout else None, place.stalled_on_home)
+
+
+def _pass_on(tx: Transaction, checkout: str | None, home: str | None) -> None:
+    """A place has stopped waiting for one of these, so the next that waits for it gets a look."""
+    wake_for_checkout(tx, checkout)
+    wake_for_room(tx, home)
+
+
+def wake_for_checkout(tx: Transaction, checkout: str | None) -> None:
+    """Wake the lane of the oldest place that is stalled on a checkout."""
+    if checkout:
+        for resource, lane in tx.rows("line.first_stalled_on_checkout", checkout=checkout):
+            tx.announce(LaneChanged(resource, lane))
+
+
+def wake_for_room(tx: Transaction, home: str | None) -> None:
+    """Wake the lane of the oldest place that is stalled on a home."""
+    if home:
+        for resource, lane in tx.rows("line.first_stalled_on_home", home=home):
             tx.announce(LaneChanged(resource, lane))
 
 
@@ -45,7 +86,9 @@ def join_as_continuation(tx: Transaction, run: Run) -> None:
         resource=run.resource,
         lane=run.lane,
         kind="continuation",
-        host=run.owner or run.home,
+        host=None,
+        home=run.home,
+        owner=run.owner,
         twin=None,
     )
     tx.announce(LaneChanged(run.resource, run.lane))
@@ -54,6 +97,17 @@ def join_as_continuation(tx: Transaction, run: Run) -> None:
 def join_due(tx: Transaction, home: str) -> None:
     for run in tx.all(Run, "line.due", home=home, now=tx.now, limit=DUE_AT_ONCE):
         join_as_continuation(tx, run)
+
+
+def next_due(tx: Transaction, home: str) -> Timestamp | None:
+    """When the next of a home's paused runs becomes ready."""
+    due: Timestamp | None = tx.value("line.next_wake", home=home)
+    return due
+
+
+def continuations(tx: Transaction, home: str) -> list[Place]:
+    """The places of a home's ready paused runs that no process has reserved."""
+    return tx.all(Place, "line.continuations", home=home)
 
 
 def lanes_of(tx: Transaction, resource: str) -> list[LaneChanged]:

@@ -127,6 +127,8 @@ def _request(tx: Transaction, receipt_id: str, source: str, match: Match) -> Req
         lane=request.lane,
         kind="unprepared",
         host=request.host,
+        home=None,
+        owner=None,
         twin=twin,
     )
     tx.announce(RequestArrived(request.host))

@@ -2,6 +2,7 @@
 
 from msgspec.structs import asdict
 
+from archond.clock import Timestamp
 from archond.errors import Invalid, NotFound
 from archond.journal import line, notices, triggers
 from archond.journal.transaction import Transaction
@@ -26,6 +27,11 @@ def get(tx: Transaction, request_id: str) -> Request:
 
 def of_receipt(tx: Transaction, receipt_id: str) -> list[Request]:
     return tx.all(Request, "requests.of_receipt", receipt_id=receipt_id)
+
+
+def received_at(tx: Transaction, request_id: str) -> Timestamp | None:
+    found: Timestamp | None = tx.value("alerts.received_at", request_id=request_id)
+    return found
 
 
 def insert(tx: Transaction, request: Request) -> int:
@@ -62,13 +68,13 @@ def prepared(tx: Transaction, request: Request, home: str, plan: Plan, snapshot:
 
 
 def keep_snapshot(tx: Transaction, snapshot: Snapshot) -> None:
-    tx.run("retention.source_used", digest=snapshot.digest)
-    if not tx.value("requests.has_source", digest=snapshot.digest):
-        tx.run("requests.insert_source", digest=snapshot.digest, files=snapshot.files)
+    tx.run("retention.snapshot_used", digest=snapshot.digest)
+    if not tx.value("requests.has_snapshot", digest=snapshot.digest):
+        tx.run("requests.insert_snapshot", digest=snapshot.digest, files=snapshot.files)
 
 
 def snapshot(tx: Transaction, digest: str) -> Snapshot:
-    (found,) = tx.all(Snapshot, "requests.source", digest=digest)
+    (found,) = tx.all(Snapshot, "requests.snapshot", digest=digest)
     return found
 
 

@@ -110,14 +110,14 @@ def _wake_waiters(tx: Transaction, before: Run, run: Run) -> None:
         if run.status != "paused":
             line.leave(tx, run.id, wake=run.status not in LIVE)
         elif run.owner != before.owner:
-            tx.run("line.hand_over", id=run.id, host=run.owner or run.home)
+            tx.run("line.hand_over", id=run.id, owner=run.owner)
             tx.announce(LaneChanged(run.resource, run.lane))
     if before.slot is not None and run.slot is None:
         tx.announce(LaneChanged(run.resource, run.lane))
     if before.status in LIVE and run.status not in LIVE:
-        line.wake_stalled(tx, _held_checkout(before))
+        line.wake_for_checkout(tx, _held_checkout(before))
     if before.status in _EXECUTING and run.status not in _EXECUTING:
-        line.wake_stalled(tx, run.home)
+        line.wake_for_room(tx, run.home)
 
 
 def _held_checkout(run: Run) -> str | None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, TypeVar
 
 from archond.config.files import create_once, read_text
@@ -10,15 +9,14 @@ from archond.config.home import Home
 from archond.config.variables import variable
 from archond.errors import ConfigError, Conflict, Unavailable
 from archond.journal.database import Database
+from archond.journal.schema import VERSION, Schema, apply_missing, schema_of
 from archond.journal.transaction import Transaction
-from archond.model.base import new_id
 from archond.model.changes import Change
 from archond.system.owners import daemon_of
 
 T = TypeVar("T")
 Work = Callable[[Transaction], T]
 
-MIGRATIONS = {int(p.name[:4]): p for p in Path(__file__).with_name("migrations").glob("*.sql")}
 EMBEDDED = "sqlite"
 
 
@@ -95,41 +93,20 @@ def require_embedded(home: Home) -> None:
 def migrate(database: Database, home: Home) -> str:
     """Apply the missing migrations, all or none, and give the journal's id."""
 
-    def upgrade(tx: Transaction) -> dict[int, str]:
-        done = applied(tx)
-        if done and len(done) < len(MIGRATIONS) and (daemon_of(home) or database.serves_daemons()):
+    def upgrade(tx: Transaction) -> Schema:
+        if (found := schema_of(tx)) and found.version == VERSION:
+            return found
+        if found and (daemon_of(home) or database.serves_daemons()):
             raise Conflict(
                 "The journal needs an upgrade, and an older daemon is still using it",
                 hint="stop the daemon first",
             )
         return apply_missing(tx)
 
-    versions = read(database, applied)
-    if len(versions) < len(MIGRATIONS):
-        versions, _ = commit(database, upgrade)
-    return versions[1]
-
-
-def applied(tx: Transaction) -> dict[int, str]:
-    """The number of each migration that the journal has had, with the journal's id."""
-    found = dict(tx.rows("schema.applied")) if tx.database.has_table("migrations") else {}
-    if newer := found.keys() - MIGRATIONS.keys():
-        raise Conflict(
-            f"The journal has schema {max(newer)}, and this archon knows only {max(MIGRATIONS)}",
-            hint="upgrade archon",
-        )
-    return found
-
-
-def apply_missing(tx: Transaction) -> dict[int, str]:
-    done = applied(tx)
-    tx.run("schema.create")
-    journal_id = done.get(1) or new_id()
-    for number in sorted(MIGRATIONS.keys() - done.keys()):
-        for statement in MIGRATIONS[number].read_text("utf-8").split(";\n")[:-1]:
-            tx.database.execute(statement.format_map(tx.database.dialect))
-        tx.run("schema.record", number=number, journal_id=journal_id)
-    return applied(tx)
+    schema = read(database, schema_of)
+    if schema is None or schema.version < VERSION:
+        schema, _ = commit(database, upgrade)
+    return schema.journal_id
 
 
 def read(database: Database, work: Work[T]) -> T:

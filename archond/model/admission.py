@@ -20,14 +20,23 @@ class Blocker(Record, frozen=True):
 
 
 class Place(Record, frozen=True):
+    """A request, or a paused run that is ready to continue, as it stands in line."""
+
     id: str
     rank: int
     kind: Literal["unprepared", "request", "continuation"]
-    host: str
-    """Who starts it: a request's host, or a paused run's home or owner."""
+    host: str | None = None
+    """For a request, the host that starts it."""
+    home: str | None = None
+    """For a paused run, the home that continues it."""
+    owner: str | None = None
+    """The process that has reserved a paused run, which no other may then continue."""
     checkout: str = ""
     skip: int = 0
-    stalled_on: str | None = None
+    stalled_on_checkout: int = 0
+    """Set while it waits for its checkout."""
+    stalled_on_home: str | None = None
+    """The home whose `maxConcurrentRuns` is all that holds it back."""
 
     @property
     def as_blocker(self) -> Blocker:

@@ -7,9 +7,8 @@ a small history, and saves that for each version that has no file yet.
 import tempfile
 from contextlib import closing
 from pathlib import Path
-from unittest.mock import patch
 
-from archond.journal import store
+from archond.journal import schema, store
 from archond.journal.sqlite import SQLite
 from tests.support.site import Site
 
@@ -30,9 +29,7 @@ def load(version, site):
 
 def copy_as_version(version, source, target):
     """Fill an empty database with what the schema of that version has room for."""
-    known = {number: path for number, path in store.MIGRATIONS.items() if number <= version}
-    with patch.object(store, "MIGRATIONS", known):
-        store.commit(target, store.apply_missing)
+    store.commit(target, lambda tx: schema.apply_missing(tx, version))
     tables = (source if target.shared else target).tables()
 
     def fill(_):
@@ -63,7 +60,7 @@ def save_missing(folder):
     with closing(Site(folder)) as site:
         make_history(site)
     FOLDER.mkdir(exist_ok=True)
-    for version in sorted(store.MIGRATIONS):
+    for version in sorted(schema.MIGRATIONS):
         if not (path := FOLDER / f"{version:04}.sql").exists():
             old = SQLite(folder / f"{version}.db")
             copy_as_version(version, SQLite(site.home / "archond.db"), old)

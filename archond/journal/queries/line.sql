@@ -1,9 +1,10 @@
 -- name: join
-INSERT INTO line (rank, id, resource, lane, kind, host, twin)
-VALUES (:rank, :id, :resource, :lane, :kind, :host, :twin);
+INSERT INTO line (rank, id, resource, lane, kind, host, home, owner, twin)
+VALUES (:rank, :id, :resource, :lane, :kind, :host, :home, :owner, :twin);
 
 -- name: leave
-DELETE FROM line WHERE id = :id RETURNING resource, lane, stalled_on;
+DELETE FROM line WHERE id = :id
+RETURNING resource, lane, checkout, stalled_on_checkout, stalled_on_home;
 
 -- name: by_id
 SELECT * FROM line WHERE id = :id;
@@ -15,10 +16,10 @@ SELECT * FROM line WHERE twin = :twin;
 UPDATE line SET kind = 'request', checkout = :checkout, skip = :skip WHERE id = :id;
 
 -- name: stall
-UPDATE line SET stalled_on = :stalled_on WHERE id = :id;
+UPDATE line SET stalled_on_checkout = :on_checkout, stalled_on_home = :on_home WHERE id = :id;
 
 -- name: hand_over
-UPDATE line SET host = :host WHERE id = :id;
+UPDATE line SET owner = :owner WHERE id = :id;
 
 -- name: last_rank_below
 SELECT max(rank) FROM line WHERE rank < :below;
@@ -38,15 +39,26 @@ ORDER BY checkout, rank LIMIT 1;
 
 -- name: watched
 SELECT * FROM line
-WHERE resource = :resource AND lane = :lane AND (skip = 1 OR stalled_on IS NOT NULL);
+WHERE resource = :resource AND lane = :lane
+    AND (skip = 1 OR stalled_on_checkout = 1 OR stalled_on_home IS NOT NULL);
 
--- name: rivals
-SELECT * FROM line
-WHERE stalled_on = :stalled_on AND NOT (resource = :resource AND lane = :lane)
+-- name: rivals_for_room
+SELECT rank FROM line
+WHERE stalled_on_home = :home AND NOT (resource = :resource AND lane = :lane)
 ORDER BY rank LIMIT :limit;
 
--- name: first_stalled
-SELECT resource, lane FROM line WHERE stalled_on = :stalled_on ORDER BY rank LIMIT 1;
+-- name: rival_for_checkout
+SELECT * FROM line
+WHERE stalled_on_checkout = 1 AND checkout = :checkout
+    AND NOT (resource = :resource AND lane = :lane)
+ORDER BY rank LIMIT 1;
+
+-- name: first_stalled_on_home
+SELECT resource, lane FROM line WHERE stalled_on_home = :home ORDER BY rank LIMIT 1;
+
+-- name: first_stalled_on_checkout
+SELECT resource, lane FROM line WHERE stalled_on_checkout = 1 AND checkout = :checkout
+ORDER BY rank LIMIT 1;
 
 -- name: next_lane_of_resource
 SELECT resource, lane FROM line WHERE resource = :resource AND lane > :lane
@@ -59,7 +71,7 @@ SELECT resource, lane FROM line WHERE resource > :resource ORDER BY resource, la
 SELECT DISTINCT lane FROM line WHERE resource = :resource;
 
 -- name: continuations
-SELECT * FROM line WHERE rank < 0 AND host = :host ORDER BY rank;
+SELECT * FROM line WHERE rank < 0 AND home = :home AND owner IS NULL ORDER BY rank;
 
 -- name: holders
 SELECT id, status, slot, seq FROM runs

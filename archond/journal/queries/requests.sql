@@ -43,11 +43,11 @@ UPDATE requests
 SET status = :status, owner = NULL, error = :error, reason = :reason, blocker = :blocker
 WHERE id = :id AND status IN ('pending', 'preparing', 'queued');
 
--- name: has_source
-SELECT 1 FROM workflow_sources WHERE digest = :digest;
+-- name: has_snapshot
+SELECT 1 FROM snapshots WHERE digest = :digest;
 
--- name: insert_source
-INSERT INTO workflow_sources (digest, files) VALUES (:digest, :files);
+-- name: insert_snapshot
+INSERT INTO snapshots (digest, files) VALUES (:digest, :files);
 
--- name: source
-SELECT * FROM workflow_sources WHERE digest = :digest;
+-- name: snapshot
+SELECT * FROM snapshots WHERE digest = :digest;

@@ -13,5 +13,5 @@ SELECT id, lane, status, workflow_name FROM runs
 WHERE resource = :name AND slot IS NOT NULL ORDER BY lane, slot LIMIT :limit;
 
 -- name: waiting
-SELECT id, lane, kind, host, rank FROM line WHERE resource = :name
+SELECT id, lane, kind, coalesce(host, owner, home) AS host, rank FROM line WHERE resource = :name
 ORDER BY lane, checkout, rank LIMIT :limit;

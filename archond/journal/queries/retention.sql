@@ -29,20 +29,20 @@ ORDER BY receipts.seq;
 DELETE FROM receipts WHERE seq = :seq;
 
 -- name: sources
-SELECT digest FROM workflow_sources;
+SELECT digest FROM snapshots;
 
 -- name: drop_doubts
-DELETE FROM doubted_sources;
+DELETE FROM snapshots_to_prune;
 
 -- name: doubt_all
-INSERT INTO doubted_sources (digest, doubted_by) SELECT digest, :pruner FROM workflow_sources;
+INSERT INTO snapshots_to_prune (digest, pruner) SELECT digest, :pruner FROM snapshots;
 
--- name: source_used
-DELETE FROM doubted_sources WHERE digest = :digest;
+-- name: snapshot_used
+DELETE FROM snapshots_to_prune WHERE digest = :digest;
 
 -- name: delete_source
-DELETE FROM workflow_sources WHERE digest = :digest AND EXISTS (
-    SELECT 1 FROM doubted_sources WHERE digest = :digest AND doubted_by = :pruner
+DELETE FROM snapshots WHERE digest = :digest AND EXISTS (
+    SELECT 1 FROM snapshots_to_prune WHERE digest = :digest AND pruner = :pruner
 );
 
 -- name: waiting_plans

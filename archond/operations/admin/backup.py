@@ -20,7 +20,7 @@ from archond.config.home import Home
 from archond.config.secrets import sources_file
 from archond.config.triggers import read_triggers
 from archond.errors import ConfigError, Conflict, Invalid, Unavailable
-from archond.journal import copying, store
+from archond.journal import copying, schema, store
 from archond.journal.sqlite import SQLite
 from archond.model.base import View
 from archond.model.secret import FileCredential
@@ -111,7 +111,7 @@ def _snapshot(home: Home, path: Path) -> None:
             journal.copy_to(path)
     else:
         with closing(store.open_journal(home)) as shared, closing(SQLite(path)) as copy:
-            store.commit(copy, store.apply_missing)
+            store.commit(copy, schema.apply_missing)
             copying.copy(shared, copy, copy.tables())
     with closing(SQLite(path)) as copy:
         copy.check()

@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterator, Mapping, Sequence
 
 from archond import clock
-from archond.journal import admission, hosts, line, notices, resources
+from archond.journal import admission, hosts, line, notices, requests, resources
 from archond.journal.transaction import Transaction
 from archond.model import alert as alerts
 from archond.model.admission import Place
@@ -40,24 +40,27 @@ def silent_hosts(tx: Transaction, lanes: Sequence[LaneChanged], own: Container[s
     """The hosts whose turn it is in one of these lanes, and who are not there to take it."""
     known = {name: host for host in hosts.all_hosts(tx) for name in (host.id, host.home)}
 
-    def is_silent(place: Place) -> bool:
-        if place.host in own:
-            return False
-        if host := known.get(place.host):
-            return host.silent
-        arrived = tx.value("alerts.received_at", request_id=place.id)
+    def silent_host(place: Place) -> str | None:
+        starter = place.host or place.home
+        if starter is None or starter in own or place.owner:
+            return None
+        if host := known.get(starter):
+            return host.id if host.silent else None
+        arrived = place.host and requests.received_at(tx, place.id)
         waited = clock.seconds(tx.now) - clock.seconds(arrived or tx.now)
-        return place.kind != "continuation" and waited > UNKNOWN_HOST_SECONDS
+        return starter if waited > UNKNOWN_HOST_SECONDS else None
 
     found = []
     for each in lanes:
-        front = line.front(tx, each.resource, each.lane, resources.capacity(tx, each.resource))
-        for place in filter(is_silent, front):
-            wait = admission.why_waiting(tx, place, each.resource, each.lane)
-            if wait.cause in ("host", "preparation"):
-                name = known[place.host].id if place.host in known else place.host
-                verb = "workflow cancel" if place.kind == "continuation" else "trigger withdraw"
-                found.append(alerts.host_silent(name, each.resource, f"archon {verb} {place.id}"))
+        for place in line.front(
+            tx, each.resource, each.lane, resources.capacity(tx, each.resource)
+        ):
+            if name := silent_host(place):
+                wait = admission.why_waiting(tx, place, each.resource, each.lane)
+                if wait.cause in ("host", "preparation"):
+                    verb = "workflow cancel" if place.kind == "continuation" else "trigger withdraw"
+                    remedy = f"archon {verb} {place.id}"
+                    found.append(alerts.host_silent(name, each.resource, remedy))
     return found
 
 

@@ -10,7 +10,7 @@ from archond.clock import Timestamp
 from archond.errors import Conflict, Invalid
 from archond.journal import admission, lifecycle, line, runs
 from archond.journal.transaction import Transaction
-from archond.model.admission import Blocker, Place, Wait
+from archond.model.admission import Blocker, Wait
 from archond.model.base import View
 from archond.model.pause import STALE, Answer, Pause
 from archond.model.run import Run
@@ -160,7 +160,7 @@ async def wake_runs(context: Context, request: WakeRuns) -> list[Progress]:
         line.join_due(tx, home)
         found: list[Progress] = []
         claimed = 0
-        for place in tx.all(Place, "line.continuations", host=home):
+        for place in line.continuations(tx, home):
             found.append(_go_on(tx, context, runs.get(tx, place.id), request.then))
             claimed += found[-1].waiting_for is None
             if claimed == WAKE_AT_ONCE:

@@ -6,9 +6,9 @@ from msgspec.structs import asdict, replace
 
 from archond import clock
 from archond.clock import Timestamp
-from archond.journal import admission, requests
+from archond.journal import admission, line, requests
 from archond.journal.transaction import Transaction
-from archond.model.admission import Blocker, Place, explain
+from archond.model.admission import Blocker, explain
 from archond.model.base import View, made_at
 from archond.model.binding import Binding, InPlace, Overlap
 from archond.model.receipt import WAITING, Receipt, Request, RequestStatus
@@ -199,7 +199,7 @@ def _run(tx: Transaction, run_id: str) -> Run | None:
 
 def _fate(tx: Transaction, request: Request, run: Run | None) -> tuple[Blocker | None, str]:
     if request.status in WAITING:
-        (place,) = tx.all(Place, "line.by_id", id=request.id)
+        place = line.place_of(tx, request.id)
         wait = admission.why_waiting(tx, place, request.binding.resource, request.lane)
         if request.owner:
             return wait.blocker, (

@@ -1,4 +1,6 @@
--- Receipts, requests, the line and runs. Times are ISO text; documents are JSON text.
+-- The schema of the first release. Times are ISO text; documents are JSON text.
+
+-- Receipts, requests, the line and runs.
 
 CREATE TABLE users (
     id TEXT PRIMARY KEY,
@@ -172,4 +174,123 @@ CREATE TABLE steps (
     memo TEXT NOT NULL,
     output TEXT,
     UNIQUE (run_id, path)
+);
+
+-- How far each named trigger has come. Nothing here can enable one: only its file does.
+
+CREATE TABLE triggers (
+    source TEXT PRIMARY KEY,
+    binding TEXT NOT NULL,
+    -- Set while a daemon has it enabled.
+    enabled_at TEXT,
+    -- A digest of the settings that `due_at` and `seen` were made under.
+    revision TEXT,
+    due_at TEXT,
+    -- What a poll last saw, or a schedule's last slot. For a watch, that its files are known.
+    seen TEXT,
+    note TEXT,
+    last_fired_at TEXT,
+    last_request TEXT,
+    last_success_at TEXT,
+    last_error TEXT,
+    last_error_at TEXT,
+    failures INTEGER NOT NULL DEFAULT 0,
+    failed_runs INTEGER NOT NULL DEFAULT 0,
+    fired BIGINT NOT NULL DEFAULT 0,
+    coalesced BIGINT NOT NULL DEFAULT 0,
+    duplicates BIGINT NOT NULL DEFAULT 0,
+    missed BIGINT NOT NULL DEFAULT 0
+) {clustered};
+CREATE INDEX triggers_by_binding ON triggers (binding);
+
+-- Each watched file as it was last reported. Paths are percent-encoded, as they need not be text.
+CREATE TABLE watched_files (
+    source TEXT NOT NULL,
+    path TEXT NOT NULL,
+    version TEXT NOT NULL,
+    PRIMARY KEY (source, path)
+) {clustered};
+
+-- Routes, the notices owed to them, and open alerts. No table here grows with history.
+
+-- A chat destination, or one browser.
+CREATE TABLE routes (
+    id TEXT PRIMARY KEY,
+    subscription TEXT,
+    user_id TEXT REFERENCES users,
+    -- Until this time nobody else sends: the home `held_by` is doing so, or the service said wait.
+    held_until TEXT NOT NULL DEFAULT '',
+    held_by TEXT,
+    error TEXT,
+    last_sent_at TEXT
+);
+
+-- The homes whose daemons can deliver to a route. It lasts as long as it has one.
+CREATE TABLE route_homes (
+    route TEXT NOT NULL REFERENCES routes ON DELETE CASCADE,
+    home TEXT NOT NULL,
+    -- How that daemon's plugin for it is doing.
+    state TEXT NOT NULL DEFAULT 'starting',
+    detail TEXT,
+    PRIMARY KEY (route, home)
+);
+
+-- A sent notice stays until the one that closes its subject has gone out too.
+CREATE TABLE notices (
+    seq {serial},
+    id TEXT NOT NULL,
+    route TEXT NOT NULL REFERENCES routes ON DELETE CASCADE,
+    subject TEXT NOT NULL,
+    closes INTEGER NOT NULL,
+    notice TEXT NOT NULL,
+    -- NULL once it is sent.
+    due_at TEXT,
+    failures INTEGER NOT NULL DEFAULT 0,
+    conversation TEXT,
+    UNIQUE (subject, route, id)
+);
+CREATE INDEX notices_due ON notices (route, due_at, seq) WHERE due_at IS NOT NULL;
+
+CREATE TABLE alerts (
+    subject TEXT PRIMARY KEY,
+    -- The check that raised it and will clear it. NULL for a failed run, which a later run clears.
+    watch TEXT,
+    since TEXT NOT NULL,
+    alert TEXT NOT NULL
+);
+CREATE INDEX alerts_by_age ON alerts (since);
+CREATE INDEX alerts_by_watch ON alerts (watch) WHERE watch IS NOT NULL;
+
+-- Sign-in links, browser sessions and API tokens. Only the digest of each secret is kept.
+
+CREATE TABLE credentials (
+    id TEXT PRIMARY KEY,
+    digest TEXT NOT NULL UNIQUE,
+    kind TEXT NOT NULL CHECK (kind IN ('link', 'session', 'token')),
+    name TEXT NOT NULL,
+    user_id TEXT NOT NULL REFERENCES users,
+    scope TEXT NOT NULL CHECK (scope IN ('read', 'full')),
+    created_at TEXT NOT NULL,
+    expires_at TEXT,
+    last_used_at TEXT
+);
+CREATE UNIQUE INDEX credentials_token_names ON credentials (name) WHERE kind = 'token';
+
+-- What pruning needs.
+
+CREATE INDEX runs_ended ON runs (home, completed_at, seq)
+WHERE completed_at IS NOT NULL AND parent_id IS NULL;
+
+-- Deleted runs whose files their home has yet to remove.
+CREATE TABLE discarded_runs (
+    home TEXT NOT NULL,
+    id TEXT NOT NULL,
+    run TEXT NOT NULL,
+    PRIMARY KEY (home, id)
+);
+
+-- While one pruner looks for the users of each captured source, any new use strikes it out here.
+CREATE TABLE doubted_sources (
+    digest TEXT PRIMARY KEY,
+    doubted_by TEXT NOT NULL
 );
