@@ -6,15 +6,13 @@ from functools import cache
 import trio
 
 from actors.runtime.live import Live
-from archond.config.secrets import sources_file
 from archond.operations.admin.health import each_actor
 
 STATUS_SECONDS = 30
-PORTS_SECONDS = 5
-"""A port that is taken is retried for ever. Meanwhile the rest of the daemon is at work."""
 
 
 async def report_to_systemd(runtime: Live) -> None:
+    """The tree's last child: by its start, each listener is open or has failed to open."""
     address, every = _from_systemd()
     if address is None:
         return
@@ -23,10 +21,6 @@ async def report_to_systemd(runtime: Live) -> None:
         async def send(*lines: str) -> None:
             await socket.sendto("\n".join(lines).encode(), address)
 
-        await _until_open(runtime, {"control"})
-        with trio.move_on_after(PORTS_SECONDS):
-            hooks = runtime.triggers.wants_webhook_port or sources_file(runtime.home)
-            await _until_open(runtime, {"console", "webhooks"} if hooks else {"console"})
         await send("READY=1", _status(runtime))
         # A failing actor is its supervisor's business. Only a stuck event loop needs a restart.
         while not runtime.stopping.is_set():
@@ -50,11 +44,6 @@ def _from_systemd() -> tuple[str | None, float]:
     if address and address.startswith("@"):
         address = f"\0{address[1:]}"
     return address or None, every
-
-
-async def _until_open(runtime: Live, listeners: set[str]) -> None:
-    while not listeners <= runtime.addresses.keys():  # noqa: ASYNC110
-        await trio.sleep(0.01)
 
 
 def _status(runtime: Live) -> str:

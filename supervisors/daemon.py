@@ -1,5 +1,6 @@
 """The daemon's life: check everything, run the tree, and stop cleanly."""
 
+import os
 import resource
 import signal
 from collections.abc import AsyncIterator
@@ -20,7 +21,7 @@ from archond.model.actor import ActorState
 from archond.operations.cold import Cold
 from archond.sources.loading import load_sources
 from archond.system.owners import become_daemon
-from supervisors.supervisor import Branch, Supervisor
+from supervisors.supervisor import Branch, ManagedBranch, Supervisor, Worker
 from supervisors.tree import INTAKE, daemon_tree
 
 GRACE_SECONDS = 30
@@ -47,25 +48,33 @@ def assemble(home: Home) -> tuple[Live, Branch]:
 
 
 async def run_daemon(runtime: Live, tree: Branch, signals: AsyncIterator[int]) -> None:
-    root = Supervisor(tree, _log_failure)
-    runtime.tree = lambda: _states(root)
+    supervisor = Supervisor(tree, _log_failure)
+    runtime.tree = lambda: _states(tree)
     async with trio.open_nursery() as nursery:
-        await nursery.start(root.run)
-        log.info("daemon_started", version=__version__, home=runtime.home.path, host=runtime.host)
-        if runtime.host is None:
-            log.warning(
-                "no_host", hint="receipts are only recorded; run `archon init` to start runs"
-            )
+        nursery.start_soon(_start, runtime, supervisor, nursery)
         await anext(signals)
 
         log.info(
             "daemon_stopping", grace_seconds=GRACE_SECONDS, hint="signal again to stop at once"
         )
         runtime.stopping.set()
-        nursery.start_soon(_stop_gently, root, nursery.cancel_scope)
-        await anext(signals)
+        async with trio.open_nursery() as grace:
+            grace.start_soon(_stop_gently, tree, grace.cancel_scope)
+            await anext(signals)
+            grace.cancel_scope.cancel()
+        await tree.stop()
+        if supervisor.left_behind:
+            log.error("daemon_stopped", left_behind=[each.path for each in supervisor.left_behind])
+            os._exit(1)  # Python would wait for them.
         nursery.cancel_scope.cancel()
     log.info("daemon_stopped")
+
+
+async def _start(runtime: Live, supervisor: Supervisor, nursery: trio.Nursery) -> None:
+    await nursery.start(supervisor.run)
+    log.info("daemon_started", version=__version__, home=runtime.home.path, host=runtime.host)
+    if runtime.host is None:
+        log.warning("no_host", hint="receipts are only recorded; run `archon init` to start runs")
 
 
 async def serve(home: Home) -> None:
@@ -77,13 +86,14 @@ async def serve(home: Home) -> None:
         await run_daemon(*assemble(home), signals)
 
 
-async def _stop_gently(root: Supervisor, everything: trio.CancelScope) -> None:
+async def _stop_gently(tree: Branch, grace: trio.CancelScope) -> None:
+    runs = tree.find("runs")
+    assert isinstance(runs, ManagedBranch)
     with trio.move_on_after(GRACE_SECONDS):
         for path in INTAKE:
-            branch, _, name = path.rpartition("/")
-            await (root.below(branch) if branch else root).stop(name)
-        await root.below("runs").wait_for_managed()
-    everything.cancel()
+            await tree.find(path).stop()
+        await runs.wait_until_empty()
+    grace.cancel()
 
 
 def _require_free_host(home: Home, host: str | None) -> None:
@@ -95,18 +105,12 @@ def _require_free_host(home: Home, host: str | None) -> None:
 
 
 def _log_failure(actor: str, error: Exception, restart_in: float | None) -> None:
-    trace = None if isinstance(error, ArchonError) else error
+    trace = None if isinstance(error, ArchonError | TimeoutError) else error
     log.error("actor_failed", actor=actor, error=str(error), restart_in=restart_in, exc_info=trace)
 
 
-def _states(supervisor: Supervisor) -> list[ActorState]:
+def _states(parent: Branch | Worker) -> list[ActorState]:
     return [
-        ActorState(
-            child.name,
-            child.running,
-            child.restarts,
-            child.last_error,
-            _states(child.branch) if child.branch else [],
-        )
-        for child in supervisor.children
+        ActorState(child.name, child.running, child.restarts, child.last_error, _states(child))
+        for child in parent.children
     ]

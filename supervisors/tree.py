@@ -11,17 +11,21 @@ from actors.listeners.console.port import serve_console
 from actors.listeners.control import serve_control_socket
 from actors.listeners.webhooks.port import serve_webhooks
 from actors.notices import watchers
-from actors.notices.manager import keep_routes
-from actors.resources.manager import route_to_resources
+from actors.notices.manager import NoticeManager
+from actors.notices.route import FINISH_SECONDS
+from actors.resources.manager import ResourceManager
 from actors.runs.manager import start_runs
 from actors.runtime.live import Live
 from actors.systemd import report_to_systemd
-from actors.triggers.manager import keep_triggers
+from actors.triggers.manager import TriggerManager
 from archond.sources.interface import WebhookSource
-from supervisors.supervisor import Branch, Worker
+from supervisors.supervisor import Branch, ManagedBranch, Worker
 
 INTAKE = ("listeners/webhooks", "triggers", "hosts", "resources")
 """What stops at the first SIGTERM, while running steps get their grace."""
+STEPS_STOP_SECONDS = 15
+"""A command has its time to heed SIGTERM, and its ending is then recorded."""
+PLUGINS_STOP_SECONDS = 5
 
 
 def daemon_tree(runtime: Live, sources: Mapping[str, WebhookSource] | None) -> Branch:
@@ -30,7 +34,7 @@ def daemon_tree(runtime: Live, sources: Mapping[str, WebhookSource] | None) -> B
         Worker("writer", runtime.journal.write),
         Worker("sweep", partial(relay.sweep, runtime)),
     ]
-    alerts = [
+    watching = [
         Worker("triggers", partial(watchers.watch_triggers, runtime)),
         Worker("queues", partial(watchers.watch_queues, runtime)),
         Worker("failures", partial(watchers.forget_old_failures, runtime)),
@@ -38,29 +42,44 @@ def daemon_tree(runtime: Live, sources: Mapping[str, WebhookSource] | None) -> B
     hosts = [
         Worker("recovery", partial(host.recover_from_deaths, runtime)),
         Worker("timers", partial(host.wake_paused_runs, runtime)),
+        Worker("preparation", partial(host.take_up_host, runtime)),
         Worker("retention", partial(keep_history_short, runtime)),
     ]
     if runtime.journal.shared:
         journal.append(Worker("notifications", partial(relay.listen_to_postgres, runtime)))
         hosts.append(Worker("cancellations", partial(host.pass_on_cancellations, runtime)))
-
+    listeners = [
+        Worker("control", partial(serve_control_socket, runtime, app), says_ready=True),
+        Worker("console", partial(serve_console, runtime, app), says_ready=True),
+        Worker("webhooks", partial(serve_webhooks, runtime, sources), says_ready=True),
+    ]
     return Branch(
         "root",
         [
             Branch("journal", journal),
-            Branch("notices", alerts, manager=partial(keep_routes, runtime)),
-            Branch("runs", manager=partial(start_runs, runtime)),
-            Branch("resources", manager=partial(route_to_resources, runtime)),
-            Branch("hosts", hosts, manager=partial(host.take_up_host, runtime)),
-            Branch("triggers", manager=partial(keep_triggers, runtime)),
-            Branch(
-                "listeners",
-                [
-                    Worker("control", partial(serve_control_socket, runtime, app)),
-                    Worker("console", partial(serve_console, runtime, app)),
-                    Worker("webhooks", partial(serve_webhooks, runtime, sources)),
-                ],
-            ),
+            _notices(runtime, watching),
+            ManagedBranch("runs", partial(start_runs, runtime), stop_within=STEPS_STOP_SECONDS),
+            ManagedBranch("resources", ResourceManager(runtime).run),
+            Branch("hosts", hosts),
+            ManagedBranch("triggers", TriggerManager(runtime).run, stop_within=STEPS_STOP_SECONDS),
+            Branch("listeners", listeners),
             Worker("systemd", partial(report_to_systemd, runtime)),
+        ],
+    )
+
+
+def _notices(runtime: Live, watching: list[Worker]) -> Branch:
+    plugins = ManagedBranch("plugins", stop_within=PLUGINS_STOP_SECONDS)
+    routes = ManagedBranch("routes", stop_within=FINISH_SECONDS + 1)
+    monitors = ManagedBranch("monitors")
+    manager = NoticeManager(runtime, plugins=plugins, routes=routes, monitors=monitors)
+    return Branch(
+        "notices",
+        [
+            plugins,
+            routes,
+            monitors,
+            Worker("manager", manager.run, says_ready=True),
+            Branch("watchers", watching),
         ],
     )

@@ -6,7 +6,6 @@ from functools import partial
 
 import trio
 
-from actors.runtime.crew import Crew
 from actors.runtime.live import Live
 from archond import clock
 from archond.journal import line, requests, runs
@@ -21,14 +20,14 @@ _LONGEST_SLEEP = 30
 """The monotonic clock stands still while a machine sleeps, so look at the wall clock this often."""
 
 
-async def take_up_host(runtime: Live, crew: Crew) -> None:
-    """Start the host's actor, as soon as there is a host: `archon init` may follow `serve`."""
+async def take_up_host(runtime: Live) -> None:
+    """Prepare the host's requests, as soon as there is a host: `archon init` may follow `serve`."""
     with runtime.changes.subscribe(TopicChanged) as mailbox:
         while runtime.host is None:
             await mailbox.take()
             runtime.host = runtime.triggers.host
     describe_daemon(runtime.home, runtime.owner, runtime.host)
-    crew.start(runtime.host, partial(prepare_requests, runtime, runtime.host))
+    await prepare_requests(runtime, runtime.host)
 
 
 async def prepare_requests(runtime: Live, host: str) -> None:

@@ -10,7 +10,7 @@ from actors.runtime.live import Live
 from archond.system.platform import peer_uid
 
 
-async def serve_control_socket(runtime: Live, app: Any) -> None:
+async def serve_control_socket(runtime: Live, app: Any, task_status: trio.TaskStatus[None]) -> None:
     home = runtime.home
     home.run.chmod(0o700)
     home.control_socket.unlink(missing_ok=True)  # We hold the daemon's lock, so it is stale.
@@ -21,7 +21,7 @@ async def serve_control_socket(runtime: Live, app: Any) -> None:
             socket.listen(128)
             listeners = [trio.SocketListener(socket)]
             await http.serve(
-                runtime, "control", str(home.control_socket), listeners, app, _state_of
+                runtime, "control", str(home.control_socket), listeners, app, task_status, _state_of
             )
         finally:
             home.control_socket.unlink(missing_ok=True)

@@ -25,7 +25,9 @@ MAX_CONNECTIONS = 1024
 """For each listener. One more closes the oldest."""
 
 
-async def serve_tcp(runtime: Live, name: str, app: Any, host: str, port: int) -> None:
+async def serve_tcp(
+    runtime: Live, name: str, app: Any, host: str, port: int, task_status: trio.TaskStatus[None]
+) -> None:
     try:
         listeners = await trio.open_tcp_listeners(port, host=host)
     except OSError as error:
@@ -36,7 +38,12 @@ async def serve_tcp(runtime: Live, name: str, app: Any, host: str, port: int) ->
         ) from error
     bound = listeners[0].socket.getsockname()[1]
     await serve(
-        runtime, name, f"http://{f'[{host}]' if ':' in host else host}:{bound}", listeners, app
+        runtime,
+        name,
+        f"http://{f'[{host}]' if ':' in host else host}:{bound}",
+        listeners,
+        app,
+        task_status,
     )
 
 
@@ -46,6 +53,7 @@ async def serve(
     address: str,
     listeners: Sequence[trio.SocketListener],
     app: Any,
+    task_status: trio.TaskStatus[None],
     state_of: Callable[[trio.SocketStream], dict[str, Any] | None] = lambda _: {},
 ) -> None:
     """`state_of` gives a connection's `scope["state"]`, or None to hang up on it."""
@@ -75,6 +83,7 @@ async def serve(
 
     runtime.addresses[name] = address
     log.info("listening", listener=name, address=address)
+    task_status.started()
     try:
         await trio.serve_listeners(converse, list(listeners))
     finally:

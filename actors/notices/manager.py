@@ -1,7 +1,6 @@
 """An actor for each route and each plugin, kept in step with the settings and the subscriptions."""
 
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -11,7 +10,7 @@ import trio
 from actors.notices.plugin import keep_plugin, report
 from actors.notices.route import serve_browser, serve_chat
 from actors.notices.watchers import beat
-from actors.runtime.crew import Crew
+from actors.runtime.children import Children, Wanted
 from actors.runtime.live import Live
 from archond.config.env_file import read_env_file
 from archond.config.settings import Settings, read_settings
@@ -27,35 +26,6 @@ LOOK_SECONDS = 1
 """How soon an edit of config.yaml or .env is noticed."""
 SETTLE_SECONDS = 0.2
 """An editor may empty the file before it writes, and a route that goes loses what it is owed."""
-
-_PLUGIN = "-plugin"
-
-
-class _Child(NamedTuple):
-    definition: object
-    """It is replaced when this changes, and otherwise left alone."""
-    run: Callable[[], Awaitable[object]]
-
-
-async def keep_routes(runtime: Live, crew: Crew) -> None:
-    manager = _Manager(runtime, crew)
-    try:
-        with runtime.changes.subscribe(TopicChanged, look_first=False) as mailbox:
-            await manager.apply(applied := _files(runtime))
-            while True:
-                changes = await mailbox.take(within=LOOK_SECONDS)
-                if (files := _files(runtime)) != applied:
-                    files = await _settled(runtime, files)
-                elif routes.ROUTES_CHANGED not in changes and Sweep() not in changes:
-                    continue
-                await manager.apply(applied := files)
-    finally:
-        # Routes go first, so that a notice on its way still has its plugin.
-        with trio.CancelScope(shield=True):
-            async with trio.open_nursery() as nursery:
-                for name in crew.names():
-                    if not name.endswith(_PLUGIN):
-                        nursery.start_soon(crew.stop, name)
 
 
 class _Files(NamedTuple):
@@ -76,69 +46,86 @@ async def _settled(runtime: Live, files: _Files) -> _Files:
     return files if (now := _files(runtime)) == files else await _settled(runtime, now)
 
 
-class _Manager:
-    def __init__(self, runtime: Live, crew: Crew) -> None:
+class NoticeManager:
+    """Made once for a daemon: routes and plugins outlive `run`, and so must the channels between
+    them. They are separate branches, so that a notice on its way at a stop still has its plugin."""
+
+    def __init__(
+        self, runtime: Live, *, plugins: Children, routes: Children, monitors: Children
+    ) -> None:
         self._runtime = runtime
-        self._crew = crew
-        self._running: dict[str, _Child] = {}
+        self._plugins, self._routes, self._monitors = plugins, routes, monitors
+        self._wanted_plugins: dict[str, Wanted] = {}
         self._lending = defaultdict[str, trio.open_memory_channel[PluginProcess]](
             partial(trio.open_memory_channel, 0)
         )
         self._loading = trio.CapacityLimiter(1)
         self._warning: str | None = None
 
-    async def apply(self, files: _Files) -> None:
-        wanted = await self._wanted(files)
-        kept = {name for name, child in wanted.items() if self._is_running(name, child)}
-        for name in self._crew.names() - kept:
-            await self._crew.stop(name)
-        for name, child in wanted.items():
-            if name not in kept:
-                self._crew.start(name, child.run)
-        self._running = wanted
+    async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
+        """Ready once the journal knows the routes, so that each is owed what happens next."""
+        runtime = self._runtime
+        with runtime.changes.subscribe(TopicChanged, look_first=False) as mailbox:
+            await self._apply(applied := _files(runtime))
+            task_status.started()
+            while True:
+                changes = await mailbox.take(within=LOOK_SECONDS)
+                if (files := _files(runtime)) != applied:
+                    files = await _settled(runtime, files)
+                elif routes.ROUTES_CHANGED not in changes and Sweep() not in changes:
+                    continue
+                await self._apply(applied := files)
 
-        warning = contact_warning(files.settings.web_push.subject)
-        if warning and warning != self._warning:
-            log.warning("push_contact_unreachable", hint=warning)
-        self._warning = warning
-
-    def _is_running(self, name: str, child: _Child) -> bool:
-        return name in self._running and self._running[name].definition == child.definition
-
-    async def _wanted(self, files: _Files) -> dict[str, _Child]:
-        runtime, home, settings = self._runtime, self._runtime.home.id, files.settings
+    async def _apply(self, files: _Files) -> None:
+        runtime, settings = self._runtime, files.settings
         platforms = defaultdict[str, list[str]](list)
         for chat in settings.attention_notices:
             platforms[chat.platform].append(chat_route(chat.platform, chat.destination))
         chats = {route_id for ids in platforms.values() for route_id in ids}
-        await runtime.commit(lambda tx: routes.set_chat_routes(tx, home, chats))
+        await runtime.commit(lambda tx: routes.set_chat_routes(tx, runtime.home.id, chats))
 
+        await self._routes.reconcile(await self._wanted_routes(platforms))
+        # A slip in .env makes runs fail, which is just when a working plugin is needed.
+        as_they_are = self._wanted_plugins if files.variables is None else {}
+        self._wanted_plugins = {
+            platform: as_they_are.get(platform) or await self._wanted_plugin(platform, route_ids)
+            for platform, route_ids in platforms.items()
+        }
+        await self._plugins.reconcile(self._wanted_plugins)
+        heartbeat = settings.heartbeat
+        await self._monitors.reconcile(
+            {"heartbeat": Wanted(heartbeat, partial(beat, runtime, heartbeat))} if heartbeat else {}
+        )
+
+        warning = contact_warning(settings.web_push.subject)
+        if warning and warning != self._warning:
+            log.warning("push_contact_unreachable", hint=warning)
+        self._warning = warning
+
+    async def _wanted_routes(self, platforms: dict[str, list[str]]) -> dict[str, Wanted]:
+        runtime = self._runtime
         wanted = {
-            route.id: _Child(found, partial(serve_browser, runtime, route.id, found, self._loading))
-            for route in await runtime.read(partial(routes.of_home, home=home))
+            route.id: Wanted(found, partial(serve_browser, runtime, route.id, found, self._loading))
+            for route in await runtime.read(partial(routes.of_home, home=runtime.home.id))
             if (found := route.subscription)
         }
         for platform, route_ids in platforms.items():
-            # A slip in .env makes runs fail, which is just when a working plugin is needed.
-            as_it_is = self._running.get(platform + _PLUGIN) if files.variables is None else None
-            wanted[platform + _PLUGIN] = as_it_is or await self._plugin(platform, route_ids)
             borrow = self._lending[platform][1]
             for route_id in route_ids:
                 serve = partial(serve_chat, runtime, route_id, borrow)
-                wanted[masked(route_id)] = _Child(route_id, serve)
-        if heartbeat := settings.heartbeat:
-            wanted["heartbeat"] = _Child(heartbeat, partial(beat, runtime, heartbeat))
+                wanted[masked(route_id)] = Wanted(route_id, serve)
         return wanted
 
-    async def _plugin(self, platform: str, route_ids: list[str]) -> _Child:
+    async def _wanted_plugin(self, platform: str, route_ids: list[str]) -> Wanted:
         runtime = self._runtime
         try:
             setup = await runtime.offload(partial(plugin_setup, runtime.home, platform))
         except ConfigError as error:
             refuse = partial(report, runtime, route_ids, "misconfigured", str(error))
-            return _Child((str(error), route_ids), refuse)
+            return Wanted((str(error), route_ids), refuse)
         lend = self._lending[platform][0]
-        child = _Child((setup, route_ids), partial(keep_plugin, runtime, setup, route_ids, lend))
-        if not self._is_running(platform + _PLUGIN, child):
+        wanted = Wanted((setup, route_ids), partial(keep_plugin, runtime, setup, route_ids, lend))
+        before = self._wanted_plugins.get(platform)
+        if before is None or before.definition != wanted.definition:
             await report(runtime, route_ids, "starting")
-        return child
+        return wanted

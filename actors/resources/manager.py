@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from actors.runtime.crew import Crew
+from actors.runtime.children import Children
 from actors.runtime.live import Live
 from actors.runtime.mailbox import Mailbox
 from archond.journal import line
@@ -12,29 +12,33 @@ from archond.operations.runs import dispatch
 RETIRE_AFTER_SECONDS = 10
 
 
-async def route_to_resources(runtime: Live, crew: Crew) -> None:
-    for name in crew.names():
-        await crew.stop(name)  # Their mailboxes went with the router that started them.
-    mailboxes: dict[str, Mailbox] = {}
+class ResourceManager:
+    """Made once for a daemon: the resources' actors outlive `run`, and so must their mailboxes."""
 
-    async def serve_until_retired(name: str) -> None:
-        await resource(runtime, name, mailboxes[name])
-        del mailboxes[name]
+    def __init__(self, runtime: Live) -> None:
+        self._runtime = runtime
+        self._mailboxes: dict[str, Mailbox] = {}
 
-    with runtime.changes.subscribe(LaneChanged) as inbox:
-        while True:
-            for change in await inbox.take():
-                if not isinstance(change, LaneChanged):
-                    lanes = await runtime.read(lambda tx: list(line.busy_lanes(tx)))
-                    await dispatch.admit(runtime, runtime.host, lanes)
-                    continue
-                if change.resource not in mailboxes:
-                    mailboxes[change.resource] = Mailbox()
-                    crew.start(change.resource, partial(serve_until_retired, change.resource))
-                mailboxes[change.resource].post(change)
+    async def run(self, children: Children) -> None:
+        runtime = self._runtime
+        with runtime.changes.subscribe(LaneChanged) as inbox:
+            while True:
+                for change in await inbox.take():
+                    if not isinstance(change, LaneChanged):
+                        lanes = await runtime.read(lambda tx: list(line.busy_lanes(tx)))
+                        await dispatch.admit(runtime, runtime.host, lanes)
+                        continue
+                    if change.resource not in self._mailboxes:
+                        self._mailboxes[change.resource] = Mailbox()
+                        children.add(change.resource, partial(self._serve, change.resource))
+                    self._mailboxes[change.resource].post(change)
+
+    async def _serve(self, name: str) -> None:
+        await _admit_until_idle(self._runtime, name, self._mailboxes[name])
+        del self._mailboxes[name]
 
 
-async def resource(runtime: Live, name: str, mailbox: Mailbox) -> None:
+async def _admit_until_idle(runtime: Live, name: str, mailbox: Mailbox) -> None:
     while (batch := await mailbox.take(within=RETIRE_AFTER_SECONDS)) or not mailbox.is_empty():
         try:
             lanes = [change for change in batch if isinstance(change, LaneChanged)]

@@ -6,7 +6,7 @@ from functools import partial
 import trio
 
 from actors.runs.owner import execute
-from actors.runtime.crew import Crew
+from actors.runtime.children import Children
 from actors.runtime.live import Live
 from archond.errors import Conflict, Unavailable
 from archond.journal import lifecycle
@@ -18,11 +18,11 @@ from archond.system.program import start_detached
 STRAY_AFTER_SECONDS = 10
 
 
-async def start_runs(runtime: Live, crew: Crew) -> None:
+async def start_runs(runtime: Live, children: Children) -> None:
     async with trio.open_nursery() as nursery:
-        nursery.start_soon(_recover_strays, runtime, crew)
+        nursery.start_soon(_recover_strays, runtime, children)
         async for run in runtime.admitted:
-            crew.start(run.id, partial(_own, runtime, run), restart=False)
+            children.add(run.id, partial(_own, runtime, run), restart=False)
 
 
 async def _own(runtime: Live, run: Run) -> None:
@@ -41,13 +41,13 @@ async def _own(runtime: Live, run: Run) -> None:
         log.error("resource_start.start_failed", run_id=run.id, error=str(error), inspect=inspect)
 
 
-async def _recover_strays(runtime: Live, crew: Crew) -> None:
+async def _recover_strays(runtime: Live, children: Children) -> None:
     """Find the runs that this daemon claimed and then lost, as when a commit's answer was."""
     suspects: set[tuple[str, str]] = set()
     while True:
         await trio.sleep(STRAY_AFTER_SECONDS)
         owned = await runtime.read(lambda tx: tx.all(Run, "runs.owned", home=runtime.home.id))
-        executing = crew.names()
+        executing = children.names()
         strays = {
             (run.id, run.last_activity_at): run
             for run in owned

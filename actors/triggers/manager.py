@@ -7,7 +7,7 @@ from pathlib import Path
 
 import trio
 
-from actors.runtime.crew import Crew
+from actors.runtime.children import Children, Wanted
 from actors.runtime.live import Live
 from actors.runtime.wall_clock import WallClock
 from archond.config.files import write_atomically
@@ -25,60 +25,56 @@ from archond.operations.triggers.timers import advance_poll, advance_schedule
 LOOK_SECONDS = 0.5
 """How soon a hand edit, or a step of the clock, is noticed."""
 STARTS_AT_ONCE = 10
+"""Each trigger begins with commits, and deliveries must not queue behind them all."""
 SETTLE_SECONDS = 0.1
 """An editor may empty or remove the file before it writes the new one."""
 
 
-async def keep_triggers(runtime: Live, crew: Crew) -> None:
-    for name in crew.names():
-        await crew.stop(name)  # Left from before this task's own restart, with its old clock.
-    manager, path = _Manager(runtime, crew), runtime.home.triggers
-    loaded: object = None
-    with runtime.changes.subscribe(TopicChanged) as mailbox:
-        while True:
-            is_asked = RELOAD in await mailbox.take(within=LOOK_SECONDS)
-            manager.wall.check()
-            if (state := (_version(path), runtime.host)) == loaded and not is_asked:
-                continue
-            if loaded and not is_asked:
-                await trio.sleep(SETTLE_SECONDS)
-            config = await runtime.offload(lambda: read_triggers(runtime.home))
-            if _version(path) == state[0]:
-                await manager.apply(config)
-                loaded = state
+class TriggerManager:
+    """Made once for a daemon: the triggers' actors outlive `run`, and go on using this."""
 
-
-class _Manager:
-    def __init__(self, runtime: Live, crew: Crew) -> None:
+    def __init__(self, runtime: Live) -> None:
         self.wall = WallClock()
         self._runtime = runtime
-        self._crew = crew
-        self._running: dict[str, object] = {}
+        self._starting = trio.CapacityLimiter(STARTS_AT_ONCE)
 
-    async def apply(self, config: TriggersFile) -> None:
+    async def run(self, children: Children) -> None:
+        runtime, path = self._runtime, self._runtime.home.triggers
+        loaded: object = None
+        with runtime.changes.subscribe(TopicChanged) as mailbox:
+            while True:
+                is_asked = RELOAD in await mailbox.take(within=LOOK_SECONDS)
+                self.wall.check()
+                if (state := (_version(path), runtime.host)) == loaded and not is_asked:
+                    continue
+                if loaded and not is_asked:
+                    await trio.sleep(SETTLE_SECONDS)
+                config = await runtime.offload(lambda: read_triggers(runtime.home))
+                if _version(path) == state[0]:
+                    await self._apply(children, config)
+                    loaded = state
+
+    async def _apply(self, children: Children, config: TriggersFile) -> None:
         """A trigger whose settings and binding are as they were is not disturbed."""
-        runtime, host = self._runtime, self._runtime.host
+        runtime = self._runtime
         if config.problem:
             log.error("triggers_broken", error=config.problem, hint="the last good version goes on")
-        enabled = [each for each in config.triggers.values() if each.enabled and host]
-        wanted: dict[str, object] = {
-            each.name: (each, config.bindings[each.binding], config.path) for each in enabled
-        }
-        for name, definition in self._running.items():
-            if wanted.get(name) != definition:
-                await self._crew.stop(name)
-        if host:
+        wanted: dict[str, Wanted] = {}
+        if host := runtime.host:
+            wanted = {
+                each.name: Wanted(
+                    (each, config.bindings[each.binding], config.path),
+                    partial(self._serve, host, config, each),
+                )
+                for each in config.triggers.values()
+                if each.enabled
+            }
+            await children.reconcile(wanted)
             await runtime.commit(partial(triggers.disable_all_but, host=host, names=wanted.keys()))
-            new = [each for each in enabled if wanted[each.name] != self._running.get(each.name)]
-            for number, trigger in enumerate(new, 1):
-                self._crew.start(trigger.name, partial(self._serve, host, config, trigger))
-                if number % STARTS_AT_ONCE == 0:
-                    # Each begins with commits, and deliveries must not queue behind them all.
-                    await runtime.commit(lambda tx: None)
-        self._running, runtime.triggers = wanted, config
+        runtime.triggers = config
         runtime.publish([RELOADED])
         if config.triggers and not config.problem:
-            log.info("triggers_loaded", triggers=len(config.triggers), enabled=len(enabled))
+            log.info("triggers_loaded", triggers=len(config.triggers), enabled=len(wanted))
         await runtime.offload(lambda: write_atomically(last_good_copy(runtime.home), config.text))
 
     async def _serve(self, host: str, config: TriggersFile, trigger: Trigger) -> None:
@@ -93,7 +89,8 @@ class _Manager:
 
     async def _act(self, host: str, config: TriggersFile, trigger: Trigger) -> None:
         runtime = self._runtime
-        armed = await runtime.commit(lambda tx: arm(tx, runtime.home, host, config, trigger))
+        async with self._starting:
+            armed = await runtime.commit(lambda tx: arm(tx, runtime.home, host, config, trigger))
         match trigger:
             case Schedule():
                 await self._keep_time(

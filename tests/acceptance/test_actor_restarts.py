@@ -3,32 +3,26 @@
 import math
 import os
 
-import actors.relay
-import actors.run
-import archond.operations.hosting
-import archond.operations.recovery
 import httpx
 import pytest
 import trio
 
-import actors.journal
-import actors.listeners.http
-import actors.runs
-import archond.journal.line
+from actors.runtime.journal import Journal
 from actors.runtime.mailbox import Mailbox
 from archond.config.home import Home
+from archond.operations.runs import dispatch, recovery
 from supervisors.daemon import assemble, run_daemon
 from tests.support.site import HOST, signed
 
 FAULTS = {
-    "journal/writer": (actors.journal.Journal, "_commit_group"),
-    f"hosts/{HOST}": (archond.operations.hosting, "prepare"),
-    "hosts/recovery": (archond.operations.recovery, "recover"),
+    "journal/writer": (Journal, "_commit_group"),
+    "hosts/preparation": (dispatch, "prepare"),
+    "hosts/recovery": (recovery, "recover"),
     "hosts/timers": (Mailbox, "take"),
-    "resources/manager": (Mailbox, "take"),
-    "resources/shared": (archond.operations.hosting, "admit"),
-    "runs/manager": (trio.MemoryReceiveChannel, "receive"),
-    "triggers/manager": (Mailbox, "take"),
+    "resources": (Mailbox, "take"),
+    "resources/shared": (dispatch, "admit"),
+    "runs": (trio.MemoryReceiveChannel, "receive"),
+    "triggers": (Mailbox, "take"),
     "listeners/webhooks": (trio.SocketListener, "accept"),
     "listeners/control": (trio.SocketListener, "accept"),
 }

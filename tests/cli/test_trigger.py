@@ -11,9 +11,7 @@ def in_file(site):
 
 def actors(site, branch):
     tree = {actor["name"]: actor for actor in site.json("status")["actors"]}
-    return {
-        child["name"]: child for child in tree[branch]["children"] if child["name"] != "manager"
-    }
+    return {child["name"]: child for child in tree[branch]["children"]}
 
 
 def test_one_line_replaces_a_crontab_entry_on_a_fresh_home(site):

@@ -4,14 +4,16 @@ from functools import partial
 from typing import Any
 from urllib.parse import unquote
 
+import trio
+
 from actors.listeners import http
 from actors.runtime.live import Live
 from archond.config.console import console_address, console_prefix
 
 
-async def serve_console(runtime: Live, app: Any) -> None:
+async def serve_console(runtime: Live, app: Any, task_status: trio.TaskStatus[None]) -> None:
     address = console_address(runtime.home)
-    await http.serve_tcp(runtime, "console", partial(_front, runtime, app), *address)
+    await http.serve_tcp(runtime, "console", partial(_front, runtime, app), *address, task_status)
 
 
 async def _front(runtime: Live, app: Any, scope: Any, receive: Any, send: Any) -> None:

@@ -18,7 +18,9 @@ from archond.sources.interface import Delivery, WebhookSource
 _OK = Response(200, b"OK", b"text/plain")
 
 
-async def serve_webhooks(runtime: Live, sources: Mapping[str, WebhookSource] | None) -> None:
+async def serve_webhooks(
+    runtime: Live, sources: Mapping[str, WebhookSource] | None, task_status: trio.TaskStatus[None]
+) -> None:
     """Keep the port open while there is a sources file or an enabled webhook trigger."""
     endpoints: dict[str, Endpoint] = {
         f"/webhooks/sources/{name}": partial(_from_source, runtime, name, source)
@@ -40,8 +42,16 @@ async def serve_webhooks(runtime: Live, sources: Mapping[str, WebhookSource] | N
                 if settings := wanted():
                     app = WebhookApp(route, settings.max_concurrent)
                     nursery.start_soon(
-                        http.serve_tcp, runtime, "webhooks", app, settings.bind, settings.port
+                        http.serve_tcp,
+                        runtime,
+                        "webhooks",
+                        app,
+                        settings.bind,
+                        settings.port,
+                        task_status,
                     )
+                else:
+                    task_status.started()
                 config = runtime.triggers
                 # Not asked at each message: a slip in `.env` must not close the port.
                 while config is runtime.triggers or wanted() == settings:
