@@ -11,7 +11,8 @@ from archond.model.credential import Scope
 from archond.operations.admin import access
 from archond.operations.base import Nothing
 from cli.support.calls import call
-from cli.support.commands import Group, command, flags
+from cli.support.commands import Group, command
+from cli.support.invocation import flags
 from cli.support.output import ago, note, print_json, print_table, say
 
 token = Group("token", "Manage API tokens, and the sessions of signed-in browsers.")

@@ -11,7 +11,8 @@ from archond.model.actor import ActorState
 from archond.operations.admin import daemon
 from archond.operations.base import Nothing
 from cli.support.calls import call, home
-from cli.support.commands import command, flags
+from cli.support.commands import command
+from cli.support.invocation import flags
 from cli.support.output import ago, print_facts, print_json, print_table
 
 

@@ -9,9 +9,9 @@ import asyncclick as click
 from archond.config.files import read_text
 from archond.errors import ConfigError
 from archond.operations.triggers import definitions, importing
-from cli.init import machine_zone, shell_path
 from cli.support.calls import call_here
-from cli.support.commands import Group, flags
+from cli.support.commands import Group
+from cli.support.invocation import flags, machine_zone, shell_path
 from cli.support.output import note, print_json, say
 
 import_ = Group("import", "Turn a crontab or a hooks file into disabled triggers.")

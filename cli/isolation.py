@@ -9,7 +9,8 @@ from archond.errors import Invalid
 from archond.operations.base import Nothing
 from archond.operations.runs.worktrees import CleanUp, WorktreeView, clean_up, list_worktrees
 from cli.support.calls import call
-from cli.support.commands import Group, flags
+from cli.support.commands import Group
+from cli.support.invocation import flags
 from cli.support.output import ago, note, print_json, print_table, say
 
 isolation = Group("isolation", "List and clean up worktrees.")

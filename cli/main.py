@@ -14,28 +14,22 @@ from cli.support.commands import Group, global_options
 
 if TYPE_CHECKING:
     import cli.access
-    import cli.backup
-    import cli.completion
     import cli.daemon
-    import cli.doctor
     import cli.importing
-    import cli.init
+    import cli.installation
     import cli.isolation
     import cli.mcp
     import cli.notice
     import cli.plugin
-    import cli.prune
     import cli.resources
-    import cli.service
-    import cli.store
+    import cli.storage
     import cli.trigger.definitions
     import cli.trigger.receipts
     import cli.trigger.schedule
     import cli.trigger.trials
     import cli.user
-    import cli.validate
     import cli.workflow.answers
-    import cli.workflow.listing
+    import cli.workflow.definitions
     import cli.workflow.run
     import cli.workflow.runs
     import cli.workflow.stopping
@@ -69,7 +63,7 @@ workflow = Group(
     "workflow",
     "Start, follow, answer and stop runs.",
     run=cli.workflow.run.run,
-    list=cli.workflow.listing.list_workflows,
+    list=cli.workflow.definitions.list_all,
     runs=cli.workflow.runs.runs,
     status=cli.workflow.runs.status,
     get=cli.workflow.runs.get,
@@ -90,13 +84,13 @@ workflow = Group(
 archon = Group(
     "archon",
     "Starts workflow runs from schedules, polls, file changes and signed webhooks.",
-    init=(cli.init.init, "Write this machine's triggers.toml."),
+    init=(cli.installation.init, "Write this machine's triggers.toml."),
     serve=(cli.daemon.serve, "Run the daemon."),
     status=(cli.daemon.status, "Show the daemon, its listeners and its actors."),
     open=(cli.access.open_console, "Print a one-time link that signs in to the console."),
     trigger=trigger,
     workflow=workflow,
-    validate=(cli.validate.validate, "Check workflows."),
+    validate=(cli.workflow.definitions.validate, "Check workflows."),
     resources=(cli.resources.resources, "Show who holds each resource, and who waits."),
     isolation=(cli.isolation.isolation, "List and clean up worktrees."),
     user=(cli.user.user, "Manage users, roles and identities."),
@@ -104,13 +98,16 @@ archon = Group(
     notice=(cli.notice.notice, "Try the routes that notices take."),
     plugin=(cli.plugin.plugin, "Manage chat plugins."),
     mcp=(cli.mcp.mcp, "Serve read-only MCP on standard input and output."),
-    backup=(cli.backup.backup, "Copy the journal, keys and configuration to one file."),
-    restore=(cli.backup.restore, "Bring a backup back."),
-    prune=(cli.prune.prune, "Delete what [retention] no longer keeps."),
-    store=(cli.store.store, "Move the journal to PostgreSQL."),
-    service=(cli.service.service, "Run the daemon under systemd or launchd."),
-    doctor=(cli.doctor.doctor, "Check this installation, and say how to fix it."),
-    completion=(cli.completion.completion, "Print the script that completes commands in a shell."),
+    backup=(cli.storage.backup, "Copy the journal, keys and configuration to one file."),
+    restore=(cli.storage.restore_backup, "Bring a backup back."),
+    prune=(cli.storage.prune, "Delete what [retention] no longer keeps."),
+    store=(cli.storage.store, "Move the journal to PostgreSQL."),
+    service=(cli.installation.service, "Run the daemon under systemd or launchd."),
+    doctor=(cli.installation.doctor, "Check this installation, and say how to fix it."),
+    completion=(
+        cli.installation.completion,
+        "Print the script that completes commands in a shell.",
+    ),
     **{"import": (cli.importing.import_, "Turn a crontab or a hooks file into triggers.")},
 )
 click.version_option(__version__, message="archond %(version)s")(global_options(archon))

@@ -4,22 +4,15 @@ import sys
 
 import asyncclick as click
 
-from archond.model.user import OPERATOR
-from archond.operations.base import Context, Nothing, Operation
-from archond.operations.notices import routes as notices
+from archond.operations.base import Nothing
+from archond.operations.notices import routes
 from archond.system.owners import daemon_of
-from cli.support.calls import In, Out, call, cold, home
-from cli.support.commands import Group, flags
+from cli.support.calls import call, call_here_on_trio, home
+from cli.support.commands import Group
+from cli.support.invocation import flags
 from cli.support.output import ago, print_json, print_table, say
 
 notice = Group("notice", "Try the routes that notices take.")
-
-
-def call_here_on_trio(operation: Operation[In, Out], request: In) -> Out:
-    """For the few operations that talk to a plugin or a push service from this process."""
-    import trio
-
-    return trio.run(operation, Context(cold(), OPERATOR), request)
 
 
 @notice.command()
@@ -27,7 +20,7 @@ def call_here_on_trio(operation: Operation[In, Out], request: In) -> Out:
 def test(route: str | None) -> None:
     """Send a test notice to ROUTE (slack:C0123, slack, web-push), or to every route."""
     send = call if daemon_of(home()) else call_here_on_trio
-    trials = send(notices.try_route, notices.TryRoute(route))
+    trials = send(routes.try_route, routes.TryRoute(route))
     if flags.json:
         print_json(trials)
     else:
@@ -39,15 +32,15 @@ def test(route: str | None) -> None:
 @notice.command()
 def status() -> None:
     """Show each route's state, and the alerts that have not recovered."""
-    routes, alerts = call(notices.list_routes, Nothing()), call(notices.list_alerts, Nothing())
+    found, alerts = call(routes.list_routes, Nothing()), call(routes.list_alerts, Nothing())
     if flags.json:
-        print_json({"routes": routes, "alerts": alerts})
+        print_json({"routes": found, "alerts": alerts})
         return
     print_table(
         ("ROUTE", "STATE", "WAITING", "LAST SENT", "DETAIL"),
         [
             (r.id, r.state, r.waiting, r.last_sent_at and ago(r.last_sent_at), r.detail)
-            for r in routes
+            for r in found
         ],
     )
     if alerts:

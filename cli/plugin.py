@@ -10,9 +10,9 @@ import asyncclick as click
 from archond.notices.plugins import SHIPPED
 from archond.operations.base import Nothing
 from archond.operations.notices import plugins
-from cli.notice import call_here_on_trio
-from cli.support.calls import call_here
-from cli.support.commands import Group, flags
+from cli.support.calls import call_here, call_here_on_trio
+from cli.support.commands import Group
+from cli.support.invocation import flags
 from cli.support.output import note, print_json, print_table, say
 
 plugin = Group("plugin", "Manage chat plugins.")
@@ -57,7 +57,7 @@ def run(platform: str) -> None:
     """Be a shipped plugin, on standard input and output."""
     import trio
 
-    from actors.notices.chat.plugin import serve
+    from actors.notices.chat.serve import serve
     from archond.log import log_to
 
     gc.enable()

@@ -4,7 +4,8 @@ import asyncclick as click
 
 from archond.operations.runs.resources import ListResources, list_resources
 from cli.support.calls import call
-from cli.support.commands import command, flags
+from cli.support.commands import command
+from cli.support.invocation import flags
 from cli.support.output import print_json, print_table
 
 

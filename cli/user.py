@@ -6,7 +6,8 @@ from archond.model.user import Role
 from archond.operations.admin import users
 from archond.operations.base import Nothing
 from cli.support.calls import call
-from cli.support.commands import Group, flags
+from cli.support.commands import Group
+from cli.support.invocation import flags
 from cli.support.output import print_json, say
 
 user = Group("user", "Manage users, roles and identities.")

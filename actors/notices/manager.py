@@ -12,8 +12,8 @@ from actors.notices.route import serve_browser, serve_chat
 from actors.notices.watchers import beat
 from actors.runtime.children import Children, Wanted
 from actors.runtime.live import Live
-from archond.config.env_file import read_env_file
 from archond.config.settings import Settings, read_settings
+from archond.config.variables import read_env_file
 from archond.errors import ConfigError
 from archond.journal import routes
 from archond.log import log

@@ -1,14 +1,14 @@
-"""The variables that a step starts with, and those that it must never see."""
+"""What a step starts with, what it must never see, and what a daemon inherits from its shell."""
 
 import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from archond.config.env_file import read_env_file
 from archond.config.home import Home
 from archond.config.secrets import withheld_names
 from archond.config.settings import read_settings, run_settings, variables
+from archond.config.variables import read_env_file
 from archond.errors import ConfigError
 from archond.model.binding import Environment
 from archond.model.plan import Plan
@@ -19,6 +19,9 @@ RUN_MARKER = "ARCHON_RUN_MARKER"
 DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 _OUR_CREDENTIALS = re.compile(r"DATABASE_URL|PGPASSWORD|ARCHON_\w*(TOKEN|SECRET)")
+_DAEMON_SETTING = re.compile(
+    r"DATABASE_URL|ARCHON_(TRIGGER_HOST|WEBHOOK_PORT|WEBHOOK_SOURCES)|\w+_ALLOWED_USER_IDS"
+)
 _SIGNING_SECRET_PREFIX = "whsec_"
 
 
@@ -100,3 +103,16 @@ def _bindings_own(binding: Environment, cwd: str) -> dict[str, str]:
     if not path.exists():
         raise ConfigError(f"The binding's env_file {path} does not exist")
     return read_env_file(path) | binding.env
+
+
+def only_in_this_process(home: Home) -> dict[str, str]:
+    """The secrets and settings in our environment that the home's `.env` does not have.
+
+    A daemon takes them from the shell that starts it, and would lack them under a service manager.
+    """
+    secrets, kept = withheld_names(home), read_env_file(home.dotenv)
+    return {
+        name: str(Path(value).absolute()) if name == "ARCHON_WEBHOOK_SOURCES" else value
+        for name, value in sorted(os.environ.items())
+        if value and not kept.get(name) and (name in secrets or _DAEMON_SETTING.fullmatch(name))
+    }

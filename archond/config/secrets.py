@@ -3,12 +3,19 @@
 import re
 from pathlib import Path
 
-from archond.config.chat import CHAT_TOKENS
 from archond.config.files import read_text, until_changed
 from archond.config.home import Home
 from archond.config.variables import variable
 from archond.errors import ConfigError
 from archond.model.secret import Credential, EnvCredential
+
+CHAT_TOKENS = {
+    "slack": ("SLACK_BOT_TOKEN", "SLACK_APP_TOKEN"),
+    "telegram": ("TELEGRAM_BOT_TOKEN",),
+    "discord": ("DISCORD_BOT_TOKEN",),
+    "ntfy": ("NTFY_TOKEN",),
+}
+"""The variables that hold chat tokens. Each platform's plugin gets its own, and a step none."""
 
 _SECRET_ENV = re.compile(r'"\w*[sS]ecretEnv"\s*:\s*"(\w+)"')
 _ALWAYS_WITHHELD = frozenset({"WEBHOOK_SECRET"}).union(*CHAT_TOKENS.values())

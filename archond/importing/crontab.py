@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from archond.importing.entry import Entry, as_name
+from archond.importing.entry import ImportedEntry, as_name
 from archond.model.base import Record
 
 _SETTING = re.compile(r"""(?P<name>[^\s=]+)[ \t]*=[ \t]*(?P<value>.*)""")
@@ -28,7 +28,7 @@ class Account(Record, frozen=True):
     timezone: str
 
 
-def read_crontab(text: str, account: Account, *, has_users: bool) -> Iterator[Entry]:
+def read_crontab(text: str, account: Account, *, has_users: bool) -> Iterator[ImportedEntry]:
     """With `has_users`, as in /etc/crontab, an account's name stands before each command."""
     settings: dict[str, str] = {}
     for number, written in enumerate(text.split("\n"), 1):
@@ -39,11 +39,13 @@ def read_crontab(text: str, account: Account, *, has_users: bool) -> Iterator[En
             if _VARIABLE_NAME.fullmatch(name := _unquoted(setting["name"])):
                 settings[name] = _unquoted(setting["value"])
             else:
-                yield Entry(origin, obstacle=f"{name!r} can't name a variable")
+                yield ImportedEntry(origin, obstacle=f"{name!r} can't name a variable")
         elif job := (_SYSTEMS_JOB if has_users else _USERS_JOB).fullmatch(line):
             yield _entry(origin, job.groupdict(), settings, account)
         else:
-            yield Entry(origin, obstacle="It is neither NAME=value, nor a time and a command")
+            yield ImportedEntry(
+                origin, obstacle="It is neither NAME=value, nor a time and a command"
+            )
 
 
 def split_input(written: str) -> tuple[str, str]:
@@ -54,9 +56,11 @@ def split_input(written: str) -> tuple[str, str]:
     return command, stdin if not stdin or stdin.endswith("\n") else f"{stdin}\n"
 
 
-def _entry(origin: str, job: dict[str, str], settings: dict[str, str], account: Account) -> Entry:
+def _entry(
+    origin: str, job: dict[str, str], settings: dict[str, str], account: Account
+) -> ImportedEntry:
     command, stdin = split_input(job["command"])
-    entry = Entry(origin, _name_for(command))
+    entry = ImportedEntry(origin, _name_for(command))
     if job["time"] == "@reboot":
         entry.obstacle = "@reboot is no schedule: leave it to cron, or make it a systemd unit"
     elif job.get("user", account.user) != account.user:

@@ -9,7 +9,7 @@ _NAME_LENGTH = 58
 
 
 @dataclass
-class Entry:
+class ImportedEntry:
     origin: str
     """Where its author would look for it: a line's number, or a hook's id."""
     name: str = ""

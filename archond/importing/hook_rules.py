@@ -1,15 +1,15 @@
 """A hook's `trigger-rule`, as one way to authenticate and a `match`.
 
-Each part of the rule is carried over, or named in `Entry.lost`. No message holds a rule's value,
-since any of them may be a secret.
+Each part of the rule is carried over, or named in `ImportedEntry.lost`. No message holds a rule's
+value, since any of them may be a secret.
 """
 
 import re
 import secrets
 from collections.abc import Iterator
 
-from archond.importing.entry import Entry
-from archond.importing.hooks_file import Rule, Test, has_template, looked_up
+from archond.importing.entry import ImportedEntry
+from archond.importing.hooks_file import HookRule, Test, has_template, looked_up
 
 _SHA256 = ("payload-hmac-sha256", "payload-hash-sha256")
 _SHA1 = ("payload-hmac-sha1", "payload-hash-sha1")
@@ -22,7 +22,7 @@ _LITERAL = r"(?:[\w/:@ -]|\\[.+/-])*"
 _CHOICE = re.compile(rf"\^({_LITERAL})(?:\((?:\?:)?({_LITERAL}(?:\|{_LITERAL})*)\)({_LITERAL}))?\$")
 
 
-def carry_rule(entry: Entry, rule: Rule | None) -> None:
+def carry_rule(entry: ImportedEntry, rule: HookRule | None) -> None:
     wanted: dict[str, list[str]] = {}
     # Of two proofs only the first is kept, and a signature is the better one.
     parts = sorted(_conjuncts(rule) if rule else (), key=lambda part: not _is_signed(part))
@@ -44,7 +44,7 @@ def carry_rule(entry: Entry, rule: Rule | None) -> None:
         entry.notes.append("It gets a new secret, which the sender must put in X-Archon-Token")
 
 
-def _carry_proof(entry: Entry, test: Test) -> bool:
+def _carry_proof(entry: ImportedEntry, test: Test) -> bool:
     """A trigger has one secret, so a second proof can't be carried over."""
     secret = test.value if test.type == "value" else test.secret
     credential = looked_up(secret)
@@ -105,11 +105,11 @@ def _is_proof(test: Test) -> bool:
     return test.type not in ("value", "regex") or bool(_HOLDS_SECRET.search(test.parameter.name))
 
 
-def _is_signed(rule: Rule) -> bool:
+def _is_signed(rule: HookRule) -> bool:
     return any(test.secret for test in _tests(rule))
 
 
-def _conjuncts(rule: Rule) -> Iterator[Rule]:
+def _conjuncts(rule: HookRule) -> Iterator[HookRule]:
     """The parts that must all hold."""
     parts = rule.all_of
     if parts is None and rule.any_of and len(rule.any_of) == 1:
@@ -120,25 +120,25 @@ def _conjuncts(rule: Rule) -> Iterator[Rule]:
         yield from _conjuncts(part)
 
 
-def _alternatives(rule: Rule) -> list[Test] | None:
+def _alternatives(rule: HookRule) -> list[Test] | None:
     """The tests of which one must hold, unless the rule says more than that."""
     match rule:
-        case Rule(all_of=None, any_of=[*parts]):
+        case HookRule(all_of=None, any_of=[*parts]):
             found = [_alternatives(part) for part in parts]
             return [test for tests in found for test in tests or ()] if all(found) else None
-        case Rule(all_of=None, any_of=None, negated=None, test=Test() as test):
+        case HookRule(all_of=None, any_of=None, negated=None, test=Test() as test):
             return [test]
     return None
 
 
-def _tests(rule: Rule) -> Iterator[Test]:
+def _tests(rule: HookRule) -> Iterator[Test]:
     for part in (*(rule.all_of or ()), *(rule.any_of or ()), *filter(None, [rule.negated])):
         yield from _tests(part)
     if rule.test:
         yield rule.test
 
 
-def _in_words(rule: Rule) -> str:
+def _in_words(rule: HookRule) -> str:
     for word, parts in ((" and ", rule.all_of), (" or ", rule.any_of)):
         if parts is not None:
             return f"({word.join(map(_in_words, parts))})"

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict
 
-from archond.importing.entry import Entry, as_name
+from archond.importing.entry import ImportedEntry, as_name
 from archond.importing.hook_rules import carry_rule
 from archond.importing.hooks_file import Argument, Hook, has_template, read_hooks
 
@@ -17,18 +17,18 @@ _FORM_PAYLOAD = Argument("payload", "payload")
 """A form's `payload` field, which is the document itself here."""
 
 
-def read_hooks_file(path: Path, folder: str) -> Iterator[Entry]:
+def read_hooks_file(path: Path, folder: str) -> Iterator[ImportedEntry]:
     """`folder` stands for the one in which webhook ran."""
     for number, data in enumerate(read_hooks(path), 1):
         origin = f"hook {data.get('id', number) if isinstance(data, dict) else number!r}"
         try:
             yield _entry(origin, msgspec.convert(data, Hook), folder)
         except msgspec.ValidationError as error:
-            yield Entry(origin, obstacle=str(error).replace("`$.", "`"))
+            yield ImportedEntry(origin, obstacle=str(error).replace("`$.", "`"))
 
 
-def _entry(origin: str, hook: Hook, folder: str) -> Entry:
-    entry = Entry(origin, as_name(hook.id), {"type": "webhook"})
+def _entry(origin: str, hook: Hook, folder: str) -> ImportedEntry:
+    entry = ImportedEntry(origin, as_name(hook.id), {"type": "webhook"})
     carry_rule(entry, hook.trigger_rule)
     cwd = PurePosixPath(folder, hook.command_working_directory)
     # webhook starts a process for every delivery, so none may be merged with another.
@@ -44,7 +44,7 @@ def _entry(origin: str, hook: Hook, folder: str) -> Entry:
     return entry
 
 
-def _script(entry: Entry, hook: Hook, cwd: PurePosixPath) -> str:
+def _script(entry: ImportedEntry, hook: Hook, cwd: PurePosixPath) -> str:
     lines, assignments = [], []
     for argument in hook.pass_environment_to_command:
         name = argument.envname or f"HOOK_{argument.name}"
@@ -66,7 +66,7 @@ def _script(entry: Entry, hook: Hook, cwd: PurePosixPath) -> str:
     return "\n".join([*lines, " ".join(words)])
 
 
-def _word(entry: Entry, argument: Argument) -> str:
+def _word(entry: ImportedEntry, argument: Argument) -> str:
     """One word of bash. A part of the delivery comes by variable, and so is never code."""
     if argument.source == "string":
         return shlex.quote(argument.name)
@@ -92,7 +92,7 @@ def _inside_form_payload(trigger: dict[str, Any]) -> dict[str, Any]:
     return trigger | {key: each for key, each in (("match", match), ("inputs", inputs)) if each}
 
 
-def _differences(entry: Entry, hook: Hook) -> Iterator[str]:
+def _differences(entry: ImportedEntry, hook: Hook) -> Iterator[str]:
     if entry.name != hook.id:
         yield f"Its path is no longer /hooks/{hook.id}"
     if {method.strip().upper() for method in hook.http_methods} - {"POST"}:

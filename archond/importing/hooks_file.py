@@ -52,12 +52,12 @@ class Test(_Part, frozen=True):
     ip_range: str = ""
 
 
-class Rule(_Part, frozen=True):
+class HookRule(_Part, frozen=True):
     """Only the first of these that is set counts."""
 
-    all_of: "list[Rule] | None" = msgspec.field(default=None, name="and")
-    any_of: "list[Rule] | None" = msgspec.field(default=None, name="or")
-    negated: "Rule | None" = msgspec.field(default=None, name="not")
+    all_of: "list[HookRule] | None" = msgspec.field(default=None, name="and")
+    any_of: "list[HookRule] | None" = msgspec.field(default=None, name="or")
+    negated: "HookRule | None" = msgspec.field(default=None, name="not")
     test: Test | None = msgspec.field(default=None, name="match")
 
 
@@ -69,7 +69,7 @@ class Hook(_Part, frozen=True):
     pass_environment_to_command: list[Argument] = []
     pass_file_to_command: list[Argument] = []
     parse_parameters_as_json: list[Argument] = []
-    trigger_rule: Rule | None = None
+    trigger_rule: HookRule | None = None
     http_methods: list[str] = []
     # These have no equal, and are only reported.
     incoming_payload_content_type: Any = None

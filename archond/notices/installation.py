@@ -16,7 +16,7 @@ from archond.notices.plugins import (
     SHIPPED,
     InstalledFile,
     InstallReceipt,
-    Manifest,
+    PluginManifest,
     read_receipts,
     receipt_path,
 )
@@ -29,7 +29,7 @@ async def install(home: Home, path: Path) -> InstallReceipt:
     """Copy in an executable, given itself or its manifest's folder. A second time updates it."""
     from archond.notices.process import describe
 
-    manifest = read_json(path / MANIFEST_FILE, Manifest) if path.is_dir() else None
+    manifest = read_json(path / MANIFEST_FILE, PluginManifest) if path.is_dir() else None
     source = path / manifest.executable if manifest else path
     if not source.is_file():
         raise Invalid(
@@ -74,12 +74,12 @@ def uninstall(home: Home, name: str) -> str:
     raise NotFound(f"No chat plugin {name!r} is installed", hint="archon plugin list")
 
 
-def _manifest_for(descriptor: Descriptor) -> Manifest:
+def _manifest_for(descriptor: Descriptor) -> PluginManifest:
     name = descriptor.id
-    return Manifest(1, "chat", name, descriptor.display_name, f"archon-chat-{name}")
+    return PluginManifest(1, "chat", name, descriptor.display_name, f"archon-chat-{name}")
 
 
-def _receipt(manifest: Manifest, descriptor: Descriptor, executable: Path) -> InstallReceipt:
+def _receipt(manifest: PluginManifest, descriptor: Descriptor, executable: Path) -> InstallReceipt:
     with executable.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     return InstallReceipt(

@@ -16,7 +16,7 @@ from archond.system import program
 _WORDS = r"[a-z0-9]+(-[a-z0-9]+)*\Z"
 
 
-class Manifest(View, frozen=True):
+class PluginManifest(View, frozen=True):
     schema_version: Literal[1]
     kind: Literal["chat"]
     name: Annotated[str, Meta(pattern=f"^{_WORDS}")]
@@ -33,7 +33,7 @@ class InstalledFile(View, frozen=True):
 class InstallReceipt(View, frozen=True):
     schema_version: Literal[1]
     id: Name
-    manifest: Manifest
+    manifest: PluginManifest
     tag: str
     commit: str
     installed_at: str
@@ -53,7 +53,7 @@ class _AnyReceipt(View, frozen=True):
     manifest: _AnyManifest
 
 
-class Plugin(Record, frozen=True):
+class PluginProgram(Record, frozen=True):
     descriptor: Descriptor
     argv: list[str]
     receipt: InstallReceipt | None = None
@@ -97,18 +97,18 @@ def read_receipts(home: Home) -> dict[str, InstallReceipt | ConfigError]:
     return receipts
 
 
-def find_plugin(home: Home, platform: str) -> Plugin:
+def find_plugin(home: Home, platform: str) -> PluginProgram:
     """The plugin that delivers a platform's notices. An installed one replaces a shipped one."""
     receipts = read_receipts(home).values()
     found = [r for r in receipts if isinstance(r, InstallReceipt) and r.descriptor.id == platform]
     match found:
         case [] if platform in SHIPPED:
-            return Plugin(SHIPPED[platform], [*program.command(), "plugin", "run", platform])
+            return PluginProgram(SHIPPED[platform], [*program.command(), "plugin", "run", platform])
         case []:
             raise ConfigError(f"No plugin is installed for {platform!r}", hint="archon plugin list")
         case [receipt] if receipt.descriptor.takes_notices:
             argv = [str(home.plugins / receipt.manifest.executable)]
-            return Plugin(receipt.descriptor, argv, receipt)
+            return PluginProgram(receipt.descriptor, argv, receipt)
         case [receipt]:
             raise ConfigError(f"The plugin {receipt.id} lacks the attentionNotices capability")
     raise ConfigError(

@@ -10,19 +10,19 @@ from subprocess import PIPE
 
 import trio
 
-from archond.config.chat import CHAT_TOKENS
 from archond.config.console import console_address
-from archond.config.env_file import read_env_file
 from archond.config.environment import without_credentials
 from archond.config.home import Home
+from archond.config.secrets import CHAT_TOKENS
 from archond.config.settings import read_settings
+from archond.config.variables import read_env_file
 from archond.errors import ArchonError, Invalid
 from archond.log import log
 from archond.model.base import Record
 from archond.model.notice import Alert, Notice
 from archond.notices import protocol
 from archond.notices.errors import Undelivered
-from archond.notices.plugins import Plugin, find_plugin
+from archond.notices.plugins import PluginProgram, find_plugin
 from archond.notices.protocol import ActionResult, Descriptor, Empty, Method, P, R, RunAction
 from archond.notices.rpc import REPLY_SECONDS, Peer
 from archond.notices.wording import clipped
@@ -34,7 +34,7 @@ _SECRET_NAME = re.compile("TOKEN|SECRET|PASSWORD|KEY|WEBHOOK")
 class Setup(Record, frozen=True):
     """All that a plugin's process starts from. When it changes, the process is replaced."""
 
-    plugin: Plugin
+    plugin: PluginProgram
     environment: dict[str, str]
 
 

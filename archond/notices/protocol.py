@@ -73,7 +73,7 @@ class Sender(_Message, frozen=True):
     display_name: str | None = None
 
 
-class Response(_Message, frozen=True):
+class ActionResponse(_Message, frozen=True):
     node_id: str | None = None
     pause_id: str | None = None
     decision: str | None = None
@@ -86,7 +86,7 @@ class RunAction(_Message, frozen=True):
     run_id: Name
     sender: Sender
     action: Literal["approve", "reject", "respond", "answer", "resume", "cancel"]
-    response: Response = Response()
+    response: ActionResponse = ActionResponse()
 
 
 class ActionResult(_Message, frozen=True):

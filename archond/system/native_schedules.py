@@ -8,10 +8,10 @@ from pathlib import Path
 from archond.config.files import read_text, write_atomically
 from archond.errors import ConfigError, Conflict
 from archond.model.base import Record
-from archond.system import service_managers as managers
+from archond.system import service_managers
 
 _call = partial(
-    managers.call,
+    service_managers.call,
     hint="try from a login session, or have cron run `archon trigger fire --config FILE`",
 )
 
@@ -36,20 +36,20 @@ class Launchd:
             "RunAtLoad": job.run_at_load,
             "AbandonProcessGroup": True,  # The runs that it starts go on after it.
         }
-        return {managers.launch_agent(job.label): plistlib.dumps(agent).decode()}
+        return {service_managers.launch_agent(job.label): plistlib.dumps(agent).decode()}
 
     def load(self, job: Job) -> None:
-        if not managers.is_loaded(managers.login_domain(), job.label):
+        if not service_managers.is_loaded(service_managers.login_domain(), job.label):
             _call(
                 "launchctl",
                 "bootstrap",
-                managers.login_domain(),
-                str(managers.launch_agent(job.label)),
+                service_managers.login_domain(),
+                str(service_managers.launch_agent(job.label)),
             )
 
     def unload(self, job: Job) -> None:
-        if managers.is_loaded(managers.login_domain(), job.label):
-            _call("launchctl", "bootout", f"{managers.login_domain()}/{job.label}")
+        if service_managers.is_loaded(service_managers.login_domain(), job.label):
+            _call("launchctl", "bootout", f"{service_managers.login_domain()}/{job.label}")
 
 
 class Systemd:
@@ -60,9 +60,9 @@ class Systemd:
             "[Service]",
             "Type=oneshot",
             "KillMode=process",  # The runs that it starts go on after it.
-            managers.working_directory(job.cwd),
-            managers.environment("ARCHON_HOME", job.home),
-            managers.exec_start(job.argv),
+            service_managers.working_directory(job.cwd),
+            service_managers.environment("ARCHON_HOME", job.home),
+            service_managers.exec_start(job.argv),
         ]
         timer = [
             "[Unit]",
@@ -74,7 +74,7 @@ class Systemd:
             "[Install]",
             "WantedBy=timers.target",
         ]
-        folder = managers.user_units()
+        folder = service_managers.user_units()
         return {
             folder / f"{job.label}.service": "\n".join([*service, ""]),
             folder / f"{job.label}.timer": "\n".join([*timer, ""]),
@@ -96,7 +96,7 @@ def system_scheduler() -> Scheduler:
 
 def install(scheduler: Scheduler, job: Job) -> None:
     """Installing the same job again changes nothing. A failure leaves no new file."""
-    managers.check_printable([*job.argv, job.cwd, job.home])
+    service_managers.check_printable([*job.argv, job.cwd, job.home])
     files = scheduler.files(job)
     if changed := [
         path for path, text in files.items() if path.exists() and read_text(path) != text

@@ -13,7 +13,7 @@ from archond.config.files import read_text, write_atomically
 from archond.config.home import Home
 from archond.errors import ConfigError
 from archond.model.values import digest
-from archond.system import service_managers as managers
+from archond.system import service_managers
 
 STOP_SECONDS = 45
 """The daemon gives its steps 30 seconds, and then has to stop them."""
@@ -92,13 +92,13 @@ class Service(ABC):
         """Only these steps are raised to root, so that the account, home and PATH stay ours."""
         sudo = ["sudo"] if self.system and os.geteuid() else []
         session = "" if self.system else "; without a login session, use --system"
-        managers.call(*sudo, *argv, stdin=stdin, hint=f"see `{self.logs}`{session}")
+        service_managers.call(*sudo, *argv, stdin=stdin, hint=f"see `{self.logs}`{session}")
 
 
 class SystemdService(Service):
     @property
     def path(self) -> Path:
-        folder = Path("/etc/systemd/system") if self.system else managers.user_units()
+        folder = Path("/etc/systemd/system") if self.system else service_managers.user_units()
         return folder / f"archond{self.suffix}.service"
 
     @property
@@ -117,10 +117,10 @@ class SystemdService(Service):
             "[Service]",
             "Type=notify",
             *([f"User={self.user}"] if self.system else []),
-            managers.exec_start(argv),
-            managers.working_directory(str(self.home.path)),
+            service_managers.exec_start(argv),
+            service_managers.working_directory(str(self.home.path)),
             "# Secrets are in ARCHON_HOME/.env, which the daemon reads at each use.",
-            *(managers.environment(name, value) for name, value in variables.items()),
+            *(service_managers.environment(name, value) for name, value in variables.items()),
             "SyslogIdentifier=archond",
             "Restart=always",
             "RestartSec=5",
@@ -150,7 +150,7 @@ class SystemdService(Service):
 
     def stops_at_logout(self) -> str | None:
         question = ("loginctl", "show-user", self.user, "--property=Linger")
-        if self.system or managers.answer(*question) == "Linger=yes":
+        if self.system or service_managers.answer(*question) == "Linger=yes":
             return None
         return f"run `loginctl enable-linger {self.user}`"
 
@@ -161,7 +161,7 @@ class SystemdService(Service):
 class LaunchdService(Service):
     @property
     def path(self) -> Path:
-        agent = managers.launch_agent(f"com.archon.daemon{self.suffix}")
+        agent = service_managers.launch_agent(f"com.archon.daemon{self.suffix}")
         return Path("/Library/LaunchDaemons", agent.name) if self.system else agent
 
     @property
@@ -188,11 +188,13 @@ class LaunchdService(Service):
         self._call("launchctl", "bootstrap", self._domain, str(self.path))
 
     def stop(self) -> None:
-        if managers.is_loaded(self._domain, self.path.stem):
+        if service_managers.is_loaded(self._domain, self.path.stem):
             self._call("launchctl", "bootout", f"{self._domain}/{self.path.stem}")
         # `bootout` may return before the job has ended, and until then it can't be loaded again.
         deadline = time.monotonic() + STOP_SECONDS
-        while managers.is_loaded(self._domain, self.path.stem) and time.monotonic() < deadline:
+        while (
+            service_managers.is_loaded(self._domain, self.path.stem) and time.monotonic() < deadline
+        ):
             time.sleep(0.2)
 
     def stops_at_logout(self) -> str | None:
@@ -200,7 +202,7 @@ class LaunchdService(Service):
 
     @property
     def _domain(self) -> str:
-        return "system" if self.system else managers.login_domain()
+        return "system" if self.system else service_managers.login_domain()
 
     @property
     def _log(self) -> Path:

@@ -11,7 +11,7 @@ from archond.coroutines import without_loop
 from archond.model.user import OPERATOR
 from archond.operations.base import Context, Operation
 from archond.system import control_socket
-from cli.support.commands import flags
+from cli.support.invocation import flags
 
 if TYPE_CHECKING:
     from archond.operations.cold import Cold
@@ -57,6 +57,13 @@ def call_as_host(host: str | None, operation: Operation[In, Out], request: In) -
 
     daemon = daemon_of(home())
     return (call if daemon and host and daemon.host == host else call_here)(operation, request)
+
+
+def call_here_on_trio(operation: Operation[In, Out], request: In) -> Out:
+    """For the few operations that talk to a plugin or a push service from this process."""
+    import trio
+
+    return trio.run(operation, Context(cold(), OPERATOR), request)
 
 
 def project() -> str:

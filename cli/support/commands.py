@@ -6,7 +6,6 @@ them by hand, and only a command that executes runs imports trio.
 
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,28 +13,12 @@ import asyncclick as click
 
 from archond.errors import ArchonError, Invalid
 from archond.lazy import load
+from cli.support.invocation import flags
+from cli.support.output import print_failure
 
 C = TypeVar("C", bound=click.Command)
 
 click.UsageError.exit_code = 1  # As Archon: 1 for any error, and 3 for a wait that timed out.
-
-
-@dataclass
-class Flags:
-    json: bool = False
-    quiet: bool = False
-    verbose: bool = False
-    cwd: Path = field(default_factory=Path)
-
-    @property
-    def folder(self) -> Path:
-        try:
-            return self.cwd.resolve()
-        except FileNotFoundError as error:
-            raise Invalid("The current folder no longer exists") from error
-
-
-flags = Flags()
 
 
 def global_options(target: C) -> C:
@@ -72,8 +55,6 @@ class Command(click.Command):
             sys.exit(1)
         except OSError as error:
             failure = ArchonError(str(error))
-        from cli.support.output import print_failure
-
         print_failure(failure, action=self.name, run_id=ctx.params.get("run_id"))
         sys.exit(1)
 

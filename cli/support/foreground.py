@@ -1,4 +1,4 @@
-"""Executing runs in this command's own process, with live progress."""
+"""Executing runs in this command's own process, and saying where a run stands afterwards."""
 
 import gc
 import sys
@@ -8,17 +8,18 @@ from functools import partial
 from archond.coroutines import without_loop
 from archond.journal import lifecycle
 from archond.model.run import Ending, Run, Step
-from cli.support.calls import cold
-from cli.support.commands import flags
+from cli.support.calls import cold, home
+from cli.support.invocation import flags
 from cli.support.output import note, print_json, say
 
 _MARKS = {"running": "▸", "paused": "‖", "completed": "✓", "failed": "✗", "skipped": "-"}
 _shown: dict[tuple[str, str], str] = {}
 
 
-def own(claimed: Sequence[Run], *, stay: bool) -> list[Run]:
+def execute_runs(claimed: Sequence[Run], *, stay: bool) -> list[Run]:
+    """Execute runs until each ends or pauses. With `stay`, sit out their timed waits too."""
     try:
-        from supervisors import foreground  # The slow part: only from here on are signals heeded.
+        from supervisors import foreground  # Slow, and Ctrl-C has no handler yet.
     except KeyboardInterrupt:
         interruption = Ending("failed", error=lifecycle.INTERRUPTED)
         for run in claimed:
@@ -34,10 +35,10 @@ def own(claimed: Sequence[Run], *, stay: bool) -> list[Run]:
     return ended
 
 
-def see_through(claimed: Run, *, stay: bool = True) -> None:
+def execute_and_exit(claimed: Run, *, stay: bool = True) -> None:
     """Execute a run, print its result, and exit with 1 unless it completed or paused."""
     note(f"Run {claimed.id} of {claimed.plan.workflow_name}")
-    (run,) = own([claimed], stay=stay)
+    (run,) = execute_runs([claimed], stay=stay)
     failed = run.status in ("failed", "cancelled")
     if flags.json:
         ending = {"status": run.status, "result": run.result, "error": run.error}
@@ -78,3 +79,22 @@ def _show_step(run: Run, step: Step) -> None:
     took = f" ({step.duration_ms / 1000:.2f} s)" if step.duration_ms else ""
     why = f": {step.error}" if step.error and step.state == "failed" else ""
     note(f"{_MARKS[step.state]} {name}{took}{why}")
+
+
+def print_detached(run: Run, action: str, **more: object) -> None:
+    from archond.system.program import detached_log
+
+    if flags.json:
+        log = str(detached_log(home(), run.id))
+        print_json(
+            {
+                "ok": True,
+                "action": action,
+                "runId": run.id,
+                "detached": True,
+                "logPath": log,
+                **more,
+            }
+        )
+    else:
+        say(f"Run {run.id} is detached. See `archon workflow logs {run.id[:8]} -f`.")

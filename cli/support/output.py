@@ -10,7 +10,7 @@ import msgspec
 from archond import clock
 from archond.errors import ArchonError
 from archond.text import printable
-from cli.support.commands import flags
+from cli.support.invocation import flags
 
 _COLOURS = {
     **dict.fromkeys(("completed", "active", "admitted", "matched", "running"), 32),

@@ -14,9 +14,9 @@ from archond.errors import Invalid
 from archond.operations.base import Nothing
 from archond.operations.triggers import definitions
 from archond.operations.triggers.status import AskStatus, trigger_status
-from cli.init import machine_zone, shell_path
 from cli.support.calls import call
-from cli.support.commands import command, flags
+from cli.support.commands import command
+from cli.support.invocation import flags, machine_zone, shell_path
 from cli.support.output import json_when_piped, note, print_json, say
 from cli.trigger.key_options import absolute, given_keys, key_options
 from cli.trigger.views import print_triggers

@@ -7,7 +7,7 @@ from typing import Any
 import asyncclick as click
 from msgspec import Struct, inspect
 
-from cli.support.commands import flags
+from cli.support.invocation import flags
 
 
 def key_options(tables: Mapping[str, type[Struct]]) -> list[click.Option]:

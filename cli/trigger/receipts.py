@@ -123,10 +123,10 @@ def withdraw(request_id: str) -> None:
 def execute(run_id: str, host: str | None) -> None:
     """Execute an admitted run that is still pending, in this process."""
     from archond.operations.runs import starting
-    from cli.support.foreground import see_through
+    from cli.support.foreground import execute_and_exit
 
     claimed = call_here(starting.claim_run, starting.ClaimRun(run_id, host))
-    see_through(claimed, stay=claimed.receipt_id is None)
+    execute_and_exit(claimed, stay=claimed.receipt_id is None)
 
 
 @command("recover-preparation")

@@ -14,10 +14,10 @@ from archond.model.run import Run
 from archond.operations.runs import answers, listing
 from archond.operations.runs.answers import AnswerRun, Progress, Then
 from cli.support.calls import call, call_here, project
-from cli.support.commands import command, flags
-from cli.support.foreground import describe, own, see_through
+from cli.support.commands import command
+from cli.support.foreground import describe, execute_and_exit, execute_runs, print_detached
+from cli.support.invocation import flags
 from cli.support.output import note, print_json, say
-from cli.workflow.run import print_detached
 
 WATCH_SECONDS = 5
 
@@ -104,7 +104,7 @@ def resume_latest(workflow: str, *, detach: bool) -> None:
 def _resume(run_id: str, *, detach: bool) -> None:
     done = call_here(answers.resume_run, answers.ResumeRun(run_id, _then(detach)))
     run = done.run
-    _carry_on(
+    _execute_or_report(
         "resume",
         done,
         {"executed": False, "status": run.status, "workingPath": run.plan.working_path},
@@ -118,17 +118,17 @@ def _answer(
     then = _then(detach)
     perform = call if then == "record" else call_here
     done = perform(answers.answer_run, msgspec.structs.replace(request, then=then))
-    _carry_on(action, done, details(done) | {"resumable": not done.cancelled})
+    _execute_or_report(action, done, details(done) | {"resumable": not done.cancelled})
 
 
 def _then(detach: bool) -> Then:
     return "start" if detach else "record" if flags.json else "claim"
 
 
-def _carry_on(action: str, done: Progress, details: dict[str, Any]) -> None:
+def _execute_or_report(action: str, done: Progress, details: dict[str, Any]) -> None:
     run, name = done.run, done.run.plan.workflow_name
     if done.claimed:
-        see_through(run)
+        execute_and_exit(run)
     elif run.status == "pending":
         print_detached(run, action, continues=True, workflowName=name)
     elif flags.json:
@@ -181,7 +181,9 @@ def _continue_all(
     action: str, ready: list[Progress], more: dict[str, Any], *, one_line: bool = False
 ) -> int:
     claimed = [each.run for each in ready if each.claimed]
-    ended: dict[str, Run] = {run.id: run for run in own(claimed, stay=False)} if claimed else {}
+    ended: dict[str, Run] = (
+        {run.id: run for run in execute_runs(claimed, stay=False)} if claimed else {}
+    )
     ended |= {each.run.id: each.run for each in ready if each.run.status == "pending"}
     outcomes = [_outcome(each, ended.get(each.run.id)) for each in ready]
     failed = any(run.status == "failed" for run in ended.values())

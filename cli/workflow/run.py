@@ -9,13 +9,12 @@ from archond.config.home import cli_identity
 from archond.config.settings import read_run_config
 from archond.errors import Invalid
 from archond.model.binding import DefaultIsolation, InPlace, Isolation, Launch, Worktree
-from archond.model.run import Run
 from archond.model.values import Inputs, as_value
 from archond.operations.runs import starting
-from cli.support.calls import call_here, home
-from cli.support.commands import command, flags
-from cli.support.foreground import see_through
-from cli.support.output import print_json, say
+from cli.support.calls import call_here
+from cli.support.commands import command
+from cli.support.foreground import execute_and_exit, print_detached
+from cli.support.invocation import flags
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -84,7 +83,7 @@ def run(
         launch, " ".join(message), run_config, cli_identity(), claim=not detach
     )
     if dry_run:
-        from cli.workflow.listing import print_dry_run
+        from cli.workflow.definitions import print_dry_run
 
         print_dry_run(request, **rehearsal)
     elif detach:
@@ -99,26 +98,7 @@ def run(
             transcriptPath=started.transcript_path,
         )
     else:
-        see_through(call_here(starting.start_run, request))
-
-
-def print_detached(run: Run, action: str, **more: object) -> None:
-    from archond.system.program import detached_log
-
-    if flags.json:
-        log = str(detached_log(home(), run.id))
-        print_json(
-            {
-                "ok": True,
-                "action": action,
-                "runId": run.id,
-                "detached": True,
-                "logPath": log,
-                **more,
-            }
-        )
-    else:
-        say(f"Run {run.id} is detached. See `archon workflow logs {run.id[:8]} -f`.")
+        execute_and_exit(call_here(starting.start_run, request))
 
 
 def _assignments(flag: str, pairs: tuple[str, ...]) -> dict[str, str]:

@@ -12,10 +12,11 @@ from archond.model.pause import Pause
 from archond.model.run import LIVE, RunStatus
 from archond.model.run_view import RunView
 from archond.operations.base import ById
-from archond.operations.runs import listing as operations
+from archond.operations.runs import listing
 from archond.operations.runs.listing import ListQuestions, ListRuns, RunDetail, RunList
 from cli.support.calls import call, home, project
-from cli.support.commands import command, flags
+from cli.support.commands import command
+from cli.support.invocation import flags
 from cli.support.output import ago, note, print_facts, print_json, print_table, say
 
 FOLLOW_SECONDS = 0.2
@@ -35,7 +36,7 @@ def runs(status: RunStatus | None, limit: int, unfinished: bool, everywhere: boo
     """List runs, newest first."""
     statuses: list[RunStatus] = [status] if status else [*LIVE, "failed"] if unfinished else []
     found = call(
-        operations.list_runs, ListRuns(None if everywhere else project(), statuses, limit=limit)
+        listing.list_runs, ListRuns(None if everywhere else project(), statuses, limit=limit)
     )
     print_json(found) if flags.json else _print_runs(found, empty="No runs.")
 
@@ -45,7 +46,7 @@ def runs(status: RunStatus | None, limit: int, unfinished: bool, everywhere: boo
 def status(everywhere: bool) -> None:
     """List the runs that are running or paused."""
     request = ListRuns(None if everywhere else project(), ["running", "paused"], limit=1000)
-    found = call(operations.list_runs, request)
+    found = call(listing.list_runs, request)
     if not flags.json:
         _print_runs(found, empty="Nothing is running or paused.")
         return
@@ -159,7 +160,7 @@ def attention(run_id: str | None, labels: tuple[str, ...], watch: bool, everywhe
     scope = None if everywhere or run_id else project()
     shown = None
     while True:
-        items = call(operations.list_questions, ListQuestions(scope, run_id, wanted)).items
+        items = call(listing.list_questions, ListQuestions(scope, run_id, wanted)).items
         if items != shown and flags.json:
             report = {
                 "ok": True,
@@ -205,7 +206,7 @@ def wait(run_id: str, timeout: float | None) -> None:
         run, owner = detail.run, detail.run.metadata.get("owner")
         needed = run.attention
         if detail.pause and detail.pause.kind == "child":
-            asking = call(operations.list_questions, ListQuestions(run_id=run.id)).runs
+            asking = call(listing.list_questions, ListQuestions(run_id=run.id)).runs
             needed = asking[0].attention if asking else None
         if needed:
             result = "attention"
@@ -231,7 +232,7 @@ def _awaited(pause: Pause) -> str:
 
 
 def _get(run_id: str) -> RunDetail:
-    return call(operations.get_run, ById(run_id))
+    return call(listing.get_run, ById(run_id))
 
 
 def _as_json(detail: RunDetail) -> dict[str, object]:

@@ -7,7 +7,8 @@ import asyncclick as click
 from archond.operations.base import ById
 from archond.operations.runs import stopping
 from cli.support.calls import call
-from cli.support.commands import command, flags
+from cli.support.commands import command
+from cli.support.invocation import flags
 from cli.support.output import print_json, say
 
 

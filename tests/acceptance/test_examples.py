@@ -13,7 +13,7 @@ import tarfile
 import httpx
 import pytest
 
-from archond.config.env_file import read_env_file
+from archond.config.variables import read_env_file
 from tests.support.manual import PROJECT, blocks
 from tests.support.model_api import ModelApi, installed_at
 from tests.support.programs import need

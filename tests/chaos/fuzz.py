@@ -15,7 +15,7 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["archond"]):
-    from archond.config import env_file, yaml
+    from archond.config import variables, yaml
     from archond.config.home import Home
     from archond.config.triggers import parse_triggers
     from archond.config.triggers_edit import Draft
@@ -142,7 +142,7 @@ def triggers_file(data):
 @target("A=1\nexport B=\"two\\n\" # c\n\nC='3'\n")
 def variables_file(data):
     (SCRATCH / "env").write_bytes(data)
-    env_file.read_env_file.__wrapped__(SCRATCH / "env")
+    variables.read_env_file.__wrapped__(SCRATCH / "env")
 
 
 @target("30 3 * * MON-FRI", "*/15 0 L 2 *", "@daily", "2d|03:30", "90m", refusing=[ValueError])

@@ -1,7 +1,7 @@
 import pytest
 
-from archond.config.env_file import read_env_file
 from archond.config.environment import step_environment, user_env_file
+from archond.config.variables import read_env_file
 from archond.errors import ConfigError
 from archond.model.binding import Environment
 from tests.support.repository import write

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from archond.config.env_file import read_env_file
 from archond.config.home import Home
+from archond.config.variables import read_env_file
 from archond.system.service import LaunchdService, SystemdService
 from tests.support.programs import need
 from tests.support.site import until

@@ -21,7 +21,7 @@ from archond.errors import ArchonError
 from archond.model.run import RunStatus
 from archond.operations.admin import access, daemon, health
 from archond.operations.base import ById, Nothing
-from archond.operations.notices import routes as notices
+from archond.operations.notices.routes import list_alerts, list_routes
 from archond.operations.runs import files, listing, resources
 from archond.operations.runs.graph import run_graph
 from archond.operations.triggers import receipts
@@ -58,7 +58,7 @@ async def feed() -> Response:
         more=len(found.runs) > PAGE,
         counts=found.counts,
         questions=await listing.list_questions(context(), listing.ListQuestions()),
-        alerts=await notices.list_alerts(context(), Nothing()),
+        alerts=await list_alerts(context(), Nothing()),
     )
 
 
@@ -151,8 +151,8 @@ async def settings() -> Response:
         "settings",
         me=await access.me(context(), Nothing()),
         has_session=cookie_name() in request.cookies,
-        routes=await notices.list_routes(context(), Nothing()),
-        alerts=await notices.list_alerts(context(), Nothing()),
+        routes=await list_routes(context(), Nothing()),
+        alerts=await list_alerts(context(), Nothing()),
         status=await daemon.status(context(), Nothing()),
     )
 

@@ -15,8 +15,7 @@ from archond.model.run_view import RunView
 from archond.model.values import Inputs, as_value
 from archond.operations.base import ById, Context, Limit, operation
 from archond.operations.notices import routes
-from archond.operations.runs import answers, files, starting, stopping
-from archond.operations.runs import listing as runs
+from archond.operations.runs import answers, files, listing, starting, stopping
 from archond.operations.runs.answers import AnswerRun, Text
 from archond.operations.triggers import signals
 from archond.operations.triggers.receipt_views import ReceiptView
@@ -46,7 +45,7 @@ class Runs(View, frozen=True):
 
 
 class WholeRun(RunView, frozen=True):
-    nodes: list[runs.Node]
+    nodes: list[listing.Node]
     terminal_record: dict[str, Any] | None
 
 
@@ -118,7 +117,7 @@ async def list_runs(context: Context, request: RunQuery) -> Runs:
     if request.conversation_id:
         run = await _run_of_conversation(context, request.conversation_id)
         return Runs([run] if run and run.status in (request.status or [run.status]) else [])
-    asked = runs.ListRuns(
+    asked = listing.ListRuns(
         project=request.codebase_id,
         statuses=list(dict.fromkeys(request.status)),
         workflow=request.workflow,
@@ -127,14 +126,14 @@ async def list_runs(context: Context, request: RunQuery) -> Runs:
         before=request.before,
         limit=request.limit,
     )
-    found = await runs.list_runs(context, asked)
+    found = await listing.list_runs(context, asked)
     return Runs([] if found.scope_fallback else found.runs)
 
 
 @operation("rest.get_run", "read")
 async def get_run(context: Context, request: ById) -> RunWithEvents:
     """One run, with its steps and the end of its log."""
-    detail = await runs.get_run(context, request)
+    detail = await listing.get_run(context, request)
     run = detail.run
     ending = {"error": run.metadata.get("error"), "result": detail.result}
     record = None if run.status in LIVE else {"status": run.status, "outcome": run.outcome} | ending
@@ -144,10 +143,10 @@ async def get_run(context: Context, request: ById) -> RunWithEvents:
 
 
 @operation("rest.list_attention", "read")
-async def list_attention(context: Context, request: AttentionQuery) -> runs.Questions:
+async def list_attention(context: Context, request: AttentionQuery) -> listing.Questions:
     """The runs that wait for a person, oldest first, and what each asks."""
-    asked = runs.ListQuestions(request.codebase_id, request.run_id)
-    return await runs.list_questions(context, asked)
+    asked = listing.ListQuestions(request.codebase_id, request.run_id)
+    return await listing.list_questions(context, asked)
 
 
 @operation("rest.approve", "act")
@@ -261,7 +260,7 @@ def _recorded(progress: answers.Progress) -> Done:
 async def _run_of_conversation(context: Context, conversation_id: str) -> RunView | None:
     """Here each run is a conversation of its own."""
     try:
-        run = (await runs.get_run(context, ById(conversation_id.partition("-")[2]))).run
+        run = (await listing.get_run(context, ById(conversation_id.partition("-")[2]))).run
     except (NotFound, Invalid):
         return None
     return run if run.conversation_id == conversation_id else None

@@ -1,7 +1,6 @@
 """What the shipped plugins share: their end of the protocol, their settings, and button values."""
 
 import os
-import sys
 from abc import ABC, abstractmethod
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from uuid import UUID
@@ -12,7 +11,6 @@ from archond.model.base import Record
 from archond.model.notice import Question, run_path
 from archond.notices import protocol, wording
 from archond.notices.errors import Undelivered
-from archond.notices.plugins import SHIPPED
 from archond.notices.protocol import Descriptor, Empty, Post, Posted, Sender, Text
 from archond.notices.rpc import Peer
 
@@ -60,48 +58,13 @@ class Plugin(ABC):
     ) -> str | None:
         """Pass a person's answer to the daemon. If it was not taken, give the words for why."""
         choose = [f"#{place}" for place in places]
-        response = protocol.Response(pause_id=ticket.pause_id, choose=choose, text=text)
+        response = protocol.ActionResponse(pause_id=ticket.pause_id, choose=choose, text=text)
         action = protocol.RunAction(ticket.run_id, sender, "answer", response)
         try:
             verdict = await self._peer.call(protocol.RUN_ACTION, action)
         except Undelivered:
             return "Your answer could not be recorded just now. Please try again."
         return None if verdict.status == "done" else wording.refusal(verdict, sender)
-
-
-async def serve(platform: str) -> None:
-    """Speak on standard input and output until the daemon closes them."""
-    pipes = (trio.lowlevel.FdStream(os.dup(file.fileno())) for file in (sys.stdout, sys.stdin))
-    peer = Peer(trio.StapledStream(*pipes))
-    descriptor = SHIPPED[platform]
-    plugin = _plugin_class(platform)(descriptor, peer)
-    async with trio.open_nursery() as nursery:
-
-        async def initialize(_: Empty) -> Descriptor:
-            return descriptor
-
-        async def start(_: Empty) -> Empty:
-            await plugin.start(nursery)
-            return Empty()
-
-        peer.handle(protocol.INITIALIZE, initialize)
-        peer.handle(protocol.START, start)
-        peer.handle(protocol.POST, plugin.post)
-        peer.handle(protocol.SEND, plugin.send)
-        await peer.run()
-        nursery.cancel_scope.cancel()
-
-
-def _plugin_class(platform: str) -> type[Plugin]:
-    """Each imports its own libraries, which the others need not carry."""
-    if platform == "slack":
-        from actors.notices.chat.slack import Slack
-
-        return Slack
-    from actors.notices.chat.ntfy import Ntfy
-    from actors.notices.chat.telegram import Telegram
-
-    return Telegram if platform == "telegram" else Ntfy
 
 
 def setting(name: str, default: str | None = None) -> str:

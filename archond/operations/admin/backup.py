@@ -35,7 +35,7 @@ _LEFT_OUT = ("run", "logs", "workspaces", "worktrees", "store", "archond.db*", "
 _LEFT_OUT_ANYWHERE = (f"{STAGING}*", f"{SET_ASIDE}*")
 
 
-class Manifest(View, frozen=True):
+class BackupManifest(View, frozen=True):
     version: str
     made_at: clock.Timestamp
     home: str
@@ -90,7 +90,7 @@ def _back_up(home: Home, path: Path) -> BackedUp:
             with zipfile.ZipFile(
                 staged, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
             ) as archive:
-                manifest = Manifest(__version__, clock.now(), str(home.path.resolve()))
+                manifest = BackupManifest(__version__, clock.now(), str(home.path.resolve()))
                 archive.writestr(MANIFEST, msgspec.json.encode(manifest))
                 archive.write(journal, journal.name)
                 for name in files:

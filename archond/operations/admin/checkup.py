@@ -9,13 +9,12 @@ from pathlib import Path
 from typing import Literal
 
 from archond.config.console import console_address
-from archond.config.env_file import read_env_file
-from archond.config.environment import DEFAULT_PATH
+from archond.config.environment import DEFAULT_PATH, only_in_this_process
 from archond.config.home import Home
 from archond.config.secrets import secrets_of, sources_file
 from archond.config.settings import read_settings, run_settings, settings_warnings
-from archond.config.shell import only_in_this_process
 from archond.config.triggers import check_triggers, host_id, read_triggers
+from archond.config.variables import read_env_file
 from archond.errors import ArchonError
 from archond.model.base import View
 from archond.model.secret import FileCredential

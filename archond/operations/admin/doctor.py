@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Literal
 
-from archond.config.chat import CHAT_TOKENS
 from archond.config.home import Home
+from archond.config.secrets import CHAT_TOKENS
 from archond.config.settings import read_settings
 from archond.config.variables import variable
 from archond.errors import ArchonError

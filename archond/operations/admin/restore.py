@@ -22,7 +22,7 @@ from archond.operations.admin.backup import (
     MANIFEST,
     SET_ASIDE,
     STAGING,
-    Manifest,
+    BackupManifest,
     name_for_now,
     sync,
 )
@@ -37,7 +37,7 @@ class Restore(View, frozen=True):
 
 
 class Restored(View, frozen=True):
-    backup: Manifest
+    backup: BackupManifest
     files: list[str]
     runs: int
     unfinished: int
@@ -85,7 +85,7 @@ def _unpack(path: Path, staged: Home) -> Restored:
                 Path(archive.extract(member, staged.path)).chmod(0o700 if executable else 0o600)
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, NotImplementedError) as error:
         raise Invalid(f"{path} is damaged, or is no backup of archond: {error}") from error
-    manifest = read_json(staged.path / MANIFEST, Manifest)
+    manifest = read_json(staged.path / MANIFEST, BackupManifest)
     (staged.path / MANIFEST).unlink()
 
     with closing(SQLite(staged.journal)) as journal:

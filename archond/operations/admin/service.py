@@ -3,11 +3,10 @@
 import os
 
 from archond.config.console import console_address
-from archond.config.env_edit import append_variables
-from archond.config.environment import DEFAULT_PATH
+from archond.config.environment import DEFAULT_PATH, only_in_this_process
 from archond.config.home import Home
-from archond.config.shell import only_in_this_process
 from archond.config.triggers import check_triggers, host_id
+from archond.config.variables import append_variables
 from archond.errors import Conflict, NotFound
 from archond.model.base import Strict, View
 from archond.operations.base import Context, Nothing, operation
@@ -26,7 +25,7 @@ class InstallService(Strict, frozen=True):
     dry_run: bool = False
 
 
-class Installed(View, frozen=True):
+class ServiceInstalled(View, frozen=True):
     file: str
     text: str
     env_file: str
@@ -37,26 +36,26 @@ class Installed(View, frozen=True):
     """If it does, the way to prevent that."""
 
 
-class Removed(View, frozen=True):
+class ServiceRemoved(View, frozen=True):
     file: str
 
 
 @operation("service.install", "operator")
-async def install_service(context: Context, request: InstallService) -> Installed:
+async def install_service(context: Context, request: InstallService) -> ServiceInstalled:
     """Write the service and start it, or write it anew and restart it."""
     return await context.runtime.offload(lambda: _install(context.runtime.home, request))
 
 
 @operation("service.remove", "operator")
-async def remove_service(context: Context, request: Nothing) -> Removed:
+async def remove_service(context: Context, request: Nothing) -> ServiceRemoved:
     """Stop the service and delete its file. The home stays, and detached runs go on."""
     if (service := installed_service(context.runtime.home)) is None:
         raise NotFound(f"No service is installed for {context.runtime.home.path}")
     await context.runtime.offload(service.remove)
-    return Removed(str(service.path))
+    return ServiceRemoved(str(service.path))
 
 
-def _install(home: Home, request: InstallService) -> Installed:
+def _install(home: Home, request: InstallService) -> ServiceInstalled:
     service = service_of(home, system=request.system)
     argv, variables = [*program.installed_command(), "serve"], _variables(home)
     check_printable([*argv, *variables.values()])
@@ -66,7 +65,7 @@ def _install(home: Home, request: InstallService) -> Installed:
         home.create()
         append_variables(home.dotenv, copied)
         service.install(text)
-    return Installed(
+    return ServiceInstalled(
         str(service.path),
         text,
         str(home.dotenv),

@@ -7,16 +7,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 from archond.config.binding_table import BindingTable
-from archond.config.env_edit import append_variables
-from archond.config.env_file import read_env_file
 from archond.config.files import from_data
 from archond.config.home import Home
 from archond.config.triggers import TRIGGER_TYPES
 from archond.config.triggers_edit import Draft
-from archond.config.variables import variable
+from archond.config.variables import append_variables, read_env_file, variable
 from archond.errors import ConfigError, Conflict
 from archond.importing.crontab import Account, read_crontab
-from archond.importing.entry import Entry
+from archond.importing.entry import ImportedEntry
 from archond.importing.hooks import read_hooks_file
 from archond.model.base import Strict, View
 from archond.operations.base import Context, operation
@@ -72,7 +70,7 @@ async def import_hooks(context: Context, request: ImportHooks) -> Imported:
     )
 
 
-def _import(home: Home, entries: Iterable[Entry], *, drop: bool, dry_run: bool) -> Imported:
+def _import(home: Home, entries: Iterable[ImportedEntry], *, drop: bool, dry_run: bool) -> Imported:
     batch = _Batch(home)
     outcomes = [batch.add(entry, drop=drop) for entry in entries]
     if not dry_run:
@@ -90,7 +88,7 @@ class _Batch:
         self._names: set[str] = set()
         self._variables: dict[Path, dict[str, str]] = {}
 
-    def add(self, entry: Entry, *, drop: bool) -> Outcome:
+    def add(self, entry: ImportedEntry, *, drop: bool) -> Outcome:
         obstacle = entry.obstacle or self._fault_of(entry)
         if obstacle or (entry.lost and not drop):
             reasons = [obstacle] if obstacle else entry.lost
@@ -122,7 +120,7 @@ class _Batch:
             path.parent.mkdir(mode=0o700, exist_ok=True)
             append_variables(path, variables)
 
-    def _tables(self, entry: Entry, name: str) -> tuple[Table, Table]:
+    def _tables(self, entry: ImportedEntry, name: str) -> tuple[Table, Table]:
         binding = {"name": name, **entry.binding}
         trigger = {"name": name, "binding": name, **entry.trigger}
         if entry.variables:
@@ -131,7 +129,7 @@ class _Batch:
             trigger["credential"] = {"type": "env", "name": _secret_name(name)}
         return binding, trigger
 
-    def _fault_of(self, entry: Entry) -> str | None:
+    def _fault_of(self, entry: ImportedEntry) -> str | None:
         binding, trigger = self._tables(entry, entry.name)
         if any("\0" in text for text in (entry.secret or "", *entry.variables.values())):
             return "One of its values holds a NUL byte"
@@ -142,7 +140,7 @@ class _Batch:
             return str(error)
         return None
 
-    def _can_name(self, entry: Entry, name: str) -> bool:
+    def _can_name(self, entry: ImportedEntry, name: str) -> bool:
         """Whether the name is free, or is what an earlier import gave this same entry."""
         if name in self._names:
             return False

@@ -1,4 +1,4 @@
-"""`archon workflow list`, and `workflow run --dry-run`."""
+"""Looking at workflows without running them: `workflow list`, `validate` and `--dry-run`."""
 
 import sys
 import textwrap
@@ -11,20 +11,28 @@ from archond.config.files import from_data, write_atomically
 from archond.errors import Invalid
 from archond.model.dry_run import Rehearsal
 from archond.operations.runs.starting import StartRun
-from archond.operations.runs.workflows import Listed, Selection, TryRun, try_run
-from archond.operations.runs.workflows import list_workflows as listing_of
+from archond.operations.runs.workflows import (
+    Issue,
+    Listed,
+    Selection,
+    TryRun,
+    list_workflows,
+    try_run,
+    validate_workflows,
+)
 from archond.workflow.preparation import capture
 from cli.support.calls import call_here, home
-from cli.support.commands import command, flags
+from cli.support.commands import Group, command
+from cli.support.invocation import flags
 from cli.support.output import note, print_json, print_table, say
 
 
 @command("list")
 @click.argument("name", required=False)
 @click.option("--full", is_flag=True, help="Show whole descriptions, and inputs.")
-def list_workflows(name: str | None, full: bool) -> None:
+def list_all(name: str | None, full: bool) -> None:
     """List the workflows of this project and of the home."""
-    listing = call_here(listing_of, Selection(str(flags.folder), name))
+    listing = call_here(list_workflows, Selection(str(flags.folder), name))
     if flags.json:
         print_json(listing)
         return
@@ -108,3 +116,36 @@ def _in_full(workflow: Listed) -> str:
 def _short(text: str | None, width: int) -> str:
     line = " ".join((text or "")[: 4 * width].split())
     return line if len(line) <= width else line[: width - 1] + "…"
+
+
+@command()
+@click.argument("name", required=False)
+def workflows(name: str | None) -> None:
+    """Report every problem in the workflows, with its file, line and fix."""
+    validation = call_here(validate_workflows, Selection(str(flags.folder), name))
+    summary = validation.summary
+    if flags.json:
+        print_json(validation)
+    else:
+        for warning in validation.config_warnings:
+            note(f"warning: {warning}")
+        for issue in (issue for result in validation.results for issue in result.issues):
+            if issue.level == "error" or not flags.quiet:
+                say(_described(issue))
+        say(
+            f"Workflows: {summary.total}, valid: {summary.valid}, "
+            f"errors: {summary.errors}, warnings: {summary.warnings}"
+        )
+    if summary.errors:
+        sys.exit(1)
+
+
+def _described(issue: Issue) -> str:
+    """In the form that editors jump to."""
+    file = issue.file.removeprefix(f"{Path.cwd()}/")
+    node = f"node {issue.node_id!r}: " if issue.node_id else ""
+    fix = f"\n    fix: {issue.hint}" if issue.hint else ""
+    return f"{file}:{issue.line}: {issue.level}: {node}{issue.message}{fix}"
+
+
+validate = Group("validate", "Check workflows.", workflows=workflows)

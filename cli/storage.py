@@ -1,0 +1,101 @@
+"""`archon backup`, `restore`, `prune` and `store`: looking after what a home has stored.
+
+Each imports its operation when called, since they need different and large parts of the library.
+"""
+
+import gc
+from pathlib import Path
+
+import asyncclick as click
+
+from archond.operations.base import Nothing
+from cli.support.calls import call_here, home
+from cli.support.commands import Group, command
+from cli.support.invocation import flags
+from cli.support.output import note, print_json, say
+
+
+@command()
+@click.argument("path", type=click.Path(path_type=Path), default=".")
+def backup(path: Path) -> None:
+    """Copy the journal, keys and configuration to a new file, or into a folder.
+
+    The daemon may be running. The file holds secrets, and only you can read it.
+    """
+    from archond.operations.admin.backup import BackUp, back_up
+
+    made = call_here(back_up, BackUp(str(flags.folder / path)))
+    print_json(made) if flags.json else say(made.path)
+    for outside in made.left_out:
+        note(f"Not included, as it is outside {home().path}: {outside}")
+
+
+@command("restore")
+@click.argument("path", type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--replace", is_flag=True, help="Set the present journal and configuration aside.")
+@click.option("--dry-run", is_flag=True, help="Only check the backup.")
+def restore_backup(path: Path, replace: bool, dry_run: bool) -> None:
+    """Bring a backup back. The daemon must be stopped."""
+    from archond.operations.admin import restore
+
+    asked = restore.Restore(str(flags.folder / path), replace, dry_run)
+    done = call_here(restore.restore, asked)
+    if flags.json:
+        print_json(done)
+        return
+    content = f"{done.runs:,} runs and {len(done.files):,} files, as of {done.backup.made_at}"
+    if dry_run:
+        say(f"The backup is sound. It holds {content}.")
+    elif done.journal == "kept":
+        say(
+            f"Restored {len(done.files):,} files. PostgreSQL still has the journal, which was kept."
+        )
+    else:
+        say(f"Restored {content}.")
+        if done.unfinished:
+            say(
+                f"{done.unfinished:,} requests and runs were unfinished then, and will go on. If"
+                " they have run since, withdraw or cancel them before `archon serve`:"
+                " see `archon resources`."
+            )
+    if done.set_aside:
+        say(f"What it replaced is in {done.set_aside}.")
+
+
+@command()
+@click.option("--dry-run", is_flag=True, help="Only say what would be deleted.")
+def prune(dry_run: bool) -> None:
+    """Delete what [retention] no longer keeps. A running daemon also does so by itself."""
+    from archond.operations.admin import retention
+
+    gc.enable()
+    done = call_here(retention.prune, retention.Prune(dry_run))
+    if flags.json:
+        print_json(done)
+    elif not done.configured:
+        say(f"Nothing is deleted, as {home().triggers} has no [retention].")
+    else:
+        say(
+            f"{'Would delete' if dry_run else 'Deleted'} {done.runs:,} runs with"
+            f" {done.file_bytes / 1e6:,.1f} MB of logs and artifacts, {done.receipts:,} receipts,"
+            f" {done.sources:,} captured workflows and {len(done.worktrees):,} worktrees."
+        )
+        for path in done.worktrees:
+            say(f"  {path}")
+
+
+store = Group("store", "Move the journal to PostgreSQL.")
+
+
+@store.command()
+def move() -> None:
+    """Copy the SQLite journal to the empty database in DATABASE_URL, verify it, and use it."""
+    from archond.operations.admin.store_move import move_store
+
+    moved = call_here(move_store, Nothing())
+    if flags.json:
+        print_json(moved)
+        return
+    say(f"Copied and verified {sum(moved.rows.values()):,} rows in {len(moved.rows)} tables.")
+    say(f"Every command now needs DATABASE_URL, so keep it in {home().dotenv}.")
+    say(f"The SQLite journal is no longer used. It is kept as {moved.kept_as}.")
