@@ -78,7 +78,7 @@ def prune(dry_run: bool) -> None:
         say(
             f"{'Would delete' if dry_run else 'Deleted'} {done.runs:,} runs with"
             f" {done.file_bytes / 1e6:,.1f} MB of logs and artifacts, {done.receipts:,} receipts,"
-            f" {done.sources:,} captured workflows and {len(done.worktrees):,} worktrees."
+            f" {done.snapshots:,} workflow snapshots and {len(done.worktrees):,} worktrees."
         )
         for path in done.worktrees:
             say(f"  {path}")

@@ -46,7 +46,7 @@ async def wake_paused_runs(runtime: Live) -> None:
     home = runtime.home.id
     with runtime.changes.subscribe(WakeTimeSet, look_first=False) as mailbox:
         while True:
-            wake_at = await runtime.read(lambda tx: tx.value("line.next_wake", home=home))
+            wake_at = await runtime.read(partial(line.next_due, home=home))
             wait = clock.seconds(wake_at) - time.time() if wake_at else math.inf
             if wait > 0:
                 await mailbox.take(within=min(wait, _LONGEST_SLEEP))

@@ -14,7 +14,7 @@ from archond import clock
 from archond.config.settings import read_settings
 from archond.errors import ArchonError
 from archond.journal import notices, routes
-from archond.journal.notices import Entry
+from archond.journal.notices import OwedNotice
 from archond.log import log
 from archond.model.changes import NoticeOwed
 from archond.model.notice import Notice, Subscription, kind_of
@@ -86,7 +86,7 @@ async def _serve(runtime: Live, route_id: str, ready: Callable[[], Awaitable[Sen
                 await _with_grace(partial(_attempt, runtime, entry, send))
 
 
-async def _attempt(runtime: Live, entry: Entry, send: Send) -> None:
+async def _attempt(runtime: Live, entry: OwedNotice, send: Send) -> None:
     about = {"route": entry.route, "subject": entry.subject, "kind": kind_of(entry.notice)}
     try:
         conversation = await send(entry.notice, entry.conversation)

@@ -9,7 +9,7 @@ from actors.runs.owner import execute
 from actors.runtime.children import Children
 from actors.runtime.live import Live
 from archond.errors import Conflict, Unavailable
-from archond.journal import lifecycle
+from archond.journal import lifecycle, listing
 from archond.log import log
 from archond.model.run import Run
 from archond.operations.runs.recovery import recover_run
@@ -46,7 +46,7 @@ async def _recover_strays(runtime: Live, children: Children) -> None:
     suspects: set[tuple[str, str]] = set()
     while True:
         await trio.sleep(STRAY_AFTER_SECONDS)
-        owned = await runtime.read(lambda tx: tx.all(Run, "runs.owned", home=runtime.home.id))
+        owned = await runtime.read(lambda tx: listing.owned(tx, runtime.home.id))
         executing = children.names()
         strays = {
             (run.id, run.last_activity_at): run

@@ -21,6 +21,12 @@ def journal_id(database: Database) -> str | None:
     return found.journal_id if found else None
 
 
+def census(tx: Transaction) -> tuple[int, int]:
+    """How many runs there are, and how many requests and runs have not ended."""
+    ((runs, unfinished),) = tx.rows("backup.census")
+    return runs, unfinished
+
+
 def copy(source: Database, target: Database, tables: Tables) -> dict[str, int]:
     """Make `target` hold what `source` does at one moment, all or nothing, and count the rows."""
 

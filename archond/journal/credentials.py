@@ -1,4 +1,7 @@
-"""Credential rows. A secret is 256 random bits, so one round of SHA-256 hides it for good."""
+"""Sign-in links, browser sessions and API tokens.
+
+Only the SHA-256 of a secret is stored. The secret is 256 random bits, so it needs no slow hash.
+"""
 
 import hashlib
 import secrets
@@ -10,7 +13,7 @@ from archond.errors import Conflict
 from archond.journal.transaction import Transaction
 from archond.model.base import new_id
 from archond.model.changes import TopicChanged
-from archond.model.credential import Credential, Issued, Kind, Scope
+from archond.model.credential import AccessCredential, Issued, Kind, Scope
 
 REVOKED = TopicChanged("credentials")
 
@@ -19,29 +22,29 @@ def issue(
     tx: Transaction, kind: Kind, name: str, user_id: str, scope: Scope, lifetime: float | None
 ) -> Issued:
     tx.run("credentials.delete_expired", now=tx.now)
-    credential = Credential(new_id(), kind, name, user_id, scope, tx.now, _end(tx, lifetime))
+    credential = AccessCredential(new_id(), kind, name, user_id, scope, tx.now, _end(tx, lifetime))
     secret = f"archon_{kind}_{secrets.token_urlsafe(32)}"
     if not tx.run("credentials.insert", digest=_digest(secret), **asdict(credential)):
         raise Conflict(f"A token is already called {name!r}", hint="revoke it, or use another name")
     return Issued(credential, secret)
 
 
-def find(tx: Transaction, kind: Kind, secret: str) -> Credential | None:
+def find(tx: Transaction, kind: Kind, secret: str) -> AccessCredential | None:
     return tx.one(
-        Credential, "credentials.by_digest", kind=kind, digest=_digest(secret), now=tx.now
+        AccessCredential, "credentials.by_digest", kind=kind, digest=_digest(secret), now=tx.now
     )
 
 
-def current(tx: Transaction) -> list[Credential]:
-    return tx.all(Credential, "credentials.current", now=tx.now)
+def current(tx: Transaction) -> list[AccessCredential]:
+    return tx.all(AccessCredential, "credentials.current", now=tx.now)
 
 
-def note_use(tx: Transaction, credential: Credential, *, renew_for: float | None) -> None:
+def note_use(tx: Transaction, credential: AccessCredential, *, renew_for: float | None) -> None:
     expires_at = _end(tx, renew_for) or credential.expires_at
     tx.run("credentials.used", id=credential.id, now=tx.now, expires_at=expires_at)
 
 
-def revoke(tx: Transaction, credential: Credential) -> None:
+def revoke(tx: Transaction, credential: AccessCredential) -> None:
     tx.run("credentials.delete", id=credential.id)
     tx.announce(REVOKED)
 

@@ -1,7 +1,7 @@
-"""The ledger of notices. Each is owed from the same commit as the event that it tells of.
+"""The notices that each route is owed, and the open alerts.
 
-A route is owed only what happens after its row exists, and that is its baseline. A notice is sent
-before it is recorded as sent, so a crash between the two repeats it and never loses it.
+A notice is stored in the same commit as the event that it tells of, for the routes that exist then.
+It is sent before it is recorded as sent, so a crash between the two repeats it and never loses it.
 """
 
 from msgspec.structs import replace
@@ -35,10 +35,12 @@ REST_SECONDS = 1
 """However many notices wait, a failing service is asked no more often than this."""
 MAX_UNSENT_ABOUT_ONE_SUBJECT = 4
 FAILURE_REMEMBERED_SECONDS = 30 * 86_400
-"""A binding or lane that never runs again can't recover. One that still fails is told anew."""
+"""Then a failed run's alert is dropped, since its binding may never run again to clear it."""
 
 
-class Entry(Record, frozen=True):
+class OwedNotice(Record, frozen=True):
+    """One notice, for one route."""
+
     seq: int
     id: str
     """For a question, its occurrence."""
@@ -52,7 +54,7 @@ class Entry(Record, frozen=True):
 
 
 def note_run(tx: Transaction, before: Run, run: Run) -> None:
-    """Owe whatever a run's change calls for."""
+    """Store the notices that a run's change of status calls for."""
     if run.status == before.status:
         return
     if run.status == "paused" and run.pause and run.pause.needs_person:
@@ -72,7 +74,7 @@ def note_rejection(tx: Transaction, request: Request, reason: str) -> None:
 
 
 def raise_alert(tx: Transaction, alert: Alert, watch: str | None = None) -> None:
-    """Tell each route that does not know yet."""
+    """Open an alert, and owe it to each route that has not been told of it."""
     tx.run("alerts.open", subject=alert.subject, watch=watch, now=tx.now, alert=alert)
     tx.announce(ALERTS_CHANGED)
     told = tx.rows("notices.open_routes", subject=alert.subject)
@@ -81,7 +83,7 @@ def raise_alert(tx: Transaction, alert: Alert, watch: str | None = None) -> None
         if len(unsent) < MAX_UNSENT_ABOUT_ONE_SUBJECT:
             owe(tx, route, alert)
         else:
-            # It flaps while the route is down. Taking back the last recovery tells the same.
+            # It flaps while the route is down. Dropping the unsent recovery leaves the alert open.
             tx.run("notices.delete", seq=unsent[-1][0])
 
 
@@ -93,11 +95,29 @@ def clear_alert(tx: Transaction, subject: str, *, run: Run | None = None, why: s
 
 def forget_old_failures(tx: Transaction) -> None:
     for (subject,) in tx.rows("alerts.forget", before=_after(tx, -FAILURE_REMEMBERED_SECONDS)):
-        tx.run("notices.forget", subject=subject, route=None)
+        forget(tx, subject)
 
 
 def watched_alerts(tx: Transaction, watch: str | None = None) -> list[Alert]:
     return [found.alert for found in tx.all(OpenAlert, "alerts.watched", watch=watch)]
+
+
+def newest_alerts(tx: Transaction, limit: int) -> list[OpenAlert]:
+    return tx.all(OpenAlert, "alerts.newest", limit=limit)
+
+
+def count_unsent(tx: Transaction, route_id: str) -> int:
+    return int(tx.value("routes.waiting", id=route_id))
+
+
+def failures_of(tx: Transaction, subject: str, route_id: str) -> tuple[int, str | None] | None:
+    """How often a route has failed to take a notice, and its last error. None once it is gone."""
+    return next(iter(tx.rows("notices.failures", subject=subject, route=route_id)), None)
+
+
+def forget(tx: Transaction, subject: str, route_id: str | None = None) -> None:
+    """Drop the notices about a subject, sent or not, for one route or for all."""
+    tx.run("notices.forget", subject=subject, route=route_id)
 
 
 def _close(tx: Transaction, notice: Notice) -> None:
@@ -118,46 +138,46 @@ def owe(tx: Transaction, route: str, notice: Notice, *, closes: bool = False) ->
     tx.announce(NoticeOwed())
 
 
-def next_due(tx: Transaction, route_id: str, home: str) -> tuple[Entry, Timestamp] | None:
+def next_due(tx: Transaction, route_id: str, home: str) -> tuple[OwedNotice, Timestamp] | None:
     """What a route is owed next, and from when this home may send it."""
-    entry = tx.one(Entry, "notices.next", route=route_id)
-    if entry is None:
+    owed = tx.one(OwedNotice, "notices.next", route=route_id)
+    if owed is None:
         return None
     [(held_by, held_until)] = tx.rows("routes.held", id=route_id)
     # A home has one daemon, so a lease of our own is left over from before a restart.
-    return entry, entry.due_at if held_by == home else max(entry.due_at, held_until)
+    return owed, owed.due_at if held_by == home else max(owed.due_at, held_until)
 
 
-def claim(tx: Transaction, route_id: str, home: str) -> Entry | None:
+def claim(tx: Transaction, route_id: str, home: str) -> OwedNotice | None:
     """Become the one sender of the route's next notice, with the conversation that it closes."""
     due = next_due(tx, route_id, home)
     if due is None or due[1] > tx.now:
         return None
-    entry = due[0]
-    told = tx.rows("notices.last_sent_about", subject=entry.subject, route=route_id)
-    asks = isinstance(entry.notice, Gate | Attention)
-    answered = asks and tx.value("notices.open_question", run_id=entry.subject) != entry.id
-    if answered or (isinstance(entry.notice, FollowUp) and not told):
-        tx.run("notices.delete", seq=entry.seq)
+    owed = due[0]
+    told = tx.rows("notices.last_sent_about", subject=owed.subject, route=route_id)
+    asks = isinstance(owed.notice, Gate | Attention)
+    answered = asks and tx.value("notices.open_question", run_id=owed.subject) != owed.id
+    if answered or (isinstance(owed.notice, FollowUp) and not told):
+        tx.run("notices.delete", seq=owed.seq)
         return None
     tx.run("routes.hold", id=route_id, home=home, until=_after(tx, LEASE_SECONDS))
-    return replace(entry, conversation=told[0][0]) if entry.closes and told else entry
+    return replace(owed, conversation=told[0][0]) if owed.closes and told else owed
 
 
-def record_sent(tx: Transaction, entry: Entry, conversation: str | None) -> None:
-    if entry.closes:
-        tx.run("notices.close", subject=entry.subject, route=entry.route, id=entry.id)
+def record_sent(tx: Transaction, owed: OwedNotice, conversation: str | None) -> None:
+    if owed.closes:
+        tx.run("notices.close", subject=owed.subject, route=owed.route, id=owed.id)
     else:
-        tx.run("notices.sent", seq=entry.seq, id=entry.id, conversation=conversation)
-    tx.run("routes.sent", id=entry.route, now=tx.now)
+        tx.run("notices.sent", seq=owed.seq, id=owed.id, conversation=conversation)
+    tx.run("routes.sent", id=owed.route, now=tx.now)
 
 
-def record_failure(tx: Transaction, entry: Entry, error: str, retry_after: float) -> None:
+def record_failure(tx: Transaction, owed: OwedNotice, error: str, retry_after: float) -> None:
     """Put the notice behind the others, so that one which the service won't take blocks none."""
-    due_at = _after(tx, retry_delay(entry.failures + 1))
-    tx.run("notices.failed", seq=entry.seq, id=entry.id, due_at=due_at)
+    due_at = _after(tx, retry_delay(owed.failures + 1))
+    tx.run("notices.failed", seq=owed.seq, id=owed.id, due_at=due_at)
     until = _after(tx, max(retry_after, REST_SECONDS))
-    tx.run("routes.failed", id=entry.route, until=until, error=error)
+    tx.run("routes.failed", id=owed.route, until=until, error=error)
 
 
 def _after(tx: Transaction, seconds: float) -> Timestamp:

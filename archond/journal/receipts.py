@@ -1,4 +1,4 @@
-"""Intake: a signal becomes a receipt, and each match a request with its place in line."""
+"""Recording a signal: it becomes a receipt, and each match a request with its place in line."""
 
 from msgspec.structs import replace
 
@@ -25,13 +25,26 @@ class UnknownRunAsUser(ConfigError):
 def get(tx: Transaction, receipt_id: str) -> Receipt:
     """The receipt with this id, or the one that made the request or run with it."""
     request = requests.find(tx, receipt_id)
-    if receipt := tx.one(
-        Receipt, "receipts.by_id", id=request.receipt_id if request else receipt_id
-    ):
+    if receipt := find(tx, request.receipt_id if request else receipt_id):
         return receipt
     raise NotFound(
         f"No receipt or request has the id {receipt_id!r}", hint="see `archon trigger list`"
     )
+
+
+def find(tx: Transaction, receipt_id: str) -> Receipt | None:
+    return tx.one(Receipt, "receipts.by_id", id=receipt_id)
+
+
+def page(tx: Transaction, source: str | None, before: int | None, limit: int) -> list[Receipt]:
+    """The newest receipts whose `seq` is below `before`."""
+    return tx.all(Receipt, "receipts.page", source=source, before=before, limit=limit)
+
+
+def id_for_delivery(tx: Transaction, source: str, delivery_id: str) -> str | None:
+    """The id of the receipt that a delivery got, even if that was pruned. None for a new one."""
+    found = tx.rows("receipts.delivery", source=source, delivery_id=_as_key(delivery_id))
+    return found[0][1] if found else None
 
 
 def accept(tx: Transaction, signal: Signal) -> Accepted:

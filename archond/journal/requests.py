@@ -1,4 +1,4 @@
-"""A request's way from its receipt to the front of the line, or out of it."""
+"""Request rows: storing, preparing and settling them, and the snapshots that their plans name."""
 
 from msgspec.structs import asdict
 
@@ -50,6 +50,11 @@ def claim_pending(tx: Transaction, host: str, owner: str) -> list[Request]:
     return claimed
 
 
+def preparers(tx: Transaction) -> list[str]:
+    """The processes that have claimed a request to prepare it."""
+    return [owner for (owner,) in tx.rows("requests.owners")]
+
+
 def unclaim(tx: Transaction, owner: str, request_id: str | None = None) -> int:
     hosts = tx.rows("requests.unclaim", owner=owner, id=request_id)
     for (host,) in hosts:
@@ -58,7 +63,7 @@ def unclaim(tx: Transaction, owner: str, request_id: str | None = None) -> int:
 
 
 def prepared(tx: Transaction, request: Request, home: str, plan: Plan, snapshot: Snapshot) -> None:
-    """Freeze a plan. Preparing changes nothing else, so of two preparers the first just wins."""
+    """Store a request's plan. If two processes prepare it, the first plan is kept."""
     if tx.run("requests.prepared", id=request.id, plan=plan):
         keep_snapshot(tx, snapshot)
         checkout = line.checkout_key(home, plan.checkout)

@@ -1,10 +1,20 @@
-"""Which rows have had their time, a few at a time. Delivery ids are never among them."""
+"""Finding and deleting old runs, receipts and snapshots, a page at a time.
+
+Delivery ids are never deleted, so that a delivery that is sent again can't start twice.
+
+A snapshot can go when no waiting request and no run names it. Finding that out takes many
+transactions, during which a new request may start to use one. So a pruner first lists every
+snapshot in `snapshots_to_prune`, each new use takes its snapshot off that list, and the pruner
+deletes only those that are still on it.
+"""
 
 import math
 import time
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from itertools import groupby
 from typing import NamedTuple
+
+from msgspec import field
 
 from archond import clock
 from archond.clock import Timestamp
@@ -22,8 +32,8 @@ ROWS_AT_ONCE = 250
 _DAY_SECONDS = 24 * 60 * 60
 
 
-class Mark(NamedTuple):
-    """A place in the order in which runs ended."""
+class Cursor(NamedTuple):
+    """A position in the list of ended runs, which is ordered by `completed_at` and then `seq`."""
 
     time: Timestamp = ""
     seq: int = 0
@@ -36,7 +46,7 @@ class _Discarded(Record, frozen=True):
     run: Run
 
 
-class _Outcome(Record, frozen=True):
+class _ReceiptRow(Record, frozen=True):
     """A receipt, with one of its requests if it has any."""
 
     seq: int
@@ -46,33 +56,33 @@ class _Outcome(Record, frozen=True):
     run_id: str | None
 
 
-class _Captured(Record, frozen=True):
-    source: str
+class _PlanSnapshot(Record, frozen=True):
+    snapshot: str = field(name="source")
 
 
-class SourceUse(Record, frozen=True):
+class _PlanRow(Record, frozen=True):
     seq: int
     id: str
-    plan: _Captured | None
+    plan: _PlanSnapshot | None
 
 
-def horizon(tx: Transaction, home: str, days: int | None, keep_runs: int | None) -> Mark:
-    """History before this is past one limit or the other."""
-    marks = [Mark()]
+def horizon(tx: Transaction, home: str, days: int | None, keep_runs: int | None) -> Cursor:
+    """What ended before this is too old, or is not among the newest `keep_runs`."""
+    limits = [Cursor()]
     if days is not None:
-        marks.append(Mark(clock.stamp(clock.seconds(tx.now) - days * _DAY_SECONDS)))
+        limits.append(Cursor(clock.stamp(clock.seconds(tx.now) - days * _DAY_SECONDS)))
     if keep_runs == 0:
-        marks.append(Mark(tx.now))
+        limits.append(Cursor(tx.now))
     elif keep_runs:
         oldest_kept = tx.rows("retention.nth_newest", home=home, newer=keep_runs - 1)
-        marks += [Mark(*row) for row in oldest_kept]
-    return max(marks)
+        limits += [Cursor(*row) for row in oldest_kept]
+    return max(limits)
 
 
 def ended_runs(
-    tx: Transaction, home: str, after: Mark, before: Mark
-) -> tuple[list[Run], Mark | None]:
-    """The next runs that can go, with their children, and where to go on from."""
+    tx: Transaction, home: str, after: Cursor, before: Cursor
+) -> tuple[list[Run], Cursor | None]:
+    """One page of runs that can be deleted, with their children, and the cursor for the next."""
     rows = tx.rows(
         "retention.ended",
         home=home,
@@ -83,11 +93,11 @@ def ended_runs(
     )
     families = [runs.family(tx, runs.get(tx, run_id)) for _, _, run_id in rows]
     ended = [family for family in families if not any(run.status in LIVE for run in family)]
-    return [run for family in ended for run in family], Mark(*rows[-1][:2]) if rows else None
+    return [run for family in ended for run in family], Cursor(*rows[-1][:2]) if rows else None
 
 
 def discard(tx: Transaction, run: Run) -> None:
-    """Delete a run. Its home removes its files, now or after a crash."""
+    """Delete a run, and note that its home has yet to remove its files."""
     runs.delete(tx, run)
     tx.run("retention.discard", home=run.home, id=run.id, run=run)
     tx.announce(RUNS_DISCARDED)
@@ -98,19 +108,59 @@ def discarded(tx: Transaction, home: str) -> list[Run]:
     return [each.run for each in found]
 
 
+def note_files_removed(tx: Transaction, home: str, removed: Iterable[Run]) -> None:
+    for run in removed:
+        tx.run("retention.removed", home=home, id=run.id)
+
+
 def spent_receipts(
     tx: Transaction, after: int, before: Timestamp, host: str | None, gone: Container[str]
 ) -> tuple[list[int], int | None]:
-    """The next old receipts of which nothing waits and no run is left, and where to go on from.
+    """One page of old receipts with no waiting request and no run, and `after` for the next.
 
     Runs in `gone` count as deleted. In a shared journal, another host's requests are its own.
     """
 
-    def is_spent(row: _Outcome) -> bool:
+    def is_spent(row: _ReceiptRow) -> bool:
         ours = not tx.database.shared or row.host in (None, host)
         return ours and row.status not in WAITING and (row.run_id is None or row.run_id in gone)
 
-    rows = tx.all(_Outcome, "retention.receipts", after=after, limit=ROWS_AT_ONCE)
+    rows = tx.all(_ReceiptRow, "retention.receipts", after=after, limit=ROWS_AT_ONCE)
     old = [row for row in rows if row.received_at < before]
     spent = [seq for seq, each in groupby(old, lambda row: row.seq) if all(map(is_spent, each))]
     return spent, old[-1].seq if old else None
+
+
+def delete_receipts(tx: Transaction, seqs: Iterable[int]) -> None:
+    """With their requests."""
+    for seq in seqs:
+        tx.run("retention.delete_receipt", seq=seq)
+
+
+def snapshots(tx: Transaction) -> set[str]:
+    return {digest for (digest,) in tx.rows("retention.snapshots")}
+
+
+def list_snapshots_to_prune(tx: Transaction, pruner: str) -> None:
+    """This replaces the list of any other pruner, which then deletes nothing more."""
+    tx.run("retention.clear_snapshots_to_prune")
+    tx.run("retention.list_snapshots_to_prune", pruner=pruner)
+
+
+def snapshots_of_requests(tx: Transaction, after: int) -> tuple[dict[str, str], int | None]:
+    """One page of waiting requests' ids, each with its snapshot, and `after` for the next."""
+    return _uses(tx.all(_PlanRow, "retention.waiting_plans", after=after, limit=ROWS_AT_ONCE))
+
+
+def snapshots_of_runs(tx: Transaction, after: int) -> tuple[dict[str, str], int | None]:
+    """The same for runs."""
+    return _uses(tx.all(_PlanRow, "retention.run_plans", after=after, limit=ROWS_AT_ONCE))
+
+
+def _uses(rows: list[_PlanRow]) -> tuple[dict[str, str], int | None]:
+    return {row.id: row.plan.snapshot for row in rows if row.plan}, rows[-1].seq if rows else None
+
+
+def delete_snapshot(tx: Transaction, digest: str, pruner: str) -> bool:
+    """False if it has been used since this pruner listed it."""
+    return bool(tx.run("retention.delete_snapshot", digest=digest, pruner=pruner))

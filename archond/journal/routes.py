@@ -15,7 +15,7 @@ def of_home(tx: Transaction, home: str) -> list[Route]:
 
 
 def add(tx: Transaction, route_id: str, home: str) -> None:
-    """A new route hears of no earlier pause, but does hear of what is still wrong."""
+    """A new route is owed the alerts that a check keeps open, and nothing else from before."""
     if tx.run("routes.insert", id=route_id):
         for alert in notices.watched_alerts(tx):
             notices.owe(tx, route_id, alert)
@@ -24,7 +24,7 @@ def add(tx: Transaction, route_id: str, home: str) -> None:
 
 
 def remove(tx: Transaction, route_id: str, home: str) -> None:
-    """With its last home, a route and all that it was owed are gone."""
+    """Stop serving a route from this home. If no other does, delete it and its unsent notices."""
     tx.run("routes.leave", id=route_id, home=home)
     tx.run("routes.delete_unserved", id=route_id)
     tx.announce(ROUTES_CHANGED)
@@ -39,7 +39,7 @@ def subscribe(tx: Transaction, subscription: Subscription, user_id: str, home: s
 def report(
     tx: Transaction, route_ids: Iterable[str], home: str, state: PluginState, detail: str | None
 ) -> None:
-    """Record how a plugin is doing. One that has just come up may succeed where the last failed."""
+    """Record how a plugin is doing. When it has come up, its failed notices are due at once."""
     for route_id in route_ids:
         tx.run("routes.report", id=route_id, home=home, state=state, detail=detail)
         if state == "active" and tx.run("notices.retry_now", route=route_id, now=tx.now):

@@ -7,9 +7,22 @@ from archond.model.user import Role, User
 
 
 def get(tx: Transaction, user_id: str) -> User:
-    if user := tx.one(User, "users.by_id", id=user_id):
+    if user := by_id(tx, user_id):
         return user
     raise NotFound(f"No user has the id {user_id!r}", hint="see `archon user list`")
+
+
+def by_id(tx: Transaction, user_id: str) -> User | None:
+    return tx.one(User, "users.by_id", id=user_id)
+
+
+def everyone(tx: Transaction) -> list[User]:
+    return tx.all(User, "users.all")
+
+
+def identities(tx: Transaction) -> list[tuple[str, str]]:
+    """Pairs of a user's id and an identity, such as `slack:U123`."""
+    return list(tx.rows("users.identities"))
 
 
 def find(tx: Transaction, platform: str, name: str) -> User | None:
@@ -30,6 +43,11 @@ def add(tx: Transaction, user: User) -> User:
     if not tx.run("users.insert", id=user.id, role=user.role, display_name=user.display_name):
         raise Conflict(f"A user already has the id {user.id}")
     return user
+
+
+def set_role(tx: Transaction, user_id: str, role: Role) -> User:
+    tx.run("users.set_role", id=user_id, role=role)
+    return get(tx, user_id)
 
 
 def link(tx: Transaction, user_id: str, platform: str, name: str, *, move: bool = False) -> None:

@@ -9,7 +9,7 @@ Kind = Literal["link", "session", "token"]
 Scope = Literal["read", "full"]
 
 
-class Credential(View, frozen=True):
+class AccessCredential(View, frozen=True):
     id: str
     kind: Kind
     name: str
@@ -21,6 +21,6 @@ class Credential(View, frozen=True):
 
 
 class Issued(View, frozen=True):
-    credential: Credential
+    credential: AccessCredential
     secret: str
     """Shown this once: the journal has only its digest."""

@@ -9,6 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from archond import clock
+from archond.model.resource import Load
 from archond.model.run import RunStatus
 from archond.operations.admin import daemon, health
 from archond.operations.base import Context, Nothing
@@ -58,7 +59,7 @@ async def exposition(context: Context) -> bytes:
     return generate_latest(snapshot)
 
 
-def _add_resources(snapshot: _Snapshot, loads: Sequence[health.Load]) -> None:
+def _add_resources(snapshot: _Snapshot, loads: Sequence[Load]) -> None:
     for field, text in (
         ("capacity", "Slots in each lane."),
         ("holders", "Runs that hold a slot."),

@@ -3,4 +3,4 @@
 SELECT DISTINCT project FROM run_counts ORDER BY project;
 
 -- name: live
-SELECT id, plan FROM runs WHERE status IN ('pending', 'running', 'paused') AND home = :home;
+SELECT * FROM runs WHERE status IN ('pending', 'running', 'paused') AND home = :home;

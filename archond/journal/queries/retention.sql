@@ -28,19 +28,19 @@ ORDER BY receipts.seq;
 -- name: delete_receipt
 DELETE FROM receipts WHERE seq = :seq;
 
--- name: sources
+-- name: snapshots
 SELECT digest FROM snapshots;
 
--- name: drop_doubts
+-- name: clear_snapshots_to_prune
 DELETE FROM snapshots_to_prune;
 
--- name: doubt_all
+-- name: list_snapshots_to_prune
 INSERT INTO snapshots_to_prune (digest, pruner) SELECT digest, :pruner FROM snapshots;
 
 -- name: snapshot_used
 DELETE FROM snapshots_to_prune WHERE digest = :digest;
 
--- name: delete_source
+-- name: delete_snapshot
 DELETE FROM snapshots WHERE digest = :digest AND EXISTS (
     SELECT 1 FROM snapshots_to_prune WHERE digest = :digest AND pruner = :pruner
 );

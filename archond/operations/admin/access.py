@@ -15,7 +15,7 @@ from archond.errors import Invalid, NotFound, Unauthenticated, Unavailable
 from archond.journal import credentials, users
 from archond.journal.transaction import Transaction
 from archond.model.base import Name, View
-from archond.model.credential import Credential, Issued, Kind, Scope
+from archond.model.credential import AccessCredential, Issued, Kind, Scope
 from archond.model.duration import check_duration, duration
 from archond.model.user import Caller, Role, User
 from archond.operations.base import Context, Nothing, Runtime, operation
@@ -98,16 +98,16 @@ async def create_token(context: Context, request: CreateToken) -> Issued:
 
 
 @operation("access.list", "operator")
-async def list_credentials(context: Context, request: Nothing) -> list[Credential]:
+async def list_credentials(context: Context, request: Nothing) -> list[AccessCredential]:
     """The tokens, sessions and unused links that are still good."""
     return await context.runtime.read(credentials.current)
 
 
 @operation("access.revoke", "operator")
-async def revoke(context: Context, request: Revoke) -> Credential:
+async def revoke(context: Context, request: Revoke) -> AccessCredential:
     """End a token, session or link at once."""
 
-    def end(tx: Transaction) -> Credential:
+    def end(tx: Transaction) -> AccessCredential:
         current = credentials.current(tx)
         named = [each for each in current if each.kind == "token" and each.name == request.name]
         found = named or [each for each in current if each.id.startswith(request.name)]
@@ -133,7 +133,7 @@ async def me(context: Context, request: Nothing) -> Me:
 async def sign_in(runtime: Runtime, link_secret: str, browser: str) -> Issued:
     """Spend a link on a session."""
 
-    def usable(tx: Transaction) -> Credential:
+    def usable(tx: Transaction) -> AccessCredential:
         if link := credentials.find(tx, "link", link_secret):
             return link
         raise Unauthenticated(
@@ -157,7 +157,7 @@ async def sign_out(runtime: Runtime, secret: str) -> None:
 async def holder_of(runtime: Runtime, kind: Kind, secret: str) -> Caller | None:
     """The user's role is read each time, so a change of it holds from the next request."""
 
-    def look(tx: Transaction) -> tuple[Credential, User] | None:
+    def look(tx: Transaction) -> tuple[AccessCredential, User] | None:
         credential = credentials.find(tx, kind, secret)
         return (credential, users.get(tx, credential.user_id)) if credential else None
 

@@ -3,7 +3,7 @@
 import os
 
 from archond import __version__
-from archond.journal import hosts
+from archond.journal import hosts, listing
 from archond.journal.transaction import Transaction
 from archond.model.actor import ActorState, Host
 from archond.model.base import View
@@ -41,7 +41,7 @@ async def status(context: Context, request: Nothing) -> Status:
             pid=os.getpid() if runtime.is_daemon else None,
             host=runtime.host,
             listeners=runtime.addresses,
-            runs={name: n for name, n in tx.rows("runs.counts", project=None) if n},
+            runs={name: n for name, n in listing.counts(tx).items() if n},
             hosts=hosts.all_hosts(tx),
             actors=runtime.actors(),
         )

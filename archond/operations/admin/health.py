@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 from archond import __version__
 from archond.config.settings import read_settings
+from archond.journal import listing, resources
 from archond.model.actor import ActorState
 from archond.model.base import View
+from archond.model.resource import Load
 from archond.operations.base import Context, Nothing, operation
 from archond.operations.notices.routes import list_routes
 
@@ -34,19 +36,12 @@ class Health(View, frozen=True):
     """The actors that have failed, and wait to be started again."""
 
 
-class Load(View, frozen=True):
-    name: str
-    capacity: int
-    holders: int
-    waiting: int
-
-
 @operation("daemon.health", "read")
 async def health(context: Context, request: Nothing) -> Health:
     """What is executing and waiting, and the state of each route for notices."""
     runtime = context.runtime
     counts, waiting = await runtime.read(
-        lambda tx: (dict(tx.rows("runs.counts", project=None)), tx.value("health.waiting"))
+        lambda tx: (listing.counts(tx), resources.count_waiting(tx))
     )
     routes = [Destination(each.id, each.state) for each in await list_routes(context, Nothing())]
     platforms = {each.id.partition(":")[0] for each in routes if each.state == "active"}
@@ -67,13 +62,13 @@ async def health(context: Context, request: Nothing) -> Health:
 @operation("question.count", "read")
 async def count_questions(context: Context, request: Nothing) -> int:
     """How many runs wait for a person."""
-    return await context.runtime.read(lambda tx: int(tx.value("health.questions")))
+    return await context.runtime.read(listing.count_asking)
 
 
 @operation("resource.loads", "read")
 async def resource_loads(context: Context, request: Nothing) -> list[Load]:
     """For each resource, how many hold it and how many wait."""
-    return await context.runtime.read(lambda tx: tx.all(Load, "health.resources"))
+    return await context.runtime.read(resources.loads)
 
 
 def each_actor(actors: list[ActorState], above: str = "") -> Iterator[tuple[str, ActorState]]:

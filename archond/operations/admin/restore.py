@@ -93,7 +93,7 @@ def _unpack(path: Path, staged: Home) -> Restored:
         if not copying.journal_id(journal):
             raise Invalid(f"{path} holds no journal")
         store.migrate(journal, staged)
-        ((runs, unfinished),) = store.read(journal, lambda tx: tx.rows("backup.census"))
+        runs, unfinished = store.read(journal, copying.census)
     files = (each for each in staged.path.rglob("*") if each.is_file() and each != staged.journal)
     names = sorted(str(each.relative_to(staged.path)) for each in files)
     return Restored(manifest, names, runs, unfinished)

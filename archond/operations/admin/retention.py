@@ -1,12 +1,14 @@
 """Deleting history, in pieces so small that deliveries and runs go on beside it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 
+from msgspec import field
+
 from archond.config.triggers import check_triggers
 from archond.journal import retention
-from archond.journal.retention import Mark, SourceUse
+from archond.journal.retention import Cursor
 from archond.journal.sqlite import SQLite
 from archond.journal.transaction import Transaction
 from archond.model.base import View, new_id
@@ -27,7 +29,7 @@ class Pruned(View, frozen=True):
     dry_run: bool
     runs: int = 0
     receipts: int = 0
-    sources: int = 0
+    snapshots: int = field(name="sources", default=0)
     worktrees: list[str] = []
     file_bytes: int = 0
     """Of the runs' logs and artifacts."""
@@ -46,30 +48,26 @@ async def prune(context: Context, request: Prune) -> Pruned:
     pruner = _Pruner(runtime, horizon, dry_run=dry_run)
     runs, file_bytes = await pruner.runs()
     receipts = await pruner.receipts()
-    sources = await pruner.sources() if runs or receipts else 0
+    snapshots = await pruner.snapshots() if runs or receipts else 0
     worktrees = await clean_worktrees(runtime, older_than_days=horizon.days_ago(), dry_run=dry_run)
     if not dry_run and (runs or receipts):
         await _shrink_journal(runtime)
     removed = [each.path for each in worktrees if each.removed]
-    return Pruned(True, dry_run, runs, receipts, sources, removed, file_bytes)
+    return Pruned(True, dry_run, runs, receipts, snapshots, removed, file_bytes)
 
 
 async def remove_discarded(runtime: Runtime) -> int:
     """Remove the files of this home's deleted runs, and give their size."""
     home, size = runtime.home, 0
 
-    def note(done: Sequence[Run], tx: Transaction) -> None:
-        for run in done:
-            tx.run("retention.removed", home=home.id, id=run.id)
-
     while runs := await runtime.read(partial(retention.discarded, home=home.id)):
         size += await runtime.offload(partial(run_files.remove, home, runs))
-        await runtime.commit(partial(note, runs))
+        await runtime.commit(partial(retention.note_files_removed, home=home.id, removed=runs))
     return size
 
 
 class _Pruner:
-    def __init__(self, runtime: Runtime, horizon: Mark, *, dry_run: bool) -> None:
+    def __init__(self, runtime: Runtime, horizon: Cursor, *, dry_run: bool) -> None:
         self._runtime = runtime
         self._horizon = horizon
         self._dry_run = dry_run
@@ -80,7 +78,7 @@ class _Pruner:
         """How many went, and the size of their files."""
         runtime, home = self._runtime, self._runtime.home
         count = size = 0
-        after: Mark | None = Mark()
+        after: Cursor | None = Cursor()
         while after:
             find = partial(retention.ended_runs, home=home.id, after=after, before=self._horizon)
             found, after = await runtime.read(find)
@@ -101,8 +99,8 @@ class _Pruner:
 
         def delete(after: int, tx: Transaction) -> tuple[list[int], int | None]:
             found = retention.spent_receipts(tx, after, self._horizon.time, host, self._spared)
-            for seq in [] if self._dry_run else found[0]:
-                tx.run("retention.delete_receipt", seq=seq)
+            if not self._dry_run:
+                retention.delete_receipts(tx, found[0])
             return found
 
         transact = self._runtime.read if self._dry_run else self._runtime.commit
@@ -114,40 +112,28 @@ class _Pruner:
             await self._runtime.sleep(0)
         return count
 
-    async def sources(self) -> int:
-        """Captured workflows that no waiting request and no run, of any home, still uses."""
+    async def snapshots(self) -> int:
+        """Those that no waiting request and no run, of any home, still uses."""
         runtime, pruner = self._runtime, new_id()
-
-        def doubt(tx: Transaction) -> None:
-            tx.run("retention.drop_doubts")
-            tx.run("retention.doubt_all", pruner=pruner)
-
-        def uses(query: str, after: int, tx: Transaction) -> list[SourceUse]:
-            return tx.all(SourceUse, query, after=after, limit=retention.ROWS_AT_ONCE)
-
-        def delete(digest: str, tx: Transaction) -> int:
-            return tx.run("retention.delete_source", digest=digest, pruner=pruner)
-
         if not self._dry_run:
-            await runtime.commit(doubt)
-        unused = {row[0] for row in await runtime.read(lambda tx: tx.rows("retention.sources"))}
+            await runtime.commit(partial(retention.list_snapshots_to_prune, pruner=pruner))
+        unused = await runtime.read(retention.snapshots)
         # In this order, a request that becomes a run meanwhile is seen as one or the other.
-        for query in ("retention.waiting_plans", "retention.run_plans"):
-            after = 0
-            while unused and (found := await runtime.read(partial(uses, query, after))):
-                unused -= {
-                    use.plan.source for use in found if use.plan and use.id not in self._spared
-                }
-                after = found[-1].seq
+        for page in (retention.snapshots_of_requests, retention.snapshots_of_runs):
+            after: int | None = 0
+            while unused and after is not None:
+                uses, after = await runtime.read(partial(page, after=after))
+                unused -= {digest for user, digest in uses.items() if user not in self._spared}
                 await runtime.sleep(0)
         if self._dry_run:
             return len(unused)
-        return sum([await runtime.commit(partial(delete, digest)) for digest in unused])
+        delete = partial(retention.delete_snapshot, pruner=pruner)
+        return sum([await runtime.commit(partial(delete, digest=digest)) for digest in unused])
 
 
 def _discard(
-    find: Callable[[Transaction], tuple[list[Run], Mark | None]], tx: Transaction
-) -> tuple[list[Run], Mark | None]:
+    find: Callable[[Transaction], tuple[list[Run], Cursor | None]], tx: Transaction
+) -> tuple[list[Run], Cursor | None]:
     found, after = find(tx)
     for run in found:
         retention.discard(tx, run)

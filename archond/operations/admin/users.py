@@ -68,10 +68,8 @@ async def list_users(context: Context, request: Nothing) -> list[UserView]:
     """Every user, with their identities."""
 
     def everyone(tx: Transaction) -> list[UserView]:
-        views = {
-            u.id: UserView(u.id, u.role, u.display_name, []) for u in tx.all(User, "users.all")
-        }
-        for user_id, identity in tx.rows("users.identities"):
+        views = {u.id: UserView(u.id, u.role, u.display_name, []) for u in users.everyone(tx)}
+        for user_id, identity in users.identities(tx):
             views[user_id].identities.append(identity)
         return list(views.values())
 
@@ -81,12 +79,7 @@ async def list_users(context: Context, request: Nothing) -> list[UserView]:
 @operation("user.set_role", "admin")
 async def set_role(context: Context, request: SetRole) -> User:
     """Make a user an admin or a member."""
-
-    def change(tx: Transaction) -> User:
-        tx.run("users.set_role", id=request.id, role=request.role)
-        return users.get(tx, request.id)
-
-    return await context.runtime.commit(change)
+    return await context.runtime.commit(lambda tx: users.set_role(tx, request.id, request.role))
 
 
 @operation("user.link", "admin")

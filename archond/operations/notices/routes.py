@@ -146,7 +146,7 @@ def _push_view(tx: Transaction, subscribed: list[Route], warning: str | None) ->
         id=WEB_PUSH,
         state="active" if browsers else "no_subscribers",
         detail=next((each.error for each in browsers if each.error), warning),
-        waiting=sum(tx.value("routes.waiting", id=each.id) for each in browsers),
+        waiting=sum(notices.count_unsent(tx, each.id) for each in browsers),
         last_sent_at=max(filter(None, (each.last_sent_at for each in browsers)), default=None),
         browsers=browsers,
     )
@@ -156,7 +156,7 @@ def _chat_view(tx: Transaction, runtime: Runtime, route: Route) -> RouteView:
     view = partial(
         RouteView,
         route.id,
-        waiting=tx.value("routes.waiting", id=route.id),
+        waiting=notices.count_unsent(tx, route.id),
         last_sent_at=route.last_sent_at,
     )
     if not runtime.is_daemon:
@@ -169,9 +169,7 @@ def _chat_view(tx: Transaction, runtime: Runtime, route: Route) -> RouteView:
 @operation("alert.list", "read")
 async def list_alerts(context: Context, request: Nothing) -> list[OpenAlert]:
     """What has gone wrong and not yet recovered, newest first."""
-    return await context.runtime.read(
-        lambda tx: tx.all(OpenAlert, "alerts.newest", limit=MAX_ALERTS_LISTED)
-    )
+    return await context.runtime.read(partial(notices.newest_alerts, limit=MAX_ALERTS_LISTED))
 
 
 @operation("route.test", "act")
@@ -195,7 +193,6 @@ async def try_route(context: Context, request: TryRoute) -> list[Trial]:
 
 async def _try_in_line(runtime: Runtime, route: Route, trial: Alert) -> str | None:
     """Take the way of every other notice, through the ledger and the route's actor."""
-    key = {"subject": trial.subject, "route": route.id}
 
     def registered(tx: Transaction) -> Route | None:
         return next((r for r in routes.of_home(tx, runtime.home.id) if r.id == route.id), None)
@@ -212,14 +209,14 @@ async def _try_in_line(runtime: Runtime, route: Route, trial: Alert) -> str | No
             await runtime.commit(partial(notices.owe, route=route.id, notice=trial, closes=True))
             owed = True
         elif now:
-            match await runtime.read(lambda tx: tx.rows("notices.failures", **key)):
-                case [] if await runtime.read(registered):
+            match await runtime.read(lambda tx: notices.failures_of(tx, trial.subject, route.id)):
+                case None if await runtime.read(registered):
                     return None
-                case [(failures, str(reason))] if failures:
+                case (failures, str(reason)) if failures:
                     error = reason
                     break
         await runtime.sleep(_POLL_SECONDS)
-    await runtime.commit(lambda tx: tx.run("notices.forget", **key))
+    await runtime.commit(lambda tx: notices.forget(tx, trial.subject, route.id))
     return error
 
 

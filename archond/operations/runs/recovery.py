@@ -6,7 +6,7 @@ from functools import partial
 
 from archond import clock
 from archond.errors import Conflict, NotFound
-from archond.journal import lifecycle, requests, runs
+from archond.journal import lifecycle, listing, requests, runs
 from archond.journal.transaction import Transaction
 from archond.log import log
 from archond.model.base import View
@@ -30,14 +30,14 @@ class Recovered(View, frozen=True):
 async def recover(runtime: Runtime) -> None:
     """Settle all that this home's dead owners left behind, and start what never began."""
     home = runtime.home
-    for (owner,) in await runtime.read(lambda tx: tx.rows("requests.owners")):
+    for owner in await runtime.read(requests.preparers):
         if is_dead(home, owner):
             await runtime.commit(partial(requests.unclaim, owner=owner))
-    owned = await runtime.read(lambda tx: tx.all(Run, "runs.owned", home=home.id))
+    owned = await runtime.read(partial(listing.owned, home=home.id))
     orphans = [run for run in owned if run.owner and not run.parent_id and is_dead(home, run.owner)]
     for run in orphans:
         await recover_run(runtime, run)
-    pending = await runtime.read(lambda tx: tx.all(Run, "runs.pending", home=home.id))
+    pending = await runtime.read(partial(listing.pending, home=home.id))
     if runtime.is_daemon:
         # A command that has just admitted a run is about to start it, with its own environment.
         since, recovered = clock.stamp(time.time() - _STARTING_SECONDS), {r.id for r in orphans}

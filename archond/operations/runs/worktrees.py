@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from archond import clock
 from archond.errors import ArchonError
-from archond.model.base import Record, View
-from archond.model.plan import Plan
+from archond.journal import listing
+from archond.model.base import View
 from archond.operations.base import Context, Nothing, Runtime, operation
 from archond.workflow.workspace import worktree_removal
 
@@ -35,11 +35,6 @@ class WorktreeView(View, frozen=True):
     """In a dry run, whether it would be."""
 
 
-class _Live(Record, frozen=True):
-    id: str
-    plan: Plan
-
-
 @operation("worktree.list", "admin")
 async def list_worktrees(context: Context, request: Nothing) -> list[WorktreeView]:
     """This home's worktrees, and what each holds."""
@@ -59,16 +54,14 @@ async def clean_worktrees(
 ) -> list[WorktreeView]:
     """Give every worktree, marking those that were removed."""
     home, cutoff = runtime.home, time.time() - older_than_days * _DAY_SECONDS
-    projects = await runtime.read(lambda tx: list(tx.rows("isolation.projects")))
+    projects = await runtime.read(listing.projects)
     worktrees = await runtime.offload(
         lambda: {
-            w.path: w
-            for (project,) in projects
-            for w in worktree_removal.worktrees_of(home, project)
+            w.path: w for project in projects for w in worktree_removal.worktrees_of(home, project)
         }
     )
     # In this order, a run that starts later is missed here, but is seen by `remove` as a new use.
-    live = await runtime.read(lambda tx: tx.all(_Live, "isolation.live", home=home.id))
+    live = await runtime.read(lambda tx: listing.live(tx, home.id))
 
     def visit(found: worktree_removal.Found, run_id: str | None) -> WorktreeView:
         used_at = clock.stamp(found.used_at)

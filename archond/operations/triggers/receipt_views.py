@@ -6,7 +6,7 @@ from msgspec.structs import asdict, replace
 
 from archond import clock
 from archond.clock import Timestamp
-from archond.journal import admission, line, requests
+from archond.journal import admission, line, listing, requests
 from archond.journal.transaction import Transaction
 from archond.model.admission import Blocker, explain
 from archond.model.base import View, made_at
@@ -134,7 +134,7 @@ def _miss_view(receipt: Receipt, miss: Miss) -> BindingView:
 
 
 def _binding_view(tx: Transaction, request: Request) -> BindingView:
-    run = _run(tx, request.id)
+    run = listing.find(tx, request.id)
     blocker, explanation = _fate(tx, request, run)
     prepared = request.status not in ("pending", "preparing", "rejected")
     run_id = request.id if request.status == "admitted" else None
@@ -170,9 +170,9 @@ def _without_values(binding: Binding) -> Binding:
 
 
 def request_view(tx: Transaction, request: Request) -> RequestView:
-    run = _run(tx, request.id)
+    run = listing.find(tx, request.id)
     blocker, explanation = _fate(tx, request, run)
-    blocking_run = _run(tx, blocker.id) if blocker else None
+    blocking_run = listing.find(tx, blocker.id) if blocker else None
     pointed_at = run or blocking_run
     return RequestView(
         id=request.id,
@@ -193,10 +193,6 @@ def request_view(tx: Transaction, request: Request) -> RequestView:
     )
 
 
-def _run(tx: Transaction, run_id: str) -> Run | None:
-    return tx.one(Run, "runs.by_id", id=run_id)
-
-
 def _fate(tx: Transaction, request: Request, run: Run | None) -> tuple[Blocker | None, str]:
     if request.status in WAITING:
         place = line.place_of(tx, request.id)
@@ -207,7 +203,7 @@ def _fate(tx: Transaction, request: Request, run: Run | None) -> tuple[Blocker |
                 f" recover-preparation {request.receipt_id} {request.binding.binding_id}"
                 f" --owner {request.owner} --yes`"
             )
-        blocking = _run(tx, wait.blocker.id) if wait.blocker else None
+        blocking = listing.find(tx, wait.blocker.id) if wait.blocker else None
         if blocking and blocking.is_ready(tx.now):
             hint = "which a daemon or `archon workflow wake` continues"
             return wait.blocker, f"the paused run {blocking.id} goes first, {hint}"

@@ -39,9 +39,7 @@ async def list_receipts(context: Context, request: ListReceipts) -> list[Receipt
 
     def page(tx: Transaction) -> list[Receipt]:
         before = receipts.get(tx, request.before).seq if request.before else None
-        return tx.all(
-            Receipt, "receipts.page", source=request.source, before=before, limit=request.limit
-        )
+        return receipts.page(tx, request.source, before, request.limit)
 
     return [
         ReceiptSummary(

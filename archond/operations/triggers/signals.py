@@ -81,9 +81,7 @@ async def conclude_firing(
 ) -> ReceiptView:
     """See a person's or a script's firing through. A repeat gives what is left of the first."""
     receipt_id, repeat = accepted.receipt_id, accepted.status == "duplicate"
-    if repeat and not await context.runtime.read(
-        lambda tx: tx.rows("receipts.by_id", id=receipt_id)
-    ):
+    if repeat and not await context.runtime.read(lambda tx: receipts.find(tx, receipt_id)):
         return pruned_view(receipt_id, signal)
     return replace(await see_through(context, receipt_id, host), repeat=repeat)
 

@@ -1,0 +1,84 @@
+"""Finding and counting runs. Nothing here changes one."""
+
+from archond.journal.transaction import Transaction
+from archond.model.run import Run, RunStatus, Step
+
+
+def find(tx: Transaction, run_id: str) -> Run | None:
+    """By its whole id."""
+    return tx.one(Run, "runs.by_id", id=run_id)
+
+
+def page(
+    tx: Transaction,
+    *,
+    workflow: str | None,
+    source: str | None,
+    user_id: str | None,
+    project: str | None,
+    status: RunStatus | None,
+    before: str | None,
+    limit: int,
+) -> list[Run]:
+    """The newest runs that are older than the run `before`. A filter of None lets all through."""
+    filters = _narrowest_first(
+        workflow=workflow, source=source, user_id=user_id, project=project, status=status
+    )
+    return tx.all(Run, "runs.page", **filters, before=before, limit=limit)
+
+
+def _narrowest_first(**filters: str | None) -> dict[str, str | None]:
+    """Choose the filter whose index the query uses, by passing it as `by_<name>`.
+
+    Most runs complete, so any other status narrows best. Otherwise the first filter given does.
+    """
+    narrow = (name for name in ("workflow", "source", "user_id") if filters[name] is not None)
+    best = next(narrow, None) if filters["status"] in (None, "completed") else None
+    indexed = (best,) if best else ("project", "status")
+    names = [*filters, *(f"by_{name}" for name in filters)]
+    given = {f"by_{name}" if name in indexed else name: value for name, value in filters.items()}
+    return dict.fromkeys(names) | given
+
+
+def counts(tx: Transaction, project: str | None = None) -> dict[str, int]:
+    """How many runs have each status."""
+    return dict(tx.rows("runs.counts", project=project))
+
+
+def projects(tx: Transaction) -> list[str]:
+    """Every project that has ever had a run."""
+    return [project for (project,) in tx.rows("isolation.projects")]
+
+
+def step_previews(tx: Transaction, run_id: str, length: int) -> list[Step]:
+    """A run's steps, without their memos, and with only the start of each output."""
+    return tx.all(Step, "runs.step_previews", run_id=run_id, length=length)
+
+
+def asking(tx: Transaction, project: str | None) -> list[Run]:
+    """The runs that wait for a person, oldest first."""
+    return tx.all(Run, "runs.asking", project=project)
+
+
+def count_asking(tx: Transaction) -> int:
+    return int(tx.value("health.questions"))
+
+
+def awaiting(tx: Transaction, event: str) -> list[Run]:
+    """The runs that are paused until this event is signalled."""
+    return tx.all(Run, "runs.awaiting", event=event)
+
+
+def owned(tx: Transaction, home: str) -> list[Run]:
+    """A home's runs that a process executes, or has reserved."""
+    return tx.all(Run, "runs.owned", home=home)
+
+
+def pending(tx: Transaction, home: str) -> list[Run]:
+    """A home's runs that are admitted, and that no process has claimed yet."""
+    return tx.all(Run, "runs.pending", home=home)
+
+
+def live(tx: Transaction, home: str) -> list[Run]:
+    """A home's runs that have not ended."""
+    return tx.all(Run, "isolation.live", home=home)
