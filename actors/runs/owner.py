@@ -14,7 +14,8 @@ from archond.journal.transaction import Transaction
 from archond.log import log
 from archond.model.changes import CancelRequested
 from archond.model.plan import Plan, Snapshot
-from archond.model.run import Ending, Run, Step
+from archond.model.run import Ending, Run
+from archond.model.step import Step
 from archond.workflow.engine.execute import execute as execute_workflow
 from archond.workflow.engine.ledger import ClaimedRun
 

@@ -10,7 +10,8 @@ from archond.journal.transaction import Transaction
 from archond.model.changes import CancelRequested
 from archond.model.pause import Pause
 from archond.model.plan import Plan
-from archond.model.run import LIVE, Ending, Run, Step, StepState
+from archond.model.run import LIVE, Ending, Run
+from archond.model.step import Step, StepState
 
 INTERRUPTED = "Interrupted: the process that executed this run was told to stop"
 OWNER_LOST = "owner_lost: the process that executed this run died"

@@ -1,7 +1,8 @@
 """Finding and counting runs. Nothing here changes one."""
 
 from archond.journal.transaction import Transaction
-from archond.model.run import Run, RunStatus, Step
+from archond.model.run import Run, RunStatus
+from archond.model.step import Step
 
 
 def find(tx: Transaction, run_id: str) -> Run | None:

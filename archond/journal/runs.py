@@ -6,11 +6,12 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from archond.errors import Conflict, Invalid, NotFound
-from archond.journal import line, notices, triggers
+from archond.journal import line, memos, notices, triggers
 from archond.journal.transaction import Transaction
 from archond.model.changes import LaneChanged, RunChanged, StepsChanged, WakeTimeSet
 from archond.model.receipt import Request
-from archond.model.run import LIVE, NEXT, Run, RunStatus, Step
+from archond.model.run import LIVE, NEXT, Run, RunStatus
+from archond.model.step import Step
 
 _EXECUTING = ("pending", "running")
 
@@ -41,7 +42,11 @@ def family(tx: Transaction, run: Run) -> list[Run]:
 
 
 def steps(tx: Transaction, run_id: str) -> list[Step]:
-    return tx.all(Step, "runs.steps", run_id=run_id)
+    rows = tx.rows("runs.steps", run_id=run_id)
+    return [
+        Step(path, kind, state, started, ended, output, error, cost, memos.decode(kind, memo))
+        for path, kind, state, started, ended, output, error, cost, memo in rows
+    ]
 
 
 def save_steps(tx: Transaction, run_id: str, changed: Iterable[Step]) -> None:

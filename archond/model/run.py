@@ -1,15 +1,14 @@
-"""A run, its steps, and its lifecycle."""
+"""A run and its lifecycle."""
 
-from typing import Any, Literal
+from typing import Literal
 
-from archond.clock import Timestamp, seconds
+from archond.clock import Timestamp
 from archond.model.base import Record
 from archond.model.pause import Pause
 from archond.model.plan import Plan
 
 RunStatus = Literal["pending", "running", "paused", "completed", "failed", "cancelled"]
 RunOutcome = Literal["succeeded", "failed"]
-StepState = Literal["running", "paused", "completed", "failed", "skipped"]
 
 NEXT: dict[RunStatus, set[RunStatus]] = {
     "pending": {"running", "failed", "cancelled"},
@@ -95,25 +94,3 @@ class Run(Record, frozen=True, kw_only=True):
     @property
     def transcript_path(self) -> str:
         return f"{self.files_path}.jsonl"
-
-
-class Step(Record, frozen=True):
-    """The latest state of one node in one run."""
-
-    path: str
-    """The node's id, as `group.node` inside a loop group."""
-    kind: str
-    state: StepState
-    started_at: Timestamp
-    ended_at: Timestamp | None = None
-    output: str | None = None
-    error: str | None = None
-    cost_usd: float | None = None
-    memo: dict[str, Any] = {}
-    """Whatever else the engine needs in order to continue from here."""
-
-    @property
-    def duration_ms(self) -> int | None:
-        if self.ended_at is None:
-            return None
-        return round((seconds(self.ended_at) - seconds(self.started_at)) * 1000)

@@ -14,7 +14,8 @@ from archond.model.base import new_id
 from archond.model.dry_run import DryRun, Rehearsal, Traced
 from archond.model.pause import Answer
 from archond.model.plan import Plan, Snapshot
-from archond.model.run import Ending, Run, Step
+from archond.model.run import Ending, Run
+from archond.model.step import Output, Step
 from archond.model.values import Inputs, as_value
 from archond.workflow.engine.context import Value, Visit
 from archond.workflow.engine.endings import Paused
@@ -23,7 +24,6 @@ from archond.workflow.engine.ledger import ClaimedRun
 from archond.workflow.engine.nodes.prompt import prompt_of
 from archond.workflow.engine.nodes.script import code_of
 from archond.workflow.engine.nodes.work import conform
-from archond.workflow.engine.outputs import Output
 from archond.workflow.engine.resolution import as_prose, fill, resolve
 from archond.workflow.language import conditions, inputs
 from archond.workflow.language.bundle import Bundle, Linked, freeze, result_format, thaw
@@ -124,7 +124,7 @@ class _Stage:
         if step.state == "running":
             return
         is_stub = step.state == "completed" and step.path in self.stubbed
-        reason, text = step.error or step.memo.get("reason"), self._texts.pop(step.path, None)
+        reason, text = step.error or step.memo.skip_reason, self._texts.pop(step.path, None)
         state = "stubbed" if is_stub else step.state
         self.trace.append(Traced(step.path, step.kind, state, reason, text, step.output))
 

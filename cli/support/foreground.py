@@ -7,7 +7,8 @@ from functools import partial
 
 from archond.coroutines import without_loop
 from archond.journal import lifecycle
-from archond.model.run import Ending, Run, Step
+from archond.model.run import Ending, Run
+from archond.model.step import Step
 from cli.support.calls import cold, home
 from cli.support.invocation import flags
 from cli.support.output import note, print_json, say

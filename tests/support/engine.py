@@ -11,11 +11,12 @@ from archond.config.home import Home
 from archond.model.base import new_id
 from archond.model.binding import Launch
 from archond.model.pause import Answer
-from archond.model.run import Run, Step
+from archond.model.run import Run
+from archond.model.step import Step
 from archond.model.values import as_value
 from archond.workflow.engine.execute import execute
 from archond.workflow.engine.ledger import ClaimedRun
-from archond.workflow.engine.outputs import Output
+from archond.workflow.engine.outputs import read_whole
 from archond.workflow.engine.transcript import read_rows
 from archond.workflow.language.linking import Linker
 from archond.workflow.needs import advise
@@ -142,7 +143,7 @@ class TrialRun:
 
     def output(self, path):
         assert self.steps[path].state == "completed", self.steps[path].error
-        return Output.of(self.steps[path]).read()
+        return read_whole(self.steps[path].result)
 
     def error(self, path):
         assert self.steps[path].state == "failed", self.steps[path]

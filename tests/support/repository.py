@@ -102,5 +102,5 @@ class Repository:
                 run=run,
                 env=env | {"ARTIFACTS_DIR": run.artifacts_path},
                 processes=processes,
-                report=lambda *row: self.reports.append(row),
+                say=lambda *row: self.reports.append(row),
             )

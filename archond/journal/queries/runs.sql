@@ -77,7 +77,8 @@ UPDATE runs SET last_activity_at = :now WHERE id = :id AND owner = :owner AND st
 RETURNING cancel_requested_at;
 
 -- name: steps
-SELECT * FROM steps WHERE run_id = :run_id ORDER BY seq;
+SELECT path, kind, state, started_at, ended_at, output, error, cost_usd, memo
+FROM steps WHERE run_id = :run_id ORDER BY seq;
 
 -- name: step_previews
 SELECT path, kind, state, started_at, ended_at, error, cost_usd, substr(output, 1, :length) AS output

@@ -65,7 +65,7 @@ async def signal_check(context: Context, request: CompletedCheck) -> Signalled:
 def _pull_requests(tx: Transaction, run: Run) -> set[tuple[str, str, int]]:
     found = set()
     for step in runs.steps(tx, run.id):
-        if step.output and step.memo.get("output_type") == "pull-request":
+        if step.output and step.memo.output_type == "pull-request":
             with suppress(msgspec.DecodeError, RecursionError):
                 pull = msgspec.json.decode(step.output, type=_PullRequest)
                 found.add((pull.repo.host.lower(), pull.repo.path.lower(), pull.number))

@@ -7,8 +7,9 @@ from archond.journal import runs
 from archond.journal.transaction import Transaction
 from archond.model.base import View
 from archond.model.pause import Pause
-from archond.model.run import Run, RunStatus, Step, StepState
+from archond.model.run import Run, RunStatus
 from archond.model.run_view import RunView, run_view
+from archond.model.step import Step, StepState
 from archond.operations.base import ById, Context, Limit, operation
 
 PREVIEW_LENGTH = 200

@@ -13,11 +13,11 @@ from archond.workflow.agents.choice import choose
 from archond.workflow.agents.claude import Claude
 from archond.workflow.agents.codex import Codex
 from archond.workflow.agents.generic import Generic
-from archond.workflow.agents.provider import Finding, Provider
+from archond.workflow.agents.provider import Agent, Objection
 from archond.workflow.language.agent_options import AgentOptions
 from archond.workflow.sandbox import bubblewrap
 
-_BUILT_IN: dict[str, type[Provider]] = {"claude": Claude, "codex": Codex}
+_BUILT_IN: dict[str, type[Agent]] = {"claude": Claude, "codex": Codex}
 _ARCHONS_OTHERS = ("copilot", "opencode", "pi")
 _EVERY_PROVIDERS_KEYS = {"provider", "model", "idle_timeout"}
 _UNCONFINE = "or set agents.confine: false in the home's config.yaml"
@@ -25,30 +25,30 @@ _UNCONFINE = "or set agents.confine: false in the home's config.yaml"
 
 def check(
     options: AgentOptions, settings: RunSettings, *, path: str | None = None
-) -> list[Finding]:
+) -> list[Objection]:
     chosen, operator = choose(options, settings), settings.operator
     name = str(chosen.provider)
     if chosen.model and chosen.model.startswith("@"):
         hint = "add it to aliases in config.yaml"
-        return [Finding("error", "model", f"The alias {chosen.model} is not defined", hint)]
+        return [Objection("error", "model", f"The alias {chosen.model} is not defined", hint)]
     if name not in _BUILT_IN and name not in operator.providers:
         return [
-            Finding(
+            Objection(
                 "refusal" if name in _ARCHONS_OTHERS else "error",
                 "provider",
                 f"The provider {name!r} is not defined",
                 f"use claude or codex, or define providers.{name} in the home's config.yaml",
             )
         ]
-    findings = [*_of_keys(chosen, operator), *_of_confinement(chosen, operator)]
+    objections = [*_of_keys(chosen, operator), *_of_confinement(chosen, operator)]
     try:
         find_program(name, operator, path)
     except Invalid as error:
-        findings.append(Finding("refusal", "provider", error.message, error.hint))
-    return findings
+        objections.append(Objection("refusal", "provider", error.message, error.hint))
+    return objections
 
 
-def provider_named(name: str) -> type[Provider]:
+def provider_named(name: str) -> type[Agent]:
     return _BUILT_IN.get(name, Generic)
 
 
@@ -73,7 +73,7 @@ def confines_itself(operator: Settings) -> bool:
     return operator.agents.confine and not platform.HAS_NAMESPACES
 
 
-def _of_keys(options: AgentOptions, operator: Settings) -> Iterator[Finding]:
+def _of_keys(options: AgentOptions, operator: Settings) -> Iterator[Objection]:
     name = str(options.provider)
     provider = provider_named(name)
     yield from provider.objections(options, own_sandbox=confines_itself(operator))
@@ -81,27 +81,29 @@ def _of_keys(options: AgentOptions, operator: Settings) -> Iterator[Finding]:
         if key in provider.honours or key in _EVERY_PROVIDERS_KEYS:
             continue
         if key in options.limits():
-            yield Finding("refusal", key, f"{name} can't enforce {key}", "use claude, or remove it")
+            yield Objection(
+                "refusal", key, f"{name} can't enforce {key}", "use claude, or remove it"
+            )
         else:
-            yield Finding("warning", key, f"{name} ignores {key}")
+            yield Objection("warning", key, f"{name} ignores {key}")
     if (defined := operator.providers.get(name)) and options.model:
         if not defined.model_flag:
-            yield Finding("warning", "model", f"{name} ignores model", "give it a modelFlag")
+            yield Objection("warning", "model", f"{name} ignores model", "give it a modelFlag")
         elif options.model.startswith("-"):
-            yield Finding("error", "model", f"{options.model!r} is not the name of a model")
+            yield Objection("error", "model", f"{options.model!r} is not the name of a model")
 
 
-def _of_confinement(options: AgentOptions, operator: Settings) -> Iterator[Finding]:
+def _of_confinement(options: AgentOptions, operator: Settings) -> Iterator[Objection]:
     name = str(options.provider)
     if confines_itself(operator):
         if not provider_named(name).has_sandbox:
             message = f"{name} can't be confined on this system"
-            yield Finding("refusal", "provider", message, f"use claude or codex, {_UNCONFINE}")
+            yield Objection("refusal", "provider", message, f"use claude or codex, {_UNCONFINE}")
         elif options.mcp:
             message = f"MCP servers would run outside {name}'s sandbox"
-            yield Finding("refusal", "mcp", message, f"remove mcp, {_UNCONFINE}")
+            yield Objection("refusal", "mcp", message, f"remove mcp, {_UNCONFINE}")
     elif operator.agents.confine:
         try:
             bubblewrap.program()
         except Invalid as error:
-            yield Finding("refusal", "provider", error.message, f"{error.hint}, {_UNCONFINE}")
+            yield Objection("refusal", "provider", error.message, f"{error.hint}, {_UNCONFINE}")

@@ -8,8 +8,8 @@ import msgspec
 from msgspec import Raw
 
 from archond.model.base import Record, View
-from archond.workflow.agents.provider import Finding, Invocation, Provider
-from archond.workflow.agents.turn import AgentFailed, FailureKind, Reply
+from archond.workflow.agents.provider import Agent, Invocation, Objection
+from archond.workflow.agents.turn import AgentFailed, Reply, TurnFailure
 from archond.workflow.language.agent_options import AGENT_KEYS, AgentOptions, Thinking
 from archond.workflow.sandbox.access import Access, OwnFolder
 
@@ -64,7 +64,7 @@ class _Sandbox(View, frozen=True):
     filesystem: _SandboxRules = _SandboxRules()
 
 
-class Claude(Provider):
+class Claude(Agent):
     honours = AGENT_KEYS
     has_sandbox = True
     own_folder = OwnFolder(
@@ -83,10 +83,10 @@ class Claude(Provider):
         self._spent_usd = float(spent or 0)
 
     @classmethod
-    def objections(cls, options: AgentOptions, *, own_sandbox: bool) -> Iterator[Finding]:
+    def objections(cls, options: AgentOptions, *, own_sandbox: bool) -> Iterator[Objection]:
         for tool in options.allowed_tools or ():
             if not tool.isidentifier() or tool.startswith("mcp__") or tool == "default":
-                yield Finding(
+                yield Objection(
                     "refusal",
                     "allowed_tools",
                     f"claude can be limited to whole built-in tools only, not to {tool!r}",
@@ -95,9 +95,9 @@ class Claude(Provider):
         try:
             msgspec.convert(options.sandbox or {}, _Sandbox)
         except msgspec.ValidationError as error:
-            yield Finding("error", "sandbox", str(error))
+            yield Objection("error", "sandbox", str(error))
         if own_sandbox and "sandbox" in options.limits():
-            yield Finding("refusal", "sandbox", "claude's sandbox is in use to confine it here")
+            yield Objection("refusal", "sandbox", "claude's sandbox is in use to confine it here")
 
     def prompt(self) -> str:
         return self.call.turn.prompt
@@ -164,7 +164,7 @@ class Claude(Provider):
         cost = max(0.0, round(result.total_cost_usd - self._spent_usd, 9))
         session = f"{result.session_id}${result.total_cost_usd}"
         if result.is_error:
-            kind: FailureKind | None = "fatal" if "budget" in result.subtype else None
+            kind: TurnFailure | None = "fatal" if "budget" in result.subtype else None
             why = result.result or "; ".join(result.errors) or result.subtype
             raise AgentFailed(f"claude failed: {why}", kind, cost)
         if self.call.turn.schema is None:

@@ -7,7 +7,7 @@ import msgspec
 
 from archond.model.base import Record
 from archond.workflow.agents import strict_schema
-from archond.workflow.agents.provider import Invocation, Provider
+from archond.workflow.agents.provider import Agent, Invocation
 from archond.workflow.agents.turn import AgentFailed, Reply
 from archond.workflow.sandbox.access import OwnFolder
 
@@ -36,7 +36,7 @@ class _Event(Record, frozen=True):
     error: _Problem = _Problem()
 
 
-class Codex(Provider):
+class Codex(Agent):
     honours = frozenset({"effort", "mcp", "systemPrompt", "webSearchMode"})
     has_sandbox = True
     own_folder = OwnFolder(

@@ -33,10 +33,10 @@ async def take_turn(
     run: Run,
     env: Mapping[str, str],
     processes: Processes,
-    report: Say,
+    say: Say,
 ) -> Reply:
     try:
-        reply = await _take_turn(turn, home, run, dict(env), processes, report)
+        reply = await _take_turn(turn, home, run, dict(env), processes, say)
     except (Invalid, OSError, RecursionError) as error:
         raise AgentFailed(str(error), "fatal") from error
     if not reply.text.strip():
@@ -45,7 +45,7 @@ async def take_turn(
 
 
 async def _take_turn(
-    turn: Turn, home: Home, run: Run, env: dict[str, str], processes: Processes, report: Say
+    turn: Turn, home: Home, run: Run, env: dict[str, str], processes: Processes, say: Say
 ) -> Reply:
     plan = run.plan
     settings = run_settings(home, plan.project, plan.run_config)
@@ -54,9 +54,9 @@ async def _take_turn(
     trusted = operator_environment(home, plan, run.user_id)
     path = trusted.get("PATH")
     # The configuration may have changed since preparation asked the same.
-    for finding in check(turn.options, settings, path=path):
-        if finding.level != "warning":
-            raise Invalid(finding.message, hint=finding.hint)
+    for objection in check(turn.options, settings, path=path):
+        if objection.level != "warning":
+            raise Invalid(objection.message, hint=objection.hint)
     options = choose(turn.options, settings)
     name = str(options.provider)
     program = find_program(name, operator, path)
@@ -67,7 +67,7 @@ async def _take_turn(
         env = {key: value for key, value in env.items() if key not in layered} | trusted
     idle_seconds = (options.idle_timeout or DEFAULT_IDLE_TIMEOUT_MS) / 1000
 
-    async with _confinement(home, run, operator, report) as access:
+    async with _confinement(home, run, operator, say) as access:
         with ExitStack() as stack:
             scratch = Path(
                 stack.enter_context(tempfile.TemporaryDirectory(dir=made(state_folder(run))))
@@ -79,7 +79,7 @@ async def _take_turn(
                 servers=servers,
                 scratch=scratch,
                 own_sandbox=access if confines_itself(operator) else None,
-                report=report,
+                say=say,
             )
             if access:
                 access.readable += [scratch, program.resolve()]
@@ -107,7 +107,7 @@ async def _take_turn(
 
 @asynccontextmanager
 async def _confinement(
-    home: Home, run: Run, operator: Settings, report: Say
+    home: Home, run: Run, operator: Settings, say: Say
 ) -> AsyncIterator[Access | None]:
     if not operator.agents.confine:
         yield None
@@ -120,7 +120,7 @@ async def _confinement(
         with trio.CancelScope(shield=True):
             notes = await trio.to_thread.run_sync(watch.disarm)
         for note in notes:
-            report("note", note)
+            say("note", note)
 
 
 def _give_state(

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from archond.workflow.agents.provider import Invocation, Provider
+from archond.workflow.agents.provider import Agent, Invocation
 from archond.workflow.agents.turn import AgentFailed, Reply
 
 if TYPE_CHECKING:
     from archond.keeper.processes import Exit
 
 
-class Generic(Provider):
+class Generic(Agent):
     honours = frozenset({"systemPrompt"})
 
     def __init__(self, call: Invocation) -> None:

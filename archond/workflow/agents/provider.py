@@ -25,7 +25,7 @@ _MAX_EVENT_BYTES = 2 * MAX_REPLY_BYTES
 _TOOL_SUMMARY_LENGTH = 300
 
 
-class Finding(Record, frozen=True):
+class Objection(Record, frozen=True):
     level: Literal["error", "refusal", "warning"]
     """A refusal is about this machine or this provider: the workflow is valid, and can't start."""
     field: str
@@ -46,7 +46,7 @@ class Invocation:
     scratch: Path
     own_sandbox: Access | None
     """Set when the program has to confine itself."""
-    report: Say
+    say: Say
 
     def file(self, name: str, content: object) -> str:
         """Hand over text or JSON in a file: a command line is short, and anyone can read it."""
@@ -57,7 +57,7 @@ class Invocation:
         return str(path)
 
 
-class Provider(ABC):
+class Agent(ABC):
     """One kind of program. An instance follows one turn, from its command line to its reply."""
 
     honours: ClassVar[frozenset[str]] = frozenset()
@@ -73,7 +73,7 @@ class Provider(ABC):
         self._partial = bytearray()
 
     @classmethod
-    def objections(cls, options: AgentOptions, *, own_sandbox: bool) -> Iterator[Finding]:
+    def objections(cls, options: AgentOptions, *, own_sandbox: bool) -> Iterator[Objection]:
         """What is wrong with keys that it does honour."""
         yield from ()
 
@@ -111,8 +111,8 @@ class Provider(ABC):
         if self._said_bytes > MAX_REPLY_BYTES:
             raise AgentFailed(f"The agent's reply is over {MAX_REPLY_BYTES >> 20} MiB", "fatal")
         self.said.append(text)
-        self.call.report("assistant", text)
+        self.call.say("assistant", text)
 
     def use_tool(self, summary: str) -> None:
         long = len(summary) > _TOOL_SUMMARY_LENGTH
-        self.call.report("tool", f"{summary[:_TOOL_SUMMARY_LENGTH]}…" if long else summary)
+        self.call.say("tool", f"{summary[:_TOOL_SUMMARY_LENGTH]}…" if long else summary)

@@ -10,7 +10,7 @@ from archond.model.base import Record
 from archond.model.run import Run
 from archond.workflow.language.agent_options import AgentOptions
 
-FailureKind = Literal["fatal", "transient", "unknown"]
+TurnFailure = Literal["fatal", "transient", "unknown"]
 Say = Callable[[Literal["assistant", "tool", "note"], str], None]
 
 _FATAL = re.compile(
@@ -45,10 +45,10 @@ class AgentFailed(ArchonError):
     """A turn gave no reply. Unless `kind` is given, it is read from the program's own words."""
 
     def __init__(
-        self, message: str, kind: FailureKind | None = None, cost_usd: float | None = None
+        self, message: str, kind: TurnFailure | None = None, cost_usd: float | None = None
     ) -> None:
         super().__init__(message)
-        self.kind: FailureKind = kind or _classify(message)
+        self.kind: TurnFailure = kind or _classify(message)
         self.cost_usd = cost_usd
 
 
@@ -57,7 +57,7 @@ def state_folder(run: Run) -> Path:
     return Path(run.plan.output_root, "agents", run.id)
 
 
-def _classify(message: str) -> FailureKind:
+def _classify(message: str) -> TurnFailure:
     if _FATAL.search(message):
         return "fatal"
     return "transient" if _TRANSIENT.search(message) else "unknown"

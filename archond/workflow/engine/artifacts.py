@@ -6,15 +6,16 @@ from pathlib import Path
 
 import msgspec
 
-from archond.model.run import Run, Step
-from archond.workflow.engine.outputs import Output
+from archond.model.run import Run
+from archond.model.step import Step
+from archond.workflow.engine.outputs import read_whole
 from archond.workflow.language.structured import as_json
 
 
 def typed_artifacts(run: Run, steps: list[Step]) -> bytes:
     by_type: dict[str, list[object]] = {}
     for step in steps:
-        if kind := step.memo.get("output_type"):
+        if kind := step.memo.output_type:
             by_type.setdefault(kind, []).append(_describe(run, step))
     return msgspec.json.encode({"runId": run.id, "artifactsByType": by_type, "errors": []})
 
@@ -29,17 +30,17 @@ def _outcome(step: Step) -> dict[str, object]:
     outcome: dict[str, object] = {"node_id": step.path, "state": step.state}
     if step.error:
         outcome["error"] = step.error
-    output = Output.of(step)
-    if output.fields is not None and (document := as_json(output.read())):
+    output = step.result
+    if output.fields is not None and (document := as_json(read_whole(output))):
         outcome["output"] = msgspec.Raw(document)
     return outcome
 
 
 def _describe(run: Run, step: Step) -> dict[str, object]:
-    output = Output.of(step)
+    output = step.result
     return {
         "nodeId": step.path,
-        "outputType": step.memo["output_type"],
+        "outputType": step.memo.output_type,
         "path": f"nodes/{step.path}.md",
         "runId": run.id,
         "producedAt": step.ended_at,
@@ -50,7 +51,7 @@ def _describe(run: Run, step: Step) -> dict[str, object]:
 def write_artifact(run: Run, step: Step) -> None:
     """For `output_type`: a copy of the output among the run's artifacts, with a description."""
     files = {
-        f"{step.path}.md": Output.of(step).read().encode(errors="surrogateescape"),
+        f"{step.path}.md": read_whole(step.result).encode(errors="surrogateescape"),
         f"{step.path}.meta.json": msgspec.json.encode(_describe(run, step)),
     }
     path = Path(run.artifacts_path, "nodes")

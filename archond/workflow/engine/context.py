@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import msgspec
 from msgspec import Raw
@@ -14,15 +14,18 @@ from archond import clock
 from archond.keeper.processes import Processes
 from archond.model.base import new_id
 from archond.model.pause import Answer, Pause, PauseKind
-from archond.model.run import Step, StepState
+from archond.model.step import Conversation, NodeProgress, Output, Step, StepState
 from archond.model.values import as_text, as_value
 from archond.workflow.engine.endings import Paused
 from archond.workflow.engine.ledger import ClaimedRun
-from archond.workflow.engine.outputs import Output, keep
+from archond.workflow.engine.outputs import keep
+from archond.workflow.engine.resuming import starting_memo
 from archond.workflow.engine.transcript import StepLog, Transcript
 from archond.workflow.language.agent_options import AgentOptions
 from archond.workflow.language.bundle import Bundle, Linked
 from archond.workflow.language.schema import AnyNode, Node
+
+P = TypeVar("P", bound=NodeProgress)
 
 Performer = Callable[["Visit", Any], Awaitable[Output]]
 """Does the work of one kind of node. `endings` has the ways to end without an output."""
@@ -92,14 +95,14 @@ class Frame:
     prefix: str = ""
     """What its nodes' ids need in front to be paths."""
     epoch: str = ""
-    """Tells this pass from earlier ones through the same paths, whose steps must not replay."""
+    """Tells this pass from earlier ones through the same paths, whose steps are not reused."""
     outer: "Frame | None" = None
     """The frame whose outputs it may also read."""
     previous: Mapping[str, Output] = field(default_factory=dict)
     variables: dict[str, str] = field(default_factory=dict)
-    session: list[str] | None = None
-    """The provider and id of the conversation that the next lone AI node continues."""
-    shared_session: list[str] | None = None
+    session: Conversation | None = None
+    """The conversation that the next lone AI node continues."""
+    shared_session: Conversation | None = None
     """The conversation from outside, for a node that asks for it."""
     steps: dict[str, Step] = field(default_factory=dict)
     """The nodes that have ended, by id."""
@@ -109,56 +112,47 @@ class Frame:
         return {node.id for node in self.nodes}
 
     def holder_of(self, node_id: str) -> "Frame | None":
+        """The nearest frame that has this node."""
         return self if node_id in self.ids else self.outer and self.outer.holder_of(node_id)
 
 
 class Visit:
-    """One node's turn in a frame."""
+    """One node's work in one frame, from which its step is recorded."""
 
     def __init__(self, frame: Frame, node: Node, basis: str, *, alone: bool) -> None:
         self.frame, self.execution, self.node = frame, frame.execution, node
         self.alone = alone
+        """Whether no other node runs beside it."""
         self.path = frame.prefix + node.id
-        self.basis = basis
         self.earlier = earlier = frame.execution.steps.get(self.path)
         self.inputs = frame.inputs
         self.variables = dict(frame.variables)
         self.log = StepLog(frame.execution.transcript, self.path)
         self.cleanup = ExitStack()
-        self.started_at = clock.now()
+        is_paused = earlier and earlier.state == "paused"
+        self.started_at = earlier.started_at if earlier and is_paused else clock.now()
         self.cost_usd = earlier.cost_usd if earlier else None
-        self.generation: int = earlier.memo.get("generation", 0) if earlier else 0
-        """How often the node has begun anew, as opposed to going on."""
-        self.memo: dict[str, Any] = {}
-        """What the node needs in order to go on after a pause or a failure. It must be JSON."""
-        if earlier and earlier.state == "paused":
-            self.memo, self.started_at = dict(earlier.memo), earlier.started_at
-        elif earlier and earlier.state in ("running", "failed") and self.follows(earlier):
-            self.memo = {key: value for key, value in earlier.memo.items() if key != "again"}
-        elif earlier:
-            self.generation += 1
+        self.memo = starting_memo(earlier, basis)
 
-    def follows(self, earlier: Step) -> bool:
-        """Whether an earlier step was made from the same dependencies as this one."""
-        return bool(earlier.memo.get("basis", "") == self.basis)
+    def progress(self, kind: type[P]) -> P:
+        """The part of the memo that is this kind of node's own. `record` saves its changes."""
+        if not isinstance(self.memo.progress, kind):
+            self.memo.progress = kind()
+        return cast(P, self.memo.progress)
 
     def record(
         self, state: StepState, output: Output | None = None, error: str | None = None
     ) -> Step:
-        memo = {**self.memo, "basis": self.basis, "generation": self.generation}
-        memo = {key: value for key, value in memo.items() if value}
+        memo = self.memo.copy()
         if output:
-            kept = ("file", output.file), ("fields", output.fields)
-            memo |= {key: value for key, value in kept if value is not None}
-        ended_at = None if state in ("running", "paused") else clock.now()
-        text = output.text if output else None
+            memo.file, memo.fields = output.file, output.fields
         step = Step(
             self.path,
             self.node.kind,
             state,
             self.started_at,
-            ended_at,
-            text,
+            None if state in ("running", "paused") else clock.now(),
+            output.text if output else None,
             error,
             self.cost_usd,
             memo,
@@ -185,23 +179,16 @@ class Visit:
     def new_pause(self, kind: PauseKind, **details: Any) -> Pause:
         return Pause(new_id(), kind, self.path, clock.now(), **details)
 
-    @property
-    def open_pause(self) -> Pause | None:
-        """The pause that this node stands at, with its answer if one has come."""
-        held = self.memo.get("pause")
-        return msgspec.json.decode(held, type=Pause) if held else None
-
     def pause_at(self, pause: Pause) -> Paused:
-        # As text, so that a payload keeps its digits through the journal.
-        self.memo["pause"] = msgspec.json.encode(pause).decode()
+        self.memo.pause = pause
         return Paused(pause)
 
     def answer_to(self, question: Pause) -> Answer:
         """Ask, which pauses the run, or take the answer to the question as it was asked."""
-        asked = self.open_pause or question
+        asked = self.memo.pause or question
         if asked.answer is None:
             raise self.pause_at(asked)
-        del self.memo["pause"]
+        self.memo.pause = None
         return asked.answer
 
     def pause_if_stopping(self) -> None:

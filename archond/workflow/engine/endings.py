@@ -16,8 +16,8 @@ class Failure(Invalid):
         self.kind = kind
 
 
-class Skip(Exception):
-    pass
+class Skipped(Exception):
+    """The node gives no output, and that is no failure. The text says why."""
 
 
 class Halt(Exception):
@@ -25,6 +25,8 @@ class Halt(Exception):
 
 
 class Paused(Exception):
+    """The node can't go on until its pause ends."""
+
     def __init__(self, pause: Pause) -> None:
         super().__init__(pause.message)
         self.pause = pause

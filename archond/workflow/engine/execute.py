@@ -4,14 +4,11 @@ from collections.abc import Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 
-import msgspec
 from msgspec.structs import replace
 
-from archond import clock
 from archond.config.environment import step_environment
 from archond.errors import ArchonError, Invalid
 from archond.keeper.processes import Processes
-from archond.model.pause import Answer
 from archond.model.run import Ending, Run, RunOutcome
 from archond.workflow.engine.context import Execution, Frame, Performer, Value
 from archond.workflow.engine.endings import Halt, Paused
@@ -22,14 +19,13 @@ from archond.workflow.engine.nodes import (
     cancel,
     child,
     include,
-    loop,
-    loop_group,
+    loops,
     prompt,
     script,
     wait,
 )
-from archond.workflow.engine.outputs import Output
 from archond.workflow.engine.resolution import field_of
+from archond.workflow.engine.resuming import steps_told_why
 from archond.workflow.engine.scheduler import describe, raise_failures, result_of, run_frame
 from archond.workflow.engine.transcript import Transcript
 from archond.workflow.engine.variables import run_variables
@@ -46,8 +42,8 @@ PERFORMERS: Performers = {
     schema.Child: child.perform,
     schema.Command: prompt.perform,
     schema.Include: include.perform,
-    schema.Loop: loop.perform,
-    schema.LoopGroup: loop_group.perform,
+    schema.Loop: loops.perform_loop,
+    schema.LoopGroup: loops.perform_group,
     schema.Prompt: prompt.perform,
     schema.Script: script.perform,
     schema.Wait: wait.perform,
@@ -100,7 +96,8 @@ async def _run(execution: Execution) -> Ending:
     linked = execution.bundle.workflows[plan.workflow_name]
     workflow = linked.workflow
     frame = Frame(execution, linked, workflow.nodes, {}, workflow.options)
-    _take_up(execution)
+    for step in steps_told_why(execution.steps, run.pause):
+        execution.record(step)
     try:
         frame.inputs = {name: Value.of_json(raw) for name, raw in plan.inputs.items()}
         execution.environment = step_environment(execution.home, plan, run.user_id)
@@ -120,22 +117,6 @@ async def _run(execution: Execution) -> Ending:
     return Ending("completed", result=result.text, outcome=_outcome(frame))
 
 
-def _take_up(execution: Execution) -> None:
-    """Write the reason for this execution into the steps, so that it outlasts another pause."""
-    pause = execution.run.pause
-    if pause is None:
-        for step in list(execution.steps.values()):
-            if step.state == "failed":
-                execution.record(replace(step, memo=step.memo | {"again": True}))
-        return
-    if pause.needs_person and pause.form == "message":
-        pause = replace(pause, answer=Answer(clock.now(), "resume"))
-    asker = execution.steps.get(pause.node_id)
-    if asker and pause.answer and pause.id in asker.memo.get("pause", ""):
-        answered = msgspec.json.encode(pause).decode()
-        execution.record(replace(asker, memo=asker.memo | {"pause": answered}))
-
-
 def _check_success(frame: Frame) -> None:
     raise_failures(frame)
     if not any(step.state == "completed" for step in frame.steps.values()):
@@ -149,6 +130,6 @@ def _outcome(frame: Frame) -> RunOutcome | None:
     result = frame.linked.workflow.result
     if result and result.outcome and (step := frame.steps.get(result.node)):
         with suppress(Invalid):
-            flag = field_of(Output.of(step), (result.outcome,)).text
+            flag = field_of(step.result, (result.outcome,)).text
             return "succeeded" if flag == "true" else "failed" if flag == "false" else None
     return None

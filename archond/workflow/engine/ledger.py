@@ -8,7 +8,8 @@ import trio
 
 from archond.config.home import Home
 from archond.model.plan import Plan, Snapshot
-from archond.model.run import Ending, Run, Step
+from archond.model.run import Ending, Run
+from archond.model.step import Step
 
 
 class Ledger(Protocol):

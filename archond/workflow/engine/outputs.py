@@ -8,36 +8,25 @@ from pathlib import Path
 import trio
 
 from archond.errors import Invalid
-from archond.model.base import Record, new_id
-from archond.model.run import Step
+from archond.model.base import new_id
+from archond.model.step import Output
 
 MAX_INLINE_BYTES = 32 * 1024
 MAX_OUTPUT_BYTES = 64 * 2**20
 
 
-class Output(Record, frozen=True, omit_defaults=True):
-    text: str = ""
-    """The whole output, or with `file` its beginning and a marker."""
-    file: str | None = None
-    fields: list[str] | None = None
-    """Set when the output is known to be JSON: the fields declared for it, if any are."""
-
-    @classmethod
-    def of(cls, step: Step) -> "Output":
-        return cls(step.output or "", step.memo.get("file"), step.memo.get("fields"))
-
-    def read(self) -> str:
-        """All of it. Bytes that are not UTF-8 are kept as surrogates, as `os.fsdecode` does."""
-        if self.file is None:
-            return self.text
-        try:
-            data = Path(self.file).read_bytes()
-        except OSError as error:
-            raise Invalid(f"Can't read the output in {self.file}: {error.strerror}") from error
-        if len(data) > MAX_OUTPUT_BYTES:
-            problem = f"The output was cut at {MAX_OUTPUT_BYTES >> 20} MiB, so it can't be used"
-            raise Invalid(problem, hint="pass it as a file in $ARTIFACTS_DIR")
-        return data.decode(errors="surrogateescape")
+def read_whole(output: Output) -> str:
+    """All of it. Bytes that are not UTF-8 are kept as surrogates, as `os.fsdecode` does."""
+    if output.file is None:
+        return output.text
+    try:
+        data = Path(output.file).read_bytes()
+    except OSError as error:
+        raise Invalid(f"Can't read the output in {output.file}: {error.strerror}") from error
+    if len(data) > MAX_OUTPUT_BYTES:
+        problem = f"The output was cut at {MAX_OUTPUT_BYTES >> 20} MiB, so it can't be used"
+        raise Invalid(problem, hint="pass it as a file in $ARTIFACTS_DIR")
+    return data.decode(errors="surrogateescape")
 
 
 class Spool:

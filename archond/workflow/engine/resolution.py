@@ -7,8 +7,9 @@ import msgspec
 from msgspec import Raw
 
 from archond.errors import Invalid
+from archond.model.step import Output
 from archond.workflow.engine.context import Frame, Value, Visit
-from archond.workflow.engine.outputs import Output
+from archond.workflow.engine.outputs import read_whole
 from archond.workflow.engine.variables import variables_of
 from archond.workflow.language.quoting.syntax import edited
 from archond.workflow.language.references import Reference, find, whole
@@ -75,7 +76,7 @@ def field_of(output: Output, names: tuple[str, ...]) -> Value:
     if output.fields and names[0] not in output.fields:
         raise Invalid("the field is not declared", hint=f"use one of {', '.join(output.fields)}")
     lenient = output.fields is not None
-    raw = Raw((find_json(output.read()) or "").encode())
+    raw = Raw((find_json(read_whole(output)) or "").encode())
     for depth, name in enumerate(names):
         if depth and not bytes(raw).startswith((b"{", b"[")):
             # In `$a.output.name.yaml`, a plain value has no fields, so the rest is text.
@@ -119,7 +120,7 @@ def _output(frame: Frame, reference: Reference) -> Value:
     holder = frame.holder_of(reference.name)
     step = holder.steps.get(reference.name) if holder else None
     if step and step.state == "completed":
-        return _part(Output.of(step), reference)
+        return _part(step.result, reference)
     if step and step.state == "failed":
         raise Invalid("the node failed, so it has no output")
     if reference.fields:
@@ -130,4 +131,4 @@ def _output(frame: Frame, reference: Reference) -> Value:
 def _part(output: Output, reference: Reference) -> Value:
     if reference.fields:
         return field_of(output, reference.fields)
-    return Value(output.read(), output.fields is not None)
+    return Value(read_whole(output), output.fields is not None)

@@ -1,6 +1,5 @@
-"""Runs a frame's nodes layer by layer, and decides for each whether it replays, skips or runs."""
+"""Runs a frame's nodes layer by layer, and records how each of them ends."""
 
-import hashlib
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
@@ -9,12 +8,12 @@ import trio
 from archond import clock
 from archond.errors import ArchonError, Invalid
 from archond.model.pause import Pause
-from archond.model.run import Step
+from archond.model.step import Memo, Output, Step
 from archond.workflow.engine.artifacts import write_artifact
 from archond.workflow.engine.context import Frame, Visit
-from archond.workflow.engine.endings import Failure, Halt, Paused, Skip, foremost
-from archond.workflow.engine.outputs import Output
+from archond.workflow.engine.endings import Failure, Halt, Paused, Skipped, foremost
 from archond.workflow.engine.resolution import bind, resolve
+from archond.workflow.engine.resuming import basis_of, is_reused
 from archond.workflow.language import conditions
 from archond.workflow.language.graph import BLOCKED, RULES, layers, sinks
 from archond.workflow.language.references import Reference
@@ -32,7 +31,7 @@ async def run_frame(frame: Frame) -> None:
     for layer in layers(frame.nodes):
         if len(layer) == 1:
             step = await _visit(frame, layer[0], alone=True)
-            frame.session = step.memo.get("session", frame.session)
+            frame.session = step.memo.session or frame.session
         else:
             await together([partial(_visit_beside_others, frame, node) for node in layer])
             frame.session = None
@@ -78,12 +77,12 @@ def result_of(frame: Frame, returns: Returns | None = None) -> Output:
     """The output of the node named, or else of the first completed sink that said something."""
     ids = [returns.node] if returns else [node.id for node in sinks(frame.nodes)]
     steps = (frame.steps[each] for each in ids if each in frame.steps)
-    return next((Output.of(step) for step in steps if (step.output or "").strip()), Output())
+    return next((step.result for step in steps if (step.output or "").strip()), Output())
 
 
 def states_of(step: Step) -> list[str]:
     """How a step counts for its dependants. An included block counts as all of its sinks."""
-    return list(step.memo.get("counts_as") or [step.state])
+    return step.memo.counts_as or [step.state]
 
 
 def describe(error: ArchonError | OSError | UnicodeError) -> str:
@@ -102,47 +101,34 @@ async def _visit_beside_others(frame: Frame, node: Node) -> None:
 
 
 async def _visit(frame: Frame, node: Node, *, alone: bool) -> Step:
-    before = [frame.steps[name] for name in node.depends_on]
-    visit = Visit(frame, node, _basis(frame, before), alone=alone)
-    if visit.earlier and _stands(visit, visit.earlier):
-        step = visit.earlier
-    else:
+    execution = frame.execution
+    dependencies = [frame.steps[name] for name in node.depends_on]
+    basis = basis_of(frame.epoch, dependencies)
+    step = execution.steps.get(frame.prefix + node.id)
+    if step is None or not is_reused(
+        step,
+        basis,
+        execution.run.pause,
+        always_runs=execution.bundle.always_runs(frame.linked, node),
+    ):
+        visit = Visit(frame, node, basis, alone=alone)
+        states = {state for each in dependencies for state in states_of(each)}
         with visit.cleanup:
-            step = await _settle(visit, {state for step in before for state in states_of(step)})
+            step = await _run_node(visit, states)
     frame.steps[node.id] = step
     return step
 
 
-def _basis(frame: Frame, before: list[Step]) -> str:
-    """A fingerprint of what a step is made from. Once that changes, its record is stale."""
-    if not before:
-        return frame.epoch
-    made_from = [frame.epoch, *(f"{step.state}:{step.output}" for step in before)]
-    return hashlib.blake2b("\0".join(made_from).encode(), digest_size=8).hexdigest()
-
-
-def _stands(visit: Visit, earlier: Step) -> bool:
-    if not visit.follows(earlier):
-        return False
-    pause = visit.execution.run.pause
-    # Any other skip ran nothing, and so is decided again.
-    timed_out = earlier.state == "skipped" and earlier.memo.get("timed_out") and pause is not None
-    if earlier.state != "completed" and not timed_out:
-        return earlier.state == "failed" and not earlier.memo.get("again")
-    # A restart of the host is nobody's decision to resume, so it repeats nothing.
-    undisturbed = pause is not None and pause.kind == "shutdown"
-    return undisturbed or not visit.execution.bundle.always_runs(visit.frame.linked, visit.node)
-
-
-async def _settle(visit: Visit, states: set[str]) -> Step:
+async def _run_node(visit: Visit, states: set[str]) -> Step:
+    """Run or skip a node whose dependencies ended in `states`, and record how it ends."""
     node, path, transcript = visit.node, visit.path, visit.execution.transcript
     visit.pause_if_stopping()
     try:
         _check_conditions(visit, states)
         transcript.write("node_start", path, content=node.kind)
         step = _complete(visit, await _perform(visit))
-    except Skip as skip:
-        visit.memo["reason"] = str(skip)
+    except Skipped as skip:
+        visit.memo.skip_reason = str(skip)
         transcript.write("node_skipped", path, content=str(skip))
         return visit.record("skipped")
     except (ArchonError, OSError, UnicodeError) as error:
@@ -157,7 +143,7 @@ async def _settle(visit: Visit, states: set[str]) -> Step:
         visit.record("completed", Output(str(halt)))
         raise
     except BaseException:  # Cancellation, which a nursery further in may wrap in a group.
-        visit.memo["again"] = True
+        visit.memo.run_again = True
         transcript.write("node_error", path, error="stopped")
         visit.record("failed", error="stopped")
         raise
@@ -172,13 +158,13 @@ def _check_conditions(visit: Visit, states: set[str]) -> None:
     node = visit.node
     if states and not RULES[node.trigger_rule](states):
         if states & {"failed", BLOCKED}:
-            visit.memo["counts_as"] = [BLOCKED]
-        raise Skip(f"trigger_rule {node.trigger_rule} is not met")
+            visit.memo.counts_as = [BLOCKED]
+        raise Skipped(f"trigger_rule {node.trigger_rule} is not met")
     try:
         if node.when and not conditions.holds(node.when, partial(_operand, visit)):
-            raise Skip(f"`{node.when.strip()}` is false")
+            raise Skipped(f"`{node.when.strip()}` is false")
     except conditions.NotANumber as error:
-        raise Skip(error.message) from error
+        raise Skipped(error.message) from error
 
 
 def _operand(visit: Visit, reference: Reference) -> str:
@@ -205,8 +191,14 @@ async def _perform(visit: Visit) -> Output:
 
 
 def _complete(visit: Visit, output: Output) -> Step:
-    visit.memo = {key: visit.memo[key] for key in ("session", "counts_as") if key in visit.memo}
-    visit.memo["output_type"] = visit.node.output_type
+    # Nothing goes on from a completed step, so it keeps only what later steps ask of it.
+    visit.memo = Memo(
+        visit.memo.basis,
+        visit.memo.generation,
+        session=visit.memo.session,
+        counts_as=visit.memo.counts_as,
+        output_type=visit.node.output_type,
+    )
     step = visit.record("completed", output)
     if visit.node.output_type:
         write_artifact(visit.execution.run, step)

@@ -168,7 +168,7 @@ async def test_output_format_returns_and_outcome(shop):
     copies = Path(run.run.artifacts_path, "nodes")
     assert (copies / "judge.md").read_text() == run.ending.result
     assert json.loads((copies / "judge.meta.json").read_text())["outputType"] == "verdict"
-    assert run.steps["judge"].memo["output_type"] == "verdict"
+    assert run.steps["judge"].memo.output_type == "verdict"
     wrong = await shop.run(inputs={"say": '{"ok": 1}'})
     assert "at $.ok, 1 is not of type 'boolean'" in wrong.error("judge")
 

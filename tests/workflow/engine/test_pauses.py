@@ -61,12 +61,11 @@ async def test_rejecting_a_plain_gate_cancels(shop):
     assert (run.status, run.ending.error) == ("cancelled", "Not today")
 
 
-async def test_a_bare_resume_answers_only_a_message(shop):
-    gate = await shop.run(around({"approval": {"message": "Go?"}}))
-    asked = gate.pause
-    assert (await gate.go()).pause == asked
-    message = await shop.run(around({"wait": {"attention": "Look"}}))
-    assert (await message.go()).output("it") == '{"text":""}'
+@pytest.mark.parametrize("node", [{"approval": {"message": "Go?"}}, {"wait": {"attention": "Go?"}}])
+async def test_a_question_stays_as_it_was_asked_until_it_is_answered(shop, node):
+    run = await shop.run(around(node))
+    asked = run.pause
+    assert (await run.go()).pause == asked
 
 
 async def test_a_timer_keeps_its_first_deadline(shop, pass_time):

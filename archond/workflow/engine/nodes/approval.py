@@ -1,10 +1,10 @@
 """`approval`: a gate that a person opens or closes."""
 
 from archond.model.pause import APPROVE_OR_REJECT, Option
+from archond.model.step import ApprovalProgress, Output
 from archond.workflow.engine.context import Visit
 from archond.workflow.engine.endings import Halt
 from archond.workflow.engine.nodes.prompt import ask
-from archond.workflow.engine.outputs import Output
 from archond.workflow.engine.resolution import fill
 from archond.workflow.language.schema import Approval, Choice
 
@@ -12,14 +12,14 @@ MAX_MESSAGE_LENGTH = 32_000
 
 
 async def perform(visit: Visit, node: Approval) -> Output:
-    gate, memo = node.approval, visit.memo
+    gate, progress = node.approval, visit.progress(ApprovalProgress)
     while True:
-        if gate.on_reject and "rejection" in memo:
-            visit.variables["REJECTION_REASON"] = memo["rejection"]
+        if gate.on_reject and progress.rejection:
+            visit.variables["REJECTION_REASON"] = progress.rejection
             await ask(visit, gate.on_reject.prompt, node.options)
-            del memo["rejection"]
-        rejections = memo.get("rejections", 0)
-        is_last = gate.on_reject is not None and rejections + 1 >= gate.on_reject.max_attempts
+            progress.rejection = None
+        attempt = progress.rejections + 1
+        is_last = gate.on_reject is not None and attempt >= gate.on_reject.max_attempts
         question = visit.new_pause(
             "gate",
             message=message_of(visit, gate.message),
@@ -36,7 +36,7 @@ async def perform(visit: Visit, node: Approval) -> Output:
             return await visit.keep(answer.text or "Approved" if gate.capture_response else "")
         if question.reject_cancels:
             raise Halt(answer.text or "Rejected")
-        memo.update(rejection=answer.text or "Rejected", rejections=rejections + 1)
+        progress.rejection, progress.rejections = answer.text or "Rejected", attempt
 
 
 def as_options(choices: list[Choice]) -> list[Option]:

@@ -3,6 +3,7 @@
 import re
 
 from archond.errors import Invalid
+from archond.model.step import Output
 from archond.workflow.engine.context import Visit
 from archond.workflow.engine.nodes.code import (
     environment_for,
@@ -10,7 +11,6 @@ from archond.workflow.engine.nodes.code import (
     private_file,
     run_code,
 )
-from archond.workflow.engine.outputs import Output
 from archond.workflow.engine.resolution import resolve
 from archond.workflow.language.quoting.bash import Slot, parse
 from archond.workflow.language.schema import Bash

@@ -11,10 +11,10 @@ from archond.model.base import new_id
 from archond.model.binding import Worktree
 from archond.model.plan import Plan
 from archond.model.run import Ending
+from archond.model.step import ChildProgress, FailedItem, Output
 from archond.workflow.engine.context import Execution, Value, Visit
 from archond.workflow.engine.endings import Paused
-from archond.workflow.engine.nodes.fan_out import Miscarried, Slot, fan_out, items_of
-from archond.workflow.engine.outputs import Output
+from archond.workflow.engine.nodes.fan_out import ItemResult, fan_out, items_of
 from archond.workflow.engine.resolution import as_prose, bind, fill
 from archond.workflow.language import inputs
 from archond.workflow.language.bundle import result_format
@@ -34,11 +34,12 @@ async def perform(visit: Visit, node: Child) -> Output:
         raise Invalid(problem, hint="write `isolation: worktree`")
     if spread is None:
         await visit.commit()
-        slot = await _run(visit, node, workflow, "", given, fill(visit, node.input or ""))
-        if isinstance(slot, Miscarried):
-            raise Invalid(f"workflow {workflow.name!r} {slot.status}: {slot.error}")
-        return slot
-    items = await items_of(visit, spread)
+        result = await _run(visit, node, workflow, "", given, fill(visit, node.input or ""))
+        if isinstance(result, FailedItem):
+            raise Invalid(f"workflow {workflow.name!r} {result.status}: {result.error}")
+        return result
+    progress = visit.progress(ChildProgress)
+    items = await items_of(visit, spread, progress)
     overlapping = len(items) > 1 and spread.max_parallel != 1
     if overlapping and node.isolation == "inherit" and workflow.mutates_checkout:
         raise Invalid(
@@ -47,12 +48,12 @@ async def perform(visit: Visit, node: Child) -> Output:
             "or `max_parallel: 1`",
         )
 
-    async def run_item(index: int, item: Value) -> Slot:
+    async def run_item(index: int, item: Value) -> ItemResult:
         named = given | {spread.as_: item} if spread.as_ else given
         return await _run(visit, node, workflow, f"[{index}]", named, as_prose(item, "the item"))
 
     await visit.commit()
-    return await fan_out(visit, spread, items, run_item)
+    return await fan_out(visit, spread, progress, items, run_item)
 
 
 def hand_over(execution: Execution, result: Output) -> None:
@@ -65,7 +66,7 @@ def hand_over(execution: Execution, result: Output) -> None:
 
 async def _run(
     visit: Visit, node: Child, workflow: Workflow, item: str, given: dict[str, Value], message: str
-) -> Slot:
+) -> ItemResult:
     execution, child_id = visit.execution, new_id()
     values = inputs.complete(workflow, given, Value.of)
     plan = replace(
@@ -81,17 +82,19 @@ async def _run(
         plan = await trio.to_thread.run_sync(
             partial(_isolated, execution, plan, workflow, child_id)
         )
-    key = visit.path + item + (f"#{visit.generation}" if visit.generation else "")
+    generation = visit.memo.generation
+    key = visit.path + item + (f"#{generation}" if generation else "")
     child_id, ending = await execution.ledger.run_child(key, child_id, plan)
     if ending.cost_usd is not None:
         # Each ending gives the child's whole cost so far.
-        costs = visit.memo.get("costs", {})
-        visit.memo["costs"] = costs | {item: ending.cost_usd}
-        visit.spend(ending.cost_usd - costs.get(item, 0))
+        progress = visit.progress(ChildProgress)
+        counted = progress.costs.get(item, 0)
+        progress.costs = progress.costs | {item: ending.cost_usd}
+        visit.spend(ending.cost_usd - counted)
     if ending.status == "paused":
         raise _paused_with(visit, workflow, child_id, ending)
     if ending.status != "completed":
-        return Miscarried(True, ending.error or ending.status, ending.status)
+        return FailedItem(True, ending.error or ending.status, ending.status)
     file = Path(execution.files.with_name(child_id), _RESULT)
     fields = declared_fields(result_format(workflow)) if ending.result else None
     return Output(ending.result or "", str(file) if file.exists() else None, fields)

@@ -6,10 +6,11 @@ from functools import partial
 
 from archond.errors import Invalid
 from archond.model.base import new_id
+from archond.model.step import Output
 from archond.workflow.engine.context import Visit
-from archond.workflow.engine.endings import Failure, Skip
+from archond.workflow.engine.endings import Failure, Skipped
 from archond.workflow.engine.nodes.work import conform, with_retries
-from archond.workflow.engine.outputs import Output, Spool
+from archond.workflow.engine.outputs import Spool
 from archond.workflow.engine.variables import variables_of
 from archond.workflow.language.inputs import variable_for
 from archond.workflow.language.schema import Code
@@ -99,8 +100,8 @@ async def run_code(
         return await with_retries(visit, node.retry, attempt)
     except Failure as failure:
         if failure.kind == "transient" and node.on_timeout == "skip":
-            visit.memo["timed_out"] = True
-            raise Skip(failure.message) from failure
+            visit.memo.timed_out = True
+            raise Skipped(failure.message) from failure
         raise
 
 

@@ -7,10 +7,10 @@ import msgspec
 from msgspec import Raw
 
 from archond.errors import ArchonError, Invalid
-from archond.model.base import Record
+from archond.model.step import FailedItem, FanOutProgress, Output
 from archond.workflow.engine.context import Value, Visit
 from archond.workflow.engine.endings import Paused
-from archond.workflow.engine.outputs import Output
+from archond.workflow.engine.outputs import read_whole
 from archond.workflow.engine.resolution import as_prose, evaluate
 from archond.workflow.engine.scheduler import describe, together
 from archond.workflow.language.schema import FanOut
@@ -19,66 +19,59 @@ from archond.workflow.language.structured import find_json
 MAX_ITEMS = 10_000
 
 
-class Miscarried(Record, frozen=True):
-    """Stands in the output for an item that gave no result."""
-
-    archon_failed: bool
-    error: str
-    status: str
+ItemResult = Output | FailedItem
 
 
-Slot = Output | Miscarried
-
-
-async def items_of(visit: Visit, spread: FanOut) -> list[Value]:
-    """Work is known by its item's index, so a node that goes on keeps the list it began with."""
-    kept = msgspec.convert(visit.memo.get("items"), Output | None)
-    text = kept.read() if kept else evaluate(visit, spread.items).text
+async def items_of(visit: Visit, spread: FanOut, progress: FanOutProgress) -> list[Value]:
+    """The list that the node began with, or else the one that `items` gives now."""
+    kept = progress.items
+    text = read_whole(kept) if kept else evaluate(visit, spread.items).text
     try:
         items = msgspec.json.decode(find_json(text) or "", type=list[Raw])
     except msgspec.DecodeError as error:
         raise Invalid(f"fan_out.items is not a JSON array: {text[:100]!r}") from error
     if len(items) > MAX_ITEMS:
         raise Invalid(f"fan_out has {len(items)} items", hint=f"keep to {MAX_ITEMS}")
-    visit.memo["items"] = msgspec.to_builtins(kept or await visit.keep(text))
+    progress.items = kept or await visit.keep(text)
     return [Value.of_json(item) for item in items]
 
 
 async def fan_out(
     visit: Visit,
     spread: FanOut,
+    progress: FanOutProgress,
     items: list[Value],
-    run_item: Callable[[int, Value], Awaitable[Slot]],
+    run_item: Callable[[int, Value], Awaitable[ItemResult]],
 ) -> Output:
     """The items' results as a JSON array, in their order."""
     results: dict[int, Raw] = {}
     # Only a pause leaves these in the memo: resuming a failed run does try them again.
-    failed = msgspec.convert(visit.memo.pop("failed", {}), dict[int, Miscarried], str_keys=True)
+    failed, progress.failed = dict(progress.failed), {}
 
-    async def settle(index: int) -> None:
+    async def run(index: int) -> None:
         visit.pause_if_stopping()
         try:
-            slot = await run_item(index, items[index])
-            if isinstance(slot, Miscarried):
-                failed[index] = slot
+            result = await run_item(index, items[index])
+            if isinstance(result, FailedItem):
+                failed[index] = result
             else:
-                results[index] = _as_json(slot)
+                results[index] = _as_json(result)
         except (ArchonError, OSError, UnicodeError) as error:
-            failed[index] = Miscarried(True, describe(error), "failed")
+            failed[index] = FailedItem(True, describe(error), "failed")
 
     limit = len(items) if spread.max_parallel == "all" else spread.max_parallel
     try:
-        await together([partial(settle, at) for at in range(len(items)) if at not in failed], limit)
+        await together([partial(run, at) for at in range(len(items)) if at not in failed], limit)
     except Paused:
-        visit.memo["failed"] = msgspec.to_builtins(failed, str_keys=True)
+        progress.failed = failed
         raise
     if failed and spread.join == "all_success":
         first = f"item {min(failed)}: {failed[min(failed)].error}"
         raise Invalid(f"{len(failed)} of {len(items)} items failed; {first}")
-    slots = [failed.get(index) or results[index] for index in range(len(items))]
-    return await visit.keep(msgspec.json.encode(slots).decode(), fields=[])
+    in_order = [failed.get(index) or results[index] for index in range(len(items))]
+    return await visit.keep(msgspec.json.encode(in_order).decode(), fields=[])
 
 
 def _as_json(output: Output) -> Raw:
-    text = as_prose(Value(output.read()), "the result")
+    text = as_prose(Value(read_whole(output)), "the result")
     return Value(text, is_json=output.fields is not None).as_json()

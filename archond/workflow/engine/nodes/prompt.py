@@ -2,11 +2,11 @@
 
 from archond.config.settings import run_settings
 from archond.errors import Invalid
+from archond.model.step import Conversation, Output
 from archond.workflow.engine.context import Visit
 from archond.workflow.engine.endings import Failure
 from archond.workflow.engine.nodes.code import environment_for
 from archond.workflow.engine.nodes.work import conform, with_retries
-from archond.workflow.engine.outputs import Output
 from archond.workflow.engine.resolution import fill
 from archond.workflow.language.agent_options import AgentOptions
 from archond.workflow.language.schema import Command, Fork, JsonSchema, Loop, Prompt, Retry
@@ -40,7 +40,7 @@ async def ask(
     *,
     schema: JsonSchema | None = None,
     retry: Retry | None = None,
-    session: list[str] | None = None,
+    session: Conversation | None = None,
     must_continue: bool = False,
 ) -> Output:
     """Take a turn, in `session` if that is the same provider's, and note the new session."""
@@ -51,7 +51,7 @@ async def ask(
     execution, plan = visit.execution, visit.execution.run.plan
     options = options.over(visit.frame.options)
     provider = choose(options, run_settings(execution.home, plan.project, plan.run_config)).provider
-    continued = session[1] if session and session[0] == provider else None
+    continued = session.id if session and session.provider == provider else None
     if must_continue and continued is None:
         hint = "resume a node that completed, with the same provider"
         raise Invalid(f"there is no {provider} conversation to resume", hint=hint)
@@ -68,28 +68,28 @@ async def ask(
                 run=execution.run,
                 env=environment,
                 processes=execution.processes,
-                report=visit.log.say,
+                say=visit.log.say,
             )
         except AgentFailed as failed:
             visit.spend(failed.cost_usd)
             raise Failure(str(failed), failed.kind) from failed
         visit.spend(reply.cost_usd)
         output = await conform(visit, await visit.keep(reply.text), schema)
-        visit.memo["session"] = reply.session and [provider, reply.session]
+        visit.memo.session = Conversation(str(provider), reply.session) if reply.session else None
         return output
 
     return await with_retries(visit, retry or _DEFAULT_RETRY, attempt)
 
 
-def _session(visit: Visit, node: Prompt | Command) -> list[str] | None:
+def _session(visit: Visit, node: Prompt | Command) -> Conversation | None:
     frame = visit.frame
     match node.context:
         case Fork(resume=name):
             holder = frame.holder_of(name)
             source = holder.steps.get(name) if holder else None
-            return source.memo.get("session") if source else None
+            return source.memo.session if source else None
         case "same":
-            return visit.earlier.memo.get("session") if visit.earlier else None
+            return visit.earlier.memo.session if visit.earlier else None
         case "shared":
             return frame.session or frame.shared_session
         case None if visit.alone:

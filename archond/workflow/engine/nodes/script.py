@@ -2,9 +2,9 @@
 
 from functools import partial
 
+from archond.model.step import Output
 from archond.workflow.engine.context import Visit
 from archond.workflow.engine.nodes.code import environment_for, fits_an_argument, run_code
-from archond.workflow.engine.outputs import Output
 from archond.workflow.engine.resolution import resolve
 from archond.workflow.engine.variables import frozen_files
 from archond.workflow.language.quoting.scripts import render

@@ -5,9 +5,9 @@ import msgspec
 from archond import clock
 from archond.errors import Invalid
 from archond.model.pause import APPROVE_OR_REJECT, Option, Pause
+from archond.model.step import Output, WaitProgress
 from archond.workflow.engine.context import Visit
 from archond.workflow.engine.nodes.approval import as_options, message_of
-from archond.workflow.engine.outputs import Output
 from archond.workflow.engine.resolution import evaluate, fill
 from archond.workflow.language.schema import Awaited, Choices, Wait, parse_time
 
@@ -17,7 +17,7 @@ _TIMED_FIELDS = ["status", "waited_ms", "event", "payload"]
 async def perform(visit: Visit, node: Wait) -> Output:
     if node.wait.attention is not None:
         return await _attention(visit, node.wait)
-    pause = visit.open_pause or _timed_pause(visit, node.wait)
+    pause = visit.memo.pause or _timed_pause(visit, node.wait)
     now = clock.now()
     if pause.ready_at is None or (pause.answer is None and now < pause.ready_at):
         raise visit.pause_at(pause)
@@ -55,11 +55,11 @@ async def _attention(visit: Visit, wait: Awaited) -> Output:
         options=_options(visit, wait),
         labels={key: fill(visit, label) for key, label in wait.labels.items()},
     )
-    asked = visit.open_pause
+    asked, progress = visit.memo.pause, visit.progress(WaitProgress)
     changed = asked and (asked.message, asked.options) != (question.message, question.options)
     # Only once: a question that changes on every resume could otherwise never be answered.
-    if asked and asked.answer and changed and not visit.memo.get("asked_again"):
-        visit.memo["asked_again"] = True
+    if asked and asked.answer and changed and not progress.asked_again:
+        progress.asked_again = True
         raise visit.pause_at(question)
     answer = visit.answer_to(question)
     if wait.form == "message":

@@ -4,9 +4,10 @@ from collections.abc import Awaitable, Callable
 
 import trio
 
+from archond.model.step import Output
 from archond.workflow.engine.context import Visit
 from archond.workflow.engine.endings import Failure
-from archond.workflow.engine.outputs import Output
+from archond.workflow.engine.outputs import read_whole
 from archond.workflow.engine.scheduler import describe
 from archond.workflow.language import structured
 from archond.workflow.language.schema import JsonSchema, Retry
@@ -40,7 +41,7 @@ async def conform(visit: Visit, output: Output, schema: JsonSchema | None) -> Ou
     """The output as the JSON that its schema asks for."""
     if schema is None:
         return output
-    document = structured.find_json(output.read())
+    document = structured.find_json(read_whole(output))
     if document is None:
         raise Failure(f"the output is not JSON: {output.text[:200]!r}", "schema")
     if why := await trio.to_thread.run_sync(structured.mismatch, document, schema):
