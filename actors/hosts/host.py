@@ -8,7 +8,7 @@ import trio
 
 from actors.runtime.live import Live
 from archond import clock
-from archond.journal import line, requests, runs
+from archond.journal import line, runs
 from archond.model.changes import CancelRequested, RequestArrived, TopicChanged, WakeTimeSet
 from archond.operations.runs import dispatch, recovery, stopping
 from archond.system.owners import describe_daemon
@@ -31,14 +31,10 @@ async def take_up_host(runtime: Live) -> None:
 
 
 async def prepare_requests(runtime: Live, host: str) -> None:
-    # No claim is taken: preparing changes nothing, so a crash leaves nothing to recover.
     with runtime.changes.subscribe(RequestArrived) as mailbox:
         while True:
             await mailbox.take()
-            if batch := await runtime.read(partial(requests.pending, host=host)):
-                await dispatch.prepare(runtime, batch)
-            if len(batch) == requests.PREPARED_AT_ONCE:
-                mailbox.post(RequestArrived(host))
+            await dispatch.prepare(runtime, host)
 
 
 async def wake_paused_runs(runtime: Live) -> None:

@@ -229,6 +229,7 @@ def _start(tx: Transaction, place: Place, starter: Starter) -> Run:
         source=request.source,
         receipt_id=request.receipt_id,
         binding_id=binding.binding_id,
+        controls=binding.controls,
         detach=int(binding.detach),
         crash_tries=CRASH_TRIES if binding.on_crash == "resume" else 0,
         started_at=tx.now,

@@ -9,7 +9,7 @@ from archond.journal.transaction import Transaction
 from archond.model.admission import Blocker
 from archond.model.changes import LaneChanged, ReceiptRecorded, RequestArrived
 from archond.model.plan import Plan, Snapshot
-from archond.model.receipt import Request, RequestStatus
+from archond.model.receipt import UNPREPARED, Request, RequestStatus
 
 PREPARED_AT_ONCE = 32
 
@@ -39,15 +39,18 @@ def insert(tx: Transaction, request: Request) -> int:
     return int(tx.value("requests.insert", **asdict(request)))
 
 
-def pending(tx: Transaction, host: str) -> list[Request]:
-    return tx.all(Request, "requests.pending", host=host, limit=PREPARED_AT_ONCE)
+def to_prepare(tx: Transaction, host: str, receipt_id: str | None = None) -> list[Request]:
+    """A host's oldest unclaimed requests that lack a plan, or all such of one receipt."""
+    if receipt_id is None:
+        return tx.all(Request, "requests.pending", host=host, limit=PREPARED_AT_ONCE)
+    made = of_receipt(tx, receipt_id)
+    return [each for each in made if each.host == host and each.status in UNPREPARED]
 
 
-def claim_pending(tx: Transaction, host: str, owner: str) -> list[Request]:
-    claimed = pending(tx, host)
-    for request in claimed:
+def claim(tx: Transaction, batch: list[Request], owner: str) -> list[Request]:
+    for request in batch:
         tx.run("requests.claim", id=request.id, owner=owner)
-    return claimed
+    return batch
 
 
 def preparers(tx: Transaction) -> list[str]:
@@ -83,10 +86,13 @@ def snapshot(tx: Transaction, digest: str) -> Snapshot:
     return found
 
 
-def reject(tx: Transaction, request: Request, error: str, reason: str) -> None:
-    if get(tx, request.id).plan is None:
-        settle(tx, request.id, "rejected", error=error, reason=reason)
-        note_rejection(tx, request, reason)
+def reject(tx: Transaction, request: Request, error: str, reason: str) -> bool:
+    """False if the request was prepared or settled meanwhile, and then nothing is counted."""
+    if get(tx, request.id).status not in UNPREPARED:
+        return False
+    settle(tx, request.id, "rejected", error=error, reason=reason)
+    note_rejection(tx, request, reason)
+    return True
 
 
 def note_rejection(tx: Transaction, request: Request, reason: str) -> None:

@@ -21,7 +21,8 @@ RequestStatus = Literal[
     "coalesced",
     "superseded",
 ]
-WAITING: tuple[RequestStatus, ...] = ("pending", "preparing", "queued")
+UNPREPARED: tuple[RequestStatus, ...] = ("pending", "preparing")
+WAITING: tuple[RequestStatus, ...] = (*UNPREPARED, "queued")
 """The statuses of a request that stands in line. All others are final."""
 
 

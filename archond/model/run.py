@@ -4,6 +4,7 @@ from typing import Literal
 
 from archond.clock import Timestamp
 from archond.model.base import Record
+from archond.model.binding import Controls
 from archond.model.pause import Pause
 from archond.model.plan import Plan
 
@@ -52,7 +53,10 @@ class Run(Record, frozen=True, kw_only=True):
     binding_id: str | None = None
     parent_id: str | None = None
     parent_step: str | None = None
+    controls: Controls = Controls()
+    """As its binding had them when it was asked for."""
     detach: int = 0
+    """Whether a process of its own executes it, by its binding's wish or a command's."""
     crash_tries: int = 0
     """How many more times it resumes by itself after losing its owner."""
     pause: Pause | None = None

@@ -2,11 +2,11 @@
 INSERT INTO runs (
     id, status, user_id, workflow_name, project, plan, home, resource, lane, slot, checkout, host,
     owner, source, receipt_id, binding_id, parent_id, parent_step, detach, crash_tries,
-    started_at, last_activity_at
+    controls, started_at, last_activity_at
 ) VALUES (
     :id, :status, :user_id, :workflow_name, :project, :plan, :home, :resource, :lane, :slot,
     :checkout, :host, :owner, :source, :receipt_id, :binding_id, :parent_id, :parent_step, :detach,
-    :crash_tries, :started_at, :last_activity_at
+    :crash_tries, :controls, :started_at, :last_activity_at
 );
 
 -- name: update

@@ -32,6 +32,9 @@ class Rejection(View, frozen=True):
     reason: str
 
 
+_Prepared = tuple[Plan, Snapshot] | Rejection
+
+
 class Drained(View, frozen=True, omit_defaults=True):
     host_id: str
     drained: bool
@@ -44,32 +47,73 @@ async def drain(context: Context, request: Drain) -> Drained:
     runtime, host = context.runtime, request.host_id
     read_settings(runtime.home)  # A slip in it must stop the drain, and not reject each request.
     await recover(runtime)
-    rejected: list[Rejection] = []
-    while claimed := await runtime.commit(
-        lambda tx: requests.claim_pending(tx, host, runtime.owner)
-    ):
-        rejected += await prepare(runtime, claimed)
+    rejected = await prepare(runtime, host)
     await admit(runtime, host, await runtime.read(lambda tx: list(line.busy_lanes(tx))))
     return Drained(host, drained=True, rejected=rejected)
 
 
-async def prepare(runtime: Runtime, batch: Sequence[Request]) -> list[Rejection]:
-    """Freeze each request's workflow and run configuration, or reject it."""
+async def dispatch_receipt(context: Context, host: str, receipt_id: str) -> None:
+    """Act as `host` until each of a receipt's requests has started, waits in line or is settled.
+
+    A cold command drains the whole host first, since nothing else may.
+    """
+    runtime = context.runtime
+
+    def lanes(tx: Transaction) -> list[LaneChanged]:
+        made = requests.of_receipt(tx, receipt_id)
+        waiting = [each for each in made if each.host == host and each.status == "queued"]
+        return [LaneChanged(each.binding.resource, each.lane) for each in waiting]
+
+    if not runtime.is_daemon:
+        await drain(context, Drain(host))
+    await prepare(runtime, host, receipt_id)
+    await admit(runtime, host, await runtime.read(lanes))
+
+
+async def prepare(runtime: Runtime, host: str, receipt_id: str | None = None) -> list[Rejection]:
+    """Freeze the workflow and run config of all that a host has yet to prepare, or reject it.
+
+    With `receipt_id`, only that receipt's requests, whatever is ahead of them. Two processes, or
+    two tasks, may prepare one request at once. That is harmless: working out a plan changes
+    nothing, and the journal takes the first result and ignores the second.
+    """
     home = runtime.home
-    results = await runtime.offload(lambda: [_prepare(home, request) for request in batch])
 
-    def record(tx: Transaction) -> None:
-        for request, result in zip(batch, results, strict=True):
-            if isinstance(result, Rejection):
-                requests.reject(tx, request, result.error, result.reason)
-            else:
-                requests.prepared(tx, request, home.id, *result)
+    def next_batch(tx: Transaction) -> list[Request]:
+        batch = requests.to_prepare(tx, host, receipt_id)
+        return batch if runtime.is_daemon else requests.claim(tx, batch, runtime.owner)
 
-    await runtime.commit(record)
-    return [result for result in results if isinstance(result, Rejection)]
+    def work_out(batch: list[Request]) -> list[tuple[Request, _Prepared]]:
+        return [(request, _prepare(home, request)) for request in batch]
+
+    # A daemon saves the commit of a claim. Commands take one, so that many share the work.
+    transact = runtime.read if runtime.is_daemon else runtime.commit
+    rejected: list[Rejection] = []
+    while batch := await transact(next_batch):
+        results = await runtime.offload(partial(work_out, batch))
+        for rejection in await runtime.commit(partial(_record, home=home.id, results=results)):
+            log.warning(
+                "request_rejected", request_id=rejection.request_id, reason=rejection.reason
+            )
+            rejected.append(rejection)
+        if len(batch) < requests.PREPARED_AT_ONCE:
+            break
+    return rejected
 
 
-def _prepare(home: Home, request: Request) -> tuple[Plan, Snapshot] | Rejection:
+def _record(
+    tx: Transaction, home: str, results: list[tuple[Request, _Prepared]]
+) -> list[Rejection]:
+    rejected = []
+    for request, result in results:
+        if not isinstance(result, Rejection):
+            requests.prepared(tx, request, home, *result)
+        elif requests.reject(tx, request, result.error, result.reason):
+            rejected.append(result)
+    return rejected
+
+
+def _prepare(home: Home, request: Request) -> _Prepared:
     from archond.workflow import preparation
 
     launch = request.binding.launch
@@ -85,7 +129,6 @@ def _prepare(home: Home, request: Request) -> tuple[Plan, Snapshot] | Rejection:
     except Exception as error:  # One request that trips a bug must not hold up the line for good.
         log.exception("preparation_crashed", request_id=request.id)
         reason = f"Preparation crashed with {type(error).__name__}; see the host's log"
-    log.warning("request_rejected", request_id=request.id, reason=reason)
     in_config = launch.config_source is not None and launch.config_source in reason
     code = "run_configuration_failed" if in_config else "launch_preparation_failed"
     return Rejection(request.id, code, reason)

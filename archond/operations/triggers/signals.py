@@ -10,8 +10,7 @@ from archond.journal import receipts, requests
 from archond.journal.transaction import Transaction
 from archond.model.base import Name, Strict, View
 from archond.model.binding import Binding
-from archond.model.changes import LaneChanged
-from archond.model.receipt import WAITING, Accepted, Request
+from archond.model.receipt import Accepted
 from archond.model.signal import Match, Signal
 from archond.model.values import Inputs, digest, digest_of_meaning
 from archond.operations.base import Context, Runtime, operation
@@ -79,11 +78,11 @@ async def fire(context: Context, request: Fire) -> ReceiptView:
 async def conclude_firing(
     context: Context, signal: Signal, accepted: Accepted, host: str | None
 ) -> ReceiptView:
-    """See a person's or a script's firing through. A repeat gives what is left of the first."""
+    """The answer to a person's or a script's firing. A repeat gives what is left of the first."""
     receipt_id, repeat = accepted.receipt_id, accepted.status == "duplicate"
     if repeat and not await context.runtime.read(lambda tx: receipts.find(tx, receipt_id)):
         return pruned_view(receipt_id, signal)
-    return replace(await see_through(context, receipt_id, host), repeat=repeat)
+    return replace(await dispatch_and_show(context, receipt_id, host), repeat=repeat)
 
 
 @operation("receipt.replay", "admin")
@@ -105,32 +104,16 @@ async def replay(context: Context, request: Replay) -> ReceiptView:
 
     signal = await context.runtime.read(as_signal)
     accepted = await submit(context, signal)
-    return await see_through(context, accepted.receipt_id, request.host or context.runtime.host)
+    return await dispatch_and_show(
+        context, accepted.receipt_id, request.host or context.runtime.host
+    )
 
 
-async def see_through(context: Context, receipt_id: str, host: str | None) -> ReceiptView:
-    """Act as `host` for a receipt until each of its requests has a disposition.
-
-    A cold command drains the whole host, since nothing else may. A daemon acts only as its own.
-    """
+async def dispatch_and_show(context: Context, receipt_id: str, host: str | None) -> ReceiptView:
+    """A receipt, once `host` has done what it can for it. A daemon acts only as its own host."""
     runtime = context.runtime
-
-    def waiting(tx: Transaction) -> list[Request]:
-        return [
-            each
-            for each in requests.of_receipt(tx, receipt_id)
-            if each.host == host and each.status in WAITING
-        ]
-
     if host and (host == runtime.host or not runtime.is_daemon):
-        if not runtime.is_daemon:
-            await dispatch.drain(context, dispatch.Drain(host))
-        own = await runtime.read(waiting)
-        if unprepared := [each for each in own if each.status != "queued"]:
-            await dispatch.prepare(runtime, unprepared)
-        await dispatch.admit(
-            runtime, host, [LaneChanged(each.binding.resource, each.lane) for each in own]
-        )
+        await dispatch.dispatch_receipt(context, host, receipt_id)
     return await runtime.read(lambda tx: receipt_view(tx, receipts.get(tx, receipt_id)))
 
 
