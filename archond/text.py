@@ -1,4 +1,4 @@
-"""Other people's text, made safe to show."""
+"""Showing other people's text on a terminal: making it safe, and measuring it."""
 
 import re
 
@@ -9,3 +9,14 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 def printable(text: str) -> str:
     """Colours are dropped, and whatever else a terminal would obey is spelled out."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], _COLOUR.sub("", text))
+
+
+def display_width(text: str) -> int:
+    """How many of a terminal's columns printable text takes."""
+    if text.isascii():
+        return len(text)
+    from unicodedata import category, east_asian_width
+
+    # Combining marks and format characters take none; Chinese, Japanese and most emoji take two.
+    spacing = (each for each in text if category(each) not in ("Mn", "Me", "Cf"))
+    return sum(2 if east_asian_width(each) in ("W", "F") else 1 for each in spacing)

@@ -8,7 +8,8 @@ from archond.config.triggers import RELOADED
 from archond.journal.retention import RUNS_DISCARDED
 from archond.log import log
 from archond.model.changes import Sweep, TopicChanged
-from archond.operations.admin.retention import Prune, prune, remove_discarded
+from archond.operations.admin.retention import Prune, prune
+from archond.operations.runs.files import remove_discarded
 
 PRUNE_SECONDS = 600
 _PROMPTS = {RUNS_DISCARDED, RELOADED, Sweep()}

@@ -29,7 +29,7 @@ class Account(Record, frozen=True):
 
 
 def read_crontab(text: str, account: Account, *, has_users: bool) -> Iterator[ImportedEntry]:
-    """With `has_users`, as in /etc/crontab, an account's name stands before each command."""
+    """An entry for each job. With `has_users`, as in /etc/crontab, each names its account."""
     settings: dict[str, str] = {}
     for number, written in enumerate(text.split("\n"), 1):
         line, origin = written.strip(" \t"), f"line {number}"
@@ -97,7 +97,7 @@ def _unquoted(text: str) -> str:
 
 
 def _name_for(command: str) -> str:
-    """After the program that does the work: `cd /srv && nice ./backup.sh` is `backup`."""
+    """Name a job after its main program: `cd /srv && nice ./backup.sh` is `backup`."""
     work = re.sub(r"^((cd|test|sleep|\[)\s[^;&|]*(;|&&|\|\|)\s*)+", "", command)
     for word in work.split():
         stem = PurePosixPath(word.strip("'\"(){")).stem

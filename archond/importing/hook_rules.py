@@ -45,7 +45,7 @@ def carry_rule(entry: ImportedEntry, rule: HookRule | None) -> None:
 
 
 def _carry_proof(entry: ImportedEntry, test: Test) -> bool:
-    """A trigger has one secret, so a second proof can't be carried over."""
+    """Turn a check of a secret into the trigger's `auth`. A trigger has room for only one."""
     secret = test.value if test.type == "value" else test.secret
     credential = looked_up(secret)
     is_usable = secret and secret.splitlines() == [secret.strip()] and not has_template(secret)
@@ -92,7 +92,7 @@ def _condition(tests: list[Test]) -> tuple[str, list[str]] | None:
 
 
 def _values(test: Test) -> list[str]:
-    """All that it accepts: its value, or those of a pattern such as `^refs/heads/(a|b)$`."""
+    """The values that a test accepts: its own, or those of a pattern like `^heads/(a|b)$`."""
     if test.type == "value":
         return [test.value]
     if test.type != "regex" or not (choice := _CHOICE.fullmatch(test.regex)):

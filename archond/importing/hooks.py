@@ -18,7 +18,7 @@ _FORM_PAYLOAD = Argument("payload", "payload")
 
 
 def read_hooks_file(path: Path, folder: str) -> Iterator[ImportedEntry]:
-    """`folder` stands for the one in which webhook ran."""
+    """An entry for each hook in the file. `folder` is the one in which webhook ran."""
     for number, data in enumerate(read_hooks(path), 1):
         origin = f"hook {data.get('id', number) if isinstance(data, dict) else number!r}"
         try:

@@ -28,7 +28,7 @@ class Argument(_Part, frozen=True):
     base64decode: bool = False
 
     def reference(self) -> str | None:
-        """As `match` and `inputs` name it, if they can."""
+        """This argument as `match` and `inputs` would name it, or None if they can't."""
         match self.source:
             case "header":
                 return HEADER + self.name

@@ -27,7 +27,7 @@ def is_public(address: IPv4Address | IPv6Address) -> bool:
 
 
 def looks_public(host: str) -> bool:
-    """What can be told of a host without looking it up."""
+    """Whether a host may be public, judged by its name or literal address with no lookup."""
     with suppress(ValueError):
         return is_public(ip_address(host))
     return bool(_PUBLIC_NAME.fullmatch(host)) and not host.endswith(_PRIVATE_ZONES)

@@ -1,4 +1,4 @@
-"""Outbound HTTP whose failures are fit to show. The address is left out, as it may be a secret."""
+"""Outbound HTTP. Its errors leave out the address, which may be a secret, so they can be shown."""
 
 from collections.abc import Mapping
 from contextlib import aclosing
@@ -80,7 +80,7 @@ async def request(
     except httpx.ConnectTimeout:
         raise Unreachable(f"Can't connect to {service}: timed out") from None
     except httpx.ConnectError as error:
-        raise Unreachable(f"Can't connect to {service}: {_first_words(error)}") from None
+        raise Unreachable(f"Can't connect to {service}: {_first_message(error)}") from None
     except (httpx.InvalidURL, httpx.UnsupportedProtocol, httpx.LocalProtocolError, UnicodeError):
         raise Undelivered(f"The address or token for {service} is malformed") from None
     except httpx.HTTPError as error:
@@ -88,8 +88,8 @@ async def request(
     return Fetched(response.status_code, dict(response.headers), bytes(body))
 
 
-def _first_words(error: BaseException) -> str:
-    """Under trio, a TLS error arrives wrapped in several that have no message."""
+def _first_message(error: BaseException) -> str:
+    """The first message in a chain of errors: trio wraps a TLS error in several with none."""
     while not str(error) and error.__context__:
         error = error.__context__
     return str(error)

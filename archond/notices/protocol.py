@@ -16,7 +16,7 @@ RESERVED_PLATFORMS = frozenset({"web", "web-push", "cli", "api", "github", "gite
 
 
 class _Message(View, frozen=True, omit_defaults=True):
-    """What is optional is left out: the protocol has no nulls."""
+    """The base of all messages. An unset field is left out, as the protocol has no nulls."""
 
 
 class Empty(_Message, frozen=True):
@@ -47,7 +47,7 @@ class Descriptor(_Message, frozen=True):
 
     @property
     def allowlist_variable(self) -> str:
-        """A plugin that names none still needs one, or nobody could ever be admitted."""
+        """The variable that lists who may answer. A plugin that names none gets a default."""
         usual = f"{self.id.upper().replace('-', '_')}_ALLOWED_USER_IDS"
         return self.allowlist.env_var if self.allowlist else usual
 

@@ -23,7 +23,7 @@ TTL_SECONDS = 3 * 24 * 3600
 
 
 def payload(notice: Notice) -> dict[str, str | None]:
-    """Only names and kinds leave: questions, outputs and errors stay in the console."""
+    """What a push holds: only names and kinds. Questions, outputs and errors stay here."""
     if isinstance(notice, Alert):
         name, where = notice.name, {"tag": digest(notice.subject), "path": notice.path}
     else:

@@ -25,7 +25,7 @@ class KeyPair(View, frozen=True):
 
 
 def key_pair(home: Home) -> KeyPair:
-    """Made on first use, and never replaced: every subscription is bound to it."""
+    """This home's keys. They are never replaced, since every subscription is bound to them."""
     path = home.path / "web-push-vapid.json"
     if not path.exists():
         create_once(path, msgspec.json.encode(_generate()).decode())
@@ -53,7 +53,7 @@ def check_browser_key(subscription: Subscription) -> None:
 
 
 def is_reachable(contact: str) -> bool:
-    """Apple refuses a contact at which nobody could be reached, such as `mailto:me@localhost`."""
+    """Whether a contact could reach anyone. Apple refuses one like `mailto:me@localhost`."""
     scheme, _, rest = contact.lower().partition(":")
     if scheme == "mailto":
         name, _, host = rest.rpartition("@")
@@ -84,5 +84,5 @@ def origin(url: str) -> str:
 
 
 def claims(endpoint: str, contact: str, now: float) -> dict[str, str | int]:
-    """Made afresh for each push: a token names one service, and expires."""
+    """The claims of one push's token, which names a single service and expires."""
     return {"aud": origin(endpoint), "sub": contact, "exp": int(now) + TOKEN_SECONDS}

@@ -21,7 +21,7 @@ class ErrorBody(Record, frozen=True, omit_defaults=True):
 
 
 def connect(home: Home) -> socket.socket | None:
-    """None when no daemon answers."""
+    """A connection to the daemon, or None when none answers."""
     connection = socket.socket(socket.AF_UNIX)
     try:
         with home.short_socket_path() as path:

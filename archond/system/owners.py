@@ -1,6 +1,7 @@
-"""Who is alive. A process holds a lock in its home for as long as it lives.
+"""Telling whether a process is alive. Each owner holds a lock in its home for as long as it lives.
 
-A free lock in that same home is the proof of its death. A pid, a machine id or an age is not.
+If the lock is free, the process is dead. Nothing else counts as proof: pids are reused, machine
+ids are copied, and a process that has been silent for long may only be slow.
 """
 
 import fcntl
@@ -54,7 +55,7 @@ def pid_of(owner: str) -> int:
 
 
 def is_dead(home: Home, owner: str) -> bool:
-    """True only on proof, which another home's owner can never give."""
+    """Whether an owner's lock is free. Always False for another home's, which we can't see."""
     return owner.endswith(f"@{home.id}") and not is_locked(home.owners / owner)
 
 

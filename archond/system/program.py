@@ -68,7 +68,7 @@ def start_detached(home: Home, run: Run) -> None:
 
 @cache
 def _outside_this_unit() -> list[str]:
-    """systemd kills what is left in a unit when it ends, so ask it for a scope of our own."""
+    """Under systemd, ask for a scope of our own: it kills what is left in a unit that ends."""
     if "INVOCATION_ID" not in os.environ:
         return []
     scope = [

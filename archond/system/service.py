@@ -50,11 +50,11 @@ class Service(ABC):
     def stop(self) -> None: ...
 
     def stops_at_logout(self) -> str | None:
-        """If it does, the way to prevent that."""
+        """How to keep the service running after logout, or None if it already does."""
         return None
 
     def install(self, text: str) -> None:
-        """If it does not start, go back to what was there before."""
+        """Write the service and start it. If it does not start, put back what was there."""
         before = read_text(self.path) if self.path.exists() else None
         self._write(text)
         try:
@@ -89,7 +89,7 @@ class Service(ABC):
             self.path.unlink()
 
     def _call(self, *argv: str, stdin: str = "") -> None:
-        """Only these steps are raised to root, so that the account, home and PATH stay ours."""
+        """Run a manager's command. Only these use sudo, so the account, home and PATH stay ours."""
         sudo = ["sudo"] if self.system and os.geteuid() else []
         session = "" if self.system else "; without a login session, use --system"
         service_managers.call(*sudo, *argv, stdin=stdin, hint=f"see `{self.logs}`{session}")

@@ -21,7 +21,7 @@ def login_domain() -> str:
 
 
 def exec_start(argv: Sequence[str]) -> str:
-    """The colon turns off the expansion of `$`."""
+    """A unit's ExecStart. Its leading colon turns off the expansion of `$`."""
     return f"ExecStart={' '.join(map(_word, [f':{argv[0]}', *argv[1:]]))}"
 
 
@@ -30,7 +30,10 @@ def environment(name: str, value: str) -> str:
 
 
 def working_directory(path: str) -> str:
-    """It takes no quotes. The slash keeps a final space or backslash from being read as syntax."""
+    """A unit's WorkingDirectory, which takes no quotes.
+
+    The added slash keeps a final space or backslash from being read as syntax.
+    """
     return f"WorkingDirectory={path.replace('%', '%%')}/"
 
 

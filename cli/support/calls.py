@@ -1,4 +1,7 @@
-"""Calling an operation: in the daemon when one answers, and otherwise in this process."""
+"""Calling an operation: in the daemon when one answers, and otherwise in this process.
+
+`archond.coroutines` draws these ways side by side, and explains how they do without an event loop.
+"""
 
 from functools import cache
 from typing import TYPE_CHECKING, TypeVar
@@ -35,7 +38,10 @@ def cold() -> "Cold":
 
 
 def call(operation: Operation[In, Out], request: In) -> Out:
-    """Once a request is sent there is no falling back, which might do the work twice."""
+    """Call an operation in the daemon, or here if none answers.
+
+    Once the request is sent there is no falling back, which might do the work twice.
+    """
     if (connection := control_socket.connect(home())) is None:
         return call_here(operation, request)
     reply = control_socket.post(connection, operation.name, request, timeout=DAEMON_ANSWERS_WITHIN)
@@ -43,7 +49,7 @@ def call(operation: Operation[In, Out], request: In) -> Out:
 
 
 def call_here(operation: Operation[In, Out], request: In) -> Out:
-    """For what must happen in this process, with the user's environment.
+    """Call an operation in this process, so that it has the user's environment.
 
     The request is checked as the daemon would check it, since a struct's constructor does not.
     """
@@ -52,7 +58,7 @@ def call_here(operation: Operation[In, Out], request: In) -> Out:
 
 
 def call_as_host(host: str | None, operation: Operation[In, Out], request: In) -> Out:
-    """The daemon starts only its own host's work. For any other host, this command does."""
+    """Call an operation in the daemon if it is `host`, as it starts no other's work. Else here."""
     from archond.system.owners import daemon_of
 
     daemon = daemon_of(home())
@@ -60,7 +66,7 @@ def call_as_host(host: str | None, operation: Operation[In, Out], request: In) -
 
 
 def call_here_on_trio(operation: Operation[In, Out], request: In) -> Out:
-    """For the few operations that talk to a plugin or a push service from this process."""
+    """Call an operation that talks to a plugin or a push service, and so needs a loop."""
     import trio
 
     return trio.run(operation, Context(cold(), OPERATOR), request)

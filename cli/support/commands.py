@@ -1,7 +1,6 @@
-"""What all commands share: lazy groups, global flags, and how a failure is reported.
+"""Our kinds of command and group: global options, lazy members, and how a failure is reported.
 
-Commands are plain functions. asyncclick's coroutines only suspend if a command does, so we drive
-them by hand, and only a command that executes runs imports trio.
+Commands are plain functions, so asyncclick's coroutines never suspend (see `archond.coroutines`).
 """
 
 import sys
@@ -22,7 +21,7 @@ click.UsageError.exit_code = 1  # As Archon: 1 for any error, and 3 for a wait t
 
 
 def global_options(target: C) -> C:
-    """These may stand before or after a command's name."""
+    """Add the options that may stand before or after any command's name."""
 
     def keep(_context: click.Context, option: click.Parameter, value: Any) -> None:
         if value:

@@ -9,7 +9,7 @@ import msgspec
 
 from archond import clock
 from archond.errors import ArchonError
-from archond.text import printable
+from archond.text import display_width, printable
 from cli.support.invocation import flags
 
 _COLOURS = {
@@ -22,7 +22,7 @@ _COLOURS = {
 
 
 def json_when_piped() -> bool:
-    """For the commands whose output Archon's scripts parse without asking for JSON."""
+    """Whether to print JSON, in a command whose output Archon's scripts parse without --json."""
     return flags.json or not sys.stdout.isatty()
 
 
@@ -32,11 +32,12 @@ def print_json(value: object, *, indent: int = 2) -> None:
 
 
 def say(text: str) -> None:
+    """Print a result on standard output."""
     print(printable(text), flush=True)
 
 
 def note(text: str, *, even_if_quiet: bool = False) -> None:
-    """For the person, and not for a pipe."""
+    """Print a remark on standard error, where a person sees it and a pipe does not."""
     if even_if_quiet or not flags.quiet:
         with suppress(OSError):  # A reader that went away must not fail a run.
             print(printable(text), file=sys.stderr, flush=True)
@@ -57,10 +58,11 @@ def print_table(
     if not cells:
         note(empty)
         return
-    widths = [max(map(len, column)) for column in zip(headings, *cells, strict=True)]
+    widths = [max(map(display_width, column)) for column in zip(headings, *cells, strict=True)]
     for row in (headings, *cells):
         painted = (
-            _paint(cell, 1 if row is headings else _COLOURS.get(cell)) + " " * (width - len(cell))
+            _paint(cell, 1 if row is headings else _COLOURS.get(cell))
+            + " " * (width - display_width(cell))
             for cell, width in zip(row, widths, strict=True)
         )
         print("  ".join(painted).rstrip())
@@ -83,7 +85,7 @@ def ago(moment: clock.Timestamp) -> str:
 
 
 def _one_line(value: object) -> str:
-    return "" if value is None else printable(" ".join(str(value).splitlines()))
+    return "" if value is None else printable(" ".join(str(value).splitlines()).replace("\t", " "))
 
 
 def _paint(text: str, code: int | None) -> str:

@@ -12,7 +12,7 @@ from archond.config.files import from_json
 from archond.errors import NotFound
 from archond.model.run import Run
 from archond.operations.runs import answers, listing
-from archond.operations.runs.answers import AnswerRun, Progress, Then
+from archond.operations.runs.answers import AnswerRun, Continuation, Then
 from cli.support.calls import call, call_here, project
 from cli.support.commands import command
 from cli.support.foreground import describe, execute_and_exit, execute_runs, print_detached
@@ -113,7 +113,7 @@ def _resume(run_id: str, *, detach: bool) -> None:
 
 
 def _answer(
-    action: str, request: AnswerRun, detach: bool, details: Callable[[Progress], dict[str, Any]]
+    action: str, request: AnswerRun, detach: bool, details: Callable[[Continuation], dict[str, Any]]
 ) -> None:
     then = _then(detach)
     perform = call if then == "record" else call_here
@@ -125,7 +125,7 @@ def _then(detach: bool) -> Then:
     return "start" if detach else "record" if flags.json else "claim"
 
 
-def _execute_or_report(action: str, done: Progress, details: dict[str, Any]) -> None:
+def _execute_or_report(action: str, done: Continuation, details: dict[str, Any]) -> None:
     run, name = done.run, done.run.plan.workflow_name
     if done.claimed:
         execute_and_exit(run)
@@ -178,7 +178,7 @@ def wake(watch: bool) -> None:
 
 
 def _continue_all(
-    action: str, ready: list[Progress], more: dict[str, Any], *, one_line: bool = False
+    action: str, ready: list[Continuation], more: dict[str, Any], *, one_line: bool = False
 ) -> int:
     claimed = [each.run for each in ready if each.claimed]
     ended: dict[str, Run] = (
@@ -204,7 +204,7 @@ def _continue_all(
     return int(failed)
 
 
-def _outcome(ready: Progress, ended: Run | None) -> dict[str, Any]:
+def _outcome(ready: Continuation, ended: Run | None) -> dict[str, Any]:
     about = {"runId": ready.run.id}
     if ended:
         return (

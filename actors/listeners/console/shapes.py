@@ -252,7 +252,7 @@ async def _decide(context: Context, request: AtGate, decision: str, text: str) -
     return _recorded(await answers.answer_run(context, asked))
 
 
-def _recorded(progress: answers.Progress) -> Done:
+def _recorded(progress: answers.Continuation) -> Done:
     name = progress.run.plan.workflow_name
     return Done(f"Rejected: {name} is cancelled" if progress.cancelled else f"{name} will continue")
 

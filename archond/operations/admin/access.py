@@ -1,7 +1,7 @@
-"""Getting in over HTTP: sign-in links, sessions, tokens, and the word of a trusted proxy.
+"""Authenticating over HTTP: sign-in links, sessions, tokens, and users named by a trusted proxy.
 
-Only the operator hands out credentials. The plain functions at the end are no operations, since
-they are how a stranger becomes a caller in the first place.
+Only the operator hands out credentials. The plain functions at the end are not operations: they
+find out who the caller is, which every operation needs to know first.
 """
 
 import time
@@ -131,7 +131,7 @@ async def me(context: Context, request: Nothing) -> Me:
 
 
 async def sign_in(runtime: Runtime, link_secret: str, browser: str) -> Issued:
-    """Spend a link on a session."""
+    """Exchange a sign-in link, which then stops working, for a session."""
 
     def usable(tx: Transaction) -> AccessCredential:
         if link := credentials.find(tx, "link", link_secret):
@@ -155,7 +155,7 @@ async def sign_out(runtime: Runtime, secret: str) -> None:
 
 
 async def holder_of(runtime: Runtime, kind: Kind, secret: str) -> Caller | None:
-    """The user's role is read each time, so a change of it holds from the next request."""
+    """The caller that a secret stands for. The role is read each time, so a change acts at once."""
 
     def look(tx: Transaction) -> tuple[AccessCredential, User] | None:
         credential = credentials.find(tx, kind, secret)

@@ -40,7 +40,7 @@ def from_error(error: ArchonError) -> Finding:
 
 
 def syntax(home: Home) -> Iterator[Finding]:
-    """Of the files that all other checks read."""
+    """Check that the files which all other checks read can be parsed."""
     readers: list[Callable[[], object]] = [
         lambda: check_triggers(home),
         lambda: read_settings(home),
@@ -63,7 +63,7 @@ def configuration(home: Home, *, in_daemon: bool) -> Iterator[Finding]:
 
 
 def secrets(home: Home, *, in_daemon: bool) -> Iterator[Finding]:
-    """Those that an enabled trigger lacks are reported with that trigger."""
+    """Check the secrets. One that an enabled trigger lacks is reported with that trigger."""
     for name in only_in_this_process(home):
         where = "the daemon's environment" if in_daemon else "this shell"
         yield Finding(
@@ -151,7 +151,7 @@ def service(home: Home, *, in_daemon: bool) -> Iterator[Finding]:
 
 
 def neighbours(home: Home, shell_path: str, ours: str) -> Iterator[Finding]:
-    """Archon has the same command, home and console port. Its program is never run from here."""
+    """Look for Archon, which has the same command, home and console port. It is never run."""
     found = (shutil.which("archon", path=folder) for folder in shell_path.split(":") if folder)
     commands = dict.fromkeys(Path(path).resolve() for path in found if path)
     for position, other in enumerate(commands):

@@ -14,6 +14,7 @@ from archond.journal.transaction import Transaction
 from archond.model.base import View, new_id
 from archond.model.run import Run
 from archond.operations.base import Context, Runtime, operation
+from archond.operations.runs.files import remove_discarded
 from archond.operations.runs.worktrees import clean_worktrees
 from archond.operations.triggers.signals import own_host
 from archond.workflow.engine import run_files
@@ -54,16 +55,6 @@ async def prune(context: Context, request: Prune) -> Pruned:
         await _shrink_journal(runtime)
     removed = [each.path for each in worktrees if each.removed]
     return Pruned(True, dry_run, runs, receipts, snapshots, removed, file_bytes)
-
-
-async def remove_discarded(runtime: Runtime) -> int:
-    """Remove the files of this home's deleted runs, and give their size."""
-    home, size = runtime.home, 0
-
-    while runs := await runtime.read(partial(retention.discarded, home=home.id)):
-        size += await runtime.offload(partial(run_files.remove, home, runs))
-        await runtime.commit(partial(retention.note_files_removed, home=home.id, removed=runs))
-    return size
 
 
 class _Pruner:
@@ -141,7 +132,7 @@ def _discard(
 
 
 async def _shrink_journal(runtime: Runtime) -> None:
-    """PostgreSQL's autovacuum sees to its own files."""
+    """Give SQLite's free pages back to the disk. PostgreSQL's autovacuum does its own."""
     if not await runtime.read(lambda tx: tx.database.shared):
         with closing(await runtime.offload(partial(SQLite, runtime.home.journal))) as journal:
             while await runtime.offload(journal.shrink):

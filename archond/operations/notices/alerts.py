@@ -24,7 +24,7 @@ def overdue_from(trigger: TriggerView) -> float | None:
 
 
 def trigger_troubles(trigger: TriggerView, now: float) -> Iterator[Alert]:
-    """Failed runs also make a trigger `failing`, but each has raised its own alert."""
+    """The alerts that a trigger deserves now. Failed runs are left out: each raised its own."""
     about = trigger.source, trigger.name
     if trigger.status == "unavailable":
         yield alerts.trigger_trouble(*about, "unavailable", "; ".join(trigger.missing))
@@ -37,7 +37,7 @@ def trigger_troubles(trigger: TriggerView, now: float) -> Iterator[Alert]:
 
 
 def silent_hosts(tx: Transaction, lanes: Sequence[LaneChanged], own: Container[str]) -> list[Alert]:
-    """The hosts whose turn it is in one of these lanes, and who are not there to take it."""
+    """An alert for each silent host whose request or run is first in one of these lanes."""
     known = {name: host for host in hosts.all_hosts(tx) for name in (host.id, host.home)}
 
     def silent_host(place: Place) -> str | None:

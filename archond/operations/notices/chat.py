@@ -1,4 +1,4 @@
-"""What a button in chat does: through the allowlist, to a user, to the usual operation."""
+"""Acting on a button in chat: check the allowlist, find the user, and call the usual operation."""
 
 from functools import partial
 from typing import Any
@@ -17,16 +17,25 @@ from archond.notices.protocol import (
     admits,
 )
 from archond.operations.base import ById, Context, Runtime
-from archond.operations.runs.answers import AnswerRun, Progress, ResumeRun, answer_run, resume_run
+from archond.operations.runs.answers import (
+    AnswerRun,
+    Continuation,
+    ResumeRun,
+    answer_run,
+    resume_run,
+)
 from archond.operations.runs.stopping import cancel_run
 
 
 async def act(runtime: Runtime, plugin: Descriptor, action: RunAction) -> ActionResult:
-    """A plugin vouches only for who pressed. Its platform comes from what was installed."""
+    """Do what a button asks, with the rights of the person who pressed it.
+
+    The plugin is believed only on who that was. Its platform comes from what was installed.
+    """
     identity = f"{plugin.id}:{action.sender.platform_user_id}"
     if admits(variable(runtime.home, plugin.allowlist_variable), action.sender):
         context = Context(runtime, await _caller(runtime, plugin.id, action.sender))
-        verdict = await _verdict(context, action, identity)
+        verdict = await _result(context, action, identity)
     else:
         verdict = NOT_ALLOWED
     log.info(
@@ -43,7 +52,7 @@ async def _caller(runtime: Runtime, platform: str, sender: Sender) -> Caller:
     return Caller(via=platform, role=user.role, user_id=user.id)
 
 
-async def _verdict(context: Context, action: RunAction, identity: str) -> ActionResult:
+async def _result(context: Context, action: RunAction, identity: str) -> ActionResult:
     try:
         return ActionResult("done", result=await _perform(context, action))
     except Forbidden as error:
@@ -60,27 +69,34 @@ async def _perform(context: Context, action: RunAction) -> dict[str, Any]:
         stopped = await cancel_run(context, ById(action.run_id))
         return {"kind": "cooperative", "cancelled": stopped.status == "cancelled"}
     if action.action == "resume":
-        return {"kind": "resumed", **_going(await resume_run(context, ResumeRun(action.run_id)))}
+        return {
+            "kind": "resumed",
+            **_resume_details(await resume_run(context, ResumeRun(action.run_id))),
+        }
 
     response, choose = action.response, await _choices(context.runtime, action)
-    progress = await answer_run(
+    outcome = await answer_run(
         context,
         AnswerRun(
             action.run_id, choose, response.text, response.pause_id, response.node_id, "start"
         ),
     )
     if action.action == "answer":
-        return {"kind": "answered", **_going(progress)}
+        return {"kind": "answered", **_resume_details(outcome)}
     if choose != ["reject"]:
-        return {"kind": "approved", "type": progress.answered_type, **_going(progress)}
-    assert progress.pause is not None
+        return {
+            "kind": "approved",
+            "type": outcome.answered_type,
+            **_resume_details(outcome),
+        }
+    assert outcome.pause is not None
     return {
         "kind": "rejected",
-        "cancelled": progress.cancelled,
-        "maxAttemptsReached": progress.pause.max_attempts_reached,
+        "cancelled": outcome.cancelled,
+        "maxAttemptsReached": outcome.pause.max_attempts_reached,
         "writeBack": False,
-        "newMode": progress.pause.decisions_authored,
-        **_going(progress),
+        "newMode": outcome.pause.decisions_authored,
+        **_resume_details(outcome),
     }
 
 
@@ -95,7 +111,7 @@ async def _choices(runtime: Runtime, action: RunAction) -> list[str]:
     return [places.get(choice, choice) for choice in action.response.choose]
 
 
-def _going(progress: Progress) -> dict[str, bool]:
-    if progress.waiting_for:
+def _resume_details(outcome: Continuation) -> dict[str, bool]:
+    if outcome.waiting_for:
         return {"resumed": False, "waitingForCapacity": True}
-    return {"resumed": not progress.cancelled}
+    return {"resumed": not outcome.cancelled}

@@ -192,7 +192,7 @@ async def try_route(context: Context, request: TryRoute) -> list[Trial]:
 
 
 async def _try_in_line(runtime: Runtime, route: Route, trial: Alert) -> str | None:
-    """Take the way of every other notice, through the ledger and the route's actor."""
+    """Send a test notice as any other goes: recorded first, and sent by the route's actor."""
 
     def registered(tx: Transaction) -> Route | None:
         return next((r for r in routes.of_home(tx, runtime.home.id) if r.id == route.id), None)
@@ -221,7 +221,7 @@ async def _try_in_line(runtime: Runtime, route: Route, trial: Alert) -> str | No
 
 
 async def _try_here(runtime: Runtime, route: Route, trial: Alert) -> str | None:
-    """Without a daemon, be its route for one notice. This needs trio."""
+    """Send a test notice from this process, when there is no daemon. This needs trio."""
     from archond.notices.process import open_plugin, plugin_setup
     from archond.operations.notices.chat import act
 

@@ -19,7 +19,12 @@ from archond.operations.runs.recovery import recover, recover_run
 from archond.system.owners import is_dead
 
 Then = Literal["record", "start", "claim"]
-"""What follows: nothing until a host looks, a start by this process's host, or the caller's own."""
+"""Who continues a run that becomes ready.
+
+record: nobody yet; its host finds it when it next looks.
+start: this process sees that it executes, in the daemon or in a detached process.
+claim: the caller becomes its owner, and must execute it.
+"""
 
 Text = Annotated[str, Meta(max_length=1_000_000)]
 
@@ -53,7 +58,9 @@ class WakeRuns(View, frozen=True):
     then: Then
 
 
-class Progress(View, frozen=True):
+class Continuation(View, frozen=True):
+    """What became of a run after an answer, a signal or a request to resume it."""
+
     run: Run
     """The root run, as it stands now."""
     pause: Pause | None = None
@@ -72,11 +79,13 @@ class Progress(View, frozen=True):
 
 
 @operation("run.answer", "act")
-async def answer_run(context: Context, request: AnswerRun) -> Progress:
+async def answer_run(context: Context, request: AnswerRun) -> Continuation:
     """Answer a gate or an attention wait, the run's own or its child's."""
 
-    def record(tx: Transaction) -> Progress:
-        run, pause = _open_question(tx, own_run(tx, context, request.run_id), request.occurrence)
+    def record(tx: Transaction) -> Continuation:
+        run, pause = _open_question(
+            tx, run_to_act_on(tx, context, request.run_id), request.occurrence
+        )
         if request.node_id not in (None, pause.node_id):
             raise Conflict(STALE)
         # To approve a question that takes only text is to answer it.
@@ -93,17 +102,17 @@ async def answer_run(context: Context, request: AnswerRun) -> Progress:
             )
         else:
             lifecycle.update_pause(tx, run, pause)
-        return replace(_go_on(tx, context, run, request.then), pause=pause, cancelled=cancelled)
+        return replace(_continue(tx, context, run, request.then), pause=pause, cancelled=cancelled)
 
     return await _commit(context.runtime, record)
 
 
 @operation("run.signal", "act")
-async def signal_run(context: Context, request: SignalRun) -> Progress:
+async def signal_run(context: Context, request: SignalRun) -> Continuation:
     """Tell a run that the event it waits for has happened."""
 
-    def record(tx: Transaction) -> Progress:
-        run = own_run(tx, context, request.run_id)
+    def record(tx: Transaction) -> Continuation:
+        run = run_to_act_on(tx, context, request.run_id)
         if run.open_pause is None:
             raise Invalid(f"The run is {run.status}, and waits for no event")
         answer = Answer(tx.now, context.caller.via, payload=request.payload)
@@ -111,20 +120,22 @@ async def signal_run(context: Context, request: SignalRun) -> Progress:
             request.event, answer, request.occurrence, request.resume_at
         )
         lifecycle.update_pause(tx, run, pause)
-        return replace(_go_on(tx, context, run, request.then), pause=pause)
+        return replace(_continue(tx, context, run, request.then), pause=pause)
 
     return await _commit(context.runtime, record)
 
 
 @operation("run.resume", "act")
-async def resume_run(context: Context, request: ResumeRun) -> Progress:
+async def resume_run(context: Context, request: ResumeRun) -> Continuation:
     """Continue a paused run, or a failed one from the steps that did not finish."""
     runtime = context.runtime
-    root = await runtime.read(lambda tx: runs.root_of(tx, own_run(tx, context, request.run_id)))
+    root = await runtime.read(
+        lambda tx: runs.root_of(tx, run_to_act_on(tx, context, request.run_id))
+    )
     if root.owner and is_dead(runtime.home, root.owner):
         await recover_run(runtime, root)
 
-    def resume(tx: Transaction) -> Progress:
+    def resume(tx: Transaction) -> Continuation:
         run = runs.get(tx, root.id)
         if run.status not in ("paused", "failed"):
             raise Invalid(f"The run is {run.status}; only a paused or failed run can resume")
@@ -133,35 +144,35 @@ async def resume_run(context: Context, request: ResumeRun) -> Progress:
                 "The run waits for an answer", hint=f"see `archon workflow attention {run.id}`"
             )
         if request.then == "record":
-            return Progress(run)
+            return Continuation(run)
         if pause is None:
             owner = _claimant(context, request.then) if run.home == runtime.home.id else None
             slot = admission.slot_for_newcomer(tx, run)
             run = runs.move(
                 tx, run, "running" if owner else "pending", slot=slot, owner=owner, error=None
             )
-            return Progress(run, claimed=owner is not None)
+            return Continuation(run, claimed=owner is not None)
         if pause.needs_person:
             lifecycle.update_pause(
                 tx, run, pause.answered(Answer(tx.now, context.caller.via), None)
             )
-        return _go_on(tx, context, run, request.then)
+        return _continue(tx, context, run, request.then)
 
     return await _commit(runtime, resume)
 
 
 @operation("run.wake", "operator")
-async def wake_runs(context: Context, request: WakeRuns) -> list[Progress]:
+async def wake_runs(context: Context, request: WakeRuns) -> list[Continuation]:
     """Continue this home's paused runs that are ready, as far as slots allow."""
     home = context.runtime.home.id
     await recover(context.runtime)
 
-    def claim(tx: Transaction) -> list[Progress]:
+    def claim(tx: Transaction) -> list[Continuation]:
         line.join_due(tx, home)
-        found: list[Progress] = []
+        found: list[Continuation] = []
         claimed = 0
         for place in line.continuations(tx, home):
-            found.append(_go_on(tx, context, runs.get(tx, place.id), request.then))
+            found.append(_continue(tx, context, runs.get(tx, place.id), request.then))
             claimed += found[-1].waiting_for is None
             if claimed == WAKE_AT_ONCE:
                 break
@@ -172,7 +183,8 @@ async def wake_runs(context: Context, request: WakeRuns) -> list[Progress]:
     return found
 
 
-def own_run(tx: Transaction, context: Context, run_id: str) -> Run:
+def run_to_act_on(tx: Transaction, context: Context, run_id: str) -> Run:
+    """The run, if the caller started it or is an admin."""
     run = runs.get(tx, run_id)
     context.caller.require_starter(run.user_id)
     return run
@@ -196,16 +208,17 @@ def _open_question(tx: Transaction, run: Run, occurrence: str | None) -> tuple[R
     return asking[0] if asking else (run, pause)
 
 
-def _go_on(tx: Transaction, context: Context, member: Run, then: Then) -> Progress:
+def _continue(tx: Transaction, context: Context, member: Run, then: Then) -> Continuation:
+    """Continue the root of `member`'s family, if it is ready, ours, and gets a slot."""
     runtime = context.runtime
     run = runs.root_of(tx, runs.get(tx, member.id))
     ours = run.home == runtime.home.id and (run.owner is None or run.owner == runtime.owner)
     if then == "record" or not ours or not run.is_ready(tx.now):
-        return Progress(run)
+        return Continuation(run)
     outcome = admission.continue_now(tx, run, _claimant(context, then))
     if isinstance(outcome, Wait):
-        return Progress(run, waiting_for=outcome.blocker)
-    return Progress(outcome, claimed=then == "claim")
+        return Continuation(run, waiting_for=outcome.blocker)
+    return Continuation(outcome, claimed=then == "claim")
 
 
 def _claimant(context: Context, then: Then) -> str | None:
@@ -215,8 +228,8 @@ def _claimant(context: Context, then: Then) -> str | None:
     return context.runtime.owner
 
 
-async def _commit(runtime: Runtime, work: Callable[[Transaction], Progress]) -> Progress:
-    progress = await runtime.commit(work)
-    if progress.run.status == "pending" and progress.run.home == runtime.home.id:
-        await runtime.start([progress.run])
-    return progress
+async def _commit(runtime: Runtime, work: Callable[[Transaction], Continuation]) -> Continuation:
+    result = await runtime.commit(work)
+    if result.run.status == "pending" and result.run.home == runtime.home.id:
+        await runtime.start([result.run])
+    return result

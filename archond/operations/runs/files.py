@@ -16,11 +16,12 @@ from msgspec import Meta
 
 from archond import clock
 from archond.errors import NotFound
-from archond.journal import runs
+from archond.journal import retention, runs
 from archond.journal.sqlite_files import refuse_if_journal
 from archond.model.base import View
 from archond.model.run import Run, RunStatus
-from archond.operations.base import ById, Context, operation
+from archond.operations.base import ById, Context, Runtime, operation
+from archond.workflow.engine import run_files
 from archond.workflow.engine.transcript import Row, read_rows
 
 TAIL_BYTES = 128 * 1024
@@ -115,7 +116,7 @@ def _artifacts(root: str) -> Iterator[Artifact]:
 
 
 def _open_below(root: str, path: str) -> BinaryIO:
-    """Each step down starts from an open folder, so swapping one for a link gains nothing."""
+    """Open a path one name at a time, so that a folder swapped for a link is never followed."""
     *folders, name = parts = path.split("/")
     missing = NotFound(f"The run has no file {path!r}")
     if {"", ".", ".."} & set(parts) or len(folders) > MAX_DEPTH:
@@ -135,3 +136,13 @@ def _open_below(root: str, path: str) -> BinaryIO:
         os.close(file)
         raise missing
     return os.fdopen(file, "rb")
+
+
+async def remove_discarded(runtime: Runtime) -> int:
+    """Remove the files of this home's deleted runs, and give their size."""
+    home, size = runtime.home, 0
+
+    while gone := await runtime.read(partial(retention.discarded, home=home.id)):
+        size += await runtime.offload(partial(run_files.remove, home, gone))
+        await runtime.commit(partial(retention.note_files_removed, home=home.id, removed=gone))
+    return size

@@ -1,4 +1,4 @@
-"""Picking up after a process that died: by itself on proof, or else on the operator's word."""
+"""Recovering what a dead process left: automatically if its lock proves it dead, or when asked."""
 
 import os
 import time
@@ -28,7 +28,7 @@ class Recovered(View, frozen=True):
 
 
 async def recover(runtime: Runtime) -> None:
-    """Settle all that this home's dead owners left behind, and start what never began."""
+    """Fail or resume the runs of this home's dead owners, and start the runs that never began."""
     home = runtime.home
     for owner in await runtime.read(requests.preparers):
         if is_dead(home, owner):

@@ -11,7 +11,7 @@ from archond.journal.transaction import Transaction
 from archond.model.base import View
 from archond.model.run import LIVE, Run, RunStatus
 from archond.operations.base import ById, Context, Nothing, Runtime, operation
-from archond.operations.runs.answers import own_run
+from archond.operations.runs.answers import run_to_act_on
 from archond.operations.runs.recovery import recover_run
 from archond.system.owners import LOOK_AT_JOURNAL, daemon_of, is_dead, pid_of, signal_owner
 
@@ -63,10 +63,10 @@ async def abandon_run(context: Context, request: ById) -> Stopped:
 @operation("run.delete", "act")
 async def delete_run(context: Context, request: ById) -> Nothing:
     """Forget a run that has ended, with its children and their files."""
-    from archond.operations.admin.retention import remove_discarded
+    from archond.operations.runs.files import remove_discarded
 
     def delete(tx: Transaction) -> None:
-        run = own_run(tx, context, request.id)
+        run = run_to_act_on(tx, context, request.id)
         if run.parent_id:
             raise Invalid("A child run goes with its parent", hint=f"delete {run.parent_id}")
         for member in runs.family(tx, run):
@@ -80,11 +80,14 @@ async def delete_run(context: Context, request: ById) -> Nothing:
 async def _stop(
     context: Context, run_id: str, allowed: Collection[RunStatus], reason: str
 ) -> tuple[Run, Run]:
-    """The run before and after. It is still running if its owner did not answer."""
+    """Ask a run's owner to stop it, and wait. Kill an owner of this home that does not answer.
+
+    Gives the run before and after. It is still running if its owner could not be stopped.
+    """
     runtime, home = context.runtime, context.runtime.home
 
     def ask(tx: Transaction) -> tuple[Run, Run]:
-        run = own_run(tx, context, run_id)
+        run = run_to_act_on(tx, context, run_id)
         if run.status not in allowed:
             raise Invalid(f"The run is already {run.status}")
         return run, lifecycle.request_cancel(tx, run, reason)
