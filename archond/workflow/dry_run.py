@@ -31,9 +31,9 @@ from archond.workflow.language.quoting import bash
 from archond.workflow.language.quoting.syntax import edited
 from archond.workflow.language.references import find
 from archond.workflow.language.schema import (
+    AgentNode,
     AnyNode,
     Approval,
-    Asking,
     Bash,
     Call,
     Child,
@@ -58,7 +58,7 @@ async def dry_run(
     home: Home, captured: Captured, cwd: str, given: Inputs, message: str, rehearsal: Rehearsal
 ) -> DryRun:
     """Nothing is recorded, and only with `exec_code` does any step's code run, in `cwd`."""
-    name, stage = captured.workflow.name, _Stage(rehearsal)
+    name, runner = captured.workflow.name, _StubRunner(rehearsal)
     with tempfile.TemporaryDirectory(prefix="archon-dry-run-") as scratch:
         plan = Plan(
             workflow_name=name,
@@ -82,11 +82,11 @@ async def dry_run(
             last_activity_at=now,
         )
         snapshot = _without_evidence(captured)
-        claimed = ClaimedRun(home, run, snapshot, {}, stage, trio.Event())
-        ending = await execute(claimed, dict.fromkeys(PERFORMERS, stage.perform))
-    unused = [path for path in rehearsal.stubs if path not in stage.stubbed]
+        claimed = ClaimedRun(home, run, snapshot, {}, runner, trio.Event())
+        ending = await execute(claimed, dict.fromkeys(PERFORMERS, runner.perform))
+    unused = [path for path in rehearsal.stubs if path not in runner.stubbed]
     summary = ending.error or ending.result or None
-    return DryRun(name, ending.status, stage.trace, stage.missing, unused, summary)
+    return DryRun(name, ending.status, runner.trace, runner.missing, unused, summary)
 
 
 def scaffold(captured: Captured) -> dict[str, object]:
@@ -110,7 +110,7 @@ def scaffold(captured: Captured) -> dict[str, object]:
     return stubs(linked, linked.workflow.nodes, "")
 
 
-class _Stage:
+class _StubRunner:
     """Both the run's ledger, which keeps a trace, and the performer of all its nodes."""
 
     def __init__(self, rehearsal: Rehearsal) -> None:
@@ -141,7 +141,9 @@ class _Stage:
         self._texts[visit.path] = _resolved_text(visit, node)
         if visit.path in rehearsal.stubs:
             return await self._stub(visit, node, rehearsal.stubs[visit.path])
-        if isinstance(node, Asking | Child) or (isinstance(node, Code) and not rehearsal.exec_code):
+        if isinstance(node, AgentNode | Child) or (
+            isinstance(node, Code) and not rehearsal.exec_code
+        ):
             if not rehearsal.default_stubs:
                 self.missing.append(visit.path)
                 raise Invalid("it has no stub", hint="add one, or pass --default-stubs")
@@ -153,7 +155,7 @@ class _Stage:
             try:
                 return await real(visit, node)
             except Paused as paused:
-                self._wave_through(visit, paused)
+                self._answer_for_person(visit, paused)
         return await real(visit, node)
 
     async def _stub(self, visit: Visit, node: Node, stub: object) -> Output:
@@ -168,7 +170,7 @@ class _Stage:
             group = replace(group, max_iterations=1, on_exhausted="complete", until_bash=None)
         return replace(node, loop_group=group)
 
-    def _wave_through(self, visit: Visit, paused: Paused) -> None:
+    def _answer_for_person(self, visit: Visit, paused: Paused) -> None:
         pause = paused.pause
         self._texts[visit.path] = pause.message
         if pause.needs_person and self._rehearsal.pause_at_gates:
@@ -191,7 +193,7 @@ def _resolved_text(visit: Visit, node: Node) -> str | None:
     if isinstance(node, Prompt | Command | Loop):
         return fill(visit, prompt_of(visit, node))
     if isinstance(node, Bash):
-        used = [slot.reference for slot in bash.parse(node.bash).slots]
+        used = [each.reference for each in bash.parse(node.bash).expansions]
         values = [(r.start, r.end, as_prose(resolve(visit, r), r.written)) for r in used]
         return edited(node.bash, values)
     return code_of(visit, node) if isinstance(node, Script) else None

@@ -13,9 +13,9 @@ from archond.workflow.language.linking import Unit
 from archond.workflow.language.problems import Problem
 from archond.workflow.language.quoting.bash import hazards
 from archond.workflow.language.schema import (
+    AgentNode,
     AnyNode,
     Approval,
-    Asking,
     Bash,
     Budget,
     Loop,
@@ -35,19 +35,21 @@ def check_agents(
     """Each problem with a unit's AI nodes, at the first node that has it."""
     from archond.workflow.agents.check import check
 
-    report, seen = unit.report.blank(), set()
+    problems, seen = unit.problems.blank(), set()
     for place, options in _turns_of(unit):
         limited = replace(options, max_budget_usd=options.max_budget_usd or budget.max_spend_usd)
-        for finding in check(limited, settings, path=path):
-            if finding.message not in seen:
-                seen.add(finding.message)
-                report.add(finding.level, (*place, finding.field), finding.message, finding.hint)
-    return report.problems
+        for objection in check(limited, settings, path=path):
+            if objection.message not in seen:
+                seen.add(objection.message)
+                problems.add(
+                    objection.level, (*place, objection.field), objection.message, objection.hint
+                )
+    return problems.found
 
 
 def advise(unit: Unit, project: Path) -> list[Problem]:
     """Warnings that take work to find, and so are left to `validate`."""
-    report = unit.report.blank()
+    problems = unit.problems.blank()
     for place, node in walk(unit.linked.workflow.nodes if unit.linked else []):
         code = None
         match node:
@@ -56,15 +58,15 @@ def advise(unit: Unit, project: Path) -> list[Problem]:
             case Loop() | LoopGroup():
                 place, code = (*place, node.kind, "until_bash"), getattr(node, node.kind).until_bash
             case Script() if shutil.which(node.runtime) is None:
-                report.warn((*place, "runtime"), f"{node.runtime} is not on PATH", "install it")
+                problems.warn((*place, "runtime"), f"{node.runtime} is not on PATH", "install it")
         for problem, hint in dict(hazards(code or "")).items():
-            report.warn(place, problem, hint)
+            problems.warn(place, problem, hint)
     for place, options in _turns_of(unit):
         mcp = McpFile(options.mcp) if isinstance(options.mcp, str) else options.mcp
         if mcp and not mcp.optional and not (project / mcp.path).is_file():
             hint = "create it before the node runs"
-            report.warn((*place, "mcp"), f"there is no file {mcp.path}", hint)
-    return report.problems
+            problems.warn((*place, "mcp"), f"there is no file {mcp.path}", hint)
+    return problems.found
 
 
 def _turns_of(unit: Unit) -> Iterator[tuple[KeyPath, AgentOptions]]:
@@ -81,5 +83,7 @@ def _turns(
         if isinstance(node, LoopGroup):
             inside = (*place, index, "loop_group", "nodes")
             yield from _turns(node.loop_group.nodes, inside, node.options.over(defaults))
-        elif isinstance(node, Asking) or (isinstance(node, Approval) and node.approval.on_reject):
+        elif isinstance(node, AgentNode) or (
+            isinstance(node, Approval) and node.approval.on_reject
+        ):
             yield (*place, index), node.options.over(defaults)

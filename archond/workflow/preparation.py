@@ -81,8 +81,8 @@ def prepare(
         capacity=claim.capacity if claim else 1,
         **asdict(placement),
     )
-    if obstacles := list(_obstacles(home, captured, plan)):
-        raise Invalid(f"Workflow {workflow.name!r} can't run here:{_listed(obstacles)}")
+    if refusals := list(_refusals(home, captured, plan)):
+        raise Invalid(f"Workflow {workflow.name!r} can't run here:{_listed(refusals)}")
     return plan, captured.snapshot
 
 
@@ -103,7 +103,7 @@ def capture(home: Home, folder: str, name: str) -> Captured:
             return captured
     linker = Linker(open_catalog(home, folder))
     unit = linker.unit(linker.catalog.find(name))
-    if errors := unit.report.at("error"):
+    if errors := unit.problems.at("error"):
         raise ConfigError(f"Workflow {unit.file.name!r} has errors:{_listed(errors)}")
     assert unit.linked is not None
     captured = Captured(
@@ -139,10 +139,10 @@ def _check_text(given: Inputs, message: str) -> None:
         raise Invalid("The message is not UTF-8 text")
 
 
-def _obstacles(home: Home, captured: Captured, plan: Plan) -> Iterator[Problem]:
+def _refusals(home: Home, captured: Captured, plan: Plan) -> Iterator[Problem]:
     """What this machine can't honour. Programs come and go, so this is asked for each run."""
     for unit in captured.units:
-        yield from unit.report.at("refusal")
+        yield from unit.problems.at("refusal")
     if captured.uses_agents:
         settings = run_settings(home, plan.project, plan.run_config)
         path = operator_environment(home, plan).get("PATH")

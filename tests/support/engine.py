@@ -50,7 +50,7 @@ class Workshop:
             self.workflow(body, name)
         linker = Linker(open_catalog(self.home, str(self.project)))
         unit = linker.unit(linker.catalog.find(name))
-        return unit.report.problems + advise(unit, self.project)
+        return unit.problems.found + advise(unit, self.project)
 
     def prepare(self, name="main", inputs=None, event_inputs=None, command=None, **options):
         launch = Launch(str(self.project), name, _values(inputs), command=command)

@@ -88,7 +88,7 @@ async def list_workflows(context: Context, request: Selection) -> Listing:
     """The workflows that a folder can run, and the files that are too broken to."""
     listing = Listing([], [])
     for unit in await context.runtime.offload(partial(_units, context.runtime.home, request)):
-        errors, file = unit.report.at("error"), unit.file
+        errors, file = unit.problems.at("error"), unit.file
         if errors or unit.linked is None:
             listing.errors.append(Unlisted(str(file.path), str(errors[0])))
             continue
@@ -143,7 +143,7 @@ def _validate(home: Home, selection: Selection) -> Validation:
     settings = run_settings(home, str(project))
     results = []
     for unit in _units(home, selection):
-        problems = unit.report.problems + advise(unit, Path(selection.cwd))
+        problems = unit.problems.found + advise(unit, Path(selection.cwd))
         if unit.linked:
             problems += check_agents(unit, settings, None, unit.linked.workflow.budget)
         issues = [_issue(problem) for problem in sorted(problems, key=lambda each: each.line)]

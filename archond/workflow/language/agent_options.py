@@ -90,6 +90,7 @@ class AgentOptions(Record, frozen=True, kw_only=True, omit_defaults=True):
 
 
 AGENT_KEYS = frozenset(AgentOptions.__struct_encode_fields__)
+AGENT_LIMITS = frozenset({"allowed_tools", "denied_tools", "hooks", "maxBudgetUsd"})
 WORKFLOW_AGENT_KEYS = frozenset(
     {"provider", "model", "effort", "modelReasoningEffort", "thinking", "fallbackModel", "betas"}
     | {"sandbox", "webSearchMode"}

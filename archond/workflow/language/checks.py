@@ -11,8 +11,6 @@ from archond.workflow.language.references import find, whole
 from archond.workflow.language.schema import (
     AnyNode,
     Approval,
-    Awaited,
-    Bound,
     Call,
     Child,
     Choice,
@@ -24,6 +22,8 @@ from archond.workflow.language.schema import (
     Rounds,
     Script,
     Wait,
+    WaitCondition,
+    WithValues,
     Work,
     Workflow,
     parse_time,
@@ -31,35 +31,35 @@ from archond.workflow.language.schema import (
 )
 
 
-def check_workflow(workflow: Workflow, report: Problems) -> None:
-    _check_graph(workflow.nodes, ("nodes",), set(), report)
+def check_workflow(workflow: Workflow, problems: Problems) -> None:
+    _check_graph(workflow.nodes, ("nodes",), set(), problems)
     for place, node in walk(workflow.nodes):
-        _check_node(node, place, report)
-    check_references(workflow, report)
-    _check_inputs(workflow, report)
-    _check_result(workflow, report)
+        _check_node(node, place, problems)
+    check_references(workflow, problems)
+    _check_inputs(workflow, problems)
+    _check_result(workflow, problems)
     if workflow.claim and workflow.claim.name.startswith(("provider:", "run:")):
-        report.error(("resource",), "the resource has a reserved prefix", "choose another name")
+        problems.error(("resource",), "the resource has a reserved prefix", "choose another name")
     if workflow.container.enabled:
         hint = "remove `container`; agents are confined without it"
-        report.add("refusal", ("container",), "archond can't run steps in a container", hint)
+        problems.add("refusal", ("container",), "archond can't run steps in a container", hint)
     if workflow.budget.max_work_units:
         place = ("budget", "max_work_units")
-        report.add("refusal", place, "archond can't count work units", "use max_spend_usd")
+        problems.add("refusal", place, "archond can't count work units", "use max_spend_usd")
     if workflow.deprecated:
-        report.warn(("deprecated",), "the workflow is deprecated", workflow.deprecated.message)
+        problems.warn(("deprecated",), "the workflow is deprecated", workflow.deprecated.message)
 
 
-def _check_graph(nodes: list[AnyNode], place: KeyPath, outer: set[str], report: Problems) -> None:
+def _check_graph(nodes: list[AnyNode], place: KeyPath, outer: set[str], problems: Problems) -> None:
     ids, seen = {node.id for node in nodes}, set()
     blocks = tuple(f"{node.id}__" for node in nodes if isinstance(node, Include))
     blocks += tuple(f"{node.id}." for node in nodes if isinstance(node, LoopGroup))
     for index, node in enumerate(nodes):
         here = (*place, index)
         if node.id in seen or node.id in outer:
-            report.error((*here, "id"), "another node has this id", "rename one")
+            problems.error((*here, "id"), "another node has this id", "rename one")
         elif node.id.startswith(blocks):
-            report.error(
+            problems.error(
                 (*here, "id"), "an include or a loop group uses ids like this", "rename it"
             )
         seen.add(node.id)
@@ -67,15 +67,17 @@ def _check_graph(nodes: list[AnyNode], place: KeyPath, outer: set[str], report: 
             if name not in ids:
                 hint = suggest(name, ids, "name a node in the same list")
                 hint = "let the loop group depend on it" if name in outer else hint
-                report.error((*here, "depends_on", at), f"depends on unknown node {name!r}", hint)
+                problems.error((*here, "depends_on", at), f"depends on unknown node {name!r}", hint)
         if isinstance(node, LoopGroup):
-            _check_graph(node.loop_group.nodes, (*here, "loop_group", "nodes"), outer | ids, report)
+            _check_graph(
+                node.loop_group.nodes, (*here, "loop_group", "nodes"), outer | ids, problems
+            )
         if isinstance(node, Child) and outer:
-            report.error(here, "a loop group can't start a child workflow", "use `include`")
+            problems.error(here, "a loop group can't start a child workflow", "use `include`")
     if len(ids) == len(nodes) and (cycle := _find_cycle(nodes)):
         index = next(at for at, node in enumerate(nodes) if node.id == cycle[0])
         problem = f"the dependencies form a cycle: {' → '.join(cycle)}"
-        report.error((*place, index, "depends_on"), problem, "remove one, or use a loop_group")
+        problems.error((*place, index, "depends_on"), problem, "remove one, or use a loop_group")
 
 
 def _find_cycle(nodes: list[AnyNode]) -> list[str]:
@@ -89,133 +91,139 @@ def _find_cycle(nodes: list[AnyNode]) -> list[str]:
     return [] if name is None else [*list(trail)[trail[name] :], name]
 
 
-def _check_node(node: Node, place: KeyPath, report: Problems) -> None:
+def _check_node(node: Node, place: KeyPath, problems: Problems) -> None:
     own = (*place, node.kind)
-    if isinstance(node, Bound) and node.with_:
-        _check_bindings(node, (*place, "with"), report)
+    if isinstance(node, WithValues) and node.with_:
+        _check_bindings(node, (*place, "with"), problems)
     schema = node.output_format if isinstance(node, Work) else None
     if schema is not None and (fault := structured.fault_in(schema)):
-        report.error((*place, "output_format"), f"not a JSON Schema: {fault}", "correct it")
+        problems.error((*place, "output_format"), f"not a JSON Schema: {fault}", "correct it")
     if isinstance(node, Call):
-        _check_call(node, place, report)
+        _check_call(node, place, problems)
     match node:
         case Script(runtime="bun", deps=[_, *_]):
-            report.warn((*place, "deps"), "`deps` is only for uv", "bun installs what is imported")
+            problems.warn(
+                (*place, "deps"), "`deps` is only for uv", "bun installs what is imported"
+            )
         case Loop(loop=loop):
-            _check_rounds(loop, loop.until_field, own, report)
+            _check_rounds(loop, loop.until_field, own, problems)
             if (loop.prompt is None) == (loop.command is None):
-                report.error(own, "a loop needs one of `prompt` and `command`", "give exactly one")
+                problems.error(
+                    own, "a loop needs one of `prompt` and `command`", "give exactly one"
+                )
             if loop.until_field:
-                _check_flag(loop.until_field, node.output_format, (*own, "until_field"), report)
+                _check_flag(loop.until_field, node.output_format, (*own, "until_field"), problems)
         case LoopGroup():
-            _check_rounds(node.loop_group, None, own, report)
+            _check_rounds(node.loop_group, None, own, problems)
         case Approval(approval=gate) if gate.decisions:
-            _check_choices(gate.decisions, (*own, "decisions"), report)
+            _check_choices(gate.decisions, (*own, "decisions"), problems)
             if gate.on_reject:
                 hint = "act on the decision with `when` in a later node"
-                report.error((*own, "on_reject"), "`decisions` excludes `on_reject`", hint)
+                problems.error((*own, "on_reject"), "`decisions` excludes `on_reject`", hint)
         case Wait():
-            _check_wait(node.wait, own, report)
+            _check_wait(node.wait, own, problems)
             if node.always_run:
-                report.error((*place, "always_run"), "a wait can't always run", "remove it")
+                problems.error((*place, "always_run"), "a wait can't always run", "remove it")
 
 
-def _check_bindings(node: Bound, place: KeyPath, report: Problems) -> None:
+def _check_bindings(node: WithValues, place: KeyPath, problems: Problems) -> None:
     try:
         check_names(node.with_)
     except Invalid as error:
-        report.error(place, error.message, error.hint)
+        problems.error(place, error.message, error.hint)
     for name, value in node.with_.items():
         if isinstance(value, dict) and (isinstance(node, Work) or "from" in value):
             source = whole(str(value.get("from")))
             if not source or source.kind != "node" or value.keys() - {"from", "if_skipped"}:
                 hint = "write {from: $a.output.x, if_skipped: 0}"
-                report.error((*place, name), f"the mapping for {name!r} is not a binding", hint)
+                problems.error((*place, name), f"the mapping for {name!r} is not a binding", hint)
 
 
-def _check_call(node: Call, place: KeyPath, report: Problems) -> None:
+def _check_call(node: Call, place: KeyPath, problems: Problems) -> None:
     if isinstance(node, Child) and node.input is not None and node.with_:
-        report.error((*place, "input"), "`input` excludes `with`", "keep one")
+        problems.error((*place, "input"), "`input` excludes `with`", "keep one")
     if node.fan_out is None:
         return
     if node.fan_out.as_ in node.with_:
-        report.error((*place, "fan_out", "as"), "`with` sets this input too", "rename one")
+        problems.error((*place, "fan_out", "as"), "`with` sets this input too", "rename one")
     if node.fan_out.as_ is None and isinstance(node, Include):
         hint = "add `as`, naming the input that takes each item"
-        report.error((*place, "fan_out"), "the block can't see its item", hint)
+        problems.error((*place, "fan_out"), "the block can't see its item", hint)
 
 
 def _check_rounds(
-    rounds: Rounds, until_field: str | None, place: KeyPath, report: Problems
+    rounds: Rounds, until_field: str | None, place: KeyPath, problems: Problems
 ) -> None:
     if not (rounds.until or rounds.until_bash or until_field or rounds.on_exhausted == "complete"):
-        report.error(place, "nothing ends the loop", "add `until` or `until_bash`")
+        problems.error(place, "nothing ends the loop", "add `until` or `until_bash`")
     if rounds.interactive and not rounds.gate_message:
-        report.error((*place, "interactive"), "the loop has nothing to ask", "add `gate_message`")
+        problems.error((*place, "interactive"), "the loop has nothing to ask", "add `gate_message`")
 
 
-def _check_wait(wait: Awaited, place: KeyPath, report: Problems) -> None:
+def _check_wait(wait: WaitCondition, place: KeyPath, problems: Problems) -> None:
     conditions = wait.duration_ms, wait.until, wait.event, wait.attention
     if sum(condition is not None for condition in conditions) != 1:
         hint = "give exactly one of duration_ms, until, event and attention"
-        report.error(place, "a wait has one condition", hint)
+        problems.error(place, "a wait has one condition", hint)
     if (wait.event is None) != (wait.deadline_ms is None):
-        report.error(place, "`event` and `deadline_ms` go together", "give both or neither")
+        problems.error(place, "`event` and `deadline_ms` go together", "give both or neither")
     if wait.until and not find(wait.until):
         try:
             parse_time(wait.until)
         except Invalid as error:
-            report.error((*place, "until"), error.message, error.hint)
+            problems.error((*place, "until"), error.message, error.hint)
     if wait.attention is None and (wait.form != "message" or wait.labels):
-        report.error(place, "only an attention wait has `form` or `labels`", "remove them")
+        problems.error(place, "only an attention wait has `form` or `labels`", "remove them")
     if (wait.options is None) == (wait.form in ("select", "multi_select")):
         hint = "give both or neither"
-        report.error(place, "`options` goes with the forms select and multi_select", hint)
+        problems.error(place, "`options` goes with the forms select and multi_select", hint)
     if isinstance(wait.options, list):
-        _check_choices(wait.options, (*place, "options"), report)
+        _check_choices(wait.options, (*place, "options"), problems)
     elif wait.options and not whole(wait.options):
         hint = "write a list, or one reference such as $plan.output.choices"
-        report.error((*place, "options"), "`options` is neither a list nor a reference", hint)
+        problems.error((*place, "options"), "`options` is neither a list nor a reference", hint)
     for key in wait.labels:
         if "=" in key or key.split() != [key]:
-            report.error(
+            problems.error(
                 (*place, "labels", key), f"{key!r} can't name a label", "drop = and spaces"
             )
 
 
-def _check_choices(choices: list[Choice], place: KeyPath, report: Problems) -> None:
+def _check_choices(choices: list[Choice], place: KeyPath, problems: Problems) -> None:
     if len({choice.id for choice in choices}) < len(choices):
-        report.error(place, "two choices have one id", "rename one")
+        problems.error(place, "two choices have one id", "rename one")
 
 
-def _check_flag(name: str, schema: JsonSchema | None, place: KeyPath, report: Problems) -> None:
+def _check_flag(name: str, schema: JsonSchema | None, place: KeyPath, problems: Problems) -> None:
     if structured.required_field(schema, name).get("type") != "boolean":
         hint = f"give the node an output_format that requires {name!r}, with `type: boolean`"
-        report.error(place, f"{name!r} is not a required boolean of the node's output", hint)
+        problems.error(place, f"{name!r} is not a required boolean of the node's output", hint)
 
 
-def _check_inputs(workflow: Workflow, report: Problems) -> None:
+def _check_inputs(workflow: Workflow, problems: Problems) -> None:
     try:
         check_names(workflow.inputs or {})
     except Invalid as error:
-        report.error(("inputs",), error.message, error.hint)
+        problems.error(("inputs",), error.message, error.hint)
     for name, spec in (workflow.inputs or {}).items():
         if spec.required and spec.has_default:
-            report.warn(("inputs", name), f"{name!r} has a default, so it is optional", "keep one")
+            problems.warn(
+                ("inputs", name), f"{name!r} has a default, so it is optional", "keep one"
+            )
 
 
-def _check_result(workflow: Workflow, report: Problems) -> None:
+def _check_result(workflow: Workflow, problems: Problems) -> None:
     if (result := workflow.result) is None:
         if workflow.outcome_field:
-            report.error(("outcome_field",), "`outcome_field` needs `returns`", "name the node")
+            problems.error(("outcome_field",), "`outcome_field` needs `returns`", "name the node")
         return
     nodes = {node.id: node for node in workflow.nodes}
     if (node := nodes.get(result.node)) is None:
         hint = suggest(result.node, nodes, "name a top-level node")
-        report.error(("returns",), f"`returns` names unknown node {result.node!r}", hint)
+        problems.error(("returns",), f"`returns` names unknown node {result.node!r}", hint)
     elif result.outcome and not (isinstance(node, Call) and node.fan_out is None):
         schema = getattr(node, "output_format", None)
         if workflow.outcome_field:
-            _check_flag(result.outcome, schema, ("outcome_field",), report)
+            _check_flag(result.outcome, schema, ("outcome_field",), problems)
         elif "enum" not in structured.required_field(schema, result.outcome):
-            _check_flag(result.outcome, schema, ("returns", "outcome"), report)
+            _check_flag(result.outcome, schema, ("returns", "outcome"), problems)

@@ -27,7 +27,7 @@ class Unit:
     """One file and what came of reading it. `linked` is None if it holds no workflow at all."""
 
     file: WorkflowFile
-    report: Problems
+    problems: Problems
     linked: Linked | None = None
     called: list["Unit"] = field(default_factory=list)
     folders: dict[str, Path] = field(default_factory=dict)
@@ -50,8 +50,8 @@ class Linker:
 
     def unit(self, file: WorkflowFile) -> Unit:
         if file.path not in self._units:
-            report = Problems(str(file.path), file.document.text, file.document.data)
-            unit = self._units[file.path] = Unit(file, report)
+            problems = Problems(str(file.path), file.document.text, file.document.data)
+            unit = self._units[file.path] = Unit(file, problems)
             self._chain.append(unit)
             self._read(unit)
             self._chain.pop()
@@ -78,15 +78,15 @@ class Linker:
                     raise Invalid(f"Can't read {path}: {error.strerror}") from error
 
     def _read(self, unit: Unit) -> None:
-        file, report = unit.file, unit.report
+        file, problems = unit.file, unit.problems
         if file.document.problem:
-            report.problems.append(file.document.problem)
+            problems.found.append(file.document.problem)
             return
-        if (workflow := parse_workflow(file.document.data, report)) is None:
+        if (workflow := parse_workflow(file.document.data, problems)) is None:
             return
         for other in self.catalog.namesakes(file):
-            report.error(("name",), f"{other.path} is also called {file.name!r}", "rename one")
-        check_workflow(workflow, report)
+            problems.error(("name",), f"{other.path} is also called {file.name!r}", "rename one")
+        check_workflow(workflow, problems)
         linked = unit.linked = Linked(workflow, pack=_keep(unit, file.pack) if file.pack else None)
         for place, node in walk(workflow.nodes):
             place = (*place, node.kind)
@@ -102,7 +102,7 @@ class Linker:
                     case Call():
                         linked.calls[node.target] = self._call(unit, node, place)
             except ArchonError as error:
-                report.error(place, error.message, error.hint)
+                problems.error(place, error.message, error.hint)
 
     def _script(self, unit: Unit, name: str, runtime: str) -> str:
         folder, path = self.catalog.script(name, unit.file)
@@ -119,7 +119,7 @@ class Linker:
                 f"workflows call each other without end: {chain}", hint="use a loop_group"
             )
         called = self.unit(file)
-        if errors := called.report.at("error"):
+        if errors := called.problems.at("error"):
             raise Invalid(f"workflow {file.name!r} has errors", hint=f"fix {errors[0]}")
         assert called.linked is not None
         unit.called.append(called)
@@ -140,10 +140,10 @@ def _check_budget(caller: Unit, called: Unit, node: Call, place: KeyPath) -> Non
     assert caller.linked is not None and called.linked is not None
     starts_child = node.kind == "workflow" or called.nesting["workflow"] > 0
     if starts_child and caller.linked.workflow.budget.max_spend_usd:
-        caller.report.add("refusal", place, "`budget` can't cover a child run", "use `include`")
+        caller.problems.add("refusal", place, "`budget` can't cover a child run", "use `include`")
     if node.kind == "include" and called.linked.workflow.budget.max_spend_usd:
         problem = "an included block can't have its own `budget`"
-        caller.report.add("refusal", place, problem, "start it with `workflow`")
+        caller.problems.add("refusal", place, problem, "start it with `workflow`")
 
 
 def _keep(unit: Unit, folder: Path) -> str:

@@ -33,7 +33,7 @@ class Problems:
 
     def __init__(self, file: str, text: str = "", data: object = None) -> None:
         self.file = file
-        self.problems: list[Problem] = []
+        self.found: list[Problem] = []
         self._text, self._data = text, data
 
     def error(self, place: KeyPath, message: str, hint: str | None) -> None:
@@ -47,14 +47,14 @@ class Problems:
         line = self._lines.get(next(known, ()), 1)
         node_id, keys = self._node_at(place)
         field = ".".join(map(str, keys))
-        self.problems.append(Problem(level, self.file, line, message, hint, field, node_id))
+        self.found.append(Problem(level, self.file, line, message, hint, field, node_id))
 
     def blank(self) -> "Problems":
-        """Another report on the same file."""
+        """An empty list of problems for the same file."""
         return Problems(self.file, self._text, self._data)
 
     def at(self, level: Level) -> list[Problem]:
-        return [problem for problem in self.problems if problem.level == level]
+        return [problem for problem in self.found if problem.level == level]
 
     @cached_property
     def _lines(self) -> dict[KeyPath, int]:

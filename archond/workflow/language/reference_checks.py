@@ -11,11 +11,10 @@ from archond.workflow.language.problems import Problems, suggest
 from archond.workflow.language.quoting import bash, scripts
 from archond.workflow.language.references import Reference, find
 from archond.workflow.language.schema import (
+    AgentNode,
     AnyNode,
     Approval,
-    Asking,
     Bash,
-    Bound,
     Call,
     Cancel,
     Child,
@@ -26,6 +25,7 @@ from archond.workflow.language.schema import (
     Prompt,
     Script,
     Wait,
+    WithValues,
     Work,
     Workflow,
 )
@@ -34,33 +34,33 @@ Known = dict[str, tuple[Node, float]]
 """The nodes in sight, each with its layer."""
 
 
-def check_references(workflow: Workflow, report: Problems) -> None:
-    _check_nodes(workflow, workflow.nodes, ("nodes",), {}, report)
+def check_references(workflow: Workflow, problems: Problems) -> None:
+    _check_nodes(workflow, workflow.nodes, ("nodes",), {}, problems)
 
 
 def _check_nodes(
-    workflow: Workflow, nodes: list[AnyNode], place: KeyPath, outer: Known, report: Problems
+    workflow: Workflow, nodes: list[AnyNode], place: KeyPath, outer: Known, problems: Problems
 ) -> None:
     layer_of = {node.id: number for number, layer in enumerate(layers(nodes)) for node in layer}
     known = {**outer, **{node.id: (node, layer_of.get(node.id, -1)) for node in nodes}}
     for index, node in enumerate(nodes):
         here, layer = (*place, index), layer_of.get(node.id, float("inf"))
-        site = _Site(workflow, node, layer, known, report)
-        site.check_condition((*here, "when"))
-        site.check_context((*here, "context"))
+        scope = _Scope(workflow, node, layer, known, problems)
+        scope.check_condition((*here, "when"))
+        scope.check_context((*here, "context"))
         for keys, text, language in _texts(node):
-            site.check_text(text, language, (*here, *keys))
+            scope.check_text(text, language, (*here, *keys))
         if isinstance(node, LoopGroup):
             group = node.loop_group
             around: Known = {
                 name: (other, -1 if at < layer else float("inf"))
                 for name, (other, at) in known.items()
             }
-            _check_nodes(workflow, group.nodes, (*here, "loop_group", "nodes"), around, report)
+            _check_nodes(workflow, group.nodes, (*here, "loop_group", "nodes"), around, problems)
             after = around | {inner.id: (inner, -1) for inner in group.nodes}
-            site = _Site(workflow, node, 0, after, report)
-            site.check_text(group.until_bash, "bash", (*here, "loop_group", "until_bash"))
-            site.check_text(group.gate_message, "text", (*here, "loop_group", "gate_message"))
+            scope = _Scope(workflow, node, 0, after, problems)
+            scope.check_text(group.until_bash, "bash", (*here, "loop_group", "until_bash"))
+            scope.check_text(group.gate_message, "text", (*here, "loop_group", "gate_message"))
 
 
 def _texts(node: Node) -> Iterator[tuple[KeyPath, object, str]]:
@@ -88,7 +88,7 @@ def _texts(node: Node) -> Iterator[tuple[KeyPath, object, str]]:
                 yield ("wait", key), getattr(node.wait, key), "text"
             for key, label in node.wait.labels.items():
                 yield ("wait", "labels", key), label, "text"
-    if isinstance(node, Bound):
+    if isinstance(node, WithValues):
         for name, value in node.with_.items():
             yield ("with", name), value.get("from") if isinstance(value, dict) else value, "text"
     if isinstance(node, Call) and node.fan_out:
@@ -96,27 +96,27 @@ def _texts(node: Node) -> Iterator[tuple[KeyPath, object, str]]:
 
 
 @dataclass
-class _Site:
+class _Scope:
     """One node's view of the others."""
 
     workflow: Workflow
     node: Node
     layer: float
     known: Known
-    report: Problems
+    problems: Problems
 
     def check_text(self, text: object, language: str, place: KeyPath) -> None:
         if not isinstance(text, str) or "$" not in text:
             return
         try:
             if language == "bash":
-                used = [slot.reference for slot in bash.parse(text).slots]
+                used = [each.reference for each in bash.parse(text).expansions]
             elif language in ("bun", "uv"):
-                used = [slot.reference for slot in scripts.parse(text, language)]
+                used = [each.reference for each in scripts.parse(text, language)]
             else:
                 used = list(find(text))
         except Invalid as error:
-            self.report.error(place, error.message, error.hint)
+            self.problems.error(place, error.message, error.hint)
             return
         for reference in {reference.written: reference for reference in used}.values():
             # A prompt may show a reference as an example, in Markdown's backticks.
@@ -128,22 +128,22 @@ class _Site:
         try:
             alternatives = conditions.parse(self.node.when) if self.node.when else []
         except Invalid as error:
-            self.report.error(place, error.message, error.hint)
+            self.problems.error(place, error.message, error.hint)
             return
         for reference in (test.reference for tests in alternatives for test in tests):
             producer = self._check(reference, place)
-            prose = isinstance(producer, Asking) and producer.output_format is None
+            prose = isinstance(producer, AgentNode) and producer.output_format is None
             if not reference.fields and (prose or isinstance(producer, LoopGroup)):
                 hint = "compare a field of an output_format, or the output of a bash node"
-                self.report.error(place, f"{reference.written} is free text", hint)
+                self.problems.error(place, f"{reference.written} is free text", hint)
 
     def check_context(self, place: KeyPath) -> None:
-        if isinstance(self.node, Asking) and isinstance(self.node.context, Fork):
+        if isinstance(self.node, AgentNode) and isinstance(self.node.context, Fork):
             name = self.node.context.resume
             source, layer = self.known.get(name, (None, 0))
-            if not isinstance(source, Asking) or layer >= self.layer:
+            if not isinstance(source, AgentNode) or layer >= self.layer:
                 hint = "name a prompt, command or loop node that this one depends on"
-                self.report.error(place, f"there is no conversation of {name!r} to resume", hint)
+                self.problems.error(place, f"there is no conversation of {name!r} to resume", hint)
 
     def _check(self, reference: Reference, place: KeyPath, *, in_bash: bool = False) -> Node | None:
         """Report what is wrong with one reference, and give the node that it reads."""
@@ -153,7 +153,7 @@ class _Site:
             bound = isinstance(self.node, Work) and name in self.node.with_
             if declared is not None and name not in declared and not bound:
                 hint = suggest(name, declared, "add it to `inputs`")
-                self.report.warn(place, f"{written} is not declared", hint)
+                self.problems.warn(place, f"{written} is not declared", hint)
         if reference.kind in ("input", "variable"):
             return None
         if name not in self.known:
@@ -161,16 +161,16 @@ class _Site:
             if in_bash and name.isidentifier():
                 hint += f", or write ${{{name}}}.output for a shell variable"
             hint = suggest(name, self.known, hint)
-            self.report.error(place, f"{written} refers to an unknown node", hint)
+            self.problems.error(place, f"{written} refers to an unknown node", hint)
             return None
         producer, layer = self.known[name]
         is_own_reply = producer is self.node and isinstance(producer, Loop)
         if reference.kind == "node" and layer >= self.layer and not is_own_reply:
-            self.report.warn(place, f"{written} is read too early", f"depend on {name!r}")
+            self.problems.warn(place, f"{written} is read too early", f"depend on {name!r}")
         fields = structured.declared_fields(getattr(producer, "output_format", None))
         if fields and reference.fields and reference.fields[0] not in fields:
             hint = suggest(reference.fields[0], fields, f"add it to the output_format of {name!r}")
-            self.report.warn(place, f"{written} names an undeclared field, so it will fail", hint)
+            self.problems.warn(place, f"{written} names an undeclared field, so it will fail", hint)
         return producer
 
 

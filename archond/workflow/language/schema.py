@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from msgspec import UNSET, Meta, field
 
@@ -37,17 +37,18 @@ JsonSchema = dict[str, Any]
 TriggerRule = Literal["all_success", "one_success", "none_failed_min_one_success", "all_done"]
 
 
-class Block(Record, frozen=True, kw_only=True, omit_defaults=True):
+class Section(Record, frozen=True, kw_only=True, omit_defaults=True):
     """A mapping in a workflow file."""
 
 
-class Retry(Block, frozen=True, kw_only=True):
+class Retry(Section, frozen=True, kw_only=True):
     max_attempts: Annotated[int, Meta(ge=1, le=5, description="write 1 to 5 extra tries")]
     delay_ms: Annotated[float, Meta(ge=1000, le=60_000, description="write 1000 to 60000")] = 3000
     on_error: Literal["transient", "schema_unmet", "all"] = "transient"
+    """On a bash or script node that does not give it, parsing makes it `all`."""
 
 
-class Choice(Block, frozen=True, kw_only=True):
+class Choice(Section, frozen=True, kw_only=True):
     id: Slug
     label: Text | None = None
 
@@ -55,19 +56,19 @@ class Choice(Block, frozen=True, kw_only=True):
 Choices = Annotated[list[Choice], Meta(min_length=1, description="list at least one {id, label}")]
 
 
-class Rework(Block, frozen=True, kw_only=True):
+class Rework(Section, frozen=True, kw_only=True):
     prompt: Text
     max_attempts: Annotated[int, Meta(ge=1, le=10, description="write 1 to 10")] = 3
 
 
-class Gate(Block, frozen=True, kw_only=True):
+class ApprovalGate(Section, frozen=True, kw_only=True):
     message: Text
     decisions: Choices | None = None
     capture_response: bool = False
     on_reject: Rework | None = None
 
 
-class Awaited(Block, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class WaitCondition(Section, frozen=True, kw_only=True, forbid_unknown_fields=True):
     duration_ms: Milliseconds | None = None
     until: Text | None = None
     event: Text | None = None
@@ -78,7 +79,7 @@ class Awaited(Block, frozen=True, kw_only=True, forbid_unknown_fields=True):
     labels: dict[str, str] = {}
 
 
-class Rounds(Block, frozen=True, kw_only=True):
+class Rounds(Section, frozen=True, kw_only=True):
     max_iterations: Count
     until: Text | None = None
     until_bash: Text | None = None
@@ -99,18 +100,18 @@ class GroupRounds(Rounds, frozen=True, kw_only=True):
     nodes: list["AnyNode"]
 
 
-class FanOut(Block, frozen=True, kw_only=True):
+class FanOut(Section, frozen=True, kw_only=True):
     items: Text | list[Any]
     as_: Text | None = field(default=None, name="as")
     max_parallel: Count | Literal["all"] = 5
     join: Literal["all_done", "all_success"] = "all_done"
 
 
-class Fork(Block, frozen=True, kw_only=True):
+class Fork(Section, frozen=True, kw_only=True):
     resume: Text
 
 
-class Node(Block, frozen=True, kw_only=True, tag_field="kind", tag="unreadable"):
+class Node(Section, frozen=True, kw_only=True, tag_field="kind", tag="unreadable"):
     """What all kinds share. By itself, it holds the place of a node that has errors."""
 
     id: NodeId
@@ -127,11 +128,11 @@ class Node(Block, frozen=True, kw_only=True, tag_field="kind", tag="unreadable")
         return str(self.__struct_config__.tag)
 
 
-class Bound(Node, frozen=True, kw_only=True):
+class WithValues(Node, frozen=True, kw_only=True):
     with_: dict[str, Any] = field(default={}, name="with")
 
 
-class Work(Bound, frozen=True, kw_only=True):
+class Work(WithValues, frozen=True, kw_only=True):
     """A node that runs a program and takes its answer as the output."""
 
     output_format: JsonSchema | None = None
@@ -159,21 +160,21 @@ class Script(Code, frozen=True, kw_only=True, tag="script"):
         return None if re.search(r"""[\s"'`|;(){}&<>$]""", text) else text
 
 
-class Asking(Work, frozen=True, kw_only=True):
+class AgentNode(Work, frozen=True, kw_only=True):
     options: AgentOptions = AgentOptions()
     """Gathered from the node's own keys, here and wherever else this field appears."""
     context: Literal["fresh", "shared", "same"] | Fork | None = None
 
 
-class Prompt(Asking, frozen=True, kw_only=True, tag="prompt"):
+class Prompt(AgentNode, frozen=True, kw_only=True, tag="prompt"):
     prompt: Text
 
 
-class Command(Asking, frozen=True, kw_only=True, tag="command"):
+class Command(AgentNode, frozen=True, kw_only=True, tag="command"):
     command: Text
 
 
-class Loop(Asking, frozen=True, kw_only=True, tag="loop"):
+class Loop(AgentNode, frozen=True, kw_only=True, tag="loop"):
     loop: PromptRounds
 
 
@@ -183,19 +184,19 @@ class LoopGroup(Node, frozen=True, kw_only=True, tag="loop_group"):
 
 
 class Approval(Node, frozen=True, kw_only=True, tag="approval"):
-    approval: Gate
+    approval: ApprovalGate
     options: AgentOptions = AgentOptions()
 
 
 class Wait(Node, frozen=True, kw_only=True, tag="wait"):
-    wait: Awaited
+    wait: WaitCondition
 
 
 class Cancel(Node, frozen=True, kw_only=True, tag="cancel"):
     cancel: Text
 
 
-class Call(Bound, frozen=True, kw_only=True):
+class Call(WithValues, frozen=True, kw_only=True):
     """A node that runs another workflow."""
 
     fan_out: FanOut | None = None
@@ -218,9 +219,11 @@ class Child(Call, frozen=True, kw_only=True, tag="workflow"):
 AnyNode = (
     Bash | Script | Prompt | Command | Loop | LoopGroup | Approval | Wait | Cancel | Include | Child
 )
+KINDS: dict[str, type[Node]] = {kind.__struct_config__.tag: kind for kind in get_args(AnyNode)}
+"""By the key that gives a node its kind."""
 
 
-class Input(Block, frozen=True, kw_only=True):
+class Input(Section, frozen=True, kw_only=True):
     required: bool = False
     default: Any = UNSET
     description: str = ""
@@ -230,36 +233,36 @@ class Input(Block, frozen=True, kw_only=True):
         return self.default is not UNSET
 
 
-class Returns(Block, frozen=True, kw_only=True):
+class Returns(Section, frozen=True, kw_only=True):
     node: Text
     outcome: Text | None = None
 
 
-class Resource(Block, frozen=True, kw_only=True):
+class Resource(Section, frozen=True, kw_only=True):
     name: Name
     capacity: Capacity = 1
 
 
-class Switch(Block, frozen=True, kw_only=True):
+class Switch(Section, frozen=True, kw_only=True):
     enabled: bool | None = None
 
 
-class Evidence(Block, frozen=True, kw_only=True):
+class Evidence(Section, frozen=True, kw_only=True):
     required: bool = False
 
 
-class Budget(Block, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Budget(Section, frozen=True, kw_only=True, forbid_unknown_fields=True):
     max_spend_usd: Annotated[float, Meta(gt=0, description="write dollars, such as 2.5")] | None = (
         None
     )
     max_work_units: Count | None = None
 
 
-class Deprecation(Block, frozen=True, kw_only=True):
+class Deprecation(Section, frozen=True, kw_only=True):
     message: Text
 
 
-class Workflow(Block, frozen=True, kw_only=True):
+class Workflow(Section, frozen=True, kw_only=True):
     name: Name
     description: Text
     nodes: list[AnyNode]

@@ -119,13 +119,13 @@ async def test_references_to_skipped_and_failed_nodes(shop):
     assert "if_skipped" in run.error("bare")
 
 
-async def test_retry_doubles_its_delay_and_by_default_leaves_a_plain_failure(shop):
+async def test_retry_doubles_its_delay_and_by_default_takes_any_failure_of_a_script(shop):
     run = await shop.run("""
         nodes:
-          - {id: plain, bash: echo x >> plain; false, retry: {max_attempts: 2}}
+          - {id: plain, bash: echo x >> plain; false, retry: {max_attempts: 2, on_error: transient}}
           - id: flaky
             bash: echo x >> flaky; [ $(wc -l < flaky) = 3 ]
-            retry: {max_attempts: 5, delay_ms: 1000, on_error: all}
+            retry: {max_attempts: 5, delay_ms: 1000}
           - {id: slow, bash: sleep 600, timeout: 50, retry: {max_attempts: 1, delay_ms: 1000}}
           - {id: optional, bash: sleep 600, timeout: 50, on_timeout: skip}
     """)

@@ -43,7 +43,7 @@ def test_every_error_is_reported_with_its_line_and_fix(shop):
         (11, "error", "both", ""),
         (15, "error", "after", "command"),
         (17, "error", "after", "when"),
-        (18, "warning", "after", "trigger_rul"),
+        (18, "error", "after", "trigger_rul"),
     ]
     assert all(problem.hint and problem.file.endswith("main.yaml") for problem in problems)
     assert [problem.hint for problem in problems].count("did you mean 'build'?") == 2
@@ -101,6 +101,7 @@ WARNINGS = {
     "inputs: {}\nnodes: [{id: a, cancel: $INPUTS.x}]": "not declared",
 }
 REFUSALS = {
+    "nodes: [{id: a, include: deep0, deniedTools: [Bash]}]": "can't be honoured",
     "nodes: [{id: a, include: deep0, denied_tools: [Bash]}]": "can't be honoured",
     "container: {enabled: true}\nnodes: [{id: a, bash: a}]": "container",
     "budget: {max_work_units: 1}\nnodes: [{id: a, bash: a}]": "work units",

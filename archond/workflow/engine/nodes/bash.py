@@ -12,7 +12,7 @@ from archond.workflow.engine.nodes.code import (
     run_code,
 )
 from archond.workflow.engine.resolution import resolve
-from archond.workflow.language.quoting.bash import Slot, parse
+from archond.workflow.language.quoting.bash import Expansion, parse
 from archond.workflow.language.schema import Bash
 
 _INTEGER = re.compile(r"[ \t]*[-+]?[0-9]+[ \t]*")
@@ -22,7 +22,7 @@ _LOAD = """LC_ALL=C IFS= read -r -d '' {0} <"${0}_FILE" || :; """
 
 async def perform(visit: Visit, node: Bash) -> Output:
     template = parse(node.bash, inputs_only=visit.frame.linked.is_command)
-    values = {slot.variable: _value(visit, slot) for slot in template.slots}
+    values = {expansion.variable: _value(visit, expansion) for expansion in template.expansions}
     environment, long = environment_for(visit, values)
     # On the script's first line, so that bash's line numbers stay the author's.
     code = "".join(map(_LOAD.format, long)) + template.code
@@ -30,9 +30,9 @@ async def perform(visit: Visit, node: Bash) -> Output:
     return await run_code(visit, node, argv, environment)
 
 
-def _value(visit: Visit, slot: Slot) -> str:
-    text, written = resolve(visit, slot.reference).text, slot.reference.written
-    if slot.integer and not _INTEGER.fullmatch(text):
+def _value(visit: Visit, expansion: Expansion) -> str:
+    text, written = resolve(visit, expansion.reference).text, expansion.reference.written
+    if expansion.integer and not _INTEGER.fullmatch(text):
         problem = f"{written} stands where bash evaluates it, but is not an integer: {text[:60]!r}"
         raise Invalid(problem, hint="keep text out of arithmetic, and fill an array with a=(...)")
     if "\0" in text:

@@ -9,7 +9,7 @@ from archond.model.step import Output, WaitProgress
 from archond.workflow.engine.context import Visit
 from archond.workflow.engine.nodes.approval import as_options, message_of
 from archond.workflow.engine.resolution import evaluate, fill
-from archond.workflow.language.schema import Awaited, Choices, Wait, parse_time
+from archond.workflow.language.schema import Choices, Wait, WaitCondition, parse_time
 
 _TIMED_FIELDS = ["status", "waited_ms", "event", "payload"]
 
@@ -34,7 +34,7 @@ async def perform(visit: Visit, node: Wait) -> Output:
     return await visit.keep(msgspec.json.encode(result).decode(), _TIMED_FIELDS)
 
 
-def _timed_pause(visit: Visit, wait: Awaited) -> Pause:
+def _timed_pause(visit: Visit, wait: WaitCondition) -> Pause:
     if wait.until is not None:
         resume_at = parse_time(fill(visit, wait.until))
     else:
@@ -47,7 +47,7 @@ def _timed_pause(visit: Visit, wait: Awaited) -> Pause:
     return visit.new_pause("event", message=message, resume_at=resume_at, event=event)
 
 
-async def _attention(visit: Visit, wait: Awaited) -> Output:
+async def _attention(visit: Visit, wait: WaitCondition) -> Output:
     question = visit.new_pause(
         "attention",
         message=message_of(visit, wait.attention or ""),
@@ -69,7 +69,7 @@ async def _attention(visit: Visit, wait: Awaited) -> Output:
     return await visit.keep_json(decision=answer.choices[0], text=answer.text)
 
 
-def _options(visit: Visit, wait: Awaited) -> list[Option]:
+def _options(visit: Visit, wait: WaitCondition) -> list[Option]:
     if not isinstance(wait.options, str):
         return APPROVE_OR_REJECT if wait.form == "approval" else as_options(wait.options or [])
     try:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from archond.model.base import Record
-from archond.workflow.language.quoting.bash_syntax import Script, Spot
+from archond.workflow.language.quoting.bash_syntax import BashSource, Surroundings
 from archond.workflow.language.quoting.heredocs import Heredoc
 from archond.workflow.language.quoting.syntax import Edit, edited, is_escaped, text_of
 from archond.workflow.language.references import Reference, find_in_code
@@ -24,7 +24,7 @@ _RUNS_NEXT_ARGUMENT = re.compile(
 )
 
 
-class Slot(Record, frozen=True):
+class Expansion(Record, frozen=True):
     reference: Reference
     variable: str
     integer: bool
@@ -32,35 +32,37 @@ class Slot(Record, frozen=True):
 
 class Template(Record, frozen=True):
     code: str
-    slots: tuple[Slot, ...] = ()
+    expansions: tuple[Expansion, ...] = ()
 
 
 @lru_cache(maxsize=4096)
 def parse(code: str, *, inputs_only: bool = False) -> Template:
     references = [each for each in find_in_code(code) if each.kind == "input" or not inputs_only]
-    script = Script(code, references)
+    script = BashSource(code, references)
     edits: list[Edit] = []
-    slots: list[Slot] = []
+    expansions: list[Expansion] = []
     variables: dict[str, str] = {}
     heredocs: set[Heredoc] = set()
     for reference in references:
-        if (spot := Spot([]) if _is_plain(code, reference) else script.spot(reference)) is None:
+        if (
+            around := Surroundings([]) if _is_plain(code, reference) else script.around(reference)
+        ) is None:
             continue
-        escapes = spot.literal_heredoc is None and spot.opening_quote != "'"
+        escapes = around.literal_heredoc is None and around.opening_quote != "'"
         if escapes and is_escaped(code, reference.start):
             continue
         # A run's variable stays itself, so that the script's own assignment to it holds.
         variable = reference.name
         if reference.kind != "variable":
             variable = variables.setdefault(reference.written, f"ARCHON_VALUE_{len(variables)}")
-        slots.append(Slot(reference, variable, spot.is_arithmetic))
-        edits.append(_expansion(code, reference, spot, variable))
-        if spot.literal_heredoc:
-            heredocs.add(spot.literal_heredoc)
+        expansions.append(Expansion(reference, variable, around.is_arithmetic))
+        edits.append(_edit_for(code, reference, around, variable))
+        if around.literal_heredoc:
+            heredocs.add(around.literal_heredoc)
     starts = {start for start, _, _ in edits}
     for heredoc in heredocs:
         edits += _unquoted(code, heredoc, starts)
-    return Template(edited(code, edits), tuple(slots))
+    return Template(edited(code, edits), tuple(expansions))
 
 
 def hazards(code: str) -> Iterator[tuple[str, str]]:
@@ -70,19 +72,19 @@ def hazards(code: str) -> Iterator[tuple[str, str]]:
     values += [Reference("variable", m[0], (), m[0], m.start()) for m in _EVENT_DATA.finditer(code)]
     if not values:
         return
-    script = Script(code, references)
+    script = BashSource(code, references)
     for value in values:
-        if (spot := script.spot(value)) is None:
+        if (around := script.around(value)) is None:
             continue
         is_variable = value.kind == "variable"
         name = f"${value.written}" if is_variable else value.written
-        runner = _reader_of(code, script.heredoc_at(value.start)) or _runner_of(value, spot)
-        if runner and (not is_variable or _is_expanded(code, value, spot)):
+        runner = _reader_of(code, script.heredoc_at(value.start)) or _runner_of(value, around)
+        if runner and (not is_variable or _is_expanded(code, value, around)):
             yield f"{name} is run as code by {runner}", "pass it as an argument"
-        elif is_variable and spot.is_arithmetic:
+        elif is_variable and around.is_arithmetic:
             hint = "write $INPUTS.name there, which must be an integer"
             yield f"arithmetic on {name} runs any command that its value holds", hint
-        elif not is_variable and any(node.is_error for node in spot.nodes):
+        elif not is_variable and any(node.is_error for node in around.nodes):
             hint = f"start the script with value={name}, and use that"
             yield f"the quoting around {name} can't be made out", hint
 
@@ -95,11 +97,11 @@ def _is_plain(code: str, reference: Reference) -> bool:
     return "<<" not in before and not ("'" in before and "'" in after)
 
 
-def _expansion(code: str, reference: Reference, spot: Spot, variable: str) -> Edit:
+def _edit_for(code: str, reference: Reference, around: Surroundings, variable: str) -> Edit:
     start, end = reference.start, reference.end
-    if spot.opening_quote:
-        return start, end, f'\'"${variable}"{spot.opening_quote}'
-    if spot.literal_heredoc or spot.is_arithmetic:
+    if around.opening_quote:
+        return start, end, f'\'"${variable}"{around.opening_quote}'
+    if around.literal_heredoc or around.is_arithmetic:
         return start, end, f"${{{variable}}}"
     # This form is one unsplit word both inside and outside of double quotes.
     expansion = f'${{{variable}+"${variable}"}}'
@@ -119,10 +121,10 @@ def _unquoted(code: str, heredoc: Heredoc, references: set[int]) -> Iterator[Edi
             yield at, at + 1, "\\" + code[at]
 
 
-def _is_expanded(code: str, variable: Reference, spot: Spot) -> bool:
+def _is_expanded(code: str, variable: Reference, around: Surroundings) -> bool:
     """If it is not, the inner program reads it from the environment by itself, which is safe."""
     dollar = variable.start - (2 if code.endswith("${", 0, variable.start) else 1)
-    quoted = spot.opening_quote or spot.literal_heredoc or is_escaped(code, max(dollar, 0))
+    quoted = around.opening_quote or around.literal_heredoc or is_escaped(code, max(dollar, 0))
     return code[dollar : dollar + 1] == "$" and not quoted
 
 
@@ -135,9 +137,9 @@ def _reader_of(code: str, heredoc: Heredoc | None) -> str | None:
     return reader[0] if reader else None
 
 
-def _runner_of(value: Reference, spot: Spot) -> str | None:
+def _runner_of(value: Reference, around: Surroundings) -> str | None:
     """The command that runs a value as code, also behind a wrapper such as sudo or xargs."""
-    command = next((node for node in spot.nodes if node.type == "command"), None)
+    command = next((node for node in around.nodes if node.type == "command"), None)
     if command is None:
         return None
     if runner := _RUNS_ALL_ARGUMENTS.match(text_of(command)):

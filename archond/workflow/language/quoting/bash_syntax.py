@@ -34,7 +34,7 @@ _COMPARED_AFTER = re.compile(rf"\S*[ \t]+{_COMPARISON}\s")
 
 
 @dataclass
-class Spot:
+class Surroundings:
     nodes: list["Node"]
     """The syntax around it, innermost first. Empty in a literal heredoc."""
     literal_heredoc: Heredoc | None = None
@@ -43,7 +43,7 @@ class Spot:
     is_arithmetic: bool = False
 
 
-class Script:
+class BashSource:
     def __init__(self, code: str, references: list[Reference]) -> None:
         self._source = masked(code, references, "${%s}")
         self._bodies: dict[Heredoc, Node] = {}
@@ -56,12 +56,12 @@ class Script:
     def heredoc_at(self, position: int) -> Heredoc | None:
         return next((each for each in self._parsed[1] if position in each.body), None)
 
-    def spot(self, reference: Reference) -> Spot | None:
+    def around(self, reference: Reference) -> Surroundings | None:
         """None in a comment."""
         position, root = reference.start, self._parsed[0]
         if heredoc := self.heredoc_at(position):
             if heredoc.is_literal:
-                return Spot([], heredoc)
+                return Surroundings([], heredoc)
             if heredoc not in self._bodies:
                 self._bodies[heredoc] = parse(as_string(self._source, heredoc), "bash")
             root = self._bodies[heredoc]
@@ -69,7 +69,7 @@ class Script:
         if nodes[0].type == "comment":
             return None
         quote = _opening_quote(nodes, self._source[nodes[0].start_byte : position])
-        return Spot(nodes, None, quote, self._is_arithmetic(nodes, position, quote))
+        return Surroundings(nodes, None, quote, self._is_arithmetic(nodes, position, quote))
 
     def _is_arithmetic(self, nodes: list["Node"], position: int, quote: str | None) -> bool:
         start = self._source.rfind("\n", 0, position) + 1
