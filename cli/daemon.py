@@ -40,7 +40,7 @@ def serve(port: int | None) -> None:
 
 @command()
 def status() -> None:
-    """Show the daemon, its listeners and its actors. Exits with 1 if none is running."""
+    """Show the daemon, its listeners and its actors. Exits with 1 unless it can do its work."""
     found = call(daemon.status, Nothing())
     if flags.json:
         print_json(found)
@@ -54,6 +54,7 @@ def status() -> None:
                 "version": found.version,
                 "home": found.home,
                 "journal": found.store,
+                "trouble": found.journal_trouble,
                 "host": found.host
                 or (found.pid and "none, so it starts nothing; run `archon init`"),
                 "hosts": ", ".join(hosts),
@@ -64,7 +65,7 @@ def status() -> None:
         if found.actors:
             print()
             print_table(("ACTOR", "STATE", "RESTARTS", "LAST ERROR"), _rows(found.actors))
-    sys.exit(0 if found.pid else 1)
+    sys.exit(0 if found.pid and not found.journal_trouble else 1)
 
 
 def _rows(actors: list[ActorState], indent: str | None = None) -> Iterator[tuple[object, ...]]:

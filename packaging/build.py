@@ -26,7 +26,8 @@ def install(work: Path) -> Path:
     pip_install(
         "--python", sys.executable, "--target", target, "--refresh-package=archond", PROJECT
     )
-    shutil.rmtree(target / "bin")
+    for unused in ("bin", "apsw/tests", "apsw/sqlite_extra_binaries"):
+        shutil.rmtree(target / unused)
     if not compileall.compile_dir(target, quiet=1, legacy=True, stripdir=target, workers=0):
         sys.exit("Error: some module did not compile")
     for path in [*target.rglob("*.py"), *target.glob("*/direct_url.json")]:

@@ -63,6 +63,7 @@ async def run_daemon(runtime: Live, tree: Branch, signals: AsyncIterator[int]) -
             await anext(signals)
             grace.cancel_scope.cancel()
         await tree.stop()
+        runtime.journal.release()
         if supervisor.left_behind:
             log.error("daemon_stopped", left_behind=[each.path for each in supervisor.left_behind])
             os._exit(1)  # Python would wait for them.

@@ -2,14 +2,18 @@
 
 from contextlib import closing
 from functools import partial
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
 import trio
 
 from actors.runtime.live import Live
+from archond.config.home import Home
 from archond.journal import hosts, store
 from archond.model.changes import Change, Sweep
 from archond.system import control_socket, platform
+
+if TYPE_CHECKING:
+    from archond.journal.postgres import Postgres
 
 SWEEP_SECONDS = 60
 _BETWEEN_TELLINGS = 0.02
@@ -39,21 +43,29 @@ async def tell_daemon(runtime: Live) -> None:
 
 async def listen_to_postgres(runtime: Live) -> None:
     """Hear what other hosts commit, and let them see that this one is alive."""
+    while True:
+        host = runtime.host
+        # A server that does not answer must not hold up a stop.
+        listen = partial(_listen, runtime.home, host)
+        with closing(await trio.to_thread.run_sync(listen, abandon_on_cancel=True)) as database:
+            runtime.publish([Sweep()])  # For what happened while nobody listened.
+            while runtime.host == host:
+                if host:
+                    await runtime.commit(partial(hosts.seen, host=host, home=runtime.home.id))
+                with trio.move_on_after(hosts.HEARTBEAT_SECONDS):
+                    while True:
+                        runtime.publish(database.changes_of_others())
+                        await trio.lowlevel.wait_readable(database.connection.fileno())
+
+
+def _listen(home: Home, host: str | None) -> "Postgres":
     from archond.journal.postgres import Postgres
 
-    database = await runtime.offload(partial(store.connect, runtime.home))
+    database = store.connect(home)
     assert isinstance(database, Postgres)
-    with closing(database):
-        host = runtime.host
-        await runtime.offload(partial(database.listen_as, host))
-        runtime.publish([Sweep()])  # For what happened while nobody listened.
-        while True:
-            if runtime.host != host:
-                host = runtime.host
-                await runtime.offload(partial(database.listen_as, host))
-            if host:
-                await runtime.commit(partial(hosts.seen, host=host, home=runtime.home.id))
-            with trio.move_on_after(hosts.HEARTBEAT_SECONDS):
-                while True:
-                    runtime.publish(database.changes_of_others())
-                    await trio.lowlevel.wait_readable(database.connection.fileno())
+    try:
+        database.listen_as(host)
+    except BaseException:
+        database.close()
+        raise
+    return database

@@ -7,6 +7,7 @@ import trio
 
 from actors.runtime.journal import Journal
 from actors.runtime.mailbox import Changes
+from archond.errors import Unavailable
 from archond.journal.store import Work
 from archond.model.actor import ActorState
 from archond.model.changes import Change
@@ -29,6 +30,7 @@ class Live:
         self.home = cold.home
         self.owner = cold.owner
         self.is_daemon = is_daemon
+        self.is_shared = cold.is_shared
         self.host = host
         self.changes = Changes()
         self.journal = Journal(cold.home, cold.database, self.changes, serves_others=is_daemon)
@@ -70,3 +72,9 @@ class Live:
 
     def actors(self) -> list[ActorState]:
         return self.tree()
+
+    async def journal_trouble(self) -> Unavailable | None:
+        return await self.journal.trouble()
+
+    async def examine_journal(self) -> list[str]:
+        return await self.journal.examine()

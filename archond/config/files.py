@@ -83,6 +83,15 @@ def create_once(path: Path, text: str) -> str:
     return read_text(path)
 
 
+def sync(path: Path) -> None:
+    """Wait until a file's content, or a folder's list of names, is on disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 @contextmanager
 def _staged(path: Path, text: str) -> Iterator[Path]:
     staged = path.with_name(f".{path.name}.{new_id()}")
@@ -92,9 +101,7 @@ def _staged(path: Path, text: str) -> Iterator[Path]:
             file.flush()
             os.fsync(file.fileno())
         yield staged
-        folder = os.open(path.parent, os.O_RDONLY)
-        os.fsync(folder)
-        os.close(folder)
+        sync(path.parent)
     except OSError as error:
         raise ConfigError(f"Can't write {path}: {error.strerror}") from error
     finally:

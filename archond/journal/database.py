@@ -3,7 +3,22 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
+from archond.errors import Unavailable
 from archond.model.changes import Change
+
+LOCK_WAIT_SECONDS = 5
+
+
+class Locked(Unavailable):
+    """Another process is in the way."""
+
+
+class Corrupt(Unavailable):
+    """Waiting won't help, though whatever avoids the damage still works."""
+
+
+class Swapped(Unavailable):
+    """The files that are open are not those that the next start would read."""
 
 
 class Rows(Protocol):
@@ -23,6 +38,8 @@ class Database(Protocol):
     """Whether it is a server: each statement is a round trip, and other homes may use it."""
     dialect: Mapping[str, str]
     """The spellings of `{serial}`, `{integer_key}` and `{clustered}` in migrations."""
+    asked_at: float
+    """When a server had been sent the last statement, on the monotonic clock."""
 
     def execute(self, sql: str, parameters: Mapping[str, object] = ...) -> Rows: ...
 
@@ -39,6 +56,12 @@ class Database(Protocol):
 
     def rollback(self) -> None:
         """Never raises."""
+
+    def touch(self) -> None:
+        """Change nothing, in a way that the open transaction's commit has to write down."""
+
+    def examine(self) -> list[str]:
+        """Raise if it is damaged, which may take a while. Give any setting that puts it at risk."""
 
     def serves_daemons(self) -> bool:
         """Whether a daemon of another home is connected. Asked inside a write transaction."""

@@ -1,17 +1,22 @@
-"""The embedded journal: one owner-only SQLite file, synced at each commit."""
+"""The embedded journal: one owner-only SQLite file, synced at each commit.
 
-import sqlite3
+APSW brings its own SQLite, since a machine's may lack `RETURNING`, or (before 3.51.3) corrupt a
+file that has several writers. Never open a journal with `sqlite3` as well: two copies of SQLite in
+one process know nothing of each other's locks, and drop them.
+"""
+
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
-from archond.errors import Unavailable
-from archond.journal.sqlite_files import OpenFiles
-from archond.model.changes import Change
+import apsw
 
-LOCK_WAIT_SECONDS = 5
+from archond.errors import Unavailable
+from archond.journal.database import LOCK_WAIT_SECONDS, Corrupt, Locked
+from archond.journal.sqlite_files import OpenFiles, require_settled
+from archond.model.changes import Change
 
 _PAGES_AT_ONCE = 500
 _CHECKPOINT_TRIES = 500
@@ -29,6 +34,7 @@ _SETTINGS = (
 
 class SQLite:
     shared = False
+    asked_at = 0.0
     dialect: Mapping[str, str] = {
         "serial": "INTEGER PRIMARY KEY",
         "integer_key": "INTEGER PRIMARY KEY",
@@ -37,44 +43,48 @@ class SQLite:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.waits_for_locks = True
+        self.checks_files = True
+        """False when whoever commits takes that on."""
         try:
+            require_settled(path)
             if not path.exists():
                 path.touch(mode=0o600)
-            self.connection = sqlite3.connect(
-                path, timeout=0, isolation_level=None, check_same_thread=False
-            )
-        except (OSError, sqlite3.Error) as error:
+            self.connection = apsw.Connection(str(path), statementcachesize=128)
+        except (OSError, apsw.Error) as error:
             raise Unavailable(f"Can't open the journal {path}: {error}") from error
+        # Or SQLite plans a statement anew whenever its LIMIT, among other parameters, is bound.
+        self.connection.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
         # Setting auto_vacuum is a write, and only counts before the first table.
         for setting in _SETTINGS[bool(path.stat().st_size) :]:
             self.execute(f"PRAGMA {setting}")
         self.execute("PRAGMA schema_version")  # The first read opens the log and the shared memory.
         self.files = OpenFiles(path)
 
-    def execute(self, sql: str, parameters: Mapping[str, object] = {}) -> "_Rows":
+    def execute(self, sql: str, parameters: Mapping[str, Any] = {}) -> "_Rows":
         # SQLite's own busy handler sleeps up to 100 ms at a time, and so would starve behind a
         # daemon that commits every millisecond.
         deadline = None
         while (rows := self._try(sql, parameters)) is None:
             deadline = deadline or time.monotonic() + LOCK_WAIT_SECONDS
-            if time.monotonic() > deadline:
-                raise Unavailable(f"The journal {self.path} is locked by another process")
+            if time.monotonic() > deadline or not self.waits_for_locks:
+                raise Locked(f"The journal {self.path} is locked by another process")
             time.sleep(0.0005)
         return rows
 
-    def _try(self, sql: str, parameters: Mapping[str, object]) -> "_Rows | None":
+    def _try(self, sql: str, parameters: Mapping[str, Any]) -> "_Rows | None":
         try:
-            return _Rows(self.connection.execute(sql, parameters))
-        except sqlite3.DatabaseError as error:
-            if _code_of(error) == sqlite3.SQLITE_BUSY:
-                return None
+            return _Rows(self.connection, sql, parameters)
+        except apsw.BusyError:
+            return None
+        except apsw.Error as error:
             self._fail(error)
 
-    def _fail(self, error: sqlite3.DatabaseError) -> NoReturn:
-        match _code_of(error):
-            case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB:
+    def _fail(self, error: apsw.Error) -> NoReturn:
+        match error:
+            case apsw.CorruptError() | apsw.NotADBError():
                 raise corrupt(self.path, str(error)) from error
-            case 0 | sqlite3.SQLITE_ERROR | sqlite3.SQLITE_CONSTRAINT:
+            case apsw.SQLError() | apsw.ConstraintError() | apsw.BindingsError():
                 raise error
             case _:
                 raise Unavailable(f"The journal {self.path} failed: {error}") from error
@@ -90,13 +100,23 @@ class SQLite:
         return (self.execute if wait else self._try)("BEGIN IMMEDIATE", {}) is not None
 
     def commit(self, changes: Sequence[Change]) -> None:
-        self.files.check()  # Or this could write into the log of another database.
+        if self.checks_files:
+            self.files.check()  # Or this could write into the log of another database.
         self.execute("COMMIT")
-        self.files.check()  # Or the caller could acknowledge what no later start will find.
+        if self.checks_files:
+            self.files.check()  # Or the caller could acknowledge what no later start will find.
 
     def rollback(self) -> None:
-        with suppress(sqlite3.Error):
-            self.connection.rollback()
+        with suppress(apsw.Error):
+            self.connection.execute("ROLLBACK")
+
+    def touch(self) -> None:
+        ((version,),) = self.execute("PRAGMA user_version").fetchall()
+        self.execute(f"PRAGMA user_version = {version}")
+
+    def examine(self) -> list[str]:
+        self._require_ok("quick_check")  # Every page, without looking each row up in each index.
+        return []
 
     def serves_daemons(self) -> bool:
         return False
@@ -104,7 +124,7 @@ class SQLite:
     def scan(self, table: str, columns: Sequence[str]) -> Iterator[tuple[Any, ...]]:
         try:
             yield from self.connection.execute(f"SELECT {', '.join(columns)} FROM {table}")
-        except sqlite3.DatabaseError as error:
+        except apsw.Error as error:
             self._fail(error)
 
     def fill(self, table: str, columns: Sequence[str], rows: Iterable[tuple[Any, ...]]) -> None:
@@ -113,7 +133,7 @@ class SQLite:
             self.connection.executemany(
                 f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks})", rows
             )
-        except sqlite3.DatabaseError as error:
+        except apsw.Error as error:
             self._fail(error)
 
     def close(self) -> None:
@@ -140,7 +160,10 @@ class SQLite:
 
     def check(self) -> None:
         """Read every page and index."""
-        ((verdict,),) = self.execute("PRAGMA integrity_check(1)").fetchall()
+        self._require_ok("integrity_check")
+
+    def _require_ok(self, check: str) -> None:
+        ((verdict,),) = self.execute(f"PRAGMA {check}(1)").fetchall()
         if verdict != "ok":
             raise corrupt(self.path, " ".join(verdict.split()))
 
@@ -158,8 +181,7 @@ class SQLite:
     def shrink(self) -> bool:
         """Give a few free pages back to the file system, and say whether more remain."""
         self.begin_write()
-        for _ in range(_PAGES_AT_ONCE):  # Python runs one step of this statement: one page.
-            self.execute("PRAGMA incremental_vacuum(1)")
+        self.execute(f"PRAGMA incremental_vacuum({_PAGES_AT_ONCE})")
         self.commit([])
         ((free, shrinks),) = self.execute(
             "SELECT * FROM pragma_freelist_count, pragma_auto_vacuum"
@@ -178,23 +200,36 @@ class SQLite:
 class _Rows:
     """Fetched at once, since a damaged page or a full disk can show at any row."""
 
-    __slots__ = ("_rows", "description", "rowcount")
+    __slots__ = ("_connection", "_parameters", "_rows", "_sql", "rowcount")
 
-    def __init__(self, cursor: sqlite3.Cursor) -> None:
-        self._rows = cursor.fetchall()
-        self.description = cursor.description
-        self.rowcount = cursor.rowcount
+    def __init__(
+        self, connection: apsw.Connection, sql: str, parameters: Mapping[str, Any]
+    ) -> None:
+        self._rows = connection.execute(sql, parameters).fetchall()
+        self.rowcount = connection.changes()
+        self._connection, self._sql, self._parameters = connection, sql, parameters
 
     def fetchall(self) -> list[Any]:
         return self._rows
 
+    @property
+    def description(self) -> list[Any]:
+        """A finished cursor has none, and few ask. So bind the statement again, without a run."""
+        columns: list[Any] = []
 
-def corrupt(path: Path, how: str) -> Unavailable:
-    return Unavailable(
+        def look(cursor: apsw.Cursor, *_: object) -> bool:
+            columns.extend(cursor.get_description())
+            return False
+
+        cursor = self._connection.cursor()
+        cursor.exec_trace = look
+        with suppress(apsw.ExecTraceAbort):
+            cursor.execute(self._sql, self._parameters)
+        return columns
+
+
+def corrupt(path: Path, how: str) -> Corrupt:
+    return Corrupt(
         f"The journal {path} is corrupt: {how}",
         hint="it was left as it is; bring back a backup with `archon restore`",
     )
-
-
-def _code_of(error: sqlite3.Error) -> int:
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF

@@ -83,6 +83,9 @@ def _require_same_kind(home: Home, url: str | None) -> None:
 
 def require_embedded(home: Home) -> None:
     """SQLite takes a lost file for a new one, and every old delivery could then start again."""
+    from archond.journal.sqlite_files import require_settled
+
+    require_settled(home.journal)
     if not (home.journal.exists() and home.journal.stat().st_size):
         raise Unavailable(
             f"The journal {home.journal} is missing or empty",

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Generic, NamedTuple, Protocol, TypeVar
 from msgspec import Meta
 
 from archond.config.home import Home
+from archond.errors import Unavailable
 from archond.journal.transaction import Transaction
 from archond.model.actor import ActorState
 from archond.model.base import View
@@ -32,6 +33,10 @@ class Runtime(Protocol):
     @property
     def owner(self) -> str: ...
 
+    @property
+    def is_shared(self) -> bool:
+        """Whether the journal is PostgreSQL's."""
+
     async def read(self, work: Callable[[Transaction], T]) -> T: ...
 
     async def commit(self, work: Callable[[Transaction], T]) -> T:
@@ -49,6 +54,12 @@ class Runtime(Protocol):
         """Announce changes that no commit of this process made."""
 
     def actors(self) -> list[ActorState]: ...
+
+    async def journal_trouble(self) -> Unavailable | None:
+        """Why a daemon could not record a delivery now. A command finds out by trying."""
+
+    async def examine_journal(self) -> list[str]:
+        """Raise if it is damaged, which may take a while. Give any setting that puts it at risk."""
 
 
 class Context(NamedTuple):

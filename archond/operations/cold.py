@@ -38,6 +38,10 @@ class Cold:
     def database(self) -> Database:
         return store.open_journal(self.home)
 
+    @property
+    def is_shared(self) -> bool:
+        return self.database.shared
+
     async def read(self, work: store.Work[T]) -> T:
         return store.read(self.database, work)
 
@@ -64,3 +68,9 @@ class Cold:
 
     def actors(self) -> list[ActorState]:
         return []
+
+    async def journal_trouble(self) -> None:
+        return None
+
+    async def examine_journal(self) -> list[str]:
+        return self.database.examine()

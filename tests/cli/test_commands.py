@@ -135,7 +135,7 @@ def test_a_command_that_only_asks_the_daemon_imports_no_event_loop(site):
     site.serve()
     imported = site.archon("workflow", "runs", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     assert "asyncclick" in imported
-    assert not {"trio", "sqlite3", "yaml"} & set(imported.split())
+    assert not {"trio", "apsw", "yaml"} & set(imported.split())
 
 
 def test_a_closed_pipe_fails_no_run(site):

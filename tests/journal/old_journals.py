@@ -24,7 +24,7 @@ def load(version, site):
     site.write(site.home / "store", store.EMBEDDED)
     script = (FOLDER / f"{version:04}.sql").read_text().replace(SITE, str(site.folder))
     with closing(SQLite(site.home / "archond.db")) as journal:
-        journal.connection.executescript(f"PRAGMA foreign_keys = OFF; {script}")
+        journal.execute(f"PRAGMA foreign_keys = OFF; {script}")
 
 
 def copy_as_version(version, source, target):

@@ -1,13 +1,11 @@
 """Nothing in the daemon drops SQLite's locks, and nothing is acknowledged into a swapped file."""
 
-import shutil
 import subprocess
 from contextlib import closing
 
 import pytest
 
 from archond.journal.sqlite import SQLite
-from tests.support.site import until
 
 CHECKED = "nodes: [{id: look, bash: 'true', mutates_checkout: false}]"
 
@@ -57,24 +55,6 @@ def test_a_hard_link_among_the_artifacts_is_not_served(site):
     url = f"{daemon.address('console')}/api/artifacts/{run}/a"
     assert daemon.http.get(url, headers={"Authorization": f"Bearer {token}"}).status_code == 404
     survives_another_process(site, daemon)
-
-
-@pytest.mark.parametrize("name", ["archond.db", "archond.db-wal", "archond.db-shm"])
-def test_nothing_is_acknowledged_into_a_file_that_was_swapped(site, name):
-    site.workflow("checked", CHECKED)
-    site.source(site.binding("checked"))
-    daemon = site.serve()
-    assert daemon.deliver().status_code == 200
-    site.wait_for_runs(1)
-
-    aside = (site.home / name).rename(site.folder / name)
-    shutil.copy(aside, site.home / name)
-    assert daemon.deliver(delivery_id="again").status_code == 503
-    until(lambda: any("was removed or replaced" in str(event) for event in daemon.events()))
-
-    aside.replace(site.home / name)
-    assert daemon.deliver(delivery_id="again").status_code == 200
-    assert len(site.wait_for_runs(2)) == 2
 
 
 def test_the_files_are_guarded_only_while_they_are_open(tmp_path):

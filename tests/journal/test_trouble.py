@@ -1,6 +1,6 @@
 """A journal that is locked, away, damaged or lost gives a refusal, and never a false success."""
 
-import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 import psycopg
@@ -12,8 +12,8 @@ from tests.support.site import until
 
 @contextmanager
 def locked(site, _):
-    with closing(sqlite3.connect(site.home / "archond.db", timeout=30)) as other:
-        other.execute("BEGIN IMMEDIATE")
+    with closing(site.connect()) as other:
+        other.begin_write()
         yield
 
 
@@ -107,3 +107,51 @@ def test_a_role_without_rights_is_told_so_and_its_password_stays_secret(site, po
     site.env["DATABASE_URL"] = url.replace("//archon@", f"//{role}:hunter2@")
     said = site.fails("status")
     assert "permission denied" in said and "hunter2" not in said
+
+
+@pytest.mark.parametrize("isolation", ["repeatable read", "serializable"])
+def test_a_writer_sees_what_was_committed_while_it_waited(postgres, isolation):
+    url = postgres.new_database()
+    with psycopg.connect(url, autocommit=True) as admin:
+        for setting in (f"default_transaction_isolation = '{isolation}'", "exit_on_error = on"):
+            admin.execute(f"ALTER DATABASE {admin.info.dbname} SET {setting}")
+    with closing(store.connect_to(url)) as one, closing(store.connect_to(url)) as other:
+        one.execute("CREATE TABLE seen (x INTEGER)")
+        one.begin_write()
+        one.execute("INSERT INTO seen VALUES (1)")
+        with ThreadPoolExecutor() as threads:
+            waiting = threads.submit(other.begin_write)
+            until(lambda: one.execute("SELECT 1 FROM pg_locks WHERE NOT granted").fetchall())
+            one.commit([])
+            waiting.result()
+        assert other.execute("SELECT x FROM seen").fetchall() == [(1,)]
+
+        with pytest.raises(psycopg.DataError):
+            one.execute("SELECT 1 / 0")
+        assert not one.connection.closed
+
+
+def test_doctor_names_a_database_that_cannot_hold_all_text(site, postgres):
+    url = postgres.new_database()
+    with psycopg.connect(url, autocommit=True) as admin:
+        name = admin.info.dbname
+        admin.execute(f"CREATE DATABASE {name}_1 ENCODING LATIN1 LOCALE 'C' TEMPLATE template0")
+    site.env["DATABASE_URL"] = url.replace(name, f"{name}_1")
+    site.archon("trigger", "whoami")
+    assert "encoding is LATIN1" in site.archon("doctor", check=False).stdout
+
+
+def test_health_is_unavailable_on_a_server_that_only_reads(site, postgres):
+    site.env["DATABASE_URL"] = url = postgres.new_database()
+    daemon = site.serve()
+    health = f"{daemon.address('console')}/health"
+    with psycopg.connect(url, autocommit=True) as admin:
+        for setting, status in (("on", 503), ("off", 200)):
+            admin.execute(
+                f"ALTER DATABASE {admin.info.dbname} SET default_transaction_read_only = {setting}"
+            )
+            admin.execute(
+                "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
+                " WHERE datname = current_database() AND pid <> pg_backend_pid()"
+            )
+            until(lambda status=status: daemon.http.get(health).status_code == status)

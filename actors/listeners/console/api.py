@@ -53,6 +53,8 @@ for _route in (route for group in TABLE.values() for route in group):
 
 @routes.get("/health")
 async def alive() -> Response:
+    if await runtime().journal_trouble():
+        return json_response({"status": "unavailable"}, 503)
     return json_response({"status": "ok"})
 
 
@@ -60,6 +62,8 @@ async def alive() -> Response:
 async def well() -> Response:
     if g.caller is None:
         return await alive()
+    if trouble := await runtime().journal_trouble():
+        return json_response({"status": "unavailable", "error": str(trouble)}, 503)
     return json_response(await health.health(context(), Nothing()))
 
 

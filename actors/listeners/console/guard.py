@@ -8,7 +8,7 @@ from quart import Response, g, request
 
 from actors.listeners.console.exchange import is_operator, runtime
 from archond.config.settings import Console, Settings, read_settings
-from archond.errors import Forbidden, Invalid, Unauthenticated
+from archond.errors import Forbidden, Invalid, Unauthenticated, Unavailable
 from archond.model.credential import Kind
 from archond.model.user import OPERATOR, Caller
 from archond.operations.admin import access
@@ -36,7 +36,12 @@ _HEADERS = {
 async def admit() -> None:
     if "\0" in request.path or b"%00" in request.query_string:
         raise Invalid("The address holds a NUL character")
-    g.caller = await _identify()
+    try:
+        g.caller = await _identify()
+    except Unavailable as error:  # It may be a stranger, and the message names paths and servers.
+        if request.path not in PROBES:
+            raise Unavailable("The journal is unavailable", hint="see `archon status`") from error
+        g.caller = None
     if g.caller is None and request.url_rule and request.url_rule.rule not in PUBLIC:
         raise Unauthenticated(
             "Sign in, or send a token", hint="run `archon open`, or `archon token create NAME`"

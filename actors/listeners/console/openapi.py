@@ -117,12 +117,18 @@ def _other_paths(health: Schema, refusals: Schema) -> dict[str, Schema]:
             "parameters": [_parameter(name, "path", {"type": "string"}, True) for name in names],
             "responses": {"200": answer} | refusals,
         }
+        if path.endswith("/health"):
+            operation["responses"] = {"200": answer} | refusals | {"503": unwell}
         return path, {"get": operation | more}
 
     alive = {"type": "object", "properties": {"status": {"const": "ok"}}, "required": ["status"]}
+    unwell = _content(
+        alive | {"properties": {"status": {"const": "unavailable"}, "error": {"type": "string"}}},
+        "The journal is in trouble",
+    )
     return dict(
         [
-            get("/health", "Whether the daemon answers.", _content(alive, "OK"), security=[]),
+            get("/health", "Whether the daemon can work.", _content(alive, "OK"), security=[]),
             get(
                 "/api/health",
                 "The daemon's load and routes. A stranger gets only the status.",

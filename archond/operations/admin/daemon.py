@@ -3,8 +3,8 @@
 import os
 
 from archond import __version__
+from archond.errors import Unavailable
 from archond.journal import hosts, listing
-from archond.journal.transaction import Transaction
 from archond.model.actor import ActorState, Host
 from archond.model.base import View
 from archond.model.changes import Change
@@ -26,27 +26,33 @@ class Status(View, frozen=True):
     runs: dict[str, int]
     hosts: list[Host]
     actors: list[ActorState]
+    journal_trouble: str | None = None
+    """Why the daemon can't rely on its journal. `runs` and `hosts` may then be left empty."""
 
 
 @operation("daemon.status", "read")
 async def status(context: Context, request: Nothing) -> Status:
     """The daemon, its tree of actors, the hosts that share its journal, and the count of runs."""
     runtime = context.runtime
-
-    def look(tx: Transaction) -> Status:
-        return Status(
-            version=__version__,
-            home=str(runtime.home.path),
-            store="postgresql" if tx.database.shared else "sqlite",
-            pid=os.getpid() if runtime.is_daemon else None,
-            host=runtime.host,
-            listeners=runtime.addresses,
-            runs={name: n for name, n in listing.counts(tx).items() if n},
-            hosts=hosts.all_hosts(tx),
-            actors=runtime.actors(),
-        )
-
-    return await runtime.read(look)
+    trouble = await runtime.journal_trouble()
+    try:
+        counts, known = await runtime.read(lambda tx: (listing.counts(tx), hosts.all_hosts(tx)))
+    except Unavailable as error:
+        if not runtime.is_daemon:
+            raise
+        counts, known, trouble = {}, [], trouble or error
+    return Status(
+        version=__version__,
+        home=str(runtime.home.path),
+        store="postgresql" if runtime.is_shared else "sqlite",
+        pid=os.getpid() if runtime.is_daemon else None,
+        host=runtime.host,
+        listeners=runtime.addresses,
+        runs={name: n for name, n in counts.items() if n},
+        hosts=known,
+        actors=runtime.actors(),
+        journal_trouble=str(trouble) if trouble else None,
+    )
 
 
 @operation("daemon.announce", "operator")

@@ -17,7 +17,7 @@ from archond.operations.admin import checkup
 from archond.operations.admin.checkup import Finding, from_error
 from archond.operations.admin.daemon import Status, status
 from archond.operations.admin.health import each_actor
-from archond.operations.base import Context, Nothing, operation
+from archond.operations.base import Context, Nothing, Runtime, operation
 from archond.operations.notices.routes import RouteView, list_routes
 from archond.operations.triggers.status import AskStatus, TriggerList, trigger_status
 
@@ -70,13 +70,15 @@ async def examine(context: Context, request: Examine) -> Diagnosis:
             "routes": await blocking(_plugins(home)),
         }
     if not areas["syntax"] and home.path.exists():  # Asking the journal would create it.
+        areas["journal"] = await _journal(runtime)
         try:
             areas["daemon"] = list(_daemon(await status(context, Nothing()), request.version))
             areas["triggers"] = list(_triggers(await trigger_status(context, AskStatus(recent=1))))
             if not areas["routes"]:
                 areas["routes"] += _routes(await list_routes(context, Nothing()), in_daemon)
         except ArchonError as error:
-            areas["journal"] = [from_error(error)]
+            if not any(found.level == "error" for found in areas["journal"]):
+                areas["journal"].append(from_error(error))
     ok = all(found.level != "error" for findings in areas.values() for found in findings)
     return Diagnosis(ok, [Area(name, findings) for name, findings in areas.items()])
 
@@ -91,6 +93,16 @@ def _until_error(check: Iterator[Finding]) -> list[Finding]:
         message = f"Can't read {error.filename}: {error.strerror}"
         findings.append(Finding("error", message, "check its owner and its mode"))
     return findings
+
+
+async def _journal(runtime: Runtime) -> list[Finding]:
+    try:
+        if trouble := await runtime.journal_trouble():
+            return [from_error(trouble)]
+        risks = await runtime.examine_journal()
+    except ArchonError as error:
+        return [from_error(error)]
+    return [Finding("warning", risk, "change that on the server") for risk in risks]
 
 
 def _daemon(found: Status, version: str) -> Iterator[Finding]:

@@ -11,12 +11,13 @@ from tempfile import TemporaryDirectory
 
 from msgspec.structs import replace
 
-from archond.config.files import read_json, read_text, write_atomically
+from archond.config.files import read_json, read_text, sync, write_atomically
 from archond.config.home import Home
 from archond.config.variables import variable
 from archond.errors import Conflict, Invalid, Unavailable
 from archond.journal import copying, store
 from archond.journal.sqlite import SQLite
+from archond.journal.sqlite_files import SUFFIXES, rescued
 from archond.model.base import View
 from archond.operations.admin.backup import (
     MANIFEST,
@@ -24,7 +25,6 @@ from archond.operations.admin.backup import (
     STAGING,
     BackupManifest,
     name_for_now,
-    sync,
 )
 from archond.operations.base import Context, operation
 from archond.system.owners import is_dead, try_lock
@@ -101,7 +101,7 @@ def _unpack(path: Path, staged: Home) -> Restored:
 
 def _install(home: Home, staged: Home, found: Restored, may_replace: bool) -> Restored:
     _require_no_twin(home, staged, Path(found.backup.home))
-    journal = [home.journal.name + end for end in ("", "-wal", "-shm")]
+    journal = [home.journal.name + end for end in SUFFIXES] + [rescued(home.journal).name]
     in_the_way = [name for name in (*journal, *found.files) if os.path.lexists(home.path / name)]
     precious = ["a journal"] if home.store.exists() else sorted(set(in_the_way) - {"home-id"})
     if precious and not may_replace:
