@@ -13,7 +13,6 @@ from archond import __version__
 from archond.config.console import console_address
 from archond.config.home import Home
 from archond.config.secrets import sources_file
-from archond.config.triggers import check_triggers, host_id
 from archond.errors import ArchonError, ConfigError
 from archond.journal import store
 from archond.log import log
@@ -21,6 +20,7 @@ from archond.model.actor import ActorState
 from archond.operations.cold import Cold
 from archond.sources.loading import load_sources
 from archond.system.owners import become_daemon
+from archond.triggers.file import check_triggers, host_id
 from supervisors.supervisor import Branch, ManagedBranch, Supervisor, Worker
 from supervisors.tree import INTAKE, daemon_tree
 

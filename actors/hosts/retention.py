@@ -4,12 +4,12 @@ import trio
 from msgspec.structs import asdict
 
 from actors.runtime.live import Live
-from archond.config.triggers import RELOADED
 from archond.journal.retention import RUNS_DISCARDED
 from archond.log import log
 from archond.model.changes import Sweep, TopicChanged
 from archond.operations.admin.retention import Prune, prune
 from archond.operations.runs.files import remove_discarded
+from archond.triggers.file import RELOADED
 
 PRUNE_SECONDS = 600
 _PROMPTS = {RUNS_DISCARDED, RELOADED, Sweep()}

@@ -10,7 +10,6 @@ import trio
 
 from actors.runtime.live import Live
 from archond.config.settings import Heartbeat
-from archond.config.triggers import RELOADED
 from archond.errors import NotFound
 from archond.journal import line, notices
 from archond.log import log
@@ -19,6 +18,7 @@ from archond.model.notice import Alert
 from archond.notices.errors import Undelivered
 from archond.operations.notices import alerts
 from archond.operations.triggers.status import AskStatus, TriggerView, trigger_status
+from archond.triggers.file import RELOADED
 
 CONFIRM_SECONDS = 1
 """Trouble must outlast this, as a port that is still opening or a file being saved does not."""

@@ -19,7 +19,7 @@ from archond.system.owners import is_locked
 from archond.system.program import detached_log
 
 if TYPE_CHECKING:
-    from archond.config.triggers import TriggersFile
+    from archond.triggers.file import TriggersFile
 
 T = TypeVar("T")
 

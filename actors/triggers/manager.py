@@ -1,7 +1,5 @@
 """One actor for each enabled trigger, kept in step with triggers.toml."""
 
-from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -10,22 +8,15 @@ import trio
 from actors.runtime.children import Children, Wanted
 from actors.runtime.live import Live
 from actors.runtime.wall_clock import WallClock
+from actors.triggers.actor import TriggerActors
 from archond.config.files import write_atomically
-from archond.config.triggers import RELOAD, RELOADED, TriggersFile, last_good_copy, read_triggers
-from archond.errors import ArchonError
 from archond.journal import triggers
-from archond.journal.transaction import Transaction
 from archond.log import log
 from archond.model.changes import TopicChanged
-from archond.model.signal import trigger_source
-from archond.model.trigger import Poll, Schedule, Trigger, Watch
-from archond.operations.triggers.firing import arm
-from archond.operations.triggers.timers import advance_poll, advance_schedule
+from archond.triggers.file import RELOAD, RELOADED, TriggersFile, read_triggers
 
 LOOK_SECONDS = 0.5
 """How soon a hand edit, or a step of the clock, is noticed."""
-STARTS_AT_ONCE = 10
-"""Each trigger begins with commits, and deliveries must not queue behind them all."""
 SETTLE_SECONDS = 0.1
 """An editor may empty or remove the file before it writes the new one."""
 
@@ -36,7 +27,7 @@ class TriggerManager:
     def __init__(self, runtime: Live) -> None:
         self.wall = WallClock()
         self._runtime = runtime
-        self._starting = trio.CapacityLimiter(STARTS_AT_ONCE)
+        self._actors = TriggerActors(runtime, self.wall)
 
     async def run(self, children: Children) -> None:
         runtime, path = self._runtime, self._runtime.home.triggers
@@ -64,7 +55,7 @@ class TriggerManager:
             wanted = {
                 each.name: Wanted(
                     (each, config.bindings[each.binding], config.path),
-                    partial(self._serve, host, config, each),
+                    partial(self._actors.run, host, config, each),
                 )
                 for each in config.triggers.values()
                 if each.enabled
@@ -75,50 +66,9 @@ class TriggerManager:
         runtime.publish([RELOADED])
         if config.triggers and not config.problem:
             log.info("triggers_loaded", triggers=len(config.triggers), enabled=len(wanted))
-        await runtime.offload(lambda: write_atomically(last_good_copy(runtime.home), config.text))
-
-    async def _serve(self, host: str, config: TriggersFile, trigger: Trigger) -> None:
-        try:
-            await self._act(host, config, trigger)
-        except Exception as error:
-            reason = str(error) if isinstance(error, ArchonError) else repr(error)
-            source = trigger_source(host, trigger.name)
-            with suppress(ArchonError):
-                await self._runtime.commit(lambda tx: triggers.note_attempt(tx, source, reason))
-            raise
-
-    async def _act(self, host: str, config: TriggersFile, trigger: Trigger) -> None:
-        runtime = self._runtime
-        async with self._starting:
-            armed = await runtime.commit(lambda tx: arm(tx, runtime.home, host, config, trigger))
-        match trigger:
-            case Schedule():
-                await self._keep_time(
-                    armed.source, partial(advance_schedule, armed=armed, schedule=trigger)
-                )
-            case Poll(looks=False):
-                await self._keep_time(
-                    armed.source, partial(advance_poll, armed=armed, poll=trigger)
-                )
-            case Poll():
-                from actors.triggers.poll import PollActor
-
-                await PollActor(runtime, self.wall, armed, trigger).run()
-            case Watch():
-                from actors.triggers.watch import WatchActor
-
-                await WatchActor(runtime, armed, trigger).run()
-            case _:  # A webhook needs no task: its deliveries come to the listener.
-                await runtime.commit(armed.progress)
-                await runtime.commit(lambda tx: triggers.note_attempt(tx, armed.source, None))
-
-    async def _keep_time(self, source: str, advance: Callable[[Transaction], float]) -> None:
-        def step(tx: Transaction) -> float:
-            triggers.note_attempt(tx, source, None)
-            return advance(tx)
-
-        while True:
-            await self.wall.sleep_until(await self._runtime.commit(step))
+        await runtime.offload(
+            lambda: write_atomically(runtime.home.last_good_triggers, config.text)
+        )
 
 
 def _version(path: Path) -> object:

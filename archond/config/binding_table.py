@@ -20,7 +20,7 @@ from archond.model.binding import (
 )
 from archond.model.flags import flag
 from archond.model.pointer import check_input_name
-from archond.model.trigger import Table, Text, check_name, check_path
+from archond.model.table import Table, Text, check_name, check_path
 from archond.model.values import Inputs
 
 SECRET_NAME = re.compile(r"(password|passwd|secret|token|(api|private|access)_?key)$", re.I)

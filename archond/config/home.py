@@ -25,6 +25,7 @@ class Home:
         self.users = path / "users"
         self.plugins = path / "plugins"
         self.run = path / "run"
+        self.last_good_triggers = self.run / "triggers.last-good.toml"
         self.owners = self.run / "owners"
         self.control_socket = self.run / "control.sock"
         self.daemon_lock = self.run / "daemon.lock"

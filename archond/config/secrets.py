@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from archond.config.credentials import credential_variables
 from archond.config.files import read_text, until_changed
 from archond.config.home import Home
 from archond.config.variables import variable
@@ -48,11 +49,7 @@ def withheld_names(home: Home) -> frozenset[str]:
     names = _ALWAYS_WITHHELD
     if sources := sources_file(home):
         names |= _secret_variables(sources)
-    if home.triggers.exists():
-        from archond.config.triggers import read_triggers  # Slow to import, and every run asks.
-
-        names |= read_triggers(home).secret_variables
-    return names
+    return names | credential_variables(home)
 
 
 @until_changed

@@ -7,9 +7,9 @@ from archond.clock import Timestamp
 from archond.journal.transaction import Transaction
 from archond.model.base import Record
 from archond.model.changes import TopicChanged
-from archond.model.receipt import Accepted, Request
-from archond.model.run import Run
-from archond.model.signal import trigger_source
+from archond.model.receipt import Accepted, Request, RequestStatus
+from archond.model.run import Run, RunStatus
+from archond.model.signal import Miss, Outcome, trigger_source
 
 MAX_ERROR_CHARACTERS = 500
 FILES_AT_ONCE = 250
@@ -41,8 +41,33 @@ class Progress(Record, frozen=True):
     missed: int = 0
 
 
+class RecentReceipt(Record, frozen=True):
+    """A trigger's receipt, with its request and its run if it has them."""
+
+    receipt_id: str
+    received_at: Timestamp
+    outcome: Outcome
+    reason: str | None
+    misses: list[Miss]
+    request_id: str | None
+    request_status: RequestStatus | None
+    run_status: RunStatus | None
+    error: str | None
+
+
 def get(tx: Transaction, source: str) -> Progress:
     return tx.one(Progress, "triggers.by_source", source=source) or Progress(source)
+
+
+def recent(tx: Transaction, source: str, limit: int) -> list[RecentReceipt]:
+    """Newest first."""
+    return tx.all(RecentReceipt, "triggers.recent", source=source, limit=limit)
+
+
+def asked_by_another(tx: Transaction, source: str, binding: str, seen: str) -> str | None:
+    """The latest request of another trigger that has this binding and has last seen `seen`."""
+    asked: str | None = tx.value("triggers.asked_for", binding=binding, seen=seen, source=source)
+    return asked
 
 
 def enable(tx: Transaction, source: str, binding: str, revision: str) -> Progress:

@@ -1,6 +1,6 @@
 """Users, and the identities on other platforms that resolve to them."""
 
-from archond.errors import Conflict, NotFound
+from archond.errors import ConfigError, Conflict, NotFound
 from archond.journal.transaction import Transaction
 from archond.model.base import new_id
 from archond.model.user import Role, User
@@ -27,6 +27,19 @@ def identities(tx: Transaction) -> list[tuple[str, str]]:
 
 def find(tx: Transaction, platform: str, name: str) -> User | None:
     return tx.one(User, "users.by_identity", platform=platform, name=name)
+
+
+def run_as(tx: Transaction, named: str) -> User:
+    """By id, by an identity such as `slack:U123`, or by a name that only one user has."""
+    platform, _, name = named.partition(":")
+    if user := by_id(tx, named) or find(tx, platform, name):
+        return user
+    match [user for user in everyone(tx) if user.display_name == named]:
+        case [user]:
+            return user
+    raise ConfigError(
+        f"run_as = {named!r} names no user, or several", hint="use an id from `archon user list`"
+    )
 
 
 def find_or_add(tx: Transaction, platform: str, name: str, display_name: str = "") -> User:

@@ -2,10 +2,20 @@
 
 from typing import Literal
 
-from msgspec.structs import replace
-
 from archond.model.base import Record
-from archond.model.trigger import Auth, Webhook
+
+Auth = Literal[
+    "hmac-sha256",
+    "token",
+    "github",
+    "gitea",
+    "forgejo",
+    "gitlab",
+    "standard-webhooks",
+    "slack",
+    "stripe",
+    "shopify",
+]
 
 
 class Scheme(Record, frozen=True, kw_only=True):
@@ -94,14 +104,3 @@ SCHEMES: dict[Auth, Scheme] = {
         status=200,
     ),
 }
-
-
-def scheme_of(trigger: Webhook) -> Scheme:
-    preset = SCHEMES[trigger.auth]
-    return replace(
-        preset,
-        header=(trigger.header or preset.header).lower(),
-        prefix=preset.prefix if trigger.prefix is None else trigger.prefix,
-        encoding=trigger.encoding or preset.encoding,
-        id_header=(trigger.delivery_header or "").lower() or preset.id_header,
-    )

@@ -28,6 +28,7 @@ Cause = Literal[
     "secret_unavailable",
     "disabled",
     "unavailable",
+    "unknown_trigger",
 ]
 
 

@@ -9,11 +9,11 @@ import asyncclick as click
 import msgspec
 
 from archond.config.binding_table import BindingTable
-from archond.config.triggers import TRIGGER_TYPES
 from archond.errors import Invalid
 from archond.operations.base import Nothing
 from archond.operations.triggers import definitions
 from archond.operations.triggers.status import AskStatus, trigger_status
+from archond.triggers.registry import KINDS
 from cli.support.calls import call
 from cli.support.commands import command
 from cli.support.invocation import flags, machine_zone, shell_path
@@ -25,7 +25,7 @@ _BINDING_OPTIONS = sorted(
     key_options({"binding": BindingTable}),
     key=lambda option: option.name not in ("run", "workflow"),
 )
-_TRIGGER_OPTIONS = key_options(TRIGGER_TYPES)
+_TRIGGER_OPTIONS = key_options(KINDS)
 _PATH = click.Path(path_type=Path)
 
 
@@ -40,7 +40,7 @@ def _pairs_option(flag: str, metavar: str, text: str) -> Callable[[Callable[...,
 
 @command("set", params=[*_BINDING_OPTIONS, *_TRIGGER_OPTIONS])
 @click.argument("name")
-@click.option("--type", metavar="|".join(TRIGGER_TYPES), help="The other options usually imply it.")
+@click.option("--type", metavar="|".join(KINDS), help="The other options usually imply it.")
 @click.option("--credential-env", metavar="VARIABLE", help="The variable that holds the secret.")
 @click.option("--credential-file", type=_PATH, help="The file that holds the secret.")
 @_pairs_option("--match", "POINTER=VALUE", "Fire only on this value. All replace the old rules.")
@@ -53,7 +53,7 @@ def _pairs_option(flag: str, metavar: str, text: str) -> Callable[[Callable[...,
 def set_trigger(name: str, **options: Any) -> None:
     """Create a trigger with its binding, or change the keys named."""
     settings, binding = _trigger_changes(options), _binding_changes(options)
-    trigger_keys = {key for kind in TRIGGER_TYPES.values() for key in kind.__struct_fields__}
+    trigger_keys = {key for kind in KINDS.values() for key in kind.__struct_fields__}
     for key in options["unset"]:
         if key not in (*trigger_keys, *BindingTable.__struct_encode_fields__):
             raise Invalid(f"Neither a trigger nor a binding has the key {key!r}")

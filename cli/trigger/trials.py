@@ -8,7 +8,7 @@ import asyncclick as click
 
 from archond.errors import Invalid, TooLarge
 from archond.model.values import as_text
-from archond.operations.triggers import trials
+from archond.operations.triggers import testing
 from cli.support.calls import call
 from cli.support.commands import command
 from cli.support.output import json_when_piped, note, print_facts, print_json
@@ -28,7 +28,7 @@ def _event_options(function: Callable[..., None]) -> Any:
 @_event_options
 def test(name: str, body: BinaryIO | None, headers: list[str]) -> None:
     """Show what a delivery, or a poll's result, would do. Nothing is changed."""
-    found = call(trials.try_trigger, trials.Trial(name, _read(body), _parse(headers)))
+    found = call(testing.try_trigger, testing.TryTrigger(name, _read(body), _parse(headers)))
     if json_when_piped():
         print_json(found)
         return
@@ -52,8 +52,8 @@ def send(
     name: str, body: BinaryIO | None, headers: list[str], delivery_id: str | None, url: str | None
 ) -> None:
     """Sign a delivery as the trigger's sender would, and post it."""
-    request = trials.Send(name, _read(body), _parse(headers), url, delivery_id)
-    sent = call(trials.send_delivery, request)
+    request = testing.SendDelivery(name, _read(body), _parse(headers), url, delivery_id)
+    sent = call(testing.send_delivery, request)
     if json_when_piped():
         print_json(sent)
     else:

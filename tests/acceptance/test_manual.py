@@ -11,8 +11,8 @@ import tomlkit
 
 from archond.config.home import Home
 from archond.config.settings import Settings, settings_warnings
-from archond.config.triggers import parse_triggers
 from archond.config.yaml import parse_yaml
+from archond.triggers.file import parse_triggers
 from cli.main import archon
 from tests.support.manual import FENCE, PAGES, PROJECT, blocks
 

@@ -17,15 +17,15 @@ import atheris
 with atheris.instrument_imports(include=["archond"]):
     from archond.config import variables, yaml
     from archond.config.home import Home
-    from archond.config.triggers import parse_triggers
-    from archond.config.triggers_edit import Draft
     from archond.errors import ArchonError
     from archond.importing import crontab, hooks
-    from archond.model.timetable import timetable
     from archond.sources import document, verifier
     from archond.sources.interface import Delivery
     from archond.sources.schemes import SCHEMES
     from archond.text import printable
+    from archond.triggers.editing import Draft
+    from archond.triggers.file import parse_triggers
+    from archond.triggers.schedule.timetable import timetable
     from archond.workflow import preparation
     from archond.workflow.language import conditions, structured, times
     from archond.workflow.language.quoting import bash, scripts

@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 
 from archond.config.home import Home
 from archond.config.secrets import secrets_of, withheld_names
-from archond.config.triggers import parse_triggers, read_triggers
-from archond.config.triggers_edit import Draft
 from archond.errors import ConfigError
 from archond.model.secret import FileCredential
+from archond.triggers.editing import Draft
+from archond.triggers.file import parse_triggers, read_triggers
 
 BINDING = '[[bindings]]\nname = "job"\ncwd = "/srv"\nrun = "true"\n'
 TRIGGER = f'{BINDING}[[triggers]]\nname = "t"\nbinding = "job"\n'

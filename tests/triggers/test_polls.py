@@ -7,8 +7,8 @@ import pytest
 from archond.errors import Invalid
 from archond.keeper.stopping import RUN_MARKER
 from archond.model.binding import Binding, Launch
-from archond.model.trigger import Poll
-from archond.sources.poll import MAX_ITEMS, MAX_RESULT_BYTES, Poller
+from archond.triggers.poll import Poll
+from archond.triggers.poll.results import MAX_ITEMS, MAX_RESULT_BYTES, ResultReader
 from tests.support.site import until
 from tests.support.triggers import define, ran, receipts, status, until_status
 
@@ -98,7 +98,9 @@ def read(result, **keys):
         overlap="queue",
         launch=Launch("/", "w", {}),
     )
-    poller = Poller("s", Poll(name="p", binding="b", every="1s", command="c", **keys), binding)
+    poller = ResultReader(
+        "s", Poll(name="p", binding="b", every="1s", command="c", **keys), binding
+    )
     return poller.read(json.dumps(result).encode(), baseline=False)
 
 

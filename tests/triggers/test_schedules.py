@@ -7,10 +7,9 @@ import pytest
 
 from archond import clock
 from archond.config.home import Home
-from archond.config.triggers import parse_triggers
 from archond.journal import store, triggers
-from archond.operations.triggers.firing import arm
-from archond.operations.triggers.timers import advance_poll, advance_schedule
+from archond.triggers.file import parse_triggers
+from archond.triggers.schedule.slots import fire_if_due
 from tests.support.site import until
 from tests.support.triggers import define, ran, receipts, status
 
@@ -104,10 +103,9 @@ class Timer:
     def ask(self, moment):
         def work(tx):
             tx.now = clock.stamp(at(moment))
-            armed = arm(tx, self.home, self.host, self.config, self.trigger)
-            advance = advance_schedule if self.trigger.type == "schedule" else advance_poll
-            due = advance(tx, armed, self.trigger)
-            return triggers.get(tx, armed.source).fired, clock.stamp(due)[8:16]
+            bound = self.config.bind(tx, self.home, self.host, self.trigger)
+            due = fire_if_due(tx, bound, self.trigger)
+            return triggers.get(tx, bound.source).fired, clock.stamp(due)[8:16]
 
         return self.commit(work)
 
@@ -146,18 +144,3 @@ def test_a_slot_fires_once_for_each_host_that_would_run_it(any_site, binding, ru
     with ThreadPoolExecutor(len(timers)) as pool:
         assert set(pool.map(lambda timer: timer.ask("05T01:01"), timers)) == {(1, "05T01:02")}
     assert len(receipts(any_site)) == runs
-
-
-def test_a_plain_poll_backs_off_while_its_runs_fail(site):
-    timer = Timer(site, "type='poll'\nevery='1m'\nmax_backoff='3m'")
-    outcome = {"source": "trigger:lab/t", "binding": "b", "request": "", "now": ""}
-    fired = []
-    for minute in range(12):
-        count, _ = timer.ask(f"05T01:{minute:02}")
-        if count > len(fired):
-            fired.append(minute)
-            if minute < 9:
-                timer.commit(lambda tx: tx.rows("triggers.run_failed", **outcome, error="no"))
-            else:
-                timer.commit(lambda tx: tx.rows("triggers.run_completed", **outcome))
-    assert fired == [1, 3, 6, 9, 10, 11]

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from archond import clock
-from archond.model.timetable import MAX_COUNTED_SLOTS, Firing, timetable
+from archond.triggers.schedule.timetable import MAX_COUNTED_SLOTS, DueSlot, timetable
 
 
 def at(text):
@@ -41,7 +41,7 @@ def test_every_few_days_keeps_its_time_of_day():
 def test_many_overdue_slots_are_one_firing():
     for table in (timetable(None, None, "* * * * *", "UTC"), timetable("1m", None, None, "UTC")):
         firing = table.catch_up(at("2027-01-01T01:00"), at("2027-01-01T09:00:30"))
-        assert firing == Firing(at("2027-01-01T09:00"), 480, at("2027-01-01T09:01"))
+        assert firing == DueSlot(at("2027-01-01T09:00"), 480, at("2027-01-01T09:01"))
 
 
 def test_counting_stops_after_a_very_long_outage():

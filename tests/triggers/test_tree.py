@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from archond.errors import ConfigError
-from archond.model.trigger import Watch
-from archond.sources.file_events import Watchfiles, open_events
-from archond.sources.tree import Tree
+from archond.triggers.watch import Watch
+from archond.triggers.watch.file_events import Watchfiles, open_events
+from archond.triggers.watch.tree import Tree
 
 
 def write(path, text="x"):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from archond.model.trigger import Watch
+from archond.triggers.watch import Watch
 from tests.support.site import until
 from tests.support.triggers import define, ran, receipts, status, until_status
 

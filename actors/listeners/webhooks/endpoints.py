@@ -1,90 +1,170 @@
-"""The webhook listener's paths for named triggers, and for GitHub's finished checks."""
+"""Taking in a delivery. Each path of the webhook port leads to a destination, and `take_in`
+does the same for all: verify, count a refusal, commit, answer.
+"""
 
+from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Protocol, TypeVar
 
 import msgspec
 
 from actors.listeners.webhooks.app import Endpoint, Response, examine, refusal
 from actors.runtime.live import Live
-from archond.config.triggers import TriggersFile
-from archond.errors import ConfigError
+from archond.errors import ConfigError, Unauthenticated
 from archond.model.refusals import UNKNOWN_NAME
-from archond.model.signal import trigger_source
-from archond.model.trigger import Webhook
+from archond.model.signal import Signal, trigger_source
 from archond.operations.runs.github_checks import signal_check
-from archond.operations.triggers.firing import Armed, arm, record
-from archond.sources.checks import receive_check
-from archond.sources.hook import Challenge, WebhookReceiver
-from archond.sources.interface import Delivery
+from archond.operations.triggers import signals
+from archond.sources.checks import CompletedCheck, receive_check
+from archond.sources.interface import Delivery, WebhookSource
 from archond.sources.verifier import Refused
+from archond.triggers.bound import BoundTrigger
+from archond.triggers.file import TriggersFile
+from archond.triggers.interface import HOOKS_PATH, Challenge, Receiver, Trigger
 
-_CHECKS = "/webhooks/github"
-_HOOKS = "/hooks/"
-_REFUSED = Response(401)
-"""The same for every cause, so that a stranger can't learn which triggers exist."""
+Event = TypeVar("Event")
+
+_CHECKS_PATH = "/webhooks/github"
+_OK = Response(200, b"OK", b"text/plain")
+_UNAUTHENTICATED = refusal(401, "Unauthenticated")
+_MALFORMED = refusal(400, "Malformed payload")
 
 
-class HookRoutes:
-    def __init__(self, runtime: Live) -> None:
+class Destination(Protocol[Event]):
+    refused: Response
+    """Its answer to a delivery that is not authentic, whatever the cause."""
+
+    @property
+    def name(self) -> str:
+        """What its refusals are counted under."""
+
+    async def reader(self) -> Callable[[Delivery], Event]:
+        """What verifies and reads a delivery. Either this or that may raise Unauthenticated."""
+
+    async def commit(self, event: Event) -> Response:
+        """Make the event durable, and give the answer."""
+
+
+async def take_in(runtime: Live, destination: Destination[Event], delivery: Delivery) -> Response:
+    try:
+        event = await examine(await destination.reader(), delivery)
+    except Unauthenticated as error:
+        cause = error.cause if isinstance(error, Refused) else "wrong_signature"
+        runtime.refusals.add(destination.name, cause)
+        return destination.refused
+    answer = await destination.commit(event)
+    # A malformed delivery has its receipt by now, so that the operator can see what came.
+    return _MALFORMED if isinstance(event, Signal) and event.outcome == "malformed" else answer
+
+
+class Endpoints:
+    def __init__(self, runtime: Live, sources: Mapping[str, WebhookSource]) -> None:
         self._runtime = runtime
+        self._fixed: dict[str, Endpoint] = {
+            f"/webhooks/sources/{name}": partial(take_in, runtime, _Source(runtime, name, source))
+            for name, source in sources.items()
+        }
+        self._fixed[_CHECKS_PATH] = partial(take_in, runtime, _Checks(runtime))
         self._config = TriggersFile()
-        self._hooks: dict[str, tuple[Armed, WebhookReceiver]] = {}
+        self._triggers: dict[str | None, _Trigger] = {}
 
     def route(self, path: str) -> Endpoint | None:
-        if path.startswith(_HOOKS):
-            return partial(self._to_trigger, path.removeprefix(_HOOKS))
-        return self._to_checks if path == _CHECKS else None
+        if path.startswith(HOOKS_PATH):
+            return partial(self._to_trigger, path.removeprefix(HOOKS_PATH))
+        return self._fixed.get(path)
 
     async def _to_trigger(self, name: str, delivery: Delivery) -> Response:
-        runtime = self._runtime
-        trigger = runtime.triggers.triggers.get(name)
-        if not isinstance(trigger, Webhook):
-            runtime.refusals.add(UNKNOWN_NAME, "unknown_trigger")
-            return _REFUSED
-        try:
-            armed, hook = await self._ready(trigger)
-            signal = await examine(hook.receive, delivery)
-        except Refused as refused:
-            runtime.refusals.add(trigger_source(runtime.host or "", name), refused.cause)
-            return _REFUSED
-        if isinstance(signal, Challenge):
-            return Response(200, msgspec.json.encode(signal))
-
-        accepted = await runtime.commit(lambda tx: record(tx, armed, signal))
-        if signal.outcome == "malformed":
-            return refusal(400, "Malformed payload")
-        answer = {"status": accepted.status, "job": accepted.request_id}
-        return Response(hook.scheme.status, msgspec.json.encode(answer))
-
-    async def _ready(self, trigger: Webhook) -> tuple[Armed, WebhookReceiver]:
-        """Made at a trigger's first delivery after each reload."""
+        """The trigger is looked up once the body is here, as it may be disabled meanwhile."""
         runtime, config = self._runtime, self._runtime.triggers
         if config is not self._config:
-            self._config, self._hooks = config, {}
-        hooks, host = self._hooks, runtime.host
-        if trigger.name not in hooks:
-            if not (trigger.enabled and config.webhook.enable):
-                raise Refused("disabled")
-            if host is None:
-                raise Refused("unavailable")
-            try:
-                armed = await runtime.commit(
-                    lambda tx: arm(tx, runtime.home, host, config, trigger)
-                )
-                hooks[trigger.name] = (
-                    armed,
-                    WebhookReceiver(runtime.home, armed.source, trigger, armed.binding),
-                )
-            except ConfigError as error:
-                raise Refused("unavailable") from error
-        return hooks[trigger.name]
+            self._config, self._triggers = config, {}
+        trigger = config.triggers.get(name)
+        key = trigger.name if trigger else None  # So that strangers' names take no memory.
+        if key not in self._triggers:
+            self._triggers[key] = _Trigger(runtime, config, trigger)
+        return await take_in(runtime, self._triggers[key], delivery)
 
-    async def _to_checks(self, delivery: Delivery) -> Response:
+
+class _Trigger:
+    """/hooks/{name}. `trigger` is None for the names that triggers.toml does not have."""
+
+    refused = Response(401)
+    """Also for an unknown name, so that a stranger can't learn which triggers exist."""
+
+    _bound: BoundTrigger
+    _receiver: Receiver | None = None
+
+    def __init__(self, runtime: Live, config: TriggersFile, trigger: Trigger | None) -> None:
+        self._runtime = runtime
+        self._config = config
+        self._trigger = trigger
+
+    @property
+    def name(self) -> str:
+        if self._trigger is None or self._trigger.hook is None:
+            return UNKNOWN_NAME
+        return trigger_source(self._runtime.host or "", self._trigger.name)
+
+    async def reader(self) -> Callable[[Delivery], Signal | Challenge]:
+        """The trigger is bound at its first delivery after each reload."""
+        if self._receiver:
+            return self._receiver.receive
+        runtime, config, trigger = self._runtime, self._config, self._trigger
+        if trigger is None or trigger.hook is None:
+            raise Refused("unknown_trigger")
+        if not (trigger.enabled and config.webhook.enable):
+            raise Refused("disabled")
+        if (host := runtime.host) is None:
+            raise Refused("unavailable")
         try:
-            check = await examine(partial(receive_check, self._runtime.home), delivery)
-        except Refused as refused:
-            self._runtime.refusals.add(_CHECKS, refused.cause)
-            raise
-        if check:
-            await signal_check(self._runtime.operator, check)
-        return Response(200, b"OK", b"text/plain")
+            self._bound = await runtime.commit(
+                lambda tx: config.bind(tx, runtime.home, host, trigger)
+            )
+            self._receiver = trigger.hook.receiver(runtime.home, self._bound)
+        except ConfigError as error:
+            raise Refused("unavailable") from error
+        return self._receiver.receive
+
+    async def commit(self, event: Signal | Challenge) -> Response:
+        if isinstance(event, Challenge):
+            return Response(200, msgspec.json.encode(event))
+        assert self._receiver is not None
+        accepted = await self._runtime.commit(lambda tx: self._bound.record(tx, event))
+        answer = {"status": accepted.status, "job": accepted.request_id}
+        return Response(self._receiver.status, msgspec.json.encode(answer))
+
+
+class _Source:
+    """/webhooks/sources/{id}."""
+
+    refused = _UNAUTHENTICATED
+
+    def __init__(self, runtime: Live, name: str, source: WebhookSource) -> None:
+        self.name = name
+        self._runtime = runtime
+        self._source = source
+
+    async def reader(self) -> Callable[[Delivery], Signal]:
+        return self._source.receive
+
+    async def commit(self, event: Signal) -> Response:
+        await signals.submit(self._runtime.operator, event)
+        return _OK
+
+
+class _Checks:
+    """/webhooks/github, for the finished checks that runs wait for."""
+
+    name = _CHECKS_PATH
+    refused = _UNAUTHENTICATED
+
+    def __init__(self, runtime: Live) -> None:
+        self._runtime = runtime
+
+    async def reader(self) -> Callable[[Delivery], CompletedCheck | None]:
+        return partial(receive_check, self._runtime.home)
+
+    async def commit(self, event: CompletedCheck | None) -> Response:
+        if event:
+            await signal_check(self._runtime.operator, event)
+        return _OK

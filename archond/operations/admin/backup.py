@@ -15,16 +15,16 @@ from tempfile import TemporaryDirectory
 import msgspec
 
 from archond import __version__, clock
+from archond.config.credentials import credential_files
 from archond.config.files import read_text
 from archond.config.home import Home
 from archond.config.secrets import sources_file
-from archond.config.triggers import read_triggers
 from archond.errors import ConfigError, Conflict, Invalid, Unavailable
 from archond.journal import copying, schema, store
 from archond.journal.sqlite import SQLite
 from archond.model.base import View
-from archond.model.secret import FileCredential
 from archond.operations.base import Context, operation
+from archond.triggers.file import read_triggers
 
 MANIFEST = "archond-backup.json"
 STAGING = ".archond-backup-"
@@ -143,7 +143,6 @@ def _named_outside(home: Home) -> set[str]:
     with suppress(ConfigError):
         config = read_triggers(home)
         named += [binding.env_file for binding in config.bindings.values()]
-        credentials = (getattr(each, "credential", None) for each in config.triggers.values())
-        named += [each.path for each in credentials if isinstance(each, FileCredential)]
+        named += credential_files(home)
     paths = (Path(name).expanduser() for name in named if name)
     return {str(path) for path in paths if not path.is_relative_to(home.path)}

@@ -9,22 +9,20 @@ from pathlib import Path
 from typing import Literal
 
 from archond.config.console import console_address
+from archond.config.credentials import credential_files
 from archond.config.environment import DEFAULT_PATH, only_in_this_process
 from archond.config.home import Home
-from archond.config.secrets import secrets_of, sources_file
+from archond.config.secrets import sources_file
 from archond.config.settings import read_settings, run_settings, settings_warnings
-from archond.config.triggers import check_triggers, host_id, read_triggers
 from archond.config.variables import read_env_file
 from archond.errors import ArchonError
 from archond.model.base import View
-from archond.model.secret import FileCredential
-from archond.model.trigger import Poll, Webhook
 from archond.sources.loading import load_sources
 from archond.system.service import installed_service
+from archond.triggers.file import check_triggers, host_id, read_triggers
 from archond.workflow.agents.check import check as check_agent
 from archond.workflow.language.agent_options import AgentOptions
 
-SHORTEST_SECRET = 16
 LEAST_FREE_BYTES = 500 * 10**6
 
 
@@ -72,12 +70,8 @@ def secrets(home: Home, *, in_daemon: bool) -> Iterator[Finding]:
             f"add it to {home.dotenv}",
         )
     for trigger in read_triggers(home).triggers.values():
-        if isinstance(trigger, Webhook) and _has_short_secret(home, trigger):
-            yield Finding(
-                "warning",
-                f"The secret of {trigger.name!r} has fewer than {SHORTEST_SECRET} characters",
-                "replace it, here and at the sender, with what `openssl rand -hex 32` prints",
-            )
+        for advice in trigger.advice(home):
+            yield Finding("warning", advice.message, advice.fix)
 
 
 def ports(home: Home, listening: Mapping[str, str]) -> Iterator[Finding]:
@@ -97,11 +91,8 @@ def ports(home: Home, listening: Mapping[str, str]) -> Iterator[Finding]:
 
 def files(home: Home) -> Iterator[Finding]:
     triggers = read_triggers(home)
-    credentials = [
-        t.credential for t in triggers.triggers.values() if isinstance(t, Poll | Webhook)
-    ]
     private = [
-        *(Path(each.path) for each in credentials if isinstance(each, FileCredential)),
+        *credential_files(home),
         *(Path(each.env_file) for each in triggers.bindings.values() if each.env_file),
     ]
     # A closed home guards what is in it, but runs refuse a user's file that is open by itself.
@@ -170,14 +161,6 @@ def neighbours(home: Home, shell_path: str, ours: str) -> Iterator[Finding]:
             "and don't hold our resources",
             "finish them with Archon, and while both serve, give one another console port",
         )
-
-
-def _has_short_secret(home: Home, trigger: Webhook) -> bool:
-    assert trigger.credential is not None
-    try:
-        return min(map(len, secrets_of(home, trigger.credential))) < SHORTEST_SECRET
-    except ArchonError:
-        return False
 
 
 def _refusal_to_bind(host: str, port: int) -> OSError | None:

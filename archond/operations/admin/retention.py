@@ -6,7 +6,6 @@ from functools import partial
 
 from msgspec import field
 
-from archond.config.triggers import check_triggers
 from archond.journal import retention
 from archond.journal.retention import Cursor
 from archond.journal.sqlite import SQLite
@@ -17,6 +16,7 @@ from archond.operations.base import Context, Runtime, operation
 from archond.operations.runs.files import remove_discarded
 from archond.operations.runs.worktrees import clean_worktrees
 from archond.operations.triggers.signals import own_host
+from archond.triggers.file import check_triggers
 from archond.workflow.engine import run_files
 
 

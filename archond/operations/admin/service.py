@@ -5,16 +5,15 @@ import os
 from archond.config.console import console_address
 from archond.config.environment import DEFAULT_PATH, only_in_this_process
 from archond.config.home import Home
-from archond.config.triggers import check_triggers, host_id
 from archond.config.variables import append_variables
 from archond.errors import Conflict, NotFound
 from archond.model.base import Strict, View
 from archond.operations.base import Context, Nothing, operation
-from archond.operations.triggers.firing import NoHost
 from archond.system import program
 from archond.system.owners import daemon_of
 from archond.system.service import Service, installed_service, service_of
 from archond.system.service_managers import check_printable
+from archond.triggers.file import NoHost, check_triggers, host_id
 
 _PASSED_ON = ("HOST", "PORT", "XDG_DATA_HOME")
 """Not for `.env`: every step would get them."""

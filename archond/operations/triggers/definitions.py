@@ -4,54 +4,32 @@ import re
 import socket
 import time
 from collections.abc import Awaitable, Callable
-from typing import Annotated, Any
+from typing import Annotated
 
 from msgspec import Meta
 from msgspec.structs import asdict
 
 from archond.config.files import read_text
 from archond.config.home import Home
-from archond.config.triggers import (
-    RELOAD,
-    TRIGGER_TYPES,
-    NoTrigger,
-    TriggersFile,
-    check_triggers,
-    last_good_copy,
-    read_triggers,
-)
-from archond.config.triggers_edit import Draft
 from archond.config.variables import variable
 from archond.errors import Conflict, Invalid
 from archond.journal import requests, triggers
 from archond.journal.transaction import Transaction
 from archond.model.base import Name, Strict, View
 from archond.model.signal import trigger_source
-from archond.model.trigger import Trigger, Watch, Webhook
 from archond.operations.base import Context, Nothing, Runtime, operation
-from archond.operations.triggers.firing import arm
 from archond.operations.triggers.readiness import what_is_missing
 from archond.operations.triggers.signals import own_host
 from archond.operations.triggers.status import AskStatus, TriggerList, trigger_status
+from archond.triggers.editing import Draft
+from archond.triggers.file import RELOAD, NoTrigger, TriggersFile, check_triggers, read_triggers
+from archond.triggers.interface import KeyChanges, Trigger
+from archond.triggers.keys import removing_rivals
+from archond.triggers.registry import KINDS
 
 WAIT_SECONDS = 5
 
-_TYPE_IMPLIED_BY = {
-    **dict.fromkeys(("cron", "at"), "schedule"),
-    **dict.fromkeys(("command", "url"), "poll"),
-    "path": "watch",
-    "auth": "webhook",
-}
-_DISPLACED_BY = {
-    "cron": ("every", "at"),
-    "every": ("cron",),
-    "command": ("url",),
-    "url": ("command",),
-    "run": ("workflow",),
-    "workflow": ("run",),
-}
-
-Changes = dict[str, Any]
+_BINDING_RIVALS = {"run": ("workflow",), "workflow": ("run",)}
 
 
 class Init(Strict, frozen=True):
@@ -75,8 +53,8 @@ class SetTrigger(Strict, frozen=True):
     """Keys as triggers.toml spells them. A null removes its key, and one left out stays."""
 
     name: str
-    settings: Changes = {}
-    binding: Changes = {}
+    settings: KeyChanges = {}
+    binding: KeyChanges = {}
     """Keys of the trigger's binding, which is made if it is new."""
     default_cwd: str | None = None
     default_timezone: str | None = None
@@ -129,9 +107,9 @@ async def set_trigger(context: Context, request: SetTrigger) -> TriggerList:
 
     config = await _edit(context.runtime, edit, check=request.name)
     if (trigger := config.trigger(request.name)).enabled:
-        await _until_at_work(context.runtime, config, trigger)
+        await _until_started(context.runtime, config, trigger)
     else:
-        await _stand_down(context.runtime, request.name)
+        await _disable_in_journal(context.runtime, request.name)
     return await trigger_status(context, AskStatus(request.name))
 
 
@@ -139,7 +117,7 @@ async def set_trigger(context: Context, request: SetTrigger) -> TriggerList:
 async def enable_trigger(context: Context, request: Named) -> TriggerList:
     """Switch a trigger on, or list what is missing and change nothing."""
     config = await _edit(context.runtime, _switch(request.name, on=True), check=request.name)
-    await _until_at_work(context.runtime, config, config.trigger(request.name))
+    await _until_started(context.runtime, config, config.trigger(request.name))
     return await trigger_status(context, AskStatus(request.name))
 
 
@@ -147,7 +125,7 @@ async def enable_trigger(context: Context, request: Named) -> TriggerList:
 async def disable_trigger(context: Context, request: Disable) -> Disabled:
     """Switch a trigger off. What it has asked for stays, unless that is withdrawn too."""
     await _edit(context.runtime, _switch(request.name, on=False))
-    withdrawn = await _stand_down(context.runtime, request.name, withdraw=request.withdraw)
+    withdrawn = await _disable_in_journal(context.runtime, request.name, withdraw=request.withdraw)
     status = await trigger_status(context, AskStatus(request.name))
     return Disabled(**asdict(status), withdrawn=withdrawn)
 
@@ -167,7 +145,7 @@ async def remove_trigger(context: Context, request: Named) -> Removed:
             draft.remove("bindings", name)
 
     await _edit(context.runtime, edit)
-    await _stand_down(context.runtime, name, forget=True)
+    await _disable_in_journal(context.runtime, name, forget=True)
     return Removed(name)
 
 
@@ -201,10 +179,10 @@ async def _edit(
 
 
 async def _until_loaded(runtime: Runtime) -> None:
-    """A reload ends with the daemon's copy of the file."""
+    """Have the daemon reload, and wait for its last step, which is to copy the file."""
 
     def is_loaded() -> bool:
-        copy = last_good_copy(runtime.home)
+        copy = runtime.home.last_good_triggers
         return copy.exists() and read_text(copy) == read_triggers(runtime.home).text
 
     runtime.publish([RELOAD])
@@ -212,25 +190,24 @@ async def _until_loaded(runtime: Runtime) -> None:
         await _until(runtime, lambda: runtime.offload(is_loaded))
 
 
-async def _until_at_work(runtime: Runtime, config: TriggersFile, trigger: Trigger) -> None:
-    """So that whatever a script does next finds the port open, and is no part of a baseline."""
+async def _until_started(runtime: Runtime, config: TriggersFile, trigger: Trigger) -> None:
+    """Wait until the trigger misses nothing, so that a script can cause an event right away."""
     host = own_host(runtime) or config.host or ""
 
-    def is_at_work(tx: Transaction) -> bool:
+    def has_started(tx: Transaction) -> bool:
         progress = triggers.get(tx, trigger_source(host, trigger.name))
         if progress.revision != trigger.revision:
             return False
-        if isinstance(trigger, Webhook):
-            return "webhooks" in runtime.addresses
-        return bool(progress.seen or progress.due_at or progress.failures)
+        if trigger.hook and "webhooks" not in runtime.addresses:
+            return False
+        return bool(progress.failures) or trigger.has_started(progress)
 
     if runtime.is_daemon:
-        await _until(runtime, lambda: runtime.read(is_at_work))
-    elif isinstance(trigger, Watch):
-        from archond.operations.triggers.watching import take_baseline
-
-        armed = await runtime.commit(lambda tx: arm(tx, runtime.home, host, config, trigger))
-        await take_baseline(runtime, armed, trigger)
+        await _until(runtime, lambda: runtime.read(has_started))
+    else:
+        await trigger.start_without_daemon(
+            runtime, lambda tx: config.bind(tx, runtime.home, host, trigger)
+        )
 
 
 async def _until(runtime: Runtime, holds: Callable[[], Awaitable[bool]]) -> None:
@@ -240,7 +217,7 @@ async def _until(runtime: Runtime, holds: Callable[[], Awaitable[bool]]) -> None
         await runtime.sleep(0.01)
 
 
-async def _stand_down(
+async def _disable_in_journal(
     runtime: Runtime, name: str, *, withdraw: bool = False, forget: bool = False
 ) -> int:
     """A daemon does this for itself. Without one, a slot that passes meanwhile would be overdue."""
@@ -268,14 +245,12 @@ def _require(draft: Draft, name: str) -> None:
 
 def _set(draft: Draft, request: SetTrigger) -> None:
     old = draft.table("triggers", request.name) or {}
-    given = _with_displaced(request.settings)
-    kind = _type_of(given, old)
+    kind = _type_of(request.settings, old)
+    given = KINDS[kind].complete_changes(request.settings, old, request.default_timezone)
     binding = str(given.get("binding") or old.get("binding") or request.name)
-    changes: Changes = {"binding": binding, "type": kind, "enabled": old.get("enabled", False)}
+    changes: KeyChanges = {"binding": binding, "type": kind, "enabled": old.get("enabled", False)}
     if kind != old.get("type", kind):
-        changes |= dict.fromkeys(old.keys() - {"type", *TRIGGER_TYPES[kind].__struct_fields__})
-    if (given.get("cron") or given.get("at")) and "timezone" not in old | given:
-        given["timezone"] = request.default_timezone
+        changes |= dict.fromkeys(old.keys() - {"type", *KINDS[kind].__struct_fields__})
     changes |= given
 
     if draft.table("bindings", binding) is None:
@@ -284,24 +259,22 @@ def _set(draft: Draft, request: SetTrigger) -> None:
             raise Invalid(f"There is no binding {binding!r} yet", hint=hint)
         draft.set("bindings", binding, {"cwd": request.default_cwd} | request.binding)
     elif request.binding:
-        draft.set("bindings", binding, _with_displaced(request.binding))
+        draft.set("bindings", binding, removing_rivals(request.binding, _BINDING_RIVALS))
     draft.set("triggers", request.name, changes)
 
 
-def _with_displaced(changes: Changes) -> Changes:
-    displaced = [other for key in changes if changes[key] for other in _DISPLACED_BY.get(key, ())]
-    return changes | {key: None for key in displaced if key not in changes}
-
-
-def _type_of(given: Changes, old: Changes) -> str:
-    implied = [_TYPE_IMPLIED_BY[key] for key in _TYPE_IMPLIED_BY if given.get(key)]
-    fallback = "schedule" if given.get("every") else "webhook" if given.get("credential") else None
-    kind = given.get("type") or next(iter(implied), old.get("type", fallback))
-    if not isinstance(kind, str) or kind not in TRIGGER_TYPES:
-        raise Invalid(
-            f"A trigger needs a type: {', '.join(TRIGGER_TYPES)}",
-            hint="give --cron, --every, --url, --command, --path or --auth",
-        )
+def _type_of(given: KeyChanges, old: KeyChanges) -> str:
+    clues = {name: kind.clues() for name, kind in KINDS.items()}
+    candidates = [
+        given.get("type"),
+        *(name for name, each in clues.items() if any(map(given.get, each.keys))),
+        old.get("type"),
+        *(name for name, each in clues.items() if any(map(given.get, each.shared_keys))),
+    ]
+    kind = next(filter(None, candidates), None)
+    if not isinstance(kind, str) or kind not in KINDS:
+        options = ", ".join(f"{each.options} for a {name}" for name, each in clues.items())
+        raise Invalid(f"A trigger needs a type: {', '.join(KINDS)}", hint=f"give {options}")
     return kind
 
 
@@ -315,5 +288,5 @@ def _initialize(draft: Draft, home: Home, path: str) -> None:
         draft.set_top(absent)
 
 
-def _without_nulls(changes: Changes) -> Changes:
+def _without_nulls(changes: KeyChanges) -> KeyChanges:
     return {key: value for key, value in changes.items() if value is not None}

@@ -9,8 +9,6 @@ from typing import Any, Literal
 from archond.config.binding_table import BindingTable
 from archond.config.files import from_data
 from archond.config.home import Home
-from archond.config.triggers import TRIGGER_TYPES
-from archond.config.triggers_edit import Draft
 from archond.config.variables import append_variables, read_env_file, variable
 from archond.errors import ConfigError, Conflict
 from archond.importing.crontab import Account, read_crontab
@@ -18,6 +16,9 @@ from archond.importing.entry import ImportedEntry
 from archond.importing.hooks import read_hooks_file
 from archond.model.base import Strict, View
 from archond.operations.base import Context, operation
+from archond.triggers.editing import Draft
+from archond.triggers.interface import Trigger
+from archond.triggers.registry import KINDS
 
 Table = dict[str, Any]
 
@@ -107,8 +108,8 @@ class _Batch:
         if entry.secret:
             self._variables.setdefault(self._home.dotenv, {})[_secret_name(name)] = entry.secret
             notes.append(f"Its secret is {_secret_name(name)} in {self._home.dotenv}")
-        if name != entry.name and trigger["type"] == "webhook":
-            notes.append(f"The name {entry.name!r} was taken, so its path is /hooks/{name}")
+        if name != entry.name and (hook := _parsed(trigger).hook):
+            notes.append(f"The name {entry.name!r} was taken, so its path is {hook.url_path}")
         return Outcome(entry.origin, "imported", name, entry.lost, notes)
 
     def save(self) -> None:
@@ -135,7 +136,7 @@ class _Batch:
             return "One of its values holds a NUL byte"
         try:
             from_data(binding, BindingTable, where="As a binding")
-            from_data(trigger, TRIGGER_TYPES[trigger["type"]], where="As a trigger")
+            _parsed(trigger)
         except ConfigError as error:
             return str(error)
         return None
@@ -157,6 +158,10 @@ class _Batch:
 
     def _env_file(self, name: str) -> Path:
         return self._home.path / "imported" / f"{name}.env"
+
+
+def _parsed(trigger: Table) -> Trigger:
+    return from_data(trigger, KINDS[trigger["type"]], where="As a trigger")
 
 
 def _names(first: str) -> Iterator[str]:

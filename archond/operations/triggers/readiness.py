@@ -6,16 +6,15 @@ from pathlib import Path
 
 from archond.config.binding_table import BindingTable
 from archond.config.home import Home
-from archond.config.secrets import secrets_of
-from archond.config.triggers import TriggersFile
 from archond.errors import ArchonError, ConfigError
+from archond.journal import users
 from archond.journal.transaction import Transaction
 from archond.model.base import new_id
 from archond.model.binding import Binding
-from archond.model.trigger import Poll, Trigger, Watch, Webhook
 from archond.model.values import as_value
 from archond.operations.base import Runtime
-from archond.operations.triggers.firing import NoHost, find_user
+from archond.triggers.file import NoHost, TriggersFile
+from archond.triggers.interface import Trigger
 
 
 async def what_is_missing(
@@ -25,9 +24,9 @@ async def what_is_missing(
     run_as = {config.bindings[trigger.binding].run_as for trigger in chosen}
 
     def unknown_users(tx: Transaction) -> dict[str | None, list[str]]:
-        return {name: _problems(partial(find_user, tx, name)) for name in run_as if name}
+        return {name: _problems(partial(users.run_as, tx, name)) for name in run_as if name}
 
-    users = await runtime.read(unknown_users)
+    about_users = await runtime.read(unknown_users)
 
     def look() -> dict[str, list[str]]:
         home, host = runtime.home, config.host_in(runtime.home)
@@ -35,14 +34,14 @@ async def what_is_missing(
         missing = {}
         for trigger in chosen:
             table = config.bindings[trigger.binding]
-            binding = partial(table.as_binding, host or "", "", config.path, "")
             if (key := _launch_key(table, trigger)) not in launches:
-                launches[key] = _about_launch(home, host, binding(), trigger)
+                binding = table.as_binding(host or "", "", config.path, "")
+                launches[key] = _about_launch(home, host, binding, trigger)
             missing[trigger.name] = [
                 *_about_host(runtime, host),
-                *users.get(table.run_as, []),
+                *about_users.get(table.run_as, []),
                 *launches[key],
-                *_about_type(home, config, binding, trigger),
+                *_about_kind(home, config, trigger),
             ]
         return missing
 
@@ -71,29 +70,13 @@ def _about_launch(home: Home, host: str | None, binding: Binding, trigger: Trigg
     )
 
 
-def _about_type(
-    home: Home, config: TriggersFile, binding: Callable[[], Binding], trigger: Trigger
-) -> list[str]:
-    checks: list[Callable[[], object]] = []
-    match trigger:
-        case Webhook():
-            from archond.sources.hook import WebhookReceiver
-
-            checks.append(
-                lambda: WebhookReceiver(home, "", trigger, binding()).authenticator.check()
-            )
-            checks.append(lambda: _check_listener(home, config))
-        case Watch():
-            from archond.sources.tree import Tree
-
-            checks.append(lambda: Tree(trigger, home.path))
-        case Poll(credential=credential) if credential:
-            checks.append(lambda: secrets_of(home, credential))
-    return _problems(*checks)
+def _about_kind(home: Home, config: TriggersFile, trigger: Trigger) -> list[str]:
+    listener = _problems(lambda: _check_listener(home, config)) if trigger.hook else []
+    return _problems(lambda: trigger.check_ready(home)) + listener
 
 
 def _check_workflow(home: Home, binding: Binding, trigger: Trigger) -> None:
-    """A trial preparation, which also shows whether the workflow consents to the event's data."""
+    """Prepare a run and drop it. That also shows whether the workflow takes these inputs."""
     from archond.workflow.preparation import prepare
 
     inputs = dict.fromkeys(trigger.inputs, as_value(""))

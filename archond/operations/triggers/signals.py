@@ -118,6 +118,6 @@ async def dispatch_and_show(context: Context, receipt_id: str, host: str | None)
 
 
 def own_host(runtime: Runtime) -> str | None:
-    from archond.config.triggers import host_id
+    from archond.triggers.file import host_id
 
     return runtime.host if runtime.is_daemon else host_id(runtime.home)

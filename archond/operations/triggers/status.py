@@ -1,32 +1,27 @@
 """How each named trigger is doing, and why."""
 
-import time
-from functools import lru_cache, partial
-from itertools import islice
+from functools import partial
 from typing import Annotated, Any, Literal
 
-import msgspec
 from msgspec import Meta
 
 from archond import clock
 from archond.clock import Timestamp
-from archond.config.triggers import read_triggers
 from archond.journal import triggers
 from archond.journal.transaction import Transaction
-from archond.journal.triggers import Progress
-from archond.model.base import Record, View
+from archond.journal.triggers import Progress, RecentReceipt
+from archond.model.base import View
 from archond.model.duration import duration
 from archond.model.receipt import RequestStatus
 from archond.model.refusals import Refusal
 from archond.model.run import RunStatus
-from archond.model.signal import Miss, Outcome, trigger_source
-from archond.model.timetable import Timetable
-from archond.model.trigger import Schedule, Trigger, Webhook
+from archond.model.signal import Outcome, trigger_source
 from archond.operations.base import Context, operation
 from archond.operations.triggers.readiness import what_is_missing
 from archond.operations.triggers.signals import own_host
+from archond.triggers.file import read_triggers
+from archond.triggers.interface import Trigger
 
-NEXT_TIMES = 3
 VIEWS_AT_ONCE = 10
 
 Status = Literal["disabled", "active", "failing", "unavailable"]
@@ -90,26 +85,6 @@ class TriggerList(View, frozen=True):
     """By source id, and under "" for all names that are not configured."""
 
 
-class _Row(Record, frozen=True):
-    receipt_id: str
-    received_at: Timestamp
-    outcome: Outcome
-    reason: str | None
-    misses: list[Miss]
-    request_id: str | None
-    request_status: RequestStatus | None
-    run_status: RunStatus | None
-    error: str | None
-
-    def as_firing(self) -> Firing:
-        miss = self.misses[0] if self.misses else None
-        failed = [str(rule) for rule in miss.rules if not rule.passed] if miss else []
-        outcome = self.run_status or self.request_status or (miss.status if miss else self.outcome)
-        detail = self.error or "; ".join(failed) or (miss.reason if miss else self.reason)
-        run_id = self.request_id if self.run_status else None
-        return Firing(self.receipt_id, self.received_at, outcome, detail, run_id)
-
-
 @operation("trigger.status", "read")
 async def trigger_status(context: Context, request: AskStatus) -> TriggerList:
     """This host's named triggers, or one of them: status, next times and recent outcomes."""
@@ -122,13 +97,12 @@ async def trigger_status(context: Context, request: AskStatus) -> TriggerList:
 
     def view(tx: Transaction, trigger: Trigger) -> TriggerView:
         source, lacks, url = trigger_source(host or "", trigger.name), missing[trigger.name], None
-        if isinstance(trigger, Webhook) and trigger.enabled and runtime.is_daemon:
-            url = address and f"{address}/hooks/{trigger.name}"
+        if trigger.hook and trigger.enabled and runtime.is_daemon:
+            url = address and address + trigger.hook.url_path
             lacks = lacks or ([] if url else ["The webhook port is not open (see `archon status`)"])
-        rows = tx.all(_Row, "triggers.recent", source=source, limit=request.recent)
-        return _view(
-            trigger, triggers.get(tx, source), lacks, url, runtime.refusals.of(source), rows
-        )
+        progress, rows = triggers.get(tx, source), triggers.recent(tx, source, request.recent)
+        refused = runtime.refusals.of(source)
+        return _view(trigger, progress, lacks, url, refused, rows, clock.seconds(tx.now))
 
     def page(first: int, tx: Transaction) -> list[TriggerView]:
         return [view(tx, trigger) for trigger in chosen[first : first + VIEWS_AT_ONCE]]
@@ -148,7 +122,8 @@ def _view(
     missing: list[str],
     url: str | None,
     refused: list[Refusal],
-    rows: list[_Row],
+    rows: list[RecentReceipt],
+    now: float,
 ) -> TriggerView:
     return TriggerView(
         name=trigger.name,
@@ -158,11 +133,11 @@ def _view(
         enabled=trigger.enabled,
         status=_status(trigger, progress, missing),
         description=trigger.in_words(),
-        settings=_settings(trigger),
+        settings=trigger.shown_settings(),
         url=url,
         missing=missing,
         note=progress.note,
-        next=_next_times(trigger, progress),
+        next=_next_times(trigger, progress, now),
         expect_every_seconds=duration(trigger.expect_every) if trigger.expect_every else None,
         enabled_at=progress.enabled_at,
         last_fired_at=progress.last_fired_at,
@@ -176,7 +151,7 @@ def _view(
         duplicates=progress.duplicates,
         missed=progress.missed,
         refused=refused,
-        recent=[row.as_firing() for row in rows],
+        recent=[_as_firing(row) for row in rows],
     )
 
 
@@ -188,26 +163,15 @@ def _status(trigger: Trigger, progress: Progress, missing: list[str]) -> Status:
     return "failing" if progress.failures or progress.failed_runs else "active"
 
 
-def _settings(trigger: Trigger) -> dict[str, Any]:
-    """A poll's URL and command are left out, as either may hold a token."""
-    settings: dict[str, Any] = msgspec.to_builtins(trigger)
-    if "credential" in settings:
-        settings["credential"] = settings["credential"]["type"]
-    hidden = ("name", "type", "binding", "enabled", "url", "command")
-    return {key: value for key, value in settings.items() if key not in hidden}
+def _next_times(trigger: Trigger, progress: Progress, now: float) -> list[Timestamp]:
+    is_current = trigger.enabled and progress.revision == trigger.revision
+    return trigger.next_times(progress.due_at if is_current else None, now)
 
 
-def _next_times(trigger: Trigger, progress: Progress) -> list[Timestamp]:
-    due_at = progress.due_at if trigger.enabled and progress.revision == trigger.revision else None
-    if not isinstance(trigger, Schedule):
-        return [due_at] if due_at else []
-    table, now = trigger.timetable(), time.time()
-    if due_at and (due := clock.seconds(due_at)) > now:
-        return _times_from(table, due)
-    upcoming = table.catch_up(due, now).next_due if due_at else next(table.slots(now))
-    return [*filter(None, [due_at]), *_times_from(table, upcoming)][:NEXT_TIMES]
-
-
-@lru_cache(maxsize=4096)
-def _times_from(table: Timetable, slot: float) -> list[Timestamp]:
-    return [clock.stamp(each) for each in (slot, *islice(table.slots_from(slot), NEXT_TIMES - 1))]
+def _as_firing(row: RecentReceipt) -> Firing:
+    miss = row.misses[0] if row.misses else None
+    failed = [str(rule) for rule in miss.rules if not rule.passed] if miss else []
+    outcome = row.run_status or row.request_status or (miss.status if miss else row.outcome)
+    detail = row.error or "; ".join(failed) or (miss.reason if miss else row.reason)
+    run_id = row.request_id if row.run_status else None
+    return Firing(row.receipt_id, row.received_at, outcome, detail, run_id)

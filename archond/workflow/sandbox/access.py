@@ -7,13 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from archond.config.credentials import credential_files
 from archond.config.home import Home
 from archond.config.settings import Agents
-from archond.config.triggers import read_triggers
 from archond.model.base import Record
 from archond.model.plan import Plan
 from archond.model.run import Run
-from archond.model.secret import FileCredential
 from archond.workflow.workspace import git
 
 
@@ -126,13 +125,7 @@ def spelled_out(paths: Iterable[str]) -> list[Path]:
 
 def _secret_places(home: Home, plan: Plan) -> list[Path]:
     """The home, and the files of secrets that its configuration keeps elsewhere."""
-    credentials = (
-        getattr(each, "credential", None) for each in read_triggers(home).triggers.values()
-    )
-    files = [
-        Path(each.path).expanduser() for each in credentials if isinstance(each, FileCredential)
-    ]
-    files.append(home.dotenv)
+    files = [*credential_files(home), home.dotenv]
     if plan.environment and plan.environment.env_file:
         files.append(plan.cwd / Path(plan.environment.env_file).expanduser())
     root = home.path.resolve()

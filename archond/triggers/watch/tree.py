@@ -13,7 +13,7 @@ from pathspec import GitIgnoreSpec
 
 from archond.errors import ConfigError
 from archond.model.base import Record
-from archond.model.trigger import Watch
+from archond.triggers.watch.settings import WatchSettings
 
 DEFAULT_IGNORE = (
     ".git",
@@ -46,7 +46,7 @@ class _Listing(Record, frozen=True):
 class Tree:
     """Paths are relative to `root`. Everything here blocks."""
 
-    def __init__(self, trigger: Watch, home: Path) -> None:
+    def __init__(self, trigger: WatchSettings, home: Path) -> None:
         path = Path(trigger.path).expanduser()
         if not path.exists():
             raise ConfigError(f"{path} does not exist", hint="create it, or correct `path`")

@@ -1,21 +1,17 @@
-"""The actor of a watch trigger."""
+"""The loop of a watch: wait for a burst of changes to end, and then fire once."""
 
 import math
-from collections.abc import Callable
-from typing import TypeVar
 
 import trio
 
 from archond.journal import triggers
 from archond.model.duration import duration
-from archond.model.trigger import Watch
-from archond.operations.base import Runtime
-from archond.operations.triggers import watching
-from archond.operations.triggers.firing import Armed
-from archond.sources.file_events import FileEvents, NoEvents, open_events
-from archond.sources.tree import FileChange, Tree
-
-T = TypeVar("T")
+from archond.triggers.bound import BoundTrigger
+from archond.triggers.runtime import LoopRuntime
+from archond.triggers.watch import known_files
+from archond.triggers.watch.file_events import FileEvents, NoEvents, open_events
+from archond.triggers.watch.settings import WatchSettings
+from archond.triggers.watch.tree import FileChange, Tree
 
 POLL_SECONDS = 2
 SWEEP_SECONDS = 600
@@ -24,29 +20,27 @@ REST_FACTOR = 10
 """Between scans it rests this many times as long as one takes, so no tree keeps a core busy."""
 
 
-class WatchActor:
-    def __init__(self, runtime: Runtime, armed: Armed, watch: Watch) -> None:
+class WatchLoop:
+    def __init__(self, runtime: LoopRuntime, bound: BoundTrigger, watch: WatchSettings) -> None:
         self._runtime = runtime
-        self._armed = armed
+        self._bound = bound
         self._watch = watch
-        # A thread of its own: a mount that hangs then holds up neither the journal nor its like.
-        self._thread = trio.CapacityLimiter(1)
         self._events: FileEvents | None = None
         self._interval = duration(watch.poll_every) if watch.poll_every else POLL_SECONDS
         self._rested_at = self._sweep_at = -math.inf
 
     async def run(self) -> None:
-        runtime, armed = self._runtime, self._armed
-        is_known = (await runtime.commit(armed.progress)).seen is not None
-        self._tree = await self._in_thread(lambda: Tree(self._watch, runtime.home.path))
+        runtime, bound = self._runtime, self._bound
+        is_known = (await runtime.commit(bound.progress)).seen is not None
+        self._tree = await self._runtime.in_own_thread(lambda: Tree(self._watch, runtime.home.path))
         try:
             await self._listen()
             if is_known:
-                await watching.recall(runtime, armed, self._tree)
+                await known_files.load(runtime, bound, self._tree)
             await self._refresh(everything=True)
             if not is_known:
-                await watching.keep_baseline(runtime, armed, self._tree)
-            await runtime.commit(lambda tx: triggers.note_attempt(tx, armed.source, None))
+                await known_files.save_baseline(runtime, bound, self._tree)
+            await runtime.commit(lambda tx: triggers.note_attempt(tx, bound.source, None))
             while True:
                 await self._wait_for_burst()
                 await self._fire(self._tree.take_changes())
@@ -56,8 +50,10 @@ class WatchActor:
 
     async def _fire(self, changes: dict[str, FileChange]) -> None:
         if changes:
-            signal = await self._in_thread(lambda: self._armed.signal(self._tree.describe(changes)))
-            await watching.keep(self._runtime, self._armed, changes, signal)
+            signal = await self._runtime.in_own_thread(
+                lambda: self._bound.signal(self._tree.describe(changes))
+            )
+            await known_files.save_changes(self._runtime, self._bound, changes, signal)
 
     async def _wait_for_burst(self) -> None:
         """Return when files have changed and are at rest again."""
@@ -87,7 +83,7 @@ class WatchActor:
             return self._tree.refresh(self._tree.folders() if everything else reported, events)
 
         try:
-            changed = await self._in_thread(refresh)
+            changed = await self._runtime.in_own_thread(refresh)
         except NoEvents as reason:
             await self._fall_back(reason)
             await self._refresh(everything=True)
@@ -102,8 +98,8 @@ class WatchActor:
     async def _listen(self) -> None:
         try:
             if not self._watch.poll_every:
-                self._events = await self._in_thread(lambda: open_events(self._tree))
-            await self._runtime.commit(lambda tx: triggers.note(tx, self._armed.source, None))
+                self._events = await self._runtime.in_own_thread(lambda: open_events(self._tree))
+            await self._runtime.commit(lambda tx: triggers.note(tx, self._bound.source, None))
         except NoEvents as reason:
             await self._fall_back(reason)
 
@@ -111,7 +107,4 @@ class WatchActor:
         if self._events:
             self._events.close()
         self._events, note = None, f"Polling, because {reason}"
-        await self._runtime.commit(lambda tx: triggers.note(tx, self._armed.source, note))
-
-    async def _in_thread(self, work: Callable[[], T]) -> T:
-        return await trio.to_thread.run_sync(work, limiter=self._thread, abandon_on_cancel=True)
+        await self._runtime.commit(lambda tx: triggers.note(tx, self._bound.source, note))

@@ -13,19 +13,18 @@ from msgspec.structs import fields, replace
 
 from archond.config.binding_table import SECRET_NAME, BindingTable
 from archond.config.files import from_data, read_text, until_changed
-from archond.config.home import Home
+from archond.config.home import Home, cli_identity
 from archond.config.variables import variable
 from archond.errors import ConfigError, NotFound
+from archond.journal import users
+from archond.journal.transaction import Transaction
 from archond.model.base import Name, Record
 from archond.model.changes import TopicChanged
-from archond.model.secret import EnvCredential
-from archond.model.trigger import (
-    Poll,
-    Table,
-    Text,
-    Trigger,
-    Webhook,
-)
+from archond.model.signal import trigger_source
+from archond.model.table import Table, Text
+from archond.triggers.bound import BoundTrigger
+from archond.triggers.interface import Trigger
+from archond.triggers.registry import KINDS
 
 T = TypeVar("T", bound=Table)
 
@@ -33,9 +32,10 @@ RELOAD = TopicChanged("triggers.toml")
 """Asks the daemon to look at the file now."""
 RELOADED = TopicChanged("triggers")
 
-TRIGGER_TYPES: dict[str, type[Trigger]] = {
-    kind.__name__.lower(): kind for kind in get_args(Trigger)
-}
+
+class NoHost(ConfigError):
+    def __init__(self) -> None:
+        super().__init__("This home has no host name", hint="run `archon init`")
 
 
 class NoTrigger(NotFound):
@@ -44,7 +44,7 @@ class NoTrigger(NotFound):
         super().__init__(f"There is no trigger {name!r}", hint=hint)
 
 
-class WebhookSettings(Table, frozen=True):
+class ListenerSettings(Table, frozen=True):
     enable: bool = False
     bind: str = "127.0.0.1"
     port: Annotated[int, Meta(ge=0, le=65_535)] = 8787
@@ -76,7 +76,7 @@ class TriggersFile(Record, frozen=True, dict=True):
     host: str | None = None
     path: str | None = None
     """The PATH of every step that these bindings start."""
-    webhook: WebhookSettings = WebhookSettings()
+    webhook: ListenerSettings = ListenerSettings()
     retention: Retention | None = None
     bindings: dict[str, BindingTable] = {}
     triggers: dict[str, Trigger] = {}
@@ -87,7 +87,7 @@ class TriggersFile(Record, frozen=True, dict=True):
     def host_in(self, home: Home) -> str | None:
         return variable(home, "ARCHON_TRIGGER_HOST") or self.host
 
-    def listener_in(self, home: Home) -> WebhookSettings:
+    def listener_in(self, home: Home) -> ListenerSettings:
         port = variable(home, "ARCHON_WEBHOOK_PORT")
         if port is None:
             return self.webhook
@@ -100,18 +100,22 @@ class TriggersFile(Record, frozen=True, dict=True):
             raise NoTrigger(name, list(self.triggers))
         return self.triggers[name]
 
-    @cached_property
-    def secret_variables(self) -> frozenset[str]:
-        return frozenset(
-            trigger.credential.name
-            for trigger in self.triggers.values()
-            if isinstance(trigger, Poll | Webhook) and isinstance(trigger.credential, EnvCredential)
+    def bind(self, tx: Transaction, home: Home, host: str, trigger: Trigger) -> BoundTrigger:
+        """Needs a write transaction, as a fresh home has no user yet."""
+        table = self.bindings[trigger.binding]
+        user = (
+            users.run_as(tx, table.run_as)
+            if table.run_as
+            else users.find_or_add(tx, "cli", cli_identity())
         )
+        binding = table.as_binding(host, user.id, self.path, f"{host}:{home.triggers}")
+        source = trigger_source(host, trigger.name)
+        return BoundTrigger(source, trigger.revision, binding, trigger.inputs)
 
     @cached_property
     def wants_webhook_port(self) -> bool:
-        hooks = (each for each in self.triggers.values() if isinstance(each, Webhook))
-        return self.webhook.enable and any(hook.enabled for hook in hooks)
+        enabled = (each for each in self.triggers.values() if each.enabled)
+        return self.webhook.enable and any(each.hook for each in enabled)
 
 
 def read_triggers(home: Home) -> TriggersFile:
@@ -119,7 +123,8 @@ def read_triggers(home: Home) -> TriggersFile:
     current = _read(home.triggers)
     if isinstance(current, TriggersFile):
         return current
-    if last_good_copy(home).exists() and isinstance(kept := _read(last_good_copy(home)), Record):
+    copy = home.last_good_triggers
+    if copy.exists() and isinstance(kept := _read(copy), TriggersFile):
         return replace(kept, problem=str(current))
     raise ConfigError(current.message, hint=current.hint)
 
@@ -131,10 +136,6 @@ def check_triggers(home: Home) -> TriggersFile:
         raise ConfigError(config.problem)
     config.listener_in(home)
     return config
-
-
-def last_good_copy(home: Home) -> Path:
-    return home.run / "triggers.last-good.toml"
 
 
 def host_id(home: Home) -> str | None:
@@ -165,7 +166,7 @@ def parse_triggers(text: str, where: str) -> TriggersFile:
         _check_binding_of(trigger, bindings, place)
         _add(triggers, trigger, place)
     _check_capacities(bindings, where)
-    webhook = _table(data.get("webhook", {}), WebhookSettings, f"{where}: [webhook]")
+    webhook = _table(data.get("webhook", {}), ListenerSettings, f"{where}: [webhook]")
     retention = _table(data.get("retention", {}), Retention, f"{where}: [retention]")
     return TriggersFile(
         outline.host,
@@ -192,8 +193,8 @@ def _exact_float(text: str) -> Raw:
 
 
 def _trigger_type(table: dict[str, Any], where: str) -> type[Trigger]:
-    if (kind := TRIGGER_TYPES.get(str(table.get("type")))) is None:
-        raise ConfigError(f"{where}: `type` must be one of {', '.join(TRIGGER_TYPES)}")
+    if (kind := KINDS.get(str(table.get("type")))) is None:
+        raise ConfigError(f"{where}: `type` must be one of {', '.join(KINDS)}")
     return kind
 
 

@@ -10,8 +10,8 @@ import tomlkit
 
 from archond.config.files import read_text, write_atomically
 from archond.config.home import Home
-from archond.config.triggers import TriggersFile, parse_toml, parse_triggers
 from archond.errors import ConfigError, Invalid
+from archond.triggers.file import TriggersFile, parse_toml, parse_triggers
 
 Section = Literal["bindings", "triggers"]
 

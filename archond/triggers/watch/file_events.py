@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
-from archond.sources.tree import Listener, Tree
+from archond.triggers.watch.tree import Listener, Tree
 
 _SHARED_FILE_SYSTEMS = ("nfs", "cifs", "smb", "afpfs", "webdav", "9p", "ceph", "fuse.", "virtiofs")
 _LIMITS = {

@@ -1,4 +1,4 @@
-"""A poll trigger: what the result of one look asks for."""
+"""Reading a poll's result into signals."""
 
 import hashlib
 from typing import TypeGuard
@@ -7,11 +7,11 @@ from archond.errors import Invalid
 from archond.model.base import Record
 from archond.model.binding import Binding
 from archond.model.signal import Match, Miss, Signal
-from archond.model.trigger import Poll
 from archond.model.values import as_text, as_value, digest
 from archond.sources.document import Document, Inexact, Malformed, decode_text
 from archond.sources.matching import Condition, Matcher, signal_of
 from archond.sources.verifier import delivery_id
+from archond.triggers.poll.settings import PollSettings
 
 MAX_RESULT_BYTES = 4 * 2**20
 MAX_ITEMS = 10_000
@@ -27,8 +27,8 @@ class Look(Record, frozen=True):
     """Why an item was unusable. The other items are still good."""
 
 
-class Poller:
-    def __init__(self, source: str, trigger: Poll, binding: Binding) -> None:
+class ResultReader:
+    def __init__(self, source: str, trigger: PollSettings, binding: Binding) -> None:
         conditions = [Condition(subject, wanted) for subject, wanted in trigger.wanted().items()]
         self._source = source
         self._trigger = trigger
@@ -46,10 +46,10 @@ class Poller:
             raise Invalid(f"The result is not JSON: {error}", hint=hint) from error
         except Inexact as error:
             raise Invalid(f"The result's id {error}") from error
-        content, verdict = hashlib.sha256(compared).hexdigest(), self._matcher.match(document.get)
+        content, matched = hashlib.sha256(compared).hexdigest(), self._matcher.match(document.get)
         # A result may come to pass its rules under the same id, as a build does when it ends.
-        seen = f"{content}:unmatched" if _fails_rules(verdict) else content
-        return Look(seen, [self._signal(None, content, verdict, baseline)])
+        seen = f"{content}:unmatched" if _fails_rules(matched) else content
+        return Look(seen, [self._signal(None, content, matched, baseline)])
 
     def _document(self, result: bytes) -> Document:
         if not self._trigger.reads_result:

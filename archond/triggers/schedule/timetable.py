@@ -31,8 +31,8 @@ _NICKNAMES = {
 }
 
 
-class Firing(Record, frozen=True):
-    """One run that stands for all the slots that are due."""
+class DueSlot(Record, frozen=True):
+    """The latest slot that is due. It fires once, also for the `missed` slots before it."""
 
     slot: float
     missed: int
@@ -50,10 +50,10 @@ class Interval(Record, frozen=True):
     def slots_from(self, due: float) -> Iterator[float]:
         return self.slots(due)
 
-    def catch_up(self, due: float, now: float) -> Firing:
+    def catch_up(self, due: float, now: float) -> DueSlot:
         missed = int((now - due) // duration(self.every))
         slot = due + missed * duration(self.every)
-        return Firing(slot, missed, next(self.slots(slot)))
+        return DueSlot(slot, missed, next(self.slots(slot)))
 
     def in_words(self) -> str:
         return f"Every {duration_in_words(self.every)}"
@@ -73,13 +73,13 @@ class Calendar(Record, frozen=True):
         """The slots that follow the slot `due`."""
         return islice(self._matches(due), self.stride - 1, None, self.stride)
 
-    def catch_up(self, due: float, now: float) -> Firing:
+    def catch_up(self, due: float, now: float) -> DueSlot:
         passed = takewhile(lambda slot: slot <= now, self.slots_from(due))
         slots = [due, *islice(passed, MAX_COUNTED_SLOTS)]
         next_due = next(self.slots_from(slots[-1]))
         if next_due <= now:
-            return Firing(now, len(slots), next(self.slots(now)))
-        return Firing(slots[-1], len(slots) - 1, next_due)
+            return DueSlot(now, len(slots), next(self.slots(now)))
+        return DueSlot(slots[-1], len(slots) - 1, next_due)
 
     def in_words(self) -> str:
         words = _explain(self.line)
@@ -96,11 +96,12 @@ class Calendar(Record, frozen=True):
                 yield after
 
 
+# A schedule's revision is the digest of its timetable, so these fields and their order are stored.
 Timetable = Interval | Calendar
 
 
-def is_stranded(table: Timetable, due: float, now: float) -> bool:
-    """Whether `due` is so far ahead that it must have been reckoned by a wrong clock."""
+def is_too_far_ahead(table: Timetable, due: float, now: float) -> bool:
+    """Whether `due` is so late that the clock must have been wrong when it was stored."""
     return due > next(table.slots_from(next(table.slots(now + CLOCK_CORRECTION))))
 
 

@@ -1,0 +1,79 @@
+"""The actor of one trigger, whatever its kind: it binds the trigger, and runs the kind's loop."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+from typing import TypeVar
+
+import trio
+
+from actors.runtime.wall_clock import WallClock
+from archond.errors import ArchonError
+from archond.journal import triggers
+from archond.journal.store import Work
+from archond.model.signal import trigger_source
+from archond.triggers.file import TriggersFile
+from archond.triggers.interface import Trigger
+from archond.triggers.runtime import TriggerRuntime
+
+T = TypeVar("T")
+
+STARTS_AT_ONCE = 10
+"""Each trigger begins with commits, and deliveries must not queue behind them all."""
+
+
+class TriggerActors:
+    def __init__(self, runtime: TriggerRuntime, wall: WallClock) -> None:
+        self._runtime = runtime
+        self._wall = wall
+        self._starting = trio.CapacityLimiter(STARTS_AT_ONCE)
+
+    async def run(self, host: str, config: TriggersFile, trigger: Trigger) -> None:
+        """A failure is stored for the trigger's status, and raised for its supervisor."""
+        runtime = self._runtime
+        try:
+            async with self._starting:
+                bound = await runtime.commit(
+                    lambda tx: config.bind(tx, runtime.home, host, trigger)
+                )
+            await trigger.run(_LoopRuntime(runtime, self._wall), bound)
+        except Exception as error:
+            reason = str(error) if isinstance(error, ArchonError) else repr(error)
+            source = trigger_source(host, trigger.name)
+            with suppress(ArchonError):
+                await runtime.commit(lambda tx: triggers.note_attempt(tx, source, reason))
+            raise
+
+
+class _LoopRuntime:
+    """The process's runtime, with the wall clock and a thread for one trigger alone."""
+
+    def __init__(self, runtime: TriggerRuntime, wall: WallClock) -> None:
+        self.home = runtime.home
+        self._runtime = runtime
+        self._wall = wall
+
+    async def read(self, work: Work[T]) -> T:
+        return await self._runtime.read(work)
+
+    async def commit(self, work: Work[T]) -> T:
+        return await self._runtime.commit(work)
+
+    async def offload(self, work: Callable[[], T]) -> T:
+        return await self._runtime.offload(work)
+
+    async def sleep(self, seconds: float) -> None:
+        await self._runtime.sleep(seconds)
+
+    def time(self) -> float:
+        return self._wall.time()
+
+    async def sleep_until(self, moment: float) -> None:
+        await self._wall.sleep_until(moment)
+
+    async def in_own_thread(self, work: Callable[[], T]) -> T:
+        return await trio.to_thread.run_sync(work, limiter=self._thread, abandon_on_cancel=True)
+
+    @cached_property
+    def _thread(self) -> trio.CapacityLimiter:
+        return trio.CapacityLimiter(1)

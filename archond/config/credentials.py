@@ -1,0 +1,70 @@
+"""The credentials that triggers.toml names, found without checking the rest of the file.
+
+They are kept from steps and agents. So any table that is shaped like a credential counts, under
+whatever key: neither a slip elsewhere in the file nor a new kind of trigger can hide one.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+
+from archond.config.files import read_text, until_changed
+from archond.config.home import Home
+from archond.errors import ConfigError
+
+_Found = frozenset[tuple[str, str]]
+"""Each credential's type, with its variable or its path."""
+
+_TYPE = re.compile(r"""["'](env|file)["']""")
+
+
+def credential_variables(home: Home) -> set[str]:
+    return {name for kind, name in _credentials(home) if kind == "env"}
+
+
+def credential_files(home: Home) -> list[Path]:
+    return sorted(Path(path).expanduser() for kind, path in _credentials(home) if kind == "file")
+
+
+def _credentials(home: Home) -> _Found:
+    """The last good version counts too, as a daemon goes on with it while the file is broken."""
+    current, kept = _named_in(home.triggers), _named_in(home.last_good_triggers)
+    if isinstance(current, ConfigError):
+        if isinstance(kept, ConfigError) or not home.last_good_triggers.exists():
+            raise ConfigError(current.message, hint=current.hint)
+        return kept
+    return current if isinstance(kept, ConfigError) else current | kept
+
+
+@until_changed
+def _named_in(path: Path) -> _Found | ConfigError:
+    """Gives the error instead of raising it, so that a broken file is also parsed only once."""
+    try:
+        return _parse(read_text(path) if path.exists() else "")
+    except ConfigError as error:
+        return error
+    except (ValueError, RecursionError) as error:
+        return ConfigError(f"{path} is not valid TOML: {error}")
+
+
+@lru_cache(maxsize=1)  # The last good version is nearly always the same text.
+def _parse(text: str) -> _Found:
+    if not _TYPE.search(text):
+        return frozenset()
+    import tomllib  # Slow to import, and every run asks.
+
+    return frozenset(_walk(tomllib.loads(text).get("triggers")))
+
+
+def _walk(value: object) -> Iterator[tuple[str, str]]:
+    match value:
+        case {"type": "env", "name": str(name)}:
+            yield "env", name
+        case {"type": "file", "path": str(path)} if path.startswith(("/", "~/")):
+            yield "file", path
+        case dict():
+            yield from _walk(list(value.values()))
+        case list():
+            for item in value:
+                yield from _walk(item)

@@ -1,0 +1,190 @@
+"""What every kind of trigger provides. Code outside this folder knows triggers only by this.
+
+A kind is a subclass of `Trigger`: its fields are its keys in triggers.toml, and its class name in
+lower case is its `type`. Every command that reads the file imports every kind, so a kind imports
+whatever is heavy, trio included, only inside the methods that need it.
+"""
+
+from abc import ABCMeta, abstractmethod
+from collections.abc import Mapping
+from typing import Annotated, Any, Protocol
+
+import msgspec
+from msgspec import Raw, StructMeta
+
+from archond.clock import Timestamp
+from archond.config.home import Home
+from archond.journal.store import Work
+from archond.journal.triggers import Progress
+from archond.model.base import Record
+from archond.model.duration import check_duration
+from archond.model.flags import flag
+from archond.model.pointer import check_mapping
+from archond.model.signal import Signal
+from archond.model.table import Table, check_name
+from archond.model.values import digest
+from archond.sources.interface import Delivery
+from archond.triggers.bound import BoundTrigger
+from archond.triggers.runtime import LoopRuntime, TriggerRuntime
+
+HOOKS_PATH = "/hooks/"
+"""On the webhook port, a trigger that takes deliveries has this path, followed by its name."""
+NEXT_TIMES = 3
+"""How many of its next times a trigger's status shows, at most."""
+
+KeyChanges = dict[str, Any]
+"""Keys to set in a table of triggers.toml. A value of None removes its key."""
+
+
+class Clues(Record, frozen=True):
+    """How `trigger set` tells that a kind is meant, when it is given no `type`."""
+
+    keys: tuple[str, ...]
+    """Any of these means this kind, and turns a trigger of another kind into it."""
+    options: str
+    """What to tell someone whose options imply no kind, such as "--path"."""
+    shared_keys: tuple[str, ...] = ()
+    """Keys that other kinds have too. They choose this kind for a new trigger with no `keys`."""
+
+
+class SampleEvent(Record, frozen=True):
+    """What a person gave to `trigger test` or `trigger send`."""
+
+    body: bytes | None
+    headers: dict[str, str]
+    """In the form that `Delivery` has them."""
+
+
+class Advice(Record, frozen=True):
+    """Something unwise, which `doctor` warns of although the trigger works."""
+
+    message: str
+    fix: str
+
+
+class Challenge(Record, frozen=True):
+    """A sender's test of a new address. It is echoed, and starts nothing."""
+
+    challenge: Raw
+
+
+class Receiver(Protocol):
+    status: int
+    """What its sender expects as the answer to a good delivery."""
+
+    def receive(self, delivery: Delivery) -> Signal | Challenge:
+        """Raises Unauthenticated or Invalid for a delivery that must leave no receipt."""
+
+
+class Hook(Protocol):
+    """The side of a trigger that takes deliveries on the webhook port."""
+
+    @property
+    def url_path(self) -> str: ...
+
+    def receiver(self, home: Home, bound: BoundTrigger) -> Receiver:
+        """Raises ConfigError if it can take none."""
+
+    def signed(self, home: Home, event: SampleEvent, delivery_id: str, now: float) -> Delivery:
+        """A delivery as its sender would make it, for `trigger send`."""
+
+
+class _AbstractStruct(StructMeta, ABCMeta):
+    pass
+
+
+class Trigger(
+    Table, metaclass=_AbstractStruct, frozen=True, kw_only=True, tag_field="type", tag=str.lower
+):
+    name: str
+    binding: Annotated[
+        str, flag("NAME", "The binding to use, if not one of the trigger's own name.")
+    ]
+    enabled: bool = False
+    expect_every: Annotated[
+        str | None, flag("DURATION", "Send a notice when no run has completed for so long.")
+    ] = None
+    inputs: dict[str, str] = {}
+    """Which part of the event each input gets. Without this, no event data reaches the run."""
+
+    def __post_init__(self) -> None:
+        check_name(self.name)
+        if self.name == "reload":
+            raise ValueError("the name 'reload' is reserved: choose another")
+        check_duration("expect_every", self.expect_every, "1s")
+        check_mapping("inputs", self.inputs, headers=self.hook is not None)
+
+    @property
+    def type(self) -> str:
+        return str(self.__struct_config__.tag)
+
+    @property
+    def revision(self) -> str:
+        """Stored with the trigger's progress, which is dropped when this no longer equals it."""
+        return digest((self.type, self.revision_settings()))
+
+    # Every kind must have these.
+
+    @classmethod
+    @abstractmethod
+    def clues(cls) -> Clues: ...
+
+    @abstractmethod
+    def in_words(self) -> str:
+        """When it fires, in a line that holds no secret."""
+
+    @abstractmethod
+    def revision_settings(self) -> object:
+        """The settings whose change makes the trigger start afresh.
+
+        Journals hold a digest of this. If a release gives another value for the same settings,
+        every such trigger loses its progress on upgrading.
+        """
+
+    @abstractmethod
+    def check_ready(self, home: Home) -> None:
+        """Raise ArchonError or OSError if something must be set up before it can work."""
+
+    @abstractmethod
+    def sample_signals(
+        self, home: Home, bound: BoundTrigger, event: SampleEvent, now: float
+    ) -> list[Signal]:
+        """What this event, or else a typical one, would ask for. For `trigger test`."""
+
+    @abstractmethod
+    async def run(self, runtime: LoopRuntime, bound: BoundTrigger) -> None:
+        """Fire for as long as the trigger is enabled. If this raises, it is called again."""
+
+    @abstractmethod
+    def has_started(self, progress: Progress) -> bool:
+        """Whether `run` has come far enough to miss nothing. `trigger enable` waits for that."""
+
+    # The rest have defaults.
+
+    @classmethod
+    def complete_changes(
+        cls, given: KeyChanges, old: Mapping[str, Any], local_zone: str | None
+    ) -> KeyChanges:
+        """What `trigger set` writes into the table `old`, when it was given these keys."""
+        return given
+
+    @property
+    def hook(self) -> Hook | None:
+        """None unless it takes deliveries."""
+        return None
+
+    def next_times(self, due_at: Timestamp | None, now: float) -> list[Timestamp]:
+        """`due_at` is the time that `run` has stored, if it has."""
+        return [due_at] if due_at else []
+
+    def shown_settings(self) -> dict[str, Any]:
+        """Its own keys for its status, without any that may hold a secret."""
+        settings: dict[str, Any] = msgspec.to_builtins(self)
+        shown_apart = ("name", "type", "binding", "enabled")
+        return {key: value for key, value in settings.items() if key not in shown_apart}
+
+    def advice(self, home: Home) -> list[Advice]:
+        return []
+
+    async def start_without_daemon(self, runtime: TriggerRuntime, bind: Work[BoundTrigger]) -> None:
+        """Note how things stand, when the trigger is enabled while no daemon runs."""

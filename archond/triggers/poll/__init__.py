@@ -1,0 +1,94 @@
+"""A poll looks at a command's output or a URL at an interval, and fires for what is new."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+from urllib.parse import urlsplit
+
+from archond import clock
+from archond.config.home import Home
+from archond.config.secrets import secrets_of
+from archond.errors import Invalid
+from archond.journal import triggers
+from archond.journal.transaction import Transaction
+from archond.journal.triggers import Progress
+from archond.model.duration import duration, duration_in_words
+from archond.model.signal import Signal
+from archond.sources.matching import signal_of
+from archond.triggers.bound import BoundTrigger
+from archond.triggers.interface import Clues, KeyChanges, SampleEvent
+from archond.triggers.keys import removing_rivals
+from archond.triggers.poll.settings import PollSettings
+from archond.triggers.runtime import LoopRuntime, repeat
+
+
+class Poll(PollSettings, frozen=True):
+    @classmethod
+    def clues(cls) -> Clues:
+        return Clues(("command", "url"), "--url or --command")
+
+    @classmethod
+    def complete_changes(
+        cls, given: KeyChanges, old: Mapping[str, Any], local_zone: str | None
+    ) -> KeyChanges:
+        return removing_rivals(given, {"command": ("url",), "url": ("command",)})
+
+    def in_words(self) -> str:
+        every = f"Every {duration_in_words(self.every)}"
+        if not self.has_target:
+            return every
+        # A URL's path and query may hold a token.
+        target = urlsplit(self.url).hostname if self.url else "a command"
+        return f"{every}, on {'a change' if self.items is None else 'each new item'} from {target}"
+
+    def shown_settings(self) -> dict[str, Any]:
+        """The URL and the command are left out, as either may hold a token."""
+        settings = super().shown_settings()
+        return {key: value for key, value in settings.items() if key not in ("url", "command")}
+
+    def revision_settings(self) -> object:
+        interval = self.has_target or self.every  # What a poll has seen outlives a new interval.
+        return self.command, self.url, self.format, self.items, self.id, interval
+
+    def check_ready(self, home: Home) -> None:
+        if self.credential:
+            secrets_of(home, self.credential)
+
+    def sample_signals(
+        self, home: Home, bound: BoundTrigger, event: SampleEvent, now: float
+    ) -> list[Signal]:
+        from archond.triggers.poll.results import ResultReader
+
+        if not self.has_target:
+            return [bound.signal(None)]
+        if event.body is None:
+            raise Invalid("A poll is tried on a saved result", hint="give it with --body FILE")
+        look = ResultReader(bound.source, self, bound.binding).read(event.body, baseline=False)
+        bad = [Signal(bound.source, None, "", "malformed", look.problem)] if look.problem else []
+        left_out = [signal_of(bound.source, None, "", [miss]) for miss in look.passed_over]
+        return bad + look.signals + left_out
+
+    async def run(self, runtime: LoopRuntime, bound: BoundTrigger) -> None:
+        if self.has_target:
+            from archond.triggers.poll.loop import PollLoop
+
+            await PollLoop(runtime, bound, self).run()
+        else:
+            await repeat(runtime, bound.source, partial(self._fire_if_due, bound))
+
+    def has_started(self, progress: Progress) -> bool:
+        return bool(progress.seen or progress.due_at)
+
+    def _fire_if_due(self, bound: BoundTrigger, tx: Transaction) -> float:
+        """With no target: ask for a run, less often while its runs fail. Gives the next time."""
+        progress, now = bound.progress(tx), clock.seconds(tx.now)
+        next_due = now + duration(self.every)
+        due = clock.seconds(progress.due_at) if progress.due_at else next_due
+        if due > now:
+            return triggers.move(tx, bound.source, min(due, next_due))
+        last = clock.seconds(progress.last_fired_at) if progress.last_fired_at else 0
+        rests_until = last + self.pause_after(progress.failed_runs)
+        if progress.failed_runs and last <= now < rests_until:
+            return triggers.move(tx, bound.source, min(rests_until, next_due))
+        bound.record(tx, bound.signal(tx.now))
+        return triggers.move(tx, bound.source, next_due)

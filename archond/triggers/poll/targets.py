@@ -1,0 +1,78 @@
+"""Getting a poll's result from its command or its URL. A failure raises ArchonError."""
+
+import trio
+
+from archond.config.environment import operator_environment
+from archond.config.secrets import secrets_of
+from archond.errors import Invalid
+from archond.keeper.processes import Processes
+from archond.keeper.stopping import stop_processes
+from archond.model.binding import Binding
+from archond.model.duration import duration
+from archond.model.plan import Plan
+from archond.triggers.poll.results import MAX_RESULT_BYTES
+from archond.triggers.poll.settings import PollSettings
+from archond.triggers.runtime import TriggerRuntime
+
+
+async def run_command(runtime: TriggerRuntime, poll: PollSettings, binding: Binding) -> bytes:
+    """What it prints. It is stopped as soon as that is more than a result may have."""
+    cwd, output = binding.launch.cwd, bytearray()
+    plan = Plan(poll.name, "", cwd, cwd, cwd, "", environment=binding.launch.environment)
+    env = await runtime.offload(
+        lambda: operator_environment(runtime.home, plan, binding.run_as_user_id)
+    )
+
+    def keep(chunk: bytes) -> None:
+        output.extend(chunk)
+        if len(output) > MAX_RESULT_BYTES:
+            flooded.cancel()
+
+    with trio.CancelScope() as flooded:
+        async with Processes(_marker(runtime, poll)) as processes:
+            ended = await processes.run(
+                ["bash", "-c", poll.command or ""],
+                cwd=cwd,
+                env=env,
+                timeout=duration(poll.timeout),
+                on_stdout=keep,
+                keep=0,
+            )
+        if not ended.ok and not flooded.cancel_called:
+            raise Invalid(f"The command {ended.reason}")
+    return bytes(output)
+
+
+async def stop_leftover_command(runtime: TriggerRuntime, poll: PollSettings) -> None:
+    """A daemon that was killed may have left one hanging."""
+    await runtime.offload(lambda: stop_processes(_marker(runtime, poll)))
+
+
+async def fetch_url(runtime: TriggerRuntime, poll: PollSettings) -> bytes:
+    from archond.notices import http
+
+    headers = {}
+    if poll.credential:
+        default_prefix = "" if poll.header else "Bearer "
+        prefix = default_prefix if poll.prefix is None else poll.prefix
+        secret = secrets_of(runtime.home, poll.credential)[0]
+        headers[poll.header or "Authorization"] = prefix + secret
+    async with await runtime.offload(http.open_client) as client:
+        reply = await http.request(
+            client,
+            "the server",
+            poll.url or "",
+            method="GET",
+            seconds=duration(poll.timeout),
+            headers=headers,
+        )
+    if not reply.ok:
+        moved = "redirects are not followed, so give the address that it leads to"
+        raise Invalid(
+            f"The server answered {reply.status}", hint=moved if reply.status < 400 else None
+        )
+    return reply.body
+
+
+def _marker(runtime: TriggerRuntime, poll: PollSettings) -> str:
+    return f"poll:{runtime.home.id}:{poll.name}"

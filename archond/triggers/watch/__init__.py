@@ -1,0 +1,53 @@
+"""A watch fires when the files under a path have changed and are at rest again."""
+
+from archond.config.home import Home
+from archond.journal.store import Work
+from archond.journal.triggers import Progress
+from archond.model.signal import Signal
+from archond.triggers.bound import BoundTrigger
+from archond.triggers.interface import Clues, SampleEvent
+from archond.triggers.runtime import LoopRuntime, TriggerRuntime
+from archond.triggers.watch.settings import WatchSettings
+
+
+class Watch(WatchSettings, frozen=True):
+    @classmethod
+    def clues(cls) -> Clues:
+        return Clues(("path",), "--path")
+
+    def in_words(self) -> str:
+        return f"On changes to {self.path}"
+
+    def revision_settings(self) -> object:
+        return self.path, self.recursive, self.include, self.ignore
+
+    def check_ready(self, home: Home) -> None:
+        from archond.triggers.watch.tree import Tree
+
+        Tree(self, home.path)
+
+    def sample_signals(
+        self, home: Home, bound: BoundTrigger, event: SampleEvent, now: float
+    ) -> list[Signal]:
+        from archond.triggers.watch.tree import Tree
+
+        return [bound.signal(Tree(self, home.path).describe({}))]
+
+    async def run(self, runtime: LoopRuntime, bound: BoundTrigger) -> None:
+        from archond.triggers.watch.loop import WatchLoop
+
+        await WatchLoop(runtime, bound, self).run()
+
+    def has_started(self, progress: Progress) -> bool:
+        return progress.seen is not None
+
+    async def start_without_daemon(self, runtime: TriggerRuntime, bind: Work[BoundTrigger]) -> None:
+        """List the files now, so that what changes before a daemon starts still fires."""
+        from archond.triggers.watch.known_files import save_baseline
+        from archond.triggers.watch.tree import Tree
+
+        bound = await runtime.commit(bind)
+        if not self.has_started(await runtime.commit(bound.progress)):
+            tree = Tree(self, runtime.home.path)
+            await runtime.offload(lambda: tree.refresh([""], None))
+            await save_baseline(runtime, bound, tree)

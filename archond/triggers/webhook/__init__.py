@@ -1,0 +1,84 @@
+"""A webhook fires for each authentic delivery to /hooks/{name} that passes its rules."""
+
+from archond.config.home import Home
+from archond.errors import ArchonError
+from archond.journal import triggers
+from archond.journal.transaction import Transaction
+from archond.journal.triggers import Progress
+from archond.model.signal import Signal
+from archond.model.values import as_value
+from archond.sources.interface import Delivery
+from archond.triggers.bound import BoundTrigger
+from archond.triggers.interface import HOOKS_PATH, Advice, Clues, Hook, Receiver, SampleEvent
+from archond.triggers.runtime import LoopRuntime
+from archond.triggers.webhook.settings import WebhookSettings
+
+SHORTEST_SECRET = 16
+
+
+class Webhook(WebhookSettings, frozen=True):
+    @classmethod
+    def clues(cls) -> Clues:
+        return Clues(("auth",), "--auth", shared_keys=("credential",))
+
+    def in_words(self) -> str:
+        return f"On POST {self.url_path}, verified as {self.auth}"
+
+    def revision_settings(self) -> object:
+        return None
+
+    def check_ready(self, home: Home) -> None:
+        from archond.triggers.webhook.receiver import authenticator_of
+
+        authenticator_of(home, self).check()
+
+    def advice(self, home: Home) -> list[Advice]:
+        try:
+            shortest = min(map(len, self.secrets(home)))
+        except ArchonError:
+            return []  # `check_ready` reports that.
+        message = f"The secret of {self.name!r} has fewer than {SHORTEST_SECRET} characters"
+        fix = "replace it, here and at the sender, with what `openssl rand -hex 32` prints"
+        return [Advice(message, fix)] if shortest < SHORTEST_SECRET else []
+
+    def sample_signals(
+        self, home: Home, bound: BoundTrigger, event: SampleEvent, now: float
+    ) -> list[Signal]:
+        from archond.triggers.webhook.receiver import WebhookReceiver
+
+        delivery = Delivery(event.headers, b"{}" if event.body is None else event.body)
+        return [WebhookReceiver(home, self, bound).read_unsigned(delivery)]
+
+    async def run(self, runtime: LoopRuntime, bound: BoundTrigger) -> None:
+        """There is no loop: the listener hands it its deliveries."""
+
+        def start(tx: Transaction) -> None:
+            bound.progress(tx)
+            triggers.note_attempt(tx, bound.source, None)
+
+        await runtime.commit(start)
+
+    def has_started(self, progress: Progress) -> bool:
+        return True
+
+    @property
+    def hook(self) -> Hook:
+        return self
+
+    @property
+    def url_path(self) -> str:
+        return HOOKS_PATH + self.name
+
+    def receiver(self, home: Home, bound: BoundTrigger) -> Receiver:
+        from archond.triggers.webhook.receiver import WebhookReceiver
+
+        return WebhookReceiver(home, self, bound)
+
+    def signed(self, home: Home, event: SampleEvent, delivery_id: str, now: float) -> Delivery:
+        from archond.sources.verifier import sign
+
+        scheme = self.scheme()
+        least = as_value({scheme.id_pointer[1:]: delivery_id} if scheme.id_pointer else {})
+        body = bytes(least) if event.body is None else event.body
+        signature = sign(scheme, self.secrets(home)[0], body, delivery_id, now)
+        return Delivery(event.headers | signature, body)
