@@ -2,13 +2,19 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test check bench binary
+.PHONY: demo test coverage check bench binary
 
 demo: $(VENV)/installed
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/installed-dev
 	$(BIN)/pytest --numprocesses 3 --dist worksteal
+
+# Far slower than `test`, so CI leaves it out. TESTS=tests/cli picks tests.
+coverage: $(VENV)/installed-dev
+	rm -rf build/coverage
+	$(BIN)/coverage run -m pytest --numprocesses 3 --dist worksteal $(TESTS); status=$$?; \
+	$(BIN)/coverage combine --quiet && $(BIN)/coverage html && $(BIN)/coverage report && exit $$status
 
 check: $(VENV)/installed-dev
 	$(BIN)/ruff check .

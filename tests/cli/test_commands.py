@@ -133,7 +133,8 @@ def test_bash_completes_commands_and_options(site):
 
 def test_a_command_that_only_asks_the_daemon_imports_no_event_loop(site):
     site.serve()
-    imported = site.archon("workflow", "runs", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    profiled = {"PYTHONPROFILEIMPORTTIME": "1", "COVERAGE_PROCESS_CONFIG": ""}
+    imported = site.archon("workflow", "runs", env=profiled).stderr
     assert "asyncclick" in imported
     assert not {"trio", "apsw", "yaml"} & set(imported.split())
 

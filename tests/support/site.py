@@ -21,6 +21,8 @@ from archond.config.home import Home
 from archond.journal import store
 
 ARCHON = os.environ.get("ARCHON_TEST_COMMAND") or str(Path(sys.executable).with_name("archon"))
+MEASURING = os.environ.get("COVERAGE_PROCESS_CONFIG")
+"""Set under `make coverage`. A Python process that has it records which branches it takes."""
 HOST = "test-host"
 KEY = b"0123456789abcdef0123456789abcdef"
 SECRET = "whsec_" + base64.b64encode(KEY).decode()
@@ -64,6 +66,8 @@ class Site:
         }
         if "ARCHON_TEST_COMMAND" in os.environ:  # Or the binary would unpack itself for each test.
             self.env["XDG_DATA_HOME"] = str(Path(ARCHON).parent / "data")
+        if MEASURING:
+            self.env["COVERAGE_PROCESS_CONFIG"] = MEASURING
         self._user_id = None
 
     def archon(self, *args, check=True, env=None, stdin=None):
@@ -199,6 +203,12 @@ class Site:
         ]
 
     def close(self):
+        if MEASURING:  # A killed process saves no record.
+            for process in self.processes():
+                with suppress(psutil.NoSuchProcess):
+                    process.terminate()
+            with suppress(AssertionError):
+                until(lambda: not self.processes(), within=10)
         for process in self.processes():
             with suppress(psutil.NoSuchProcess):
                 process.kill()
