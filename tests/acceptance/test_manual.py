@@ -1,4 +1,4 @@
-"""The manual's examples: each loads, and each command and link in it exists."""
+"""The manual's examples: each loads, and each command, link and path in it exists."""
 
 import json
 import re
@@ -156,3 +156,26 @@ def test_links_lead_somewhere(page):
 
     links = re.findall(r"\]\((?!\w+:)([^)]+)\)", FENCE.sub("", page.read_text()))
     assert [link for link in links if is_broken(link)] == []
+
+
+def missing_paths(text, *, short_ones_too):
+    """A short path, such as `journal/runs.py`, may lie anywhere in the source."""
+    tops = "archond|actors|supervisors|cli|tests|packaging|examples|docs"
+    whole = re.findall(rf"(?<![\w/.~$-])(?:{tops})/[\w./*-]*[\w/*]", text)
+    short = re.findall(r"`([\w/*]+(?:/|\.py|\.sql))`", text) if short_ones_too else []
+
+    def exists(path):
+        places = [path] if path in whole else [path, *(f"{t}/**/{path}" for t in tops.split("|"))]
+        return any(next(PROJECT.glob(place), None) for place in places)
+
+    return sorted({path for path in (*whole, *short) if not exists(path)})
+
+
+@each_page
+def test_paths_in_the_project_exist(page):
+    assert missing_paths(page.read_text(), short_ones_too=page.name == "architecture.md") == []
+
+
+def test_a_wrong_path_would_be_found():
+    text = "`cli/main.py`, `cli/gone.py`, `journal/runs.py`, `model/gone/` and `pytest tests/gone`."
+    assert missing_paths(text, short_ones_too=True) == ["cli/gone.py", "model/gone/", "tests/gone"]
