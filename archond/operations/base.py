@@ -21,7 +21,7 @@ Out = TypeVar("Out")
 
 
 class Runtime(Protocol):
-    """Implemented by a cold command, where every call blocks, and by the actors."""
+    """All that an operation may wait for. `Cold` implements it for a command, `Live` for actors."""
 
     home: Home
     host: str | None
@@ -48,7 +48,7 @@ class Runtime(Protocol):
     async def sleep(self, seconds: float) -> None: ...
 
     async def start(self, runs: Sequence[Run]) -> None:
-        """See to it that admitted runs execute."""
+        """Have admitted runs executed, by an actor or by a detached process."""
 
     def publish(self, changes: Sequence[Change]) -> None:
         """Announce changes that no commit of this process made."""
@@ -80,7 +80,7 @@ Limit = Annotated[int, Meta(ge=1, le=1000)]
 
 
 class Operation(Generic[In, Out]):
-    """A use case: a struct in, a struct out, and nobody without the right to it."""
+    """A use case: it takes a struct and gives one, after checking the caller's access."""
 
     def __init__(
         self, name: str, access: Access, perform: Callable[[Context, In], Awaitable[Out]]

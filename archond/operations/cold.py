@@ -1,6 +1,7 @@
 """The runtime of a command that works without a daemon.
 
-Nothing here ever suspends, so a cold operation needs no event loop and pays for importing none.
+Each method blocks where the daemon's would suspend, so none may `await` anything. That lets an
+operation run to its end with no event loop, as `archond.coroutines` explains.
 """
 
 import time

@@ -22,6 +22,11 @@ _WHO = {
 }
 _REFUSALS = (400, 401, 403, 404, 409, 413, 429, 503)
 _REFERENCE = "#/components/schemas/{name}"
+_PUBLISHED_AS = {
+    "ErrorBody": "archond.control.Refusal",
+    "Refusal": "archond.model.refusals.Refusal",
+}
+"""A schema takes its struct's name, except where clients were generated from another."""
 
 
 @cache
@@ -61,10 +66,11 @@ def document(root: str) -> Schema:
 
 def _schemas(kinds: list[Any]) -> tuple[list[Schema], dict[str, Schema]]:
     text = msgspec.json.encode(msgspec.json.schema_components(kinds, ref_template=_REFERENCE))
-    # Python's `\Z` is `$` in the patterns of JSON Schema.
-    return msgspec.json.decode(
-        text.replace(rb'\\Z"', b'$"'), type=tuple[list[Schema], dict[str, Schema]]
-    )
+    text = text.replace(rb'\\Z"', b'$"')  # Python's `\Z` is `$` in the patterns of JSON Schema.
+    for name, published in _PUBLISHED_AS.items():
+        text = text.replace(f'/schemas/{name}"'.encode(), f'/schemas/{published}"'.encode())
+    references, schemas = msgspec.json.decode(text, type=tuple[list[Schema], dict[str, Schema]])
+    return references, {_PUBLISHED_AS.get(name, name): each for name, each in schemas.items()}
 
 
 def _as_changes(table: Schema) -> Schema:

@@ -57,7 +57,7 @@ def _restore(home: Home, request: Restore) -> Restored:
     try:
         with ExitStack() as stack:
             if not request.dry_run:
-                _have_to_ourselves(home, stack)
+                _lock_idle_home(home, stack)
             beside = None if request.dry_run else home.path
             staged = Home(Path(stack.enter_context(TemporaryDirectory("", STAGING, beside))))
             found = _unpack(Path(request.path), staged)
@@ -66,7 +66,7 @@ def _restore(home: Home, request: Restore) -> Restored:
         raise Unavailable(f"Can't restore {request.path}: {error}") from error
 
 
-def _have_to_ourselves(home: Home, stack: ExitStack) -> None:
+def _lock_idle_home(home: Home, stack: ExitStack) -> None:
     home.create()
     if (lock := try_lock(home.daemon_lock)) is None:
         raise Conflict(f"A daemon serves {home.path}", hint="stop it first")
@@ -100,7 +100,7 @@ def _unpack(path: Path, staged: Home) -> Restored:
 
 
 def _install(home: Home, staged: Home, found: Restored, may_replace: bool) -> Restored:
-    _require_no_twin(home, staged, Path(found.backup.home))
+    _require_unused_home_id(home, staged, Path(found.backup.home))
     journal = [home.journal.name + end for end in SUFFIXES] + [rescued(home.journal).name]
     in_the_way = [name for name in (*journal, *found.files) if os.path.lexists(home.path / name)]
     precious = ["a journal"] if home.store.exists() else sorted(set(in_the_way) - {"home-id"})
@@ -123,7 +123,7 @@ def _install(home: Home, staged: Home, found: Restored, may_replace: bool) -> Re
     return replace(found, journal=kind, set_aside=str(aside) if in_the_way else None)
 
 
-def _require_no_twin(home: Home, staged: Home, origin: Path) -> None:
+def _require_unused_home_id(home: Home, staged: Home, origin: Path) -> None:
     """Of two homes with one id, each would take the other's owners for dead, and stop steps."""
     ids = [read_text(path) for at in (origin, staged.path) for path in at.glob("home-id")]
     if origin != home.path.resolve() and len(ids) == 2 and ids[0] == ids[1]:
@@ -134,7 +134,10 @@ def _require_no_twin(home: Home, staged: Home, origin: Path) -> None:
 
 
 def _to_postgres(staged: Home, url: str) -> tuple[str, str]:
-    """A journal that outlived this home is newer than the backup's, and other hosts may use it."""
+    """Copy the backup's journal to PostgreSQL, unless this home's is still there.
+
+    That one is newer than the backup's, and other hosts may use it.
+    """
     with closing(SQLite(staged.journal)) as source, closing(store.connect_to(url)) as target:
         journal_id = store.migrate(source, staged)
         if not (survived := copying.journal_id(target) == journal_id):
