@@ -35,6 +35,7 @@ def prove(site, rounds, chance):
     witness.workflow(site)
     load.add_sources(site, {"plain": witness.binding(site, "pair", 2)})
     daemon = site.serve()
+    health = f"{daemon.address('console')}/health"
     with closing(load.Sender(chance, ["plain"])) as sender:
         sender.addresses = [daemon.address("webhooks")]
 
@@ -47,9 +48,11 @@ def prove(site, rounds, chance):
             time.sleep(chance.uniform(0.1, 0.5))
             _fill(site.home / "ballast")
             until(lambda: refusals() > before + 10, within=300, what="503s")  # noqa: B023
-            assert site.json("status")["pid"] == daemon.process.pid
+            status = site.json("status", check=False)
+            assert status["pid"] == daemon.process.pid and "full" in status["journalTrouble"]
+            assert daemon.http.get(health).status_code == 503
             (site.home / "ballast").unlink()
-            until(lambda: not sender.unsent)
+            until(lambda: not sender.unsent and daemon.http.get(health).status_code == 200)
             load.settle(site, within=300)
         sender.finish()
     assert daemon.stop() == 0

@@ -1,9 +1,10 @@
 """A journal of each schema version, kept as SQL for the migration test.
 
-After adding a migration, run `python -m tests.survival.old_journals`. It has the real daemon make
+After adding a migration, run `python -m tests.journal.old_journals`. It has the real daemon make
 a small history, and saves that for each version that has no file yet.
 """
 
+import sqlite3
 import tempfile
 from contextlib import closing
 from pathlib import Path
@@ -62,9 +63,10 @@ def save_missing(folder):
     FOLDER.mkdir(exist_ok=True)
     for version in sorted(schema.MIGRATIONS):
         if not (path := FOLDER / f"{version:04}.sql").exists():
-            old = SQLite(folder / f"{version}.db")
-            copy_as_version(version, SQLite(site.home / "archond.db"), old)
-            dump = "\n".join(old.connection.iterdump())
+            with closing(SQLite(folder / f"{version}.db")) as old:
+                copy_as_version(version, SQLite(site.home / "archond.db"), old)
+            with closing(sqlite3.connect(old.path)) as closed:  # APSW has no plain dump.
+                dump = "\n".join(closed.iterdump())
             path.write_text(dump.replace(str(folder), SITE) + "\n")
             print(path)
 

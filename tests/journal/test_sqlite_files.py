@@ -1,5 +1,7 @@
 """Nothing in the daemon drops SQLite's locks, and nothing is acknowledged into a swapped file."""
 
+import shutil
+import sqlite3
 import subprocess
 from contextlib import closing
 
@@ -63,4 +65,8 @@ def test_the_files_are_guarded_only_while_they_are_open(tmp_path):
         for suffix in ("", "-wal", "-shm"):
             with pytest.raises(PermissionError, match="a file of the journal"):
                 path.with_name(path.name + suffix).read_bytes()
+        with pytest.raises(PermissionError, match="a file of the journal"):
+            sqlite3.connect(path)  # As a plugin might.
+        with pytest.raises(PermissionError, match="a file of the journal"):
+            shutil.copy2(path, tmp_path / "copy")  # As `worktree.copyFiles` would.
     assert path.read_bytes().startswith(b"SQLite")

@@ -3,7 +3,6 @@
 The journal in it is always a SQLite file, so a backup of either store can be restored to either.
 """
 
-import os
 import zipfile
 from collections.abc import Iterator
 from contextlib import closing, suppress
@@ -16,7 +15,7 @@ import msgspec
 
 from archond import __version__, clock
 from archond.config.credentials import credential_files
-from archond.config.files import read_text
+from archond.config.files import read_text, sync
 from archond.config.home import Home
 from archond.config.secrets import sources_file
 from archond.errors import ConfigError, Conflict, Invalid, Unavailable
@@ -64,14 +63,6 @@ async def back_up(context: Context, request: BackUp) -> BackedUp:
 
 def name_for_now() -> str:
     return clock.now().replace("-", "").replace(":", "").replace(".", "")
-
-
-def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def _back_up(home: Home, path: Path) -> BackedUp:

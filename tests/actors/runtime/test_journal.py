@@ -1,5 +1,6 @@
 """A journal that hangs or is damaged freezes nothing, and each status says so."""
 
+import fcntl
 import os
 import signal
 import subprocess
@@ -71,7 +72,8 @@ def test_a_frozen_postgresql_freezes_nothing(site, held):
                 assert {answer.status_code for answer in refused} == {503}
             runs.release()
             assert get(daemon, "/health") == get(daemon, "/api/health", token) == UNAVAILABLE
-            assert "PostgreSQL" not in str(get(daemon, "/api/runs", "archon_guessed"))
+            status, said = get(daemon, "/api/triggers", "archon_guessed")
+            assert status == 503 and "PostgreSQL" not in str(said)
             assert "does not answer" in site.json("status", check=False)["journalTrouble"]
             assert "does not answer" in site.archon("doctor", check=False).stdout
 
@@ -115,6 +117,21 @@ def test_a_sync_that_hangs_freezes_nothing(quick):
         state = Path(f"/proc/{daemon.process.pid}/stat")
         until(lambda: state.read_text().split()[2] in "Zt" and daemon.events("daemon_stopped"))
     assert daemon.process.wait(60) == 0
+
+
+def test_a_read_waits_for_a_lock_without_holding_up_others(site):
+    token = site.json("token", "create", "reader")["secret"]
+    daemon = site.serve()
+    with ThreadPoolExecutor() as asker:
+        # As a process that is rebuilding the log's index: it has the locks, and no header yet.
+        with (site.home / "archond.db-shm").open("r+b", buffering=0) as index:
+            fcntl.lockf(index, fcntl.LOCK_EX, 3, 120)
+            index.write(bytes(96))
+            reading = asker.submit(get, daemon, "/api/triggers", token)
+            for _ in range(5):
+                assert get(daemon, "/manifest.json")[0] == 200
+            assert not reading.done()
+        assert reading.result()[0] == 200
 
 
 def test_doctor_finds_a_zeroed_page_and_the_daemon_remembers(site):
