@@ -13,7 +13,6 @@ import asyncclick as click
 from archond.errors import ArchonError, Invalid
 from archond.lazy import load
 from cli.support.invocation import flags
-from cli.support.output import print_failure
 
 C = TypeVar("C", bound=click.Command)
 
@@ -54,6 +53,8 @@ class Command(click.Command):
             sys.exit(1)
         except OSError as error:
             failure = ArchonError(str(error))
+        from cli.support.output import print_failure  # `--help` does without msgspec.
+
         print_failure(failure, action=self.name, run_id=ctx.params.get("run_id"))
         sys.exit(1)
 

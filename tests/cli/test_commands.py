@@ -139,6 +139,13 @@ def test_a_command_that_only_asks_the_daemon_imports_no_event_loop(site):
     assert not {"trio", "apsw", "yaml"} & set(imported.split())
 
 
+def test_help_imports_no_command(site):
+    profiled = {"PYTHONPROFILEIMPORTTIME": "1", "COVERAGE_PROCESS_CONFIG": ""}
+    imported = site.archon("--help", env=profiled).stderr.split()
+    assert "asyncclick" in imported
+    assert "msgspec" not in imported
+
+
 def test_a_closed_pipe_fails_no_run(site):
     site.workflow("two", "nodes: [{id: a, bash: ':'}, {id: b, depends_on: [a], bash: echo done}]")
     command = site.spawn("workflow", "run", "two")
