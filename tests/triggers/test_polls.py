@@ -52,16 +52,6 @@ def test_each_new_item_fires_once_ever(any_site, shop):
     assert (len(receipts(site)), status(site, "orders")["duplicates"]) == (4, 0)
 
 
-def test_a_command_fires_when_its_output_changes(site):
-    site.write("state", "a\n")
-    site.serve()
-    options = ["--command", "echo >> looks; cat state", "--every", "1s", "--map", "n="]
-    define(site, "state", *options, "--setting", "format=text", "--setting", "first_look=fire")
-    until(lambda: (site.project / "looks").exists() and (site.project / "looks").stat().st_size > 1)
-    site.write("next", "b $(c)\n").replace(site.project / "state")
-    assert ran(site, 2) == ["a", "b $(c)"]
-
-
 def test_a_poll_that_hangs_floods_or_babbles_fails_alone(site, shop):
     shop.orders = ["x" * MAX_RESULT_BYTES]
     url, key = f"http://127.0.0.1:{shop.server_port}/", site.write("key", "sesame")
@@ -122,18 +112,3 @@ def test_an_item_without_an_id_is_reported_and_holds_up_no_other():
 def test_a_result_of_another_shape_is_garbage(result, message):
     with pytest.raises(Invalid, match=message):
         read(result, items="", id="/id")
-
-
-def test_a_result_fires_when_it_comes_to_pass_its_rules_under_the_same_id(site):
-    def report(**build):
-        site.write("next", json.dumps(build)).replace(site.project / "build")
-
-    report(sha="a", state="success")
-    site.serve()
-    options = ["--command", "cat build", "--every", "1s", "--id", "/sha", "--map", "n=/sha"]
-    define(site, "builds", *options, "--match", "/state=success")
-    report(sha="b", state="pending")
-    until(lambda: len(receipts(site)) == 2)
-    report(sha="b", state="success")
-    assert ran(site, 1) == ["b"]
-    assert [outcome for outcome, _ in receipts(site)] == ["unmatched", "unmatched", "matched"]

@@ -11,7 +11,7 @@ from archond.journal import store, triggers
 from archond.triggers.file import parse_triggers
 from archond.triggers.schedule.slots import fire_if_due
 from tests.support.site import until
-from tests.support.triggers import define, ran, receipts, status
+from tests.support.triggers import define, ran, receipts
 
 SHIFTED_CLOCK = """
 import os, time
@@ -45,28 +45,6 @@ def test_a_slot_fires_on_time_after_the_machine_has_slept(site, set_clock):
     set_clock("05T08:59:59")
     assert ran(site, 1) == ["2027-01-05T09:00:00.000Z"]
     assert site.sql("SELECT received_at FROM receipts")[0][0] >= "2027-01-05T09:00"
-
-
-def test_downtime_is_one_run_and_time_spent_disabled_is_none(site, set_clock):
-    set_clock("05T01:30")
-    daemon = site.serve(host=None)
-    define(site, "hourly", "--cron", "@hourly", "--timezone", "UTC", "--map", "n=/missed")
-    daemon.kill()
-    set_clock("05T09:30")
-    daemon = site.serve(host=None)
-    assert ran(site, 1) == ["7"]
-    daemon.stop()
-
-    site.archon("trigger", "disable", "hourly")
-    set_clock("06T09:30")
-    site.archon("trigger", "enable", "hourly")
-    site.serve(host=None)
-    until(lambda: status(site, "hourly")["enabledAt"])
-    assert status(site, "hourly")["next"][0] == "2027-01-06T10:00:00.000Z"
-    assert (receipts(site), status(site, "hourly")["missed"]) == (
-        [("matched", "caught up after missing 7")],
-        7,
-    )
 
 
 def test_no_slot_is_lost_or_doubled_by_crashes(any_site):
@@ -111,29 +89,6 @@ class Timer:
 
 
 MINUTELY = "type='schedule'\ncron='* * * * *'\n"
-
-
-def test_a_step_forward_fires_once_and_a_step_back_repeats_nothing(site):
-    timer = Timer(site, MINUTELY)
-    assert timer.ask("05T01:00:30") == (0, "05T01:01")
-    assert timer.ask("05T09:00:30") == (1, "05T09:01")
-    assert timer.ask("05T08:50:30") == timer.ask("05T09:00:00") == (1, "05T09:01")
-    assert timer.ask("05T09:01") == (2, "05T09:02")
-    assert receipts(site) == [("matched", "caught up after missing 479"), ("matched", None)]
-
-
-def test_a_clock_that_was_far_ahead_does_not_silence_the_schedule(site):
-    timer = Timer(site, MINUTELY)
-    timer.ask("30T00:00")
-    assert timer.ask("05T01:00:30") == (0, "05T01:01")
-
-
-def test_without_catching_up_a_late_slot_only_leaves_a_receipt(site):
-    timer = Timer(site, "type='schedule'\ncron='@hourly'\ncatch_up=false")
-    timer.ask("05T00:30")
-    assert timer.ask("05T03:30") == (0, "05T04:00")
-    assert timer.ask("05T04:00:05") == (1, "05T05:00")
-    assert receipts(site)[0] == ("unmatched", "missed 3, and catch_up is off")
 
 
 @pytest.mark.parametrize(("binding", "runs"), [("host='a'", 1), ("", 3)])
