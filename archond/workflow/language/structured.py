@@ -56,10 +56,17 @@ def fault_in(schema: JsonSchema) -> str | None:
 def mismatch(document: str, schema: JsonSchema) -> str | None:
     """Why a JSON text does not fit a schema, if it does not."""
     from jsonschema.exceptions import best_match
+    from jsonschema.validators import extend
     from referencing import Registry
 
+    from archond.workflow.language.bounded_keywords import BoundedKeywords
+
+    dialect = _dialect(schema)
+    bounded = extend(dialect, BoundedKeywords(dialect).by_name())  # type: ignore[no-untyped-call]
+    # With `$schema` left in, a `$ref` to the root would go back to the dialect's own keywords.
+    root = {key: value for key, value in schema.items() if key != "$schema"}
     # An empty registry: the default one would fetch a `$ref` from the network.
-    validator = _dialect(schema)(schema, registry=Registry())
+    validator = bounded(root, registry=Registry())
     try:
         error = best_match(validator.iter_errors(json.loads(document)))
     except Exception as trouble:  # A `$ref` may lead to anything, which no metaschema checks.

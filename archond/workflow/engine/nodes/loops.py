@@ -96,8 +96,11 @@ def take_signal(text: str, word: str | None) -> tuple[bool, str]:
     if word is not None:
         escaped = re.escape(word.strip())
         tagged = re.compile(rf"<([a-z][\w-]*+)[^<>]*+>\s*{escaped}\s*</\1>", re.IGNORECASE)
-        bare = rf"^[ \t]*{escaped}[ \t\r]*$|(?<!\w){escaped}[\s.,;:!?]*\Z"
-        signalled = bool(tagged.search(text) or re.search(bare, text, re.MULTILINE))
+        on_own_line = re.search(rf"^[ \t]*{escaped}[ \t\r]*$", text, re.MULTILINE)
+        # As the last word. Only the end is searched, or a word like "!" would be slow to rule out.
+        words_end = len(re.sub(r"\A[\s.,;:!?]*", "", text[::-1], count=1))
+        last = re.compile(rf"(?<!\w){escaped}").search(text, max(0, words_end - len(word.strip())))
+        signalled = bool(tagged.search(text) or on_own_line or last)
         text = tagged.sub("", text)
     return signalled, re.sub(r"(?i)<promise>[^<]*</promise>", "", text).strip()
 

@@ -5,13 +5,13 @@ array evaluate what a variable holds, so a reference there must be an integer.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 
 from archond.model.base import Record
 from archond.workflow.language.quoting.bash_syntax import BashSource, Surroundings
 from archond.workflow.language.quoting.heredocs import Heredoc
-from archond.workflow.language.quoting.syntax import Edit, edited, is_escaped, text_of
+from archond.workflow.language.quoting.syntax import Edit, edited, is_escaped
 from archond.workflow.language.references import Reference, find_in_code
 
 _EVENT_DATA = re.compile(r"\b(?:INPUTS_\w+|ARGUMENTS|USER_MESSAGE)\b")
@@ -22,6 +22,8 @@ _RUNS_ITS_INPUT = re.compile(
 _RUNS_NEXT_ARGUMENT = re.compile(
     r"\b(?:(?:(?:ba|da|z)?sh|python[\d.]*)\s+(?:-\S+\s+)*-\w*c|(?:node|bun|perl|ruby)\s+-e)\s"
 )
+_LONGEST_RUNNER = 500
+"""How far before a value such a program and its options are looked for."""
 
 
 class Expansion(Record, frozen=True):
@@ -43,9 +45,10 @@ def parse(code: str, *, inputs_only: bool = False) -> Template:
     expansions: list[Expansion] = []
     variables: dict[str, str] = {}
     heredocs: set[Heredoc] = set()
+    is_plain = _plainness_in(code)
     for reference in references:
         if (
-            around := Surroundings([]) if _is_plain(code, reference) else script.around(reference)
+            around := Surroundings([]) if is_plain(reference) else script.around(reference)
         ) is None:
             continue
         escapes = around.literal_heredoc is None and around.opening_quote != "'"
@@ -78,7 +81,7 @@ def hazards(code: str) -> Iterator[tuple[str, str]]:
             continue
         is_variable = value.kind == "variable"
         name = f"${value.written}" if is_variable else value.written
-        runner = _reader_of(code, script.heredoc_at(value.start)) or _runner_of(value, around)
+        runner = _reader_of(code, script.heredoc_at(value.start)) or _runner_of(code, value, around)
         if runner and (not is_variable or _is_expanded(code, value, around)):
             yield f"{name} is run as code by {runner}", "pass it as an argument"
         elif is_variable and around.is_arithmetic:
@@ -89,12 +92,16 @@ def hazards(code: str) -> Iterator[tuple[str, str]]:
             yield f"the quoting around {name} can't be made out", hint
 
 
-def _is_plain(code: str, reference: Reference) -> bool:
+def _plainness_in(code: str) -> Callable[[Reference], bool]:
     """A variable that always has a value and can't be in quotes spares us loading the grammar."""
-    if reference.kind != "variable" or reference.name in ("BASE_BRANCH", "PACK_DIR"):
-        return False
-    before, after = code[: reference.start], code[reference.end :]
-    return "<<" not in before and not ("'" in before and "'" in after)
+    heredoc, first_quote, last_quote = code.find("<<"), code.find("'"), code.rfind("'")
+
+    def is_plain(reference: Reference) -> bool:
+        if reference.kind != "variable" or reference.name in ("BASE_BRANCH", "PACK_DIR"):
+            return False
+        return not (0 <= heredoc < reference.start or first_quote < reference.start < last_quote)
+
+    return is_plain
 
 
 def _edit_for(code: str, reference: Reference, around: Surroundings, variable: str) -> Edit:
@@ -137,14 +144,14 @@ def _reader_of(code: str, heredoc: Heredoc | None) -> str | None:
     return reader[0] if reader else None
 
 
-def _runner_of(value: Reference, around: Surroundings) -> str | None:
+def _runner_of(code: str, value: Reference, around: Surroundings) -> str | None:
     """The command that runs a value as code, also behind a wrapper such as sudo or xargs."""
     command = next((node for node in around.nodes if node.type == "command"), None)
     if command is None:
         return None
-    if runner := _RUNS_ALL_ARGUMENTS.match(text_of(command)):
+    if runner := _RUNS_ALL_ARGUMENTS.match(code, command.start_byte):
         return runner[0].strip()
-    word = next((child for child in command.children if value.start < child.end_byte), command)
-    before = text_of(command)[: word.start_byte - command.start_byte]
+    end = (command.first_child_for_byte(value.start) or command).start_byte
+    before = code[max(command.start_byte, end - _LONGEST_RUNNER) : end]
     runners = _RUNS_NEXT_ARGUMENT.finditer(before)
     return next((each[0].strip() for each in runners if not before[each.end() :].strip()), None)

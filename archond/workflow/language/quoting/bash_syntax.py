@@ -1,13 +1,19 @@
 """How bash reads the text at a reference: in which quotes, and whether as arithmetic."""
 
 import re
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from archond.workflow.language.quoting.heredocs import Heredoc, as_string, take_heredocs
-from archond.workflow.language.quoting.syntax import descendants, lineage, masked, parse, text_of
+from archond.workflow.language.quoting.heredocs import (
+    Heredoc,
+    as_string,
+    find_heredocs,
+    without_heredocs,
+)
+from archond.workflow.language.quoting.syntax import Tree, descendants, masked, text_of
 from archond.workflow.language.references import Reference
 
 if TYPE_CHECKING:
@@ -17,20 +23,30 @@ _COMMANDS = ("command_substitution", "process_substitution")
 _ARITHMETIC = ("$((", "((", "$[")
 _EVALUATING_TESTS = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge", "-v")
 _DEFAULTING = ("-", ":-", "+", ":+", "=", ":=")
+
+
+class _Span(NamedTuple):
+    """A construct that is found in the text, by the patterns that open and close it."""
+
+    opener: str
+    closer: str
+
+
 # The grammar does not look into patterns, and loses its way in some offsets and after some
 # pipelines. A miss would run the value, so the line's own text is consulted as well.
-_OPEN_ARITHMETIC = re.compile(
-    r"""(?: (?:\$|^\s*|[;&|]\s*|\b(?:if|while|until|for)\s+) \(\( (?:(?!\)\)).)*
-          | \$\[ [^\]]*
-          | \$\{ [#!]? (?:\w+|[@*]) (?:\[[^\]]*\])? : (?![-=?+]) [^}]*
-          | (?:^|[;&|]) \s* let \s+ ['"]? \w+ \s* [-+*/]?= [^;&|]*
-        ) \Z""",
-    re.VERBOSE,
+_ARITHMETIC_SPANS = (
+    _Span(r"(?:\$|^[ \t]*|[;&|][ \t]*|\b(?:if|while|until|for)[ \t]+)\(\(", r"\)\)"),
+    _Span(r"\$\[", r"\]"),
+    _Span(r"\$\{[#!]?(?:\w+|[@*])(?:\[[^\]\n]*\])?:(?![-=?+])", r"\}"),
+    _Span(r"""(?:^|[;&|])[ \t]*let[ \t]+['"]?\w+[ \t]*[-+*/]?=""", r"[;&|]"),
 )
-_OPEN_TEST = re.compile(r"\[\[\s(?:(?!\]\]).)*\Z")
 _COMPARISON = r"-(?:eq|ne|lt|le|gt|ge)"
-_COMPARED_BEFORE = re.compile(rf"\s{_COMPARISON}\s+\S*\Z")
-_COMPARED_AFTER = re.compile(rf"\S*[ \t]+{_COMPARISON}\s")
+_TEST = _Span(r"\[\[\s", r"\]\]")
+_RIGHT_OPERAND = _Span(rf"\s{_COMPARISON}\s+", r"\s")
+_LEFT_OPERAND = re.compile(rf"\S*[ \t]+{_COMPARISON}\s")
+_ELEMENT_INDEX = _Span(r"(?:\s|=\()\[", r"\]")
+_LIST_ASSIGNMENT = re.compile(r"\w+\+?=\(")
+_ARRAY_ASSIGNMENT = re.compile(r"(?<![\w$])(\w+)(?=\+?=\(|\[[^\]]*\]\+?=)")
 
 
 @dataclass
@@ -46,26 +62,31 @@ class Surroundings:
 class BashSource:
     def __init__(self, code: str, references: list[Reference]) -> None:
         self._source = masked(code, references, "${%s}")
-        self._bodies: dict[Heredoc, Node] = {}
+        self._bodies: dict[Heredoc, Tree] = {}
+        self._spans: dict[_Span, tuple[list[tuple[int, int]], list[int]]] = {}
 
     @cached_property
-    def _parsed(self) -> tuple["Node", list[Heredoc]]:
-        outline, heredocs = take_heredocs(self._source)
-        return parse(outline, "bash"), heredocs
+    def _heredocs(self) -> list[Heredoc]:
+        return find_heredocs(self._source)
+
+    @cached_property
+    def _tree(self) -> Tree:
+        return Tree(without_heredocs(self._source, self._heredocs), "bash")
 
     def heredoc_at(self, position: int) -> Heredoc | None:
-        return next((each for each in self._parsed[1] if position in each.body), None)
+        begun = bisect_right(self._heredocs, position, key=lambda each: each.body.start)
+        last = self._heredocs[begun - 1] if begun else None
+        return last if last and position in last.body else None
 
     def around(self, reference: Reference) -> Surroundings | None:
         """None in a comment."""
-        position, root = reference.start, self._parsed[0]
-        if heredoc := self.heredoc_at(position):
-            if heredoc.is_literal:
-                return Surroundings([], heredoc)
-            if heredoc not in self._bodies:
-                self._bodies[heredoc] = parse(as_string(self._source, heredoc), "bash")
-            root = self._bodies[heredoc]
-        nodes = lineage(root, reference)
+        position, heredoc = reference.start, self.heredoc_at(reference.start)
+        if heredoc and heredoc.is_literal:
+            return Surroundings([], heredoc)
+        if heredoc and heredoc not in self._bodies:
+            body = as_string(self._source, heredoc)
+            self._bodies[heredoc] = Tree(body, "bash", heredoc.body.start - 1)
+        nodes = (self._bodies[heredoc] if heredoc else self._tree).lineage(reference)
         if nodes[0].type == "comment":
             return None
         quote = _opening_quote(nodes, self._source[nodes[0].start_byte : position])
@@ -74,19 +95,39 @@ class BashSource:
     def _is_arithmetic(self, nodes: list["Node"], position: int, quote: str | None) -> bool:
         start = self._source.rfind("\n", 0, position) + 1
         for inner, node in pairwise(nodes):
-            if node.type in _COMMANDS and not text_of(node).startswith("$(("):
+            if node.type in _COMMANDS and not self._starts(node, "$(("):
                 start = max(start, node.start_byte)
                 break
             if self._evaluates(node, inner, nodes):
                 return True
-        before = self._source[start:position]
-        compared = _COMPARED_BEFORE.search(before) or _COMPARED_AFTER.match(self._source, position)
-        if compared and _OPEN_TEST.search(before):
+        if self._is_open(_TEST, start, position) and (
+            self._is_open(_RIGHT_OPERAND, start, position)
+            or _LEFT_OPERAND.match(self._source, position)
+        ):
             return True
-        return not quote and _OPEN_ARITHMETIC.search(before) is not None
+        return not quote and any(self._is_open(s, start, position) for s in _ARITHMETIC_SPANS)
+
+    def _is_open(self, span: _Span, start: int, position: int) -> bool:
+        """Whether it opens between two offsets, and is not closed again before the second."""
+        if span not in self._spans:
+            # In a lookahead, so that an opener inside another is found too.
+            found = re.finditer(f"(?=({span.opener}))", self._source, re.MULTILINE)
+            self._spans[span] = (
+                sorted((each.end(1), each.start(1)) for each in found),
+                [each.start() for each in re.finditer(span.closer, self._source)],
+            )
+        openers, closers = self._spans[span]
+        if not (count := bisect_right(openers, (position, position))):
+            return False
+        opened_to, opened_from = openers[count - 1]
+        is_closed = bisect_left(closers, opened_to) < bisect_left(closers, position)
+        return opened_from >= start and not is_closed
+
+    def _starts(self, node: "Node | None", text: str) -> bool:
+        return node is not None and self._source.startswith(text, node.start_byte)
 
     def _evaluates(self, node: "Node", inner: "Node", nodes: list["Node"]) -> bool:
-        name = text_of(node.child_by_field_name("name"))
+        name = text_of(node.child_by_field_name("name"), self._source)
         match node.type:
             case "c_style_for_statement":
                 return inner != node.child_by_field_name("body")
@@ -97,38 +138,44 @@ class BashSource:
                 return offset is not None and offset.start_byte < inner.start_byte
             case "binary_expression" | "unary_expression":
                 test = next((each for each in nodes if each.type == "test_command"), None)
-                operator = text_of(_child(node, "test_operator"))
-                return operator in _EVALUATING_TESTS and text_of(test).startswith("[[")
+                operator = text_of(_child(node, "test_operator"), self._source)
+                return operator in _EVALUATING_TESTS and self._starts(test, "[[")
             case "command":
                 return name == "let"
             case "variable_assignment":
-                before = self._source[node.start_byte : nodes[0].start_byte]
-                in_index = re.match(r"\w+\+?=\((?:.*\s)?\[[^\]]*\Z", before, re.DOTALL)
+                in_list = _LIST_ASSIGNMENT.match(self._source, node.start_byte) is not None
+                in_index = self._is_open(_ELEMENT_INDEX, node.start_byte, nodes[0].start_byte)
                 flags = self._flags.get(name.partition("[")[0], "")
-                is_index = in_index is not None and "A" not in flags
-                return "i" in flags or is_index or self._declares_array(node, inner, name)
+                is_index = in_list and in_index and "A" not in flags
+                return "i" in flags or is_index or self._declares_array(nodes, node, inner, name)
             case "declaration_command" if inner.type != "variable_assignment":
-                name = _declared(inner)
+                name = _declared(inner, self._source)
                 return self._is_array(name) or "i" in self._flags.get(name, "")
         opening = node.child(0)
         return node.type in _COMMANDS or (opening is not None and opening.type in _ARITHMETIC)
 
-    def _declares_array(self, assignment: "Node", value: "Node", name: str) -> bool:
+    def _declares_array(
+        self, nodes: list["Node"], assignment: "Node", value: "Node", name: str
+    ) -> bool:
         """`declare a=$x` runs what x holds in parentheses, if a is an array. `a=($x)` does not."""
-        declared = assignment.parent is not None and assignment.parent.type == "declaration_command"
+        outer = nodes[nodes.index(assignment) + 1]
+        declared = outer.type == "declaration_command"
         return declared and value.type != "array" and self._is_array(name)
 
     def _is_array(self, name: str) -> bool:
-        assigned = re.search(rf"(?<![\w$]){re.escape(name)}(?:\+?=\(|\[[^\]]*\]\+?=)", self._source)
-        return assigned is not None or "a" in self._flags.get(name, "").lower()
+        return name in self._assigned_arrays or "a" in self._flags.get(name, "").lower()
+
+    @cached_property
+    def _assigned_arrays(self) -> set[str]:
+        return set(_ARRAY_ASSIGNMENT.findall(self._source))
 
     @cached_property
     def _flags(self) -> dict[str, str]:
         """What `declare` and its like say of each variable, such as `i` for an integer."""
         flags: dict[str, str] = {}
-        for node in descendants(self._parsed[0]):
+        for node in descendants(self._tree.root):
             if node.type == "declaration_command":
-                words = [_declared(child) for child in node.named_children]
+                words = [_declared(child, self._source) for child in node.named_children]
                 given = "".join(word for word in words if word.startswith("-"))
                 flags |= {word: flags.get(word, "") + given for word in words}
         return flags
@@ -149,9 +196,9 @@ def _opening_quote(nodes: list["Node"], before: str) -> str | None:
     return None
 
 
-def _declared(word: "Node") -> str:
+def _declared(word: "Node", source: str) -> str:
     """The name or the flags in one argument of `declare`, which may be in quotes."""
-    return text_of(word).lstrip("\"'").partition("=")[0]
+    return text_of(word, source).lstrip("\"'").partition("=")[0]
 
 
 def _child(node: "Node", kind: str) -> "Node | None":

@@ -1,64 +1,133 @@
 """Where a bash script's heredocs are.
 
-tree-sitter finds the operators well, but misreads many bodies: it ends one at any line that only
-starts with the delimiter, and misses substitutions after an indent. So bodies are measured here by
-bash's rule, and blanked before the rest of the script is parsed.
+tree-sitter misreads many bodies: it ends one at any line that only starts with the delimiter, and
+misses substitutions after an indent. All that follows a misread body is misread too. So heredocs
+are found here, in one pass, and blanked before the rest of the script is parsed.
+
+`<<` starts a heredoc only where commands are read: not in quotes, a comment, `${ }` or arithmetic.
+The pass therefore keeps a stack of what is open, as bash's own reader does. Each of those has its
+own set of tokens that matter, and all other text is skipped. A body starts after the next newline
+between commands.
 """
 
 import re
+from typing import Literal
 
 from archond.model.base import Record
-from archond.workflow.language.quoting.syntax import edited, parse
+from archond.workflow.language.quoting.syntax import Edit, edited, run_before
 
-_QUOTED = r"""'[^']*'|"(?:\\.|[^"\\])*"|\\."""
-_OPERATOR = re.compile(rf"""(?<!<)<<(-?)[ \t]*((?:{_QUOTED}|[^\s;&|<>()'"\\`])+)""")
-_REST_OF_LINE = re.compile(rf"(?:{_QUOTED}|(?<=\s)#[^\n]*|[^\n])*+\n?", re.DOTALL)
+_Open = Literal["commands", "case", "backticks", "quotes", "braces", "arithmetic", "brackets"]
+
+_QUOTED = r"""'[^']*'|"(?:\\.|[^"\\])*+"|\\."""
+_OPERATOR = re.compile(rf"""<<(-?)[ \t]*((?:{_QUOTED}|[^\s;&|<>()'"\\`])+)""")
 _SUBSTITUTION_OR_QUOTE = re.compile(r'(\$\((?:[^()]|\([^()]*\))*\)|`[^`]*`)|"')
+
+_WORD_START = r"(?<![^\s;&|(`])"
+_IN_QUOTES = r"""\\.|\$\$|\$\(\(|\$[({\[]|[`"]"""
+_IN_WORDS = rf"""{_IN_QUOTES}|'[^']*'?|\$'(?:\\.|[^'\\])*+'?"""
+_IN_COMMANDS = (
+    rf"{_IN_WORDS}|\(\(|[()\n]|<<<|<<|{_WORD_START}(?:case(?=\s)|esac(?![^\s;&|)<>`]))"
+    rf"|{_WORD_START}\w+\[[^\]\[\n]*\]\+?="  # An assignment's index is arithmetic.
+)
+_TOKENS: dict[_Open, str] = {
+    "commands": rf"{_IN_COMMANDS}|(?<![^\s;&|(])#[^\n]*",
+    "case": rf"{_IN_COMMANDS}|(?<![^\s;&|()])#[^\n]*",
+    "backticks": rf"{_IN_COMMANDS}|{_WORD_START}#[^\n`]*",
+    "quotes": _IN_QUOTES,
+    "braces": rf"{_IN_WORDS}|\}}",
+    "arithmetic": rf"{_IN_WORDS}|[()]",
+    "brackets": rf"{_IN_WORDS}|[\[\]]",
+}
+_OPENED_BY: dict[str, list[_Open]] = {
+    '"': ["quotes"],
+    "`": ["backticks"],
+    "${": ["braces"],
+    "$(": ["commands"],
+    "(": ["commands"],
+    "$((": ["arithmetic", "arithmetic"],
+    "((": ["arithmetic", "arithmetic"],
+    "$[": ["brackets"],
+    "[": ["brackets"],
+    "case": ["case"],
+}
+_CLOSED_BY: dict[_Open, str] = {
+    "commands": ")",
+    "case": "esac",  # So the `)` after a pattern closes nothing.
+    "backticks": "`",
+    "quotes": '"',
+    "braces": "}",
+    "arithmetic": ")",
+    "brackets": "]",
+}
+_BEFORE_A_COMMAND = (*"\n;&|(){!`", "then", "do", "else", "if", "while", "until")
 
 
 class Heredoc(Record, frozen=True):
+    operator: int
+    """Where its `<<` is."""
     word: range
     body: range
     terminator: range
     is_literal: bool
 
 
-def take_heredocs(source: str) -> tuple[str, list[Heredoc]]:
-    """The script with each heredoc turned into a redirect from a file, and the heredocs."""
+def find_heredocs(source: str) -> list[Heredoc]:
+    if "<<" not in source:
+        return []
     heredocs: list[Heredoc] = []
+    without_body: list[re.Match[str]] = []
+    stack: list[_Open] = ["commands"]
     position = 0
-    while operator := _OPERATOR.search(source, position):
-        start, position = operator.start(), operator.start() + 2
-        token = parse(source, "bash").descendant_for_byte_range(start, position)
-        is_shift = token and token.parent and token.parent.type == "binary_expression"
-        if token is None or token.type not in ("<<", "<<-") or is_shift:
+    while found := re.compile(_TOKENS[stack[-1]], re.DOTALL).search(source, position):
+        token, position = found[0], found.end()
+        if token in ("case", "esac") and not _starts_command(source, found.start()):
             continue
-        heredoc = _measure(source, operator, heredocs[-1].terminator.stop + 1 if heredocs else 0)
-        heredocs.append(heredoc)
+        if token == _CLOSED_BY[stack[-1]] and len(stack) > 1:
+            stack.pop()
+        elif token == "(" and stack[-1] == "arithmetic":
+            stack.append("arithmetic")
+        elif token == "<<" and (operator := _OPERATOR.match(source, found.start())):
+            without_body.append(operator)
+            position = operator.end()
+        elif token == "\n":
+            for at, operator in enumerate(without_body):
+                heredocs.append(_measure(source, operator, min(position + bool(at), len(source))))
+                position = heredocs[-1].terminator.stop
+            without_body.clear()
+        else:
+            stack += _OPENED_BY.get(token, [])
+    return heredocs + [_measure(source, operator, len(source)) for operator in without_body]
+
+
+def without_heredocs(source: str, heredocs: list[Heredoc]) -> str:
+    """The script at the same offsets, with each heredoc turned into a redirect from a file."""
+    edits: list[Edit] = []
+    for heredoc in heredocs:
+        start, end = heredoc.operator, heredoc.word.stop
         first, last = heredoc.body.start, heredoc.terminator.stop
-        redirect = "<".ljust(len(operator[0]), "u")
-        source = edited(source, [(*operator.span(), redirect), (first, last, " " * (last - first))])
-    return source, heredocs
+        edits += (start, end, "<".ljust(end - start, "u")), (first, last, " " * (last - first))
+    return edited(source, edits)
 
 
 def as_string(source: str, heredoc: Heredoc) -> str:
-    """A script with only the body in it, at the same offsets, in the double quotes it acts like."""
+    """The body in the double quotes that it acts like. The first stands for the newline before."""
     body = source[heredoc.body.start : heredoc.body.stop]
-    body = _SUBSTITUTION_OR_QUOTE.sub(lambda found: found[1] or "u", body)
-    return '"'.rjust(heredoc.body.start) + body + '"'
+    return '"' + _SUBSTITUTION_OR_QUOTE.sub(lambda found: found[1] or "u", body) + '"'
 
 
-def _measure(source: str, operator: re.Match[str], earliest: int) -> Heredoc:
+def _starts_command(source: str, position: int) -> bool:
+    end = position - run_before(source, position, " \t")
+    return end == 0 or source.endswith(_BEFORE_A_COMMAND, 0, end)
+
+
+def _measure(source: str, operator: re.Match[str], start: int) -> Heredoc:
     word = operator[2]
     delimiter = re.sub(
         _QUOTED, lambda part: part[0][1:-1] if part[0][0] != "\\" else part[0][1], word
     )
-    line = _REST_OF_LINE.match(source, operator.end())
-    start = min(max(line.end() if line else 0, earliest), len(source))
     indent = r"\t*" if operator[1] else ""
-    end = re.compile(rf"^{indent}{re.escape(delimiter)}(?=\)|$)", re.MULTILINE).search(
-        source, start
-    )
+    last_line = re.compile(rf"^{indent}{re.escape(delimiter)}(?=\)|$)", re.MULTILINE)
+    end = last_line.search(source, start)
     terminator = range(*end.span()) if end else range(len(source), len(source))
     body = range(start, terminator.start)
-    return Heredoc(range(*operator.span(2)), body, terminator, is_literal=delimiter != word)
+    return Heredoc(operator.start(), range(*operator.span(2)), body, terminator, delimiter != word)

@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING
 
 from archond.errors import Invalid
 from archond.model.base import Record
-from archond.workflow.language.quoting import syntax
 from archond.workflow.language.quoting.syntax import (
+    Tree,
     edited,
     is_escaped,
-    lineage,
     masked,
     run_before,
     text_of,
@@ -38,10 +37,10 @@ class Insertion(Record, frozen=True):
 def parse(code: str, runtime: str) -> tuple[Insertion, ...]:
     if not (references := find_in_code(code)):
         return ()
-    root = syntax.parse(masked(code, references), "python" if runtime == "uv" else "typescript")
+    tree = Tree(masked(code, references), "python" if runtime == "uv" else "typescript")
     insertions = []
     for reference in references:
-        nodes = lineage(root, reference)
+        nodes = tree.lineage(reference)
         if any(node.is_error for node in nodes):
             problem = f"the script's syntax can't be read around {reference.written}"
             raise Invalid(problem, hint="correct it, or pass the value through `with`")
@@ -73,7 +72,7 @@ def _in_python(code: str, reference: Reference, nodes: list["Node"]) -> Insertio
     string = next((node for node in nodes if node.type == "string"), None)
     if string is None:
         return Insertion(reference, start, _for_python, '"%s"', '__import__("json").loads("%s")')
-    opening, closing = text_of(string.children[0]), text_of(string.children[-1])
+    opening, closing = text_of(string.children[0], code), text_of(string.children[-1], code)
     prefix = opening.lower()
     escape = _for_bytes if "b" in prefix else _for_python
     if "r" not in prefix:

@@ -22,20 +22,43 @@ def masked(code: str, references: list[Reference], form: str = "%s") -> str:
     return re.sub(r"[^\x00-\x7f]", "u", edited(code, names))
 
 
-def parse(source: str, grammar: Grammar) -> "Node":
-    from tree_sitter import Parser
+_CHAINS: dict[Grammar, str] = {
+    "bash": "list",
+    "python": "binary_operator",
+    "typescript": "binary_expression",
+}
+"""The kind of node that nests once for each link of `a && b && c` or `a + b + c`."""
 
-    return Parser(_language(grammar)).parse(source.encode() + b"\n").root_node
 
+class Tree:
+    """A parsed text that stands at `offset` in a script."""
 
-def lineage(root: "Node", reference: Reference) -> list["Node"]:
-    """The nodes around a reference, innermost first."""
-    nodes = []
-    node = root.descendant_for_byte_range(reference.start + 2, reference.start + 3)
-    while node is not None:
-        nodes.append(node)
-        node = node.parent
-    return nodes
+    def __init__(self, source: str, grammar: Grammar, offset: int = 0) -> None:
+        from tree_sitter import Parser
+
+        tree = Parser(_language(grammar)).parse(source.encode() + b"\n")
+        root = tree.root_node_with_offset(offset, (0, offset))
+        assert root is not None
+        self.root, self._chain = root, _CHAINS[grammar]
+        self._path = [(root, [root])]
+        """From the root to the last reference asked about: each node, with its lineage."""
+
+    def lineage(self, reference: Reference) -> list["Node"]:
+        """The nodes around a reference, innermost first, with a chain as one node.
+
+        A node finds its parent by searching from the root. So this goes down, not up, and starts
+        from what the last reference had in common with this one.
+        """
+        at, path = reference.start + 2, self._path
+        while len(path) > 1 and not path[-1][0].start_byte <= at < path[-1][0].end_byte:
+            path.pop()
+        node, lineage = path[-1]
+        innermost = node.descendant_for_byte_range(at, at + 1)
+        while innermost and node != innermost and (child := node.child_with_descendant(innermost)):
+            if not child.type == node.type == self._chain:
+                lineage = [child, *lineage]
+            path.append((node := child, lineage))
+        return lineage
 
 
 def descendants(root: "Node") -> Iterator["Node"]:
@@ -45,8 +68,8 @@ def descendants(root: "Node") -> Iterator["Node"]:
         pending.extend(node.children)
 
 
-def text_of(node: "Node | None") -> str:
-    return node.text.decode() if node and node.text else ""
+def text_of(node: "Node | None", source: str) -> str:
+    return source[node.start_byte : node.end_byte] if node else ""
 
 
 def run_before(code: str, position: int, characters: str) -> int:
