@@ -25,3 +25,7 @@ def _to_the_second(epoch_seconds: int) -> str:
 def seconds(timestamp: Timestamp) -> float:
     """Seconds since the epoch."""
     return datetime.fromisoformat(timestamp).timestamp()
+
+
+def after(timestamp: Timestamp, elapsed_seconds: float) -> Timestamp:
+    return stamp(seconds(timestamp) + elapsed_seconds)

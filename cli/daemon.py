@@ -1,4 +1,4 @@
-"""`archon serve` and `archon status`."""
+"""`archon serve`, `status`, `pause` and `unpause`."""
 
 import gc
 import os
@@ -8,12 +8,12 @@ from collections.abc import Iterator
 import asyncclick as click
 
 from archond.model.actor import ActorState
-from archond.operations.admin import daemon
+from archond.operations.admin import daemon, pausing
 from archond.operations.base import Nothing
 from cli.support.calls import call, home
 from cli.support.commands import command
 from cli.support.invocation import flags
-from cli.support.output import ago, print_facts, print_json, print_table
+from cli.support.output import ago, print_facts, print_json, print_table, say
 
 
 @command()
@@ -51,6 +51,7 @@ def status() -> None:
                 "daemon": f"pid {found.pid}"
                 if found.pid
                 else "not running; start it with `archon serve`",
+                "paused": found.paused and str(found.paused),
                 "version": found.version,
                 "home": found.home,
                 "journal": found.store,
@@ -66,6 +67,21 @@ def status() -> None:
             print()
             print_table(("ACTOR", "STATE", "RESTARTS", "LAST ERROR"), _rows(found.actors))
     sys.exit(0 if found.pid and not found.journal_trouble else 1)
+
+
+@command()
+@click.option("--for", "length", metavar="DURATION", help="End it by itself after so long.")
+def pause(length: str | None) -> None:
+    """Keep recording signals, and start nothing, on any host. What is running goes on."""
+    state = call(pausing.pause, pausing.BeginPause(length))
+    print_json(state) if flags.json else say(f"{state.paused}.")
+
+
+@command()
+def unpause() -> None:
+    """End a pause, and start what has waited."""
+    state = call(pausing.unpause, Nothing())
+    print_json(state) if flags.json else say("archond is not paused.")
 
 
 def _rows(actors: list[ActorState], indent: str | None = None) -> Iterator[tuple[object, ...]]:

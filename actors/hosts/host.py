@@ -8,7 +8,7 @@ import trio
 
 from actors.runtime.live import Live
 from archond import clock
-from archond.journal import line, runs
+from archond.journal import runs, timers
 from archond.model.changes import CancelRequested, RequestArrived, TopicChanged, WakeTimeSet
 from archond.operations.runs import dispatch, recovery, stopping
 from archond.system.owners import describe_daemon
@@ -38,16 +38,19 @@ async def prepare_requests(runtime: Live, host: str) -> None:
 
 
 async def wake_paused_runs(runtime: Live) -> None:
-    """Sleep until the next paused run is ready, and put it in line. Resource actors start it."""
+    """Sleep until a paused run, a retry, a rate or the end of a pause is due, and put it in line.
+
+    Resource actors start it.
+    """
     home = runtime.home.id
     with runtime.changes.subscribe(WakeTimeSet, look_first=False) as mailbox:
         while True:
-            wake_at = await runtime.read(partial(line.next_due, home=home))
+            wake_at = await runtime.read(partial(timers.next_due, home=home))
             wait = clock.seconds(wake_at) - time.time() if wake_at else math.inf
             if wait > 0:
                 await mailbox.take(within=min(wait, _LONGEST_SLEEP))
             else:
-                await runtime.commit(partial(line.join_due, home=home))
+                await runtime.commit(partial(timers.wake_due, home=home, is_daemon=True))
 
 
 async def recover_from_deaths(runtime: Live) -> None:

@@ -60,6 +60,7 @@ class TriggerManager:
                 for each in config.triggers.values()
                 if each.enabled
             }
+            await runtime.commit(partial(config.put_in_force, home=runtime.home, host=host))
             await children.reconcile(wanted)
             await runtime.commit(partial(triggers.disable_all_but, host=host, names=wanted.keys()))
         runtime.triggers = config

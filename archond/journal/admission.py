@@ -4,14 +4,14 @@ The rule (`model/admission.py`) looks at one lane and says, for each place at it
 or wait. Nothing polls. So the hard part is here: whenever the reason for a wait goes away, some
 commit must wake that lane, and it must do so without looking at every lane.
 
-Four of the six reasons lie within the lane, and whatever ends them knows which lane to wake:
+Four of the rule's reasons lie within the lane, and whatever ends them knows which lane to wake:
 
     capacity       a run of this lane gives up its slot      `runs.move`
     turn           the place ahead starts or leaves          `line.leave`, or this very pass
     preparation    the request gets its plan                 `requests.prepared`
     host           nothing: the place's own host was woken with this one, or sweeps when it starts
 
-The other two are shared between lanes, so the run that frees one can't tell who wants it:
+Two more are shared between lanes, so the run that frees one can't tell who wants it:
 
     checkout       a folder that one live run holds at a time, whatever its resource
     limit          room on a home, which executes at most `maxConcurrentRuns` runs
@@ -46,6 +46,10 @@ Rule 3 keeps room free, and must not keep it for a host that never comes. A proc
 place stalled on its own home, and may not start it, clears the mark and wakes the lane. If the
 place's host is alive, it marks the place again.
 
+A place may also wait for a time, or for a person: for its binding's rate (`rates.py`), for a retry
+(`line.py`), or for the end of `archon pause` (`global_pause.py`). Each of those wakes the lanes
+that it lets go, and `timers.py` gives the time at which to ask them.
+
 A wake-up is only a message, and dies with its process. Each daemon therefore sweeps all busy lanes
 when it starts and once a minute. `tests/journal/test_admission_model.py` runs without that sweep,
 so a missing wake-up fails there.
@@ -76,11 +80,15 @@ class Starter(Record, frozen=True):
     host: str | None
     limit: int
     owner: str | None = None
-    """Set by a daemon: it claims what it admits, and also continues its home's paused runs."""
+    """Set by a daemon: it claims what it admits, and also continues its home's paused runs.
+
+    Of those, a command continues only the retries.
+    """
 
     def starts(self, place: Place) -> bool:
         if place.kind == "continuation":
-            return self.owner is not None and place.home == self.home and place.owner is None
+            continues = self.owner is not None or bool(place.is_retry)
+            return continues and place.home == self.home and place.owner is None
         return place.host == self.host
 
 
@@ -103,6 +111,10 @@ def advance(tx: Transaction, resource: str, lane: str, starter: Starter) -> list
             tx, resource, lane, starter.home, starter.limit, starter.starts
         ):
             match verdict:
+                case Start() if place.kind == "request" and line.retry_ahead_of(tx, place):
+                    line.stand_behind(tx, place)
+                    settled = False
+                    break  # The verdicts that follow took it for started.
                 case Start():
                     started.append(_start(tx, place, starter))
                     settled = False
@@ -122,6 +134,11 @@ def advance(tx: Transaction, resource: str, lane: str, starter: Starter) -> list
 
 
 def why_waiting(tx: Transaction, place: Place, resource: str, lane: str) -> Wait:
+    if place.over_rate:
+        return Wait("rate")
+    if place.aside:
+        ahead = line.retry_ahead_of(tx, place) if place.aside == "behind" else None
+        return Wait("retry", ahead.as_blocker if ahead else None)
     verdict = _verdict_on(tx, place, resource, lane, "", lambda _: False)
     if isinstance(verdict, Skip):
         return Wait("capacity", verdict.blocker)
@@ -142,7 +159,7 @@ def slot_for_newcomer(tx: Transaction, run: Run) -> int:
     checkout = line.checkout_key(run.home, run.plan.checkout)
     place = Place(run.id, _LAST_RANK, "request", checkout=checkout)
     verdict = _verdict_on(tx, place, run.resource, run.lane, run.home, lambda p: p is place)
-    if isinstance(verdict, Wait):
+    if isinstance(verdict, Wait) and verdict.cause != "pause":  # That is for unattended work.
         raise Conflict(f"The run can't start now: {explain(verdict, run.home)}")
     return _free_slot(tx, run.resource, run.lane)
 
@@ -181,9 +198,10 @@ def _judge(
 
     checkouts = dict(_taken_checkouts(tx, resource, lane, places))
     holders = [holder.id for holder in holding]
-    room = max(0, limit - tx.value("line.executing", home=home))
+    ((executing, is_paused),) = tx.rows("line.executing_and_paused", home=home, now=tx.now)
+    room = max(0, limit - executing)
     rivals = tx.rows("line.rivals_for_room", **key, home=home, limit=min(room, 1000))
-    state = Lane(capacity, holders, checkouts, room, [rank for (rank,) in rivals])
+    state = Lane(capacity, holders, checkouts, room, [rank for (rank,) in rivals], bool(is_paused))
     return list(admit(state, places, is_ours))
 
 
@@ -240,7 +258,9 @@ def _start(tx: Transaction, place: Place, starter: Starter) -> Run:
 
 def _continue(tx: Transaction, run: Run, owner: str | None) -> Run:
     slot = _free_slot(tx, run.resource, run.lane) if run.slot is None else run.slot
-    return runs.move(tx, run, "running" if owner else "pending", slot=slot, owner=owner)
+    # A retry leaves its pause behind, so that the engine takes it for a failed run that resumes.
+    afresh = {"pause": None, "error": None} if run.retry_at else {}
+    return runs.move(tx, run, "running" if owner else "pending", slot=slot, owner=owner, **afresh)
 
 
 def _free_slot(tx: Transaction, resource: str, lane: str) -> int:

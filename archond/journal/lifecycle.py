@@ -1,15 +1,19 @@
-"""What happens to a run after admission: claims, endings, children, cancellation and loss."""
+"""What happens to a run after admission: claims, endings, retries, children and cancellation."""
 
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from archond import clock
 from archond.errors import Conflict
-from archond.journal import runs
+from archond.journal import line, listing, runs
 from archond.journal.transaction import Transaction
+from archond.model.base import new_id
 from archond.model.changes import CancelRequested
 from archond.model.pause import Pause
 from archond.model.plan import Plan
+from archond.model.receipt import Request
+from archond.model.retry import next_retry
 from archond.model.run import LIVE, Ending, Run
 from archond.model.step import Step, StepState
 
@@ -49,18 +53,68 @@ def end(
     if ending.status == "cancelled":
         return cancel(tx, run, ending.error or "Cancelled")
     if ending.pause:
+        if run.superseded_by and _waits_for_person(tx, run, ending.pause):
+            return _cancel_as_superseded(tx, run, run.superseded_by)
         return _pause(tx, run, ending.pause, hold=hold)
+    run = replace(run, result=ending.result, outcome=ending.outcome)
     if ending.status == "failed":
         tx.run("runs.cut_off_steps", run_id=run.id, now=tx.now, error=ending.error)
-    return runs.move(
+        return _retry_or_fail(tx, run, ending.error)
+    return runs.move(tx, run, ending.status, pause=None, error=ending.error)
+
+
+def _retry_or_fail(tx: Transaction, run: Run, error: str | None) -> Run:
+    """A run that will be retried pauses instead of failing, so nothing counts it or alerts yet."""
+    steps = [
+        step for each in runs.family(tx, run) for step in listing.step_previews(tx, each.id, 0)
+    ]
+    if (retry := next_retry(run, steps)) is None:
+        return runs.move(tx, run, "failed", pause=None, error=error)
+    due = clock.after(tx.now, retry.delay)
+    message = f"It failed, and retry {retry.number} of {retry.of} is due at {due}"
+    run = runs.move(
         tx,
         run,
-        ending.status,
-        pause=None,
-        result=ending.result,
-        outcome=ending.outcome,
-        error=ending.error,
+        "paused",
+        pause=Pause(new_id(), "retry", "", tx.now, message, resume_at=due),
+        slot=None,
+        owner=None,
+        outcome=None,
+        error=error,
+        **{"free_retries_used" if retry.is_free else "retries_used": retry.number},
     )
+    if not steps:
+        line.join_aside(tx, run)
+    return run
+
+
+def supersede_older_runs(tx: Transaction, newer: Request) -> None:
+    """Under `latest`, no run of a lane may be let go on after a newer request has come for it.
+
+    An answer or a retry could come once the newer run is done, and would undo its work. So a run
+    that waits for either ends now. One that is at work goes on, and ends if it comes to either.
+    """
+    binding = newer.binding
+    for run in tx.all(Run, "runs.live_in_lane", resource=binding.resource, lane=newer.lane):
+        if (run.host, run.binding_id) != (binding.host_id, binding.binding_id):
+            continue
+        if run.retry_at:
+            # It did fail. To call it cancelled would hide a job that fails every time.
+            error = f"{run.error} (not retried, since the newer request {newer.id} has come)"
+            runs.move(tx, run, "failed", pause=None, error=error)
+        elif run.open_pause and _waits_for_person(tx, run, run.open_pause):
+            _cancel_as_superseded(tx, run, newer.id)
+        tx.run("runs.supersede", id=run.id, request_id=newer.id)
+
+
+def _waits_for_person(tx: Transaction, run: Run, pause: Pause) -> bool:
+    if pause.kind != "child":
+        return pause.needs_person
+    return any(each.open_pause and each.open_pause.needs_person for each in runs.family(tx, run))
+
+
+def _cancel_as_superseded(tx: Transaction, run: Run, request_id: str) -> Run:
+    return cancel(tx, run, f"Superseded by the newer request {request_id}")
 
 
 def _pause(tx: Transaction, run: Run, pause: Pause, *, hold: bool) -> Run:
@@ -162,7 +216,7 @@ def lose(tx: Transaction, lost: Run) -> Run:
     if run.crash_tries:
         tries = run.crash_tries - 1
         return runs.move(tx, run, "pending", owner=None, pause=None, crash_tries=tries)
-    return runs.move(tx, run, "failed", pause=None, error=OWNER_LOST)
+    return _retry_or_fail(tx, run, OWNER_LOST)
 
 
 def _is_still_at(pause: Pause, states: dict[str, StepState]) -> bool:

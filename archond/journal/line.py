@@ -10,16 +10,23 @@ resource reads its own rows in order of rank:
 A request's row lasts from its receipt until it is admitted, skipped, rejected, superseded or
 withdrawn. A paused run has one only once it is ready; until then it has at most a `wake_at`.
 
+Admission does not see a place that is over its binding's rate (`rates.py`), or that stands *aside*.
+What failed before any step began stands aside until its retry, so that it holds up no other
+binding. It must not be overtaken by its own, though, or an older deploy could follow a newer one.
+So such a run has its row from the moment that it fails, and when a later request of its binding
+would start, that one and all after it stand aside too, *behind* it, until it is due or gone.
+
 To wake a lane is to announce `LaneChanged`, which makes each daemon apply the rule to it again.
 `admission.py` explains when that must happen, and what it means for a place to be stalled.
 """
 
 from collections.abc import Iterator
 
-from archond.clock import Timestamp
 from archond.journal.transaction import Transaction
 from archond.model.admission import Place
+from archond.model.binding import binding_key
 from archond.model.changes import LaneChanged
+from archond.model.receipt import Request
 from archond.model.run import Run
 
 _BAND = 10**15
@@ -36,11 +43,71 @@ def place_of(tx: Transaction, place_id: str) -> Place:
     return place
 
 
-def leave(tx: Transaction, place_id: str, *, wake: bool = True) -> None:
-    for resource, lane, checkout, on_checkout, on_home in tx.rows("line.leave", id=place_id):
-        _pass_on(tx, checkout if on_checkout else None, on_home)
-        if wake:
-            tx.announce(LaneChanged(resource, lane))
+def join(tx: Transaction, request: Request, rank: int, twin: str | None) -> None:
+    tx.run(
+        "line.join",
+        rank=rank,
+        id=request.id,
+        resource=request.binding.resource,
+        lane=request.lane,
+        host=request.host,
+        twin=twin,
+        binding=request.binding.key,
+        rated=int(request.binding.rate is not None),
+    )
+
+
+def leave(tx: Transaction, place_id: str, *, wake: bool = True) -> Place | None:
+    place = tx.one(Place, "line.leave", id=place_id)
+    if place is None:
+        return None
+    _pass_on(tx, place)
+    if place.aside == "retry":
+        _let_followers_back(tx, place)
+    elif wake:
+        tx.announce(LaneChanged(place.resource, place.lane))
+    return place
+
+
+def stand_aside(tx: Transaction, place_id: str, binding: str) -> None:
+    """Take a place out of admission's sight until its retry."""
+    place = place_of(tx, place_id)
+    set_stall(tx, place)
+    tx.run("line.set_aside", id=place.id, aside="retry", binding=binding)
+    tx.announce(LaneChanged(place.resource, place.lane))
+
+
+def come_back(tx: Transaction, place: Place) -> None:
+    tx.run("line.set_aside", id=place.id, aside="", binding=place.binding)
+    _let_followers_back(tx, place)
+
+
+def retry_ahead_of(tx: Transaction, place: Place) -> Place | None:
+    """An older place of the same binding and lane that stands aside for its retry."""
+    return tx.one(Place, "line.retry_ahead", **_binding_in_lane(place), rank=place.rank)
+
+
+def stand_behind(tx: Transaction, place: Place) -> None:
+    """Set a place aside, with all the later ones of its binding and lane."""
+    unstall(tx, place.resource, place.lane, place.binding)
+    tx.run("line.stand_behind", **_binding_in_lane(place), rank=place.rank)
+
+
+def _let_followers_back(tx: Transaction, place: Place) -> None:
+    tx.run("line.step_forward", **_binding_in_lane(place))
+    tx.announce(LaneChanged(place.resource, place.lane))
+
+
+def _binding_in_lane(place: Place) -> dict[str, str]:
+    return {"resource": place.resource, "lane": place.lane, "binding": place.binding}
+
+
+def unstall(tx: Transaction, resource: str, lane: str, binding: str) -> None:
+    """Clear the marks of places that are about to go out of sight, where no pass would."""
+    for place in tx.all(Place, "line.watched", resource=resource, lane=lane):
+        if place.binding == binding:
+            set_stall(tx, place)
+    tx.announce(LaneChanged(resource, lane))
 
 
 def set_stall(
@@ -49,13 +116,13 @@ def set_stall(
     """Record what a place lacks that another lane may free. With neither, it is not stalled."""
     if (on_checkout, on_home) != (place.stalled_on_checkout, place.stalled_on_home):
         tx.run("line.stall", id=place.id, on_checkout=int(on_checkout), on_home=on_home)
-        _pass_on(tx, place.checkout if place.stalled_on_checkout else None, place.stalled_on_home)
+        _pass_on(tx, place)
 
 
-def _pass_on(tx: Transaction, checkout: str | None, home: str | None) -> None:
-    """A place has stopped waiting for one of these, so the next that waits for it gets a look."""
-    wake_for_checkout(tx, checkout)
-    wake_for_room(tx, home)
+def _pass_on(tx: Transaction, place: Place) -> None:
+    """A place has lost its mark, so the next that waits for the same thing gets a look."""
+    wake_for_checkout(tx, place.checkout if place.stalled_on_checkout else None)
+    wake_for_room(tx, place.stalled_on_home)
 
 
 def wake_for_checkout(tx: Transaction, checkout: str | None) -> None:
@@ -75,34 +142,43 @@ def wake_for_room(tx: Transaction, home: str | None) -> None:
 def join_as_continuation(tx: Transaction, run: Run) -> None:
     """Give a ready paused run a place, behind the runs that were refused before it."""
     tx.run("line.woken", id=run.id)
-    if tx.one(Place, "line.by_id", id=run.id):
-        return
+    if (place := tx.one(Place, "line.by_id", id=run.id)) is None:
+        _join(tx, run)
+    elif place.aside:
+        come_back(tx, place)
+
+
+def join_aside(tx: Transaction, run: Run) -> None:
+    """For a run that failed before any step began, and will be retried."""
+    _join(tx, run)
+    stand_aside(tx, run.id, _binding_of(run))
+
+
+def _join(tx: Transaction, run: Run) -> None:
     top = 0 if run.slot is None else -_BAND
     last = tx.value("line.last_rank_below", below=top)
     tx.run(
-        "line.join",
+        "line.join_as_continuation",
         rank=max(last or -2 * _BAND, top - _BAND) + 1,
         id=run.id,
         resource=run.resource,
         lane=run.lane,
-        kind="continuation",
-        host=None,
         home=run.home,
         owner=run.owner,
-        twin=None,
+        binding=_binding_of(run),
+        is_retry=int(run.retry_at is not None),
     )
     tx.announce(LaneChanged(run.resource, run.lane))
 
 
-def join_due(tx: Transaction, home: str) -> None:
-    for run in tx.all(Run, "line.due", home=home, now=tx.now, limit=DUE_AT_ONCE):
+def _binding_of(run: Run) -> str:
+    return binding_key(run.host, run.binding_id) if run.host and run.binding_id else ""
+
+
+def join_due(tx: Transaction, home: str, *, only_retries: bool = False) -> None:
+    due = {"now": tx.now, "only_retries_due_at": tx.now if only_retries else None}
+    for run in tx.all(Run, "line.due", home=home, **due, limit=DUE_AT_ONCE):
         join_as_continuation(tx, run)
-
-
-def next_due(tx: Transaction, home: str) -> Timestamp | None:
-    """When the next of a home's paused runs becomes ready."""
-    due: Timestamp | None = tx.value("line.next_wake", home=home)
-    return due
 
 
 def continuations(tx: Transaction, home: str) -> list[Place]:

@@ -94,7 +94,9 @@ def clear_alert(tx: Transaction, subject: str, *, run: Run | None = None, why: s
 
 
 def forget_old_failures(tx: Transaction) -> None:
-    for (subject,) in tx.rows("alerts.forget", before=_after(tx, -FAILURE_REMEMBERED_SECONDS)):
+    for (subject,) in tx.rows(
+        "alerts.forget", before=clock.after(tx.now, -FAILURE_REMEMBERED_SECONDS)
+    ):
         forget(tx, subject)
 
 
@@ -160,7 +162,7 @@ def claim(tx: Transaction, route_id: str, home: str) -> OwedNotice | None:
     if answered or (isinstance(owed.notice, FollowUp) and not told):
         tx.run("notices.delete", seq=owed.seq)
         return None
-    tx.run("routes.hold", id=route_id, home=home, until=_after(tx, LEASE_SECONDS))
+    tx.run("routes.hold", id=route_id, home=home, until=clock.after(tx.now, LEASE_SECONDS))
     return replace(owed, conversation=told[0][0]) if owed.closes and told else owed
 
 
@@ -174,11 +176,7 @@ def record_sent(tx: Transaction, owed: OwedNotice, conversation: str | None) -> 
 
 def record_failure(tx: Transaction, owed: OwedNotice, error: str, retry_after: float) -> None:
     """Put the notice behind the others, so that one which the service won't take blocks none."""
-    due_at = _after(tx, retry_delay(owed.failures + 1))
+    due_at = clock.after(tx.now, retry_delay(owed.failures + 1))
     tx.run("notices.failed", seq=owed.seq, id=owed.id, due_at=due_at)
-    until = _after(tx, max(retry_after, REST_SECONDS))
+    until = clock.after(tx.now, max(retry_after, REST_SECONDS))
     tx.run("routes.failed", id=owed.route, until=until, error=error)
-
-
-def _after(tx: Transaction, seconds: float) -> Timestamp:
-    return clock.stamp(clock.seconds(tx.now) + seconds)

@@ -1,9 +1,11 @@
 """Recording a signal: it becomes a receipt, and each match a request with its place in line."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from archond.errors import ConfigError, Conflict, NotFound, Overloaded
-from archond.journal import requests, resources
+from archond.journal import lifecycle, line, rates, requests, resources
 from archond.journal.transaction import Transaction
 from archond.model.admission import Place
 from archond.model.base import new_id, new_ordered_id
@@ -76,7 +78,7 @@ def accept(tx: Transaction, signal: Signal) -> Accepted:
     )
     tx.announce(ReceiptRecorded(signal.source))
 
-    made = [_request(tx, receipt_id, signal.source, match) for match in signal.matches]
+    made = [_request(tx, receipt_id, signal, match) for match in signal.matches]
     for request in made:
         if request.status == "pending":
             return Accepted(receipt_id, "queued", request.id)
@@ -85,7 +87,7 @@ def accept(tx: Transaction, signal: Signal) -> Accepted:
     return Accepted(receipt_id, "unmatched")
 
 
-def _request(tx: Transaction, receipt_id: str, source: str, match: Match) -> Request:
+def _request(tx: Transaction, receipt_id: str, signal: Signal, match: Match) -> Request:
     binding = match.binding
     if not tx.value("users.exists", id=binding.run_as_user_id):
         raise UnknownRunAsUser(
@@ -96,7 +98,7 @@ def _request(tx: Transaction, receipt_id: str, source: str, match: Match) -> Req
     request = Request(
         id=new_id(),
         receipt_id=receipt_id,
-        source=source,
+        source=signal.source,
         host=binding.host_id,
         lane=_as_key(as_text(inputs[binding.per])) if binding.per and binding.per in inputs else "",
         status="pending",
@@ -113,39 +115,66 @@ def _request(tx: Transaction, receipt_id: str, source: str, match: Match) -> Req
         requests.note_rejection(tx, request, conflict)
         return request
 
-    twin = None
-    if binding.overlap == "coalesce":
+    is_replay = signal.replay_of is not None
+    if binding.overlap == "latest":
+        _join_as_latest(tx, request, is_replay=is_replay)
+    elif binding.overlap == "coalesce":
         twin = digest((binding, sorted(inputs.items(), key=lambda item: item[0])))
-    elif binding.overlap == "latest":
-        twin = digest((binding.host_id, binding.binding_id, binding.resource, request.lane))
-    waiting = tx.one(Place, "line.by_twin", twin=twin) if twin else None
-
-    if waiting and binding.overlap == "coalesce":
-        request = replace(request, status="coalesced", blocker=waiting.as_blocker)
-        requests.insert(tx, request)
-        return request
-
-    rank = requests.insert(tx, request)
-    if waiting:
-        # It inherits the place, or a steady stream of newer requests would never reach the front.
-        requests.supersede(tx, waiting.id, by=request.id)
-        rank = waiting.rank
-    elif tx.value("line.is_full", resource=binding.resource, rank=rank, limit=MAX_WAITING):
-        raise Overloaded(f"{MAX_WAITING:,} requests already wait for {binding.resource!r}")
-    tx.run(
-        "line.join",
-        rank=rank,
-        id=request.id,
-        resource=binding.resource,
-        lane=request.lane,
-        kind="unprepared",
-        host=request.host,
-        home=None,
-        owner=None,
-        twin=twin,
-    )
-    tx.announce(RequestArrived(request.host))
+        if waiting := tx.one(Place, "line.by_twin", twin=twin):
+            return _coalesce(tx, request, waiting)
+        _join(tx, request, twin, is_replay=is_replay)
+    else:
+        # Under `skip`, one request of a lane waits for the rate. Else they would pile up for good.
+        piles_up = binding.overlap == "skip" and binding.rate
+        first = rates.first_held_back(tx, binding, request.lane) if piles_up else None
+        _join(tx, request, None, is_replay=is_replay)
+        if first:
+            requests.settle(tx, request.id, "skipped", blocker=first.as_blocker)
     return request
+
+
+def _coalesce(tx: Transaction, request: Request, waiting: Place) -> Request:
+    request = replace(request, status="coalesced", blocker=waiting.as_blocker)
+    requests.insert(tx, request)
+    if waiting.aside == "retry":  # Whoever has mended the trouble fires, and expects a run now.
+        requests.retry_now(tx, waiting.id)
+    return request
+
+
+def _join_as_latest(tx: Transaction, request: Request, *, is_replay: bool) -> None:
+    """A replay is old news. It replaces only another replay, and any new signal replaces it."""
+    binding = request.binding
+    lane = (binding.host_id, binding.binding_id, binding.resource, request.lane)
+    twins = [digest((*lane, "replay"))] if is_replay else [digest(lane), digest((*lane, "replay"))]
+    replaced = [place for twin in twins for place in tx.all(Place, "line.by_twin", twin=twin)]
+    _join(tx, request, twins[0], is_replay=is_replay, replaced=replaced)
+    if not is_replay:
+        lifecycle.supersede_older_runs(tx, request)
+
+
+def _join(
+    tx: Transaction,
+    request: Request,
+    twin: str | None,
+    *,
+    is_replay: bool,
+    replaced: Sequence[Place] = (),
+) -> None:
+    binding = request.binding
+    rank = requests.insert(tx, request)
+    for place in replaced:
+        requests.supersede(tx, place.id, by=request.id)
+        # It inherits the place, or a steady stream of newer requests would never reach the front.
+        rank = min(rank, place.rank)
+    is_full = {"resource": binding.resource, "rank": rank, "limit": MAX_WAITING}
+    if not replaced and tx.value("line.is_full", **is_full):
+        raise Overloaded(f"{MAX_WAITING:,} requests already wait for {binding.resource!r}")
+    line.join(tx, request, rank, twin)
+    if binding.rate:
+        rates.declare(tx, binding, is_replay=is_replay)
+    if binding.rate or any(place.rated for place in replaced):
+        rates.let_through(tx, binding.key)
+    tx.announce(RequestArrived(request.host))
 
 
 def _as_key(text: str) -> str:

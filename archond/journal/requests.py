@@ -2,14 +2,16 @@
 
 from msgspec.structs import asdict
 
+from archond import clock
 from archond.clock import Timestamp
 from archond.errors import Invalid, NotFound
-from archond.journal import line, notices, triggers
+from archond.journal import global_pause, line, notices, rates, triggers
 from archond.journal.transaction import Transaction
 from archond.model.admission import Blocker
-from archond.model.changes import LaneChanged, ReceiptRecorded, RequestArrived
+from archond.model.changes import LaneChanged, ReceiptRecorded, RequestArrived, WakeTimeSet
 from archond.model.plan import Plan, Snapshot
-from archond.model.receipt import UNPREPARED, Request, RequestStatus
+from archond.model.receipt import Request, RequestStatus
+from archond.model.retry import LONGEST_DELAY_SECONDS, next_preparation
 
 PREPARED_AT_ONCE = 32
 
@@ -29,6 +31,14 @@ def of_receipt(tx: Transaction, receipt_id: str) -> list[Request]:
     return tx.all(Request, "requests.of_receipt", receipt_id=receipt_id)
 
 
+def joined_in_vain(tx: Transaction, request: Request) -> Request | None:
+    """The request that a coalesced one joined, if that was then withdrawn or rejected."""
+    if request.status != "coalesced" or request.blocker is None:
+        return None
+    joined = tx.one(Request, "requests.by_id", id=request.blocker.id)
+    return joined if joined and joined.status in ("withdrawn", "rejected") else None
+
+
 def received_at(tx: Transaction, request_id: str) -> Timestamp | None:
     found: Timestamp | None = tx.value("alerts.received_at", request_id=request_id)
     return found
@@ -44,7 +54,7 @@ def to_prepare(tx: Transaction, host: str, receipt_id: str | None = None) -> lis
     if receipt_id is None:
         return tx.all(Request, "requests.pending", host=host, limit=PREPARED_AT_ONCE)
     made = of_receipt(tx, receipt_id)
-    return [each for each in made if each.host == host and each.status in UNPREPARED]
+    return [each for each in made if each.host == host and each.awaits_preparation]
 
 
 def claim(tx: Transaction, batch: list[Request], owner: str) -> list[Request]:
@@ -86,13 +96,47 @@ def snapshot(tx: Transaction, digest: str) -> Snapshot:
     return found
 
 
-def reject(tx: Transaction, request: Request, error: str, reason: str) -> bool:
-    """False if the request was prepared or settled meanwhile, and then nothing is counted."""
-    if get(tx, request.id).status not in UNPREPARED:
+def reject(
+    tx: Transaction, request: Request, error: str, reason: str, *, may_pass: bool = False
+) -> bool:
+    """Record a failed preparation, and say whether that has rejected the request.
+
+    It has not if another preparer's result came first, or if the trouble may pass and will be
+    given more time.
+    """
+    request = get(tx, request.id)
+    if not request.awaits_preparation or (may_pass and _put_off(tx, request, reason)):
         return False
     settle(tx, request.id, "rejected", error=error, reason=reason)
     note_rejection(tx, request, reason)
     return True
+
+
+def _put_off(tx: Transaction, request: Request, reason: str) -> bool:
+    since: Timestamp | None = request.failing_since or tx.now
+    failing_for = clock.seconds(tx.now) - clock.seconds(since or tx.now)
+    delay = next_preparation(request.binding, failing_for)
+    if global_pause.current(tx):
+        # A pause is when disks are taken away. Its end brings the next try, with none used up.
+        since, delay = None, LONGEST_DELAY_SECONDS
+    if delay is None:
+        return False
+    due = clock.after(tx.now, delay)
+    tx.run("requests.put_off", id=request.id, reason=reason, failing_since=since, retry_at=due)
+    line.stand_aside(tx, request.id, request.binding.key)
+    tx.announce(WakeTimeSet())
+    tx.announce(ReceiptRecorded(request.source))
+    return True
+
+
+def retry_now(tx: Transaction, request_id: str) -> None:
+    line.come_back(tx, line.place_of(tx, request_id))
+    tx.announce(RequestArrived(tx.value("requests.retry_now", id=request_id)))
+
+
+def retry_due(tx: Transaction) -> None:
+    for (request_id,) in tx.rows("requests.retries_due", now=tx.now, limit=line.DUE_AT_ONCE):
+        retry_now(tx, request_id)
 
 
 def note_rejection(tx: Transaction, request: Request, reason: str) -> None:
@@ -138,5 +182,10 @@ def settle(
     ):
         return False
     # Admission looks at the lane again by itself.
-    line.leave(tx, request_id, wake=status not in ("admitted", "skipped"))
+    place = line.leave(tx, request_id, wake=status not in ("admitted", "skipped"))
+    if place and place.rated:
+        if status == "admitted":
+            rates.note_start(tx, place)
+        if status != "superseded":  # Its turn under the rate goes to the one that replaces it.
+            rates.let_through(tx, place.binding)
     return True

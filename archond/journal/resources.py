@@ -10,18 +10,32 @@ def capacity(tx: Transaction, name: str) -> int:
 
 
 def declare(tx: Transaction, name: str, capacity: int, defined_in: str | None) -> str | None:
-    """Record a capacity, or say why it conflicts. Only the file that set one can change it."""
+    """Record a new resource's capacity, or say why a request's conflicts with the one in force.
+
+    This changes none. A request from the file that defines the resource may be older than the
+    file's last reload, or be a replay, so whatever number it carries is passed over.
+    """
     known = tx.rows("resources.by_name", name=name)
-    if known:
-        held, definer = known[0]
-        if held == capacity:
-            return None
-        if defined_in is None or defined_in != definer:
-            return f"resource {name!r} has capacity {held}, not {capacity}; use a new resource name"
+    if not known:
+        tx.run("resources.save", name=name, capacity=capacity, defined_in=defined_in)
+        return None
+    held, definer = known[0]
+    if held == capacity or (defined_in is not None and defined_in == definer):
+        return None
+    return f"resource {name!r} has capacity {held}, not {capacity}; use a new resource name"
+
+
+def reload(tx: Transaction, name: str, capacity: int, defined_in: str, *, is_in_use: bool) -> None:
+    """Put a file's capacity in force, unless the resource is another file's.
+
+    One that is in use is recorded at once, or a request that set out before this reload could be
+    the first to declare it.
+    """
+    known = tx.rows("resources.by_name", name=name)
+    if (known[0][1] == defined_in and known[0][0] != capacity) if known else is_in_use:
+        tx.run("resources.save", name=name, capacity=capacity, defined_in=defined_in)
         for lane in line.lanes_of(tx, name):
             tx.announce(lane)
-    tx.run("resources.save", name=name, capacity=capacity, defined_in=defined_in)
-    return None
 
 
 def capacities(tx: Transaction, after: str, limit: int) -> dict[str, int]:

@@ -96,6 +96,7 @@ def move(tx: Transaction, before: Run, status: RunStatus, **changes: Any) -> Run
         question=pause.id if pause and pause.needs_person else None,
         awaited_event=pause.event if pause and not pause.answer else None,
         wake_at=wake_at,
+        retry_at=run.retry_at,
     )
     if status != before.status:
         _count(tx, before, -1)

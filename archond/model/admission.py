@@ -4,6 +4,7 @@ Everything that wants a slot stands in its lane's line: paused runs that are rea
 first, then requests in arrival order. The rule walks the line and hands out the free slots.
 A place whose checkout is held is passed over. One that can't start here and now (not prepared
 yet, another host's, over the host's limit) keeps its slot reserved, and nothing overtakes it.
+During `archon pause`, no request starts and no retry does. Other paused runs go on.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,7 +12,9 @@ from typing import Literal
 
 from archond.model.base import Record
 
-Cause = Literal["checkout", "capacity", "turn", "preparation", "host", "limit"]
+Cause = Literal[
+    "checkout", "capacity", "turn", "preparation", "host", "limit", "pause", "rate", "retry"
+]
 
 
 class Blocker(Record, frozen=True):
@@ -25,6 +28,8 @@ class Place(Record, frozen=True):
     id: str
     rank: int
     kind: Literal["unprepared", "request", "continuation"]
+    resource: str = ""
+    lane: str = ""
     host: str | None = None
     """For a request, the host that starts it."""
     home: str | None = None
@@ -37,6 +42,14 @@ class Place(Record, frozen=True):
     """Set while it waits for its checkout."""
     stalled_on_home: str | None = None
     """The home whose `maxConcurrentRuns` is all that holds it back."""
+    binding: str = ""
+    is_retry: int = 0
+    """Set for a paused run that goes on from a failure."""
+    aside: Literal["", "retry", "behind"] = ""
+    """Set while it waits to try again, or while an older place of its binding does."""
+    rated: int = 0
+    over_rate: int = 0
+    """Set until its binding's `rate` lets it through."""
 
     @property
     def as_blocker(self) -> Blocker:
@@ -53,6 +66,7 @@ class Lane(Record, frozen=True):
     """How many more runs the host may execute."""
     rivals: Sequence[int] = ()
     """The ranks of the places in other lanes that wait only for that room."""
+    is_paused: bool = False
 
 
 class Start(Record, frozen=True):
@@ -87,6 +101,10 @@ def admit(
             yield place, _refuse(place, "checkout", ahead or holder)
             continue
 
+        if lane.is_paused and place.is_retry:  # It keeps no slot from a run that may go on.
+            yield place, Wait("pause")
+            continue
+
         if not has_slot and len(slots) >= lane.capacity:
             verdict = _refuse(place, "capacity", ahead or slots[0])
         else:
@@ -94,6 +112,8 @@ def admit(
                 verdict = Wait("turn", ahead)
             elif place.kind == "unprepared":
                 verdict = Wait("preparation")
+            elif lane.is_paused and place.kind == "request":
+                verdict = Wait("pause")
             elif not is_ours(place):
                 verdict = Wait("host")
             elif room <= sum(rank < place.rank for rank in lane.rivals):
@@ -124,4 +144,7 @@ def explain(wait: Wait, host: str) -> str:
         "preparation": f"host {host} has not prepared it yet",
         "host": f"nothing blocks it, and it starts when host {host} next drains",
         "limit": "the host is executing as many runs as maxConcurrentRuns allows",
+        "pause": "archond is paused",
+        "rate": "its binding has started as many runs as its rate allows",
+        "retry": f"{blocker} goes first, and waits to try again",
     }[wait.cause]

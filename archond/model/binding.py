@@ -5,7 +5,9 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from archond.model.base import Name, Strict
+from archond.model.duration import check_duration
 from archond.model.flags import flag
+from archond.model.rate import parse_rate
 from archond.model.values import Inputs
 
 Overlap = Literal["skip", "queue", "coalesce", "latest"]
@@ -67,9 +69,23 @@ class Controls(Strict, frozen=True, omit_defaults=True, kw_only=True):
         Literal["fail", "resume"],
         flag("ACTION", "fail (default), or resume a run whose process died."),
     ] = "fail"
+    retries: Annotated[
+        Annotated[int, Meta(ge=0, le=100)] | None,
+        flag("N", "How often a failed run goes on from its failed steps."),
+    ] = None
+    """Unlike 0, None leaves the free retries of `model/retry.py` on."""
+    retry_delay: Annotated[
+        str, flag("DURATION", "The wait before the first retry: 30s, then doubling to an hour.")
+    ] = "30s"
+    rate: Annotated[
+        str | None, flag("N/DURATION", "At most so many starts, such as 10/1h. The rest wait.")
+    ] = None
 
     def __post_init__(self) -> None:
         """Raises ValueError, naming the key and the fix, for what a type can't check."""
+        check_duration("retry_delay", self.retry_delay, "100ms", "7d")
+        if self.rate is not None:
+            parse_rate(self.rate)
 
 
 class Binding(Controls, frozen=True, kw_only=True):
@@ -83,12 +99,16 @@ class Binding(Controls, frozen=True, kw_only=True):
     per: str | None = None
     """Each value of this input gets its own lane of the resource."""
     defined_in: str | None = None
-    """Names the live file that holds this binding. Only that file may change the capacity."""
+    """Names the live file that holds this binding. Only its reload changes the capacity."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.resource.startswith(("provider:", "run:")):
             raise ValueError(f"resource {self.resource!r} has a reserved prefix")
+
+    @property
+    def key(self) -> str:
+        return binding_key(self.host_id, self.binding_id)
 
     @property
     def controls(self) -> Controls:
@@ -97,6 +117,11 @@ class Binding(Controls, frozen=True, kw_only=True):
     def plain(self) -> "Binding":
         """Without the keys that a source's own kind of binding adds."""
         return Binding(**{name: getattr(self, name) for name in Binding.__struct_fields__})
+
+
+def binding_key(host: str, binding_id: str) -> str:
+    """A binding's name among those of all hosts."""
+    return f"{host}/{binding_id}"
 
 
 def control_values(holder: object) -> dict[str, Any]:

@@ -34,9 +34,10 @@ class StepsChanged(_Change, frozen=True):
 
 
 class WakeTimeSet(_Change, frozen=True):
-    """A paused run of this home is ready, or knows when it will be."""
+    """Something waits for a time, which may be earlier than the one that a daemon sleeps until."""
 
-    home: str
+    home: str | None = None
+    """Set for a paused run, which only its own home wakes."""
 
 
 class CancelRequested(_Change, frozen=True):

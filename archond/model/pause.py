@@ -9,7 +9,7 @@ from archond.clock import Timestamp
 from archond.errors import Conflict, Invalid
 from archond.model.base import Record, View
 
-PauseKind = Literal["gate", "attention", "time", "event", "child", "shutdown"]
+PauseKind = Literal["gate", "attention", "time", "event", "child", "shutdown", "retry"]
 Form = Literal["message", "approval", "select", "multi_select"]
 
 STALE = "That question is no longer open: the run has asked a newer one"
@@ -38,7 +38,7 @@ class Pause(Record, frozen=True, omit_defaults=True):
     """The occurrence: new each time a question is asked."""
     kind: PauseKind
     node_id: str
-    """The path of the step that paused."""
+    """The path of the step that paused. A retry has none."""
     since: Timestamp
     message: str = ""
     form: Form = "message"
@@ -104,4 +104,10 @@ class Pause(Record, frozen=True, omit_defaults=True):
         return replace(self, answer=answer)
 
 
-_AWAITED = {"time": "a time", "event": "an event", "child": "a child run", "shutdown": "its host"}
+_AWAITED = {
+    "time": "a time",
+    "event": "an event",
+    "child": "a child run",
+    "shutdown": "its host",
+    "retry": "its retry",
+}

@@ -60,6 +60,13 @@ class Request(Record, frozen=True):
     reason: str | None = None
     blocker: Blocker | None = None
     """What it was skipped for, coalesced into or superseded by."""
+    failing_since: Timestamp | None = None
+    retry_at: Timestamp | None = None
+    """Set while its preparation, which failed for `reason`, waits to be tried again."""
+
+    @property
+    def awaits_preparation(self) -> bool:
+        return self.status in UNPREPARED and self.retry_at is None
 
 
 class Accepted(Record, frozen=True):

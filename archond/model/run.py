@@ -14,12 +14,15 @@ RunOutcome = Literal["succeeded", "failed"]
 NEXT: dict[RunStatus, set[RunStatus]] = {
     "pending": {"running", "failed", "cancelled"},
     "running": {"pending", "paused", "completed", "failed", "cancelled"},
-    "paused": {"pending", "running", "cancelled"},
+    "paused": {"pending", "running", "failed", "cancelled"},
     "failed": {"pending", "running", "cancelled"},
     "completed": set(),
     "cancelled": set(),
 }
-"""`pending` is admitted but unclaimed. A running run returns to it only if it never began."""
+"""`pending` is admitted but unclaimed. A running run returns to it only if it never began.
+
+A run that waits for its retry is `paused`, and fails from there if the retry is called off.
+"""
 
 LIVE: tuple[RunStatus, ...] = ("pending", "running", "paused")
 
@@ -59,6 +62,10 @@ class Run(Record, frozen=True, kw_only=True):
     """Whether a process of its own executes it, by its binding's wish or a command's."""
     crash_tries: int = 0
     """How many more times it resumes by itself after losing its owner."""
+    retries_used: int = 0
+    free_retries_used: int = 0
+    superseded_by: str | None = None
+    """Under `overlap = "latest"`, a newer request of its lane. It then asks and retries no more."""
     pause: Pause | None = None
     """While paused, the open pause. While running, the one that it continued from."""
     cancel_requested_at: Timestamp | None = None
@@ -73,6 +80,12 @@ class Run(Record, frozen=True, kw_only=True):
     @property
     def open_pause(self) -> Pause | None:
         return self.pause if self.status == "paused" else None
+
+    @property
+    def retry_at(self) -> Timestamp | None:
+        """Set while it has failed, and waits to go on from its failed steps."""
+        pause = self.open_pause
+        return pause.resume_at if pause and pause.kind == "retry" else None
 
     @property
     def ending(self) -> Ending:

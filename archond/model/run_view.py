@@ -115,6 +115,8 @@ def _wait(pause: Pause) -> dict[str, Any]:
             wait |= {"answer": given, "answeredVia": answer.via, "answeredAt": answer.at}
     else:
         wait["resumeAt"] = pause.resume_at
+    if pause.kind == "retry":
+        wait |= {"owner": "run", "message": pause.message}
     if pause.kind == "event":
         wait["event"] = pause.event
         if answer:

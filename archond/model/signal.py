@@ -65,3 +65,9 @@ class Signal(View, frozen=True):
 def trigger_source(host: str, name: str) -> str:
     """The source of a named trigger's signals. No source id can look like this."""
     return f"trigger:{host}/{name}"
+
+
+def trigger_of(source: str) -> tuple[str, str] | None:
+    """The host and the name in a named trigger's source. None for any other source."""
+    host, _, name = source.removeprefix("trigger:").rpartition("/")
+    return (host, name) if source.startswith("trigger:") else None

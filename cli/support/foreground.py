@@ -40,7 +40,7 @@ def execute_and_exit(claimed: Run, *, stay: bool = True) -> None:
     """Execute a run, print its result, and exit with 1 unless it completed or paused."""
     note(f"Run {claimed.id} of {claimed.plan.workflow_name}")
     (run,) = execute_runs([claimed], stay=stay)
-    failed = run.status in ("failed", "cancelled")
+    failed = run.status in ("failed", "cancelled") or run.retry_at is not None
     if flags.json:
         ending = {"status": run.status, "result": run.result, "error": run.error}
         print_json({"ok": not failed, "action": "run", "runId": run.id, **ending})
@@ -58,6 +58,8 @@ def describe(run: Run) -> str:
             f"\nContinue with `archon workflow resume {short}`." if run.status == "failed" else ""
         )
         return f"Run {run.status}{f': {run.error}' if run.error else '.'}{resume}"
+    if pause.kind == "retry":
+        return f"{pause.message}: {run.error}"
     if pause.kind == "child":
         return f"Paused for a child run. See `archon workflow attention {short}`."
     if not pause.needs_person:

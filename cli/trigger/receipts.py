@@ -50,17 +50,22 @@ def fire(
 
 @command()
 @click.argument("receipt_id")
-def replay(receipt_id: str) -> None:
+@click.option("--as-recorded", is_flag=True, help="Use the binding as it was, and not today's.")
+def replay(receipt_id: str, as_recorded: bool) -> None:
     """Start again from a receipt's inputs, as a new receipt that is linked to it."""
-    from archond.operations.triggers import signals
+    from archond.operations.triggers import replaying
 
     bindings = call(receipts.inspect, ById(receipt_id)).receipt.bindings
     host = next((each.host_id for each in bindings if each.request_id), None)
-    _finish_with(call_as_host(host, signals.replay, signals.Replay(receipt_id, host)))
+    request = replaying.Replay(receipt_id, host, as_recorded)
+    _finish_with(call_as_host(host, replaying.replay, request))
 
 
 def _finish_with(receipt: ReceiptView) -> None:
     print_receipt(receipt)
+    for each in receipt.bindings if json_when_piped() else ():
+        if each.status == "pending":
+            note(f"Not started yet: {each.explanation}")
     if rejected := [each for each in receipt.bindings if each.status == "rejected"]:
         for each in rejected:
             level = "Rejected before" if receipt.repeat else "Error"

@@ -24,6 +24,8 @@ def print_triggers(found: TriggerList, *, in_detail: bool) -> None:
         _print_all(found)
     if not found.triggers:
         note(_NONE_YET)
+    if found.paused:
+        note(f"\n{found.paused}.", even_if_quiet=True)
     if found.problem:
         note(f"\nThe last good version of the file is in force, because: {found.problem}")
     if not found.daemon and any(each.enabled for each in found.triggers):
@@ -52,6 +54,8 @@ def _print_all(found: TriggerList) -> None:
     for each in found.triggers:
         if each.status in ("unavailable", "failing"):
             say(f"{each.name}: {'; '.join(each.missing) or each.last_error}")
+        if each.retry_at:
+            say(f"{each.name}: a failure is retried at {_in_its_zone(each, each.retry_at)}")
     for name, refusals in found.refused_elsewhere.items():
         say(f"Refused at {'other names' if name == UNKNOWN_NAME else name}: {_counts(refusals)}")
 
@@ -71,6 +75,7 @@ def _print_one(trigger: TriggerView) -> None:
             "when": trigger.description,
             "url": trigger.url,
             "next": "; ".join(_in_its_zone(trigger, moment) for moment in trigger.next),
+            "retry": trigger.retry_at and _in_its_zone(trigger, trigger.retry_at),
             "note": trigger.note,
             "so far": ", ".join(f"{count} {word}" for word, count in counts.items() if count),
             "last success": trigger.last_success_at and ago(trigger.last_success_at),

@@ -19,7 +19,7 @@ from actors.listeners.console.rendering import render
 from actors.listeners.console.shapes import GiveAnswer, RunQuery, answer
 from archond.errors import ArchonError
 from archond.model.run import RunStatus
-from archond.operations.admin import access, daemon, health
+from archond.operations.admin import access, daemon, health, pausing
 from archond.operations.base import ById, Nothing
 from archond.operations.notices.routes import list_alerts, list_routes
 from archond.operations.runs import files, listing, resources
@@ -159,7 +159,8 @@ async def settings() -> Response:
 
 async def _page(template: str, **values: object) -> Response:
     asking = await health.count_questions(context(), Nothing())
-    return render(template, asking=asking, may=_may, **values)
+    paused = (await pausing.pause_state(context(), Nothing())).paused
+    return render(template, asking=asking, paused=paused, may=_may, **values)
 
 
 def _may(starter_id: str | None = None) -> bool:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from actors.listeners.console import shapes
 from archond.lazy import Lazy, load
-from archond.operations.admin import access, daemon
+from archond.operations.admin import access, daemon, pausing
 from archond.operations.base import Operation
 from archond.operations.notices import routes
 from archond.operations.runs import files, graph, resources
@@ -79,5 +79,7 @@ TABLE = {
     "Daemon": [
         Endpoint("GET", "/api/me", access.me),
         Endpoint("GET", "/api/status", daemon.status),
+        Endpoint("POST", "/api/pause", pausing.pause),
+        Endpoint("POST", "/api/unpause", pausing.unpause),
     ],
 }

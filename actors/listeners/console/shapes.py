@@ -17,7 +17,7 @@ from archond.operations.base import ById, Context, Limit, operation
 from archond.operations.notices import routes
 from archond.operations.runs import answers, files, listing, starting, stopping
 from archond.operations.runs.answers import AnswerRun, Text
-from archond.operations.triggers import signals
+from archond.operations.triggers import replaying
 from archond.operations.triggers.receipt_views import ReceiptView
 from archond.workflow.engine.transcript import Row
 
@@ -225,10 +225,15 @@ async def start_run(context: Context, request: Start) -> Started:
     )
 
 
+class ReplayReceipt(ById, frozen=True):
+    as_recorded: bool = False
+
+
 @operation("rest.replay", "admin")
-async def replay(context: Context, request: ById) -> ReceiptView:
-    """Start a receipt's bindings again, with the inputs that it recorded."""
-    return await signals.replay(context, signals.Replay(request.id))
+async def replay(context: Context, request: ReplayReceipt) -> ReceiptView:
+    """Start again with a receipt's inputs. A named trigger's binding is taken as it is today."""
+    asked = replaying.Replay(request.id, as_recorded=request.as_recorded)
+    return await replaying.replay(context, asked)
 
 
 @operation("rest.subscribe", "act")

@@ -1,10 +1,13 @@
 -- name: join
-INSERT INTO line (rank, id, resource, lane, kind, host, home, owner, twin)
-VALUES (:rank, :id, :resource, :lane, :kind, :host, :home, :owner, :twin);
+INSERT INTO line (rank, id, resource, lane, kind, host, twin, binding, rated, over_rate)
+VALUES (:rank, :id, :resource, :lane, 'unprepared', :host, :twin, :binding, :rated, :rated);
+
+-- name: join_as_continuation
+INSERT INTO line (rank, id, resource, lane, kind, home, owner, binding, is_retry)
+VALUES (:rank, :id, :resource, :lane, 'continuation', :home, :owner, :binding, :is_retry);
 
 -- name: leave
-DELETE FROM line WHERE id = :id
-RETURNING resource, lane, checkout, stalled_on_checkout, stalled_on_home;
+DELETE FROM line WHERE id = :id RETURNING *;
 
 -- name: by_id
 SELECT * FROM line WHERE id = :id;
@@ -30,16 +33,18 @@ SELECT CASE WHEN :rank - (SELECT min(rank) FROM line WHERE rank > 0) >= :limit
     THEN (SELECT count(*) FROM line WHERE resource = :resource) >= :limit ELSE FALSE END;
 
 -- name: first_without_checkout
-SELECT * FROM line WHERE resource = :resource AND lane = :lane AND checkout = ''
+SELECT * FROM line WHERE resource = :resource AND lane = :lane AND aside = '' AND over_rate = 0
+    AND checkout = ''
 ORDER BY rank LIMIT :limit;
 
 -- name: first_for_next_checkout
-SELECT * FROM line WHERE resource = :resource AND lane = :lane AND checkout > :after
+SELECT * FROM line WHERE resource = :resource AND lane = :lane AND aside = '' AND over_rate = 0
+    AND checkout > :after
 ORDER BY checkout, rank LIMIT 1;
 
 -- name: watched
 SELECT * FROM line
-WHERE resource = :resource AND lane = :lane
+WHERE resource = :resource AND lane = :lane AND aside = '' AND over_rate = 0
     AND (skip = 1 OR stalled_on_checkout = 1 OR stalled_on_home IS NOT NULL);
 
 -- name: rivals_for_room
@@ -71,7 +76,7 @@ SELECT resource, lane FROM line WHERE resource > :resource ORDER BY resource, la
 SELECT DISTINCT lane FROM line WHERE resource = :resource;
 
 -- name: continuations
-SELECT * FROM line WHERE rank < 0 AND home = :home AND owner IS NULL ORDER BY rank;
+SELECT * FROM line WHERE rank < 0 AND home = :home AND owner IS NULL AND aside = '' ORDER BY rank;
 
 -- name: holders
 SELECT id, status, slot, seq FROM runs
@@ -80,15 +85,34 @@ WHERE resource = :resource AND lane = :lane AND slot IS NOT NULL;
 -- name: checkout_holder
 SELECT id FROM runs WHERE checkout = :checkout;
 
--- name: executing
-SELECT count(*) FROM runs WHERE status IN ('pending', 'running') AND home = :home
+-- name: executing_and_paused
+-- Two answers for the price of one query, since each start needs both.
+SELECT count(*), (SELECT count(*) FROM global_pause WHERE ends_at IS NULL OR ends_at > :now)
+FROM runs WHERE status IN ('pending', 'running') AND home = :home
     AND coalesce(parent_id, '') = '';
 
 -- name: due
-SELECT * FROM runs WHERE home = :home AND wake_at <= :now ORDER BY wake_at LIMIT :limit;
+SELECT * FROM runs WHERE home = :home AND wake_at <= :now
+    AND retry_at || '' <= :only_retries_due_at -- optional
+ORDER BY wake_at LIMIT :limit;
 
--- name: next_wake
-SELECT min(wake_at) FROM runs WHERE home = :home AND wake_at IS NOT NULL;
+-- name: set_aside
+UPDATE line SET aside = :aside, binding = :binding WHERE id = :id;
+
+-- name: retry_ahead
+SELECT * FROM line
+WHERE resource = :resource AND lane = :lane AND aside = 'retry' AND binding = :binding
+    AND rank + 0 < :rank
+LIMIT 1;
+
+-- name: stand_behind
+UPDATE line SET aside = 'behind'
+WHERE resource = :resource AND lane = :lane AND aside = '' AND binding = :binding
+    AND rank + 0 >= :rank;
+
+-- name: step_forward
+UPDATE line SET aside = ''
+WHERE resource = :resource AND lane = :lane AND aside = 'behind' AND binding = :binding;
 
 -- name: woken
 UPDATE runs SET wake_at = NULL WHERE id = :id;

@@ -17,7 +17,8 @@ SELECT * FROM requests WHERE id >= :prefix AND id < :prefix || 'g' ORDER BY id L
 SELECT * FROM requests WHERE receipt_id = :receipt_id ORDER BY seq;
 
 -- name: pending
-SELECT * FROM requests WHERE status = 'pending' AND host = :host ORDER BY seq LIMIT :limit;
+SELECT * FROM requests WHERE status = 'pending' AND retry_at IS NULL AND host = :host
+ORDER BY seq LIMIT :limit;
 
 -- name: waiting_from
 SELECT requests.* FROM line JOIN requests ON requests.id = line.id
@@ -35,12 +36,27 @@ UPDATE requests SET status = 'pending', owner = NULL WHERE owner = :owner
 RETURNING host;
 
 -- name: prepared
-UPDATE requests SET status = 'queued', owner = NULL, plan = :plan
-WHERE id = :id AND status IN ('pending', 'preparing');
+UPDATE requests SET status = 'queued', owner = NULL, plan = :plan, reason = NULL
+WHERE id = :id AND status IN ('pending', 'preparing') AND retry_at IS NULL;
+
+-- name: put_off
+UPDATE requests SET status = 'pending', owner = NULL, reason = :reason,
+    failing_since = :failing_since, retry_at = :retry_at
+WHERE id = :id;
+
+-- name: retries_due
+SELECT id FROM requests WHERE retry_at <= :now ORDER BY retry_at LIMIT :limit;
+
+-- name: retry_all_at
+UPDATE requests SET retry_at = :now WHERE retry_at IS NOT NULL;
+
+-- name: retry_now
+UPDATE requests SET retry_at = NULL WHERE id = :id RETURNING host;
 
 -- name: settle
 UPDATE requests
-SET status = :status, owner = NULL, error = :error, reason = :reason, blocker = :blocker
+SET status = :status, owner = NULL, error = :error, reason = :reason, blocker = :blocker,
+    retry_at = NULL
 WHERE id = :id AND status IN ('pending', 'preparing', 'queued');
 
 -- name: has_snapshot

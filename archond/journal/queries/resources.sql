@@ -14,4 +14,4 @@ WHERE resource = :name AND slot IS NOT NULL ORDER BY lane, slot LIMIT :limit;
 
 -- name: waiting
 SELECT id, lane, kind, coalesce(host, owner, home) AS host, rank FROM line WHERE resource = :name
-ORDER BY lane, checkout, rank LIMIT :limit;
+ORDER BY lane, aside, over_rate, checkout, rank LIMIT :limit;

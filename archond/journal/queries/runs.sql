@@ -14,6 +14,7 @@ UPDATE runs SET
     status = :status, slot = :slot, checkout = :checkout, owner = :owner,
     crash_tries = :crash_tries, pause = :pause, question = :question, wake_at = :wake_at,
     awaited_event = :awaited_event, cancel_requested_at = :cancel_requested_at,
+    retries_used = :retries_used, free_retries_used = :free_retries_used, retry_at = :retry_at,
     outcome = :outcome, result = :result, error = :error, cost_usd = :cost_usd,
     last_activity_at = :last_activity_at, completed_at = :completed_at
 WHERE id = :id;
@@ -59,6 +60,15 @@ ORDER BY seq;
 
 -- name: awaiting
 SELECT * FROM runs WHERE awaited_event = :event;
+
+-- name: live_in_lane
+SELECT * FROM runs WHERE resource = :resource AND lane = :lane AND slot IS NOT NULL
+UNION ALL
+SELECT * FROM runs
+WHERE resource = :resource AND lane = :lane AND slot IS NULL AND completed_at IS NULL;
+
+-- name: supersede
+UPDATE runs SET superseded_by = :request_id WHERE id = :id;
 
 -- name: children
 SELECT * FROM runs WHERE parent_id = :parent_id;

@@ -4,10 +4,11 @@ import os
 
 from archond import __version__
 from archond.errors import Unavailable
-from archond.journal import hosts, listing
+from archond.journal import global_pause, hosts, listing
 from archond.model.actor import ActorState, Host
 from archond.model.base import View
 from archond.model.changes import Change
+from archond.model.global_pause import GlobalPause
 from archond.operations.base import Context, Nothing, operation
 
 
@@ -28,6 +29,7 @@ class Status(View, frozen=True):
     actors: list[ActorState]
     journal_trouble: str | None = None
     """Why the daemon can't rely on its journal. `runs` and `hosts` may then be left empty."""
+    paused: GlobalPause | None = None
 
 
 @operation("daemon.status", "read")
@@ -36,11 +38,13 @@ async def status(context: Context, request: Nothing) -> Status:
     runtime = context.runtime
     trouble = await runtime.journal_trouble()
     try:
-        counts, known = await runtime.read(lambda tx: (listing.counts(tx), hosts.all_hosts(tx)))
+        counts, known, paused = await runtime.read(
+            lambda tx: (listing.counts(tx), hosts.all_hosts(tx), global_pause.current(tx))
+        )
     except Unavailable as error:
         if not runtime.is_daemon:
             raise
-        counts, known, trouble = {}, [], trouble or error
+        counts, known, paused, trouble = {}, [], None, trouble or error
     return Status(
         version=__version__,
         home=str(runtime.home.path),
@@ -52,6 +56,7 @@ async def status(context: Context, request: Nothing) -> Status:
         hosts=known,
         actors=runtime.actors(),
         journal_trouble=str(trouble) if trouble else None,
+        paused=paused,
     )
 
 

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from archond import __version__
 from archond.config.settings import read_settings
-from archond.journal import listing, resources
+from archond.journal import global_pause, listing, resources
 from archond.model.actor import ActorState
 from archond.model.base import View
+from archond.model.global_pause import GlobalPause
 from archond.model.resource import Load
 from archond.operations.base import Context, Nothing, operation
 from archond.operations.notices.routes import list_routes
@@ -34,14 +35,15 @@ class Health(View, frozen=True):
     attention_destinations: list[Destination]
     restarting: list[str]
     """The actors that have failed, and wait to be started again."""
+    paused: GlobalPause | None
 
 
 @operation("daemon.health", "read")
 async def health(context: Context, request: Nothing) -> Health:
     """What is executing and waiting, and the state of each route for notices."""
     runtime = context.runtime
-    counts, waiting = await runtime.read(
-        lambda tx: (listing.counts(tx), resources.count_waiting(tx))
+    counts, waiting, paused = await runtime.read(
+        lambda tx: (listing.counts(tx), resources.count_waiting(tx), global_pause.current(tx))
     )
     routes = [Destination(each.id, each.state) for each in await list_routes(context, Nothing())]
     platforms = {each.id.partition(":")[0] for each in routes if each.state == "active"}
@@ -56,6 +58,7 @@ async def health(context: Context, request: Nothing) -> Health:
         active_platforms=sorted(platforms - {"web-push"}),
         attention_destinations=routes,
         restarting=[path for path, actor in each_actor(runtime.actors()) if not actor.running],
+        paused=paused,
     )
 
 

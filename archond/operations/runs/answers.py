@@ -156,6 +156,8 @@ async def resume_run(context: Context, request: ResumeRun) -> Continuation:
             lifecycle.update_pause(
                 tx, run, pause.answered(Answer(tx.now, context.caller.via), None)
             )
+        elif run.retry_at:
+            lifecycle.update_pause(tx, run, replace(pause, resume_at=tx.now))
         return _continue(tx, context, run, request.then)
 
     return await _commit(runtime, resume)

@@ -1,17 +1,19 @@
 """A host's work: preparing its requests, admitting them, and starting their runs."""
 
+import os
 from collections.abc import Sequence
 from functools import partial
 
 from msgspec.structs import replace
 
+from archond import clock
 from archond.config.home import Home
 from archond.config.settings import read_settings
 from archond.errors import ArchonError
-from archond.journal import admission, line, requests
+from archond.journal import admission, line, requests, timers
 from archond.journal.transaction import Transaction
 from archond.log import log
-from archond.model.base import Name, View
+from archond.model.base import Name, Record, View
 from archond.model.changes import LaneChanged
 from archond.model.plan import Plan, Snapshot
 from archond.model.receipt import Request
@@ -32,7 +34,12 @@ class Rejection(View, frozen=True):
     reason: str
 
 
-_Prepared = tuple[Plan, Snapshot] | Rejection
+class _Failure(Record, frozen=True):
+    rejection: Rejection
+    may_pass: bool
+
+
+_Prepared = tuple[Plan, Snapshot] | _Failure
 
 
 class Drained(View, frozen=True, omit_defaults=True):
@@ -47,6 +54,9 @@ async def drain(context: Context, request: Drain) -> Drained:
     runtime, host = context.runtime, request.host_id
     read_settings(runtime.home)  # A slip in it must stop the drain, and not reject each request.
     await recover(runtime)
+    home = runtime.home.id
+    if (due := await runtime.read(partial(timers.next_due, home=home))) and due <= clock.now():
+        await runtime.commit(partial(timers.wake_due, home=home, is_daemon=runtime.is_daemon))
     rejected = await prepare(runtime, host)
     await admit(runtime, host, await runtime.read(lambda tx: list(line.busy_lanes(tx))))
     return Drained(host, drained=True, rejected=rejected)
@@ -106,10 +116,12 @@ def _record(
 ) -> list[Rejection]:
     rejected = []
     for request, result in results:
-        if not isinstance(result, Rejection):
+        if not isinstance(result, _Failure):
             requests.prepared(tx, request, home, *result)
-        elif requests.reject(tx, request, result.error, result.reason):
-            rejected.append(result)
+            continue
+        why = result.rejection
+        if requests.reject(tx, request, why.error, why.reason, may_pass=result.may_pass):
+            rejected.append(why)
     return rejected
 
 
@@ -131,7 +143,17 @@ def _prepare(home: Home, request: Request) -> _Prepared:
         reason = f"Preparation crashed with {type(error).__name__}; see the host's log"
     in_config = launch.config_source is not None and launch.config_source in reason
     code = "run_configuration_failed" if in_config else "launch_preparation_failed"
-    return Rejection(request.id, code, reason)
+    folders = {launch.cwd, launch.discovery_cwd or launch.cwd}
+    return _Failure(Rejection(request.id, code, reason), may_pass=any(map(_is_away, folders)))
+
+
+def _is_away(folder: str) -> bool:
+    """A disk that is not mounted leaves its folder missing, unreadable or empty."""
+    try:
+        with os.scandir(folder) as entries:
+            return not any(entries)
+    except (OSError, ValueError):
+        return True
 
 
 async def admit(runtime: Runtime, host: str | None, lanes: Sequence[LaneChanged]) -> None:

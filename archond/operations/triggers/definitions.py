@@ -188,6 +188,8 @@ async def _until_loaded(runtime: Runtime) -> None:
     runtime.publish([RELOAD])
     if runtime.is_daemon:
         await _until(runtime, lambda: runtime.offload(is_loaded))
+    elif (config := read_triggers(runtime.home)).bindings and (host := own_host(runtime)):
+        await runtime.commit(lambda tx: config.put_in_force(tx, runtime.home, host))
 
 
 async def _until_started(runtime: Runtime, config: TriggersFile, trigger: Trigger) -> None:

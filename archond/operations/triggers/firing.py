@@ -34,6 +34,8 @@ async def fire_trigger(context: Context, request: FireTrigger) -> ReceiptView:
         raise NoHost
 
     def ask(tx: Transaction) -> tuple[Signal, Accepted]:
+        if not runtime.is_daemon:  # Then nothing else has reloaded the file since a hand edit.
+            config.put_in_force(tx, runtime.home, host, only=trigger.binding)
         bound = config.bind(tx, runtime.home, host, trigger)
         matches = [Match(bound.binding, digest(bound.binding), request.inputs)]
         signal = Signal(

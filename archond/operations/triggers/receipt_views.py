@@ -6,7 +6,7 @@ from msgspec.structs import asdict, replace
 
 from archond import clock
 from archond.clock import Timestamp
-from archond.journal import admission, line, listing, requests
+from archond.journal import admission, global_pause, line, listing, rates, requests
 from archond.journal.transaction import Transaction
 from archond.model.admission import Blocker, explain
 from archond.model.base import View, made_at
@@ -193,22 +193,19 @@ def request_view(tx: Transaction, request: Request) -> RequestView:
     )
 
 
+def explain_request(tx: Transaction, request_id: str) -> str:
+    return _fate(tx, requests.get(tx, request_id), listing.find(tx, request_id))[1]
+
+
 def _fate(tx: Transaction, request: Request, run: Run | None) -> tuple[Blocker | None, str]:
     if request.status in WAITING:
-        place = line.place_of(tx, request.id)
-        wait = admission.why_waiting(tx, place, request.binding.resource, request.lane)
-        if request.owner:
-            return wait.blocker, (
-                f"{request.owner} is preparing it; if that process has stopped, run `archon trigger"
-                f" recover-preparation {request.receipt_id} {request.binding.binding_id}"
-                f" --owner {request.owner} --yes`"
-            )
-        blocking = listing.find(tx, wait.blocker.id) if wait.blocker else None
-        if blocking and blocking.is_ready(tx.now):
-            hint = "which a daemon or `archon workflow wake` continues"
-            return wait.blocker, f"the paused run {blocking.id} goes first, {hint}"
-        return wait.blocker, explain(wait, request.host)
+        return _why_it_waits(tx, request)
+    if run and run.retry_at and run.pause:
+        return None, f"{run.pause.message}: {run.error}"
     other = f"{request.blocker.kind} {request.blocker.id}" if request.blocker else ""
+    if (joined := requests.joined_in_vain(tx, request)) is not None:
+        why = f": {joined.reason}" if joined.reason else ""
+        return request.blocker, f"it joined {other}, which was {joined.status}, so nothing ran{why}"
     return request.blocker, {
         "admitted": f"its run is {run.status}" if run else "its run has been deleted",
         "skipped": f"overlap is skip, and {other} was in the way",
@@ -217,6 +214,35 @@ def _fate(tx: Transaction, request: Request, run: Run | None) -> tuple[Blocker |
         "withdrawn": "it was withdrawn",
         "rejected": request.reason or "",
     }[request.status]
+
+
+def _why_it_waits(tx: Transaction, request: Request) -> tuple[Blocker | None, str]:
+    place = line.place_of(tx, request.id)
+    wait = admission.why_waiting(tx, place, request.binding.resource, request.lane)
+    if request.owner:
+        return wait.blocker, (
+            f"{request.owner} is preparing it; if that process has stopped, run `archon trigger"
+            f" recover-preparation {request.receipt_id} {request.binding.binding_id}"
+            f" --owner {request.owner} --yes`"
+        )
+    if pause := global_pause.current(tx):
+        return wait.blocker, str(pause)
+    if request.retry_at:
+        return None, f"it is tried again at {request.retry_at}: {request.reason}"
+    if wait.cause == "rate":
+        rate, wake_at = rates.of_binding(tx, place.binding)
+        when = f"at {wake_at}" if wake_at else "after those that wait ahead of it"
+        return None, f"its binding is at its rate of {rate}; the next may start {when}"
+    blocking = listing.find(tx, wait.blocker.id) if wait.blocker else None
+    if blocking and blocking.retry_at:
+        return (
+            wait.blocker,
+            f"it waits for the run {blocking.id}, which is retried at {blocking.retry_at}",
+        )
+    if blocking and blocking.is_ready(tx.now):
+        hint = "which a daemon or `archon workflow wake` continues"
+        return wait.blocker, f"the paused run {blocking.id} goes first, {hint}"
+    return wait.blocker, explain(wait, request.host)
 
 
 def _launch(request: Request) -> dict[str, Any] | None:

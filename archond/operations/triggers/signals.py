@@ -5,9 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 from msgspec.structs import replace
 
-from archond.errors import Invalid
 from archond.journal import receipts, requests
-from archond.journal.transaction import Transaction
 from archond.model.base import Name, Strict, View
 from archond.model.binding import Binding
 from archond.model.receipt import Accepted
@@ -46,12 +44,6 @@ class Fire(View, frozen=True):
     inputs: Inputs = {}
 
 
-class Replay(View, frozen=True):
-    id: str
-    host: str | None = None
-    """The host that a cold command acts as."""
-
-
 @operation("signal.submit", "admin")
 async def submit(context: Context, request: Signal) -> Accepted:
     """Record a signal durably. Its hosts take it from there."""
@@ -83,30 +75,6 @@ async def conclude_firing(
     if repeat and not await context.runtime.read(lambda tx: receipts.find(tx, receipt_id)):
         return pruned_view(receipt_id, signal)
     return replace(await dispatch_and_show(context, receipt_id, host), repeat=repeat)
-
-
-@operation("receipt.replay", "admin")
-async def replay(context: Context, request: Replay) -> ReceiptView:
-    """Start a receipt's bindings again, with the inputs that it recorded."""
-
-    def as_signal(tx: Transaction) -> Signal:
-        receipt = receipts.get(tx, request.id)
-        made = requests.of_receipt(tx, receipt.id)
-        if not made:
-            raise Invalid(
-                f"The receipt is {receipt.outcome}: it resolved no inputs, and bodies are not kept",
-                hint="have the sender deliver it again under a new id",
-            )
-        matches = [Match(each.binding, each.revision, each.event_inputs) for each in made]
-        return Signal(
-            receipt.source, None, receipt.digest, "matched", None, matches, replay_of=receipt.id
-        )
-
-    signal = await context.runtime.read(as_signal)
-    accepted = await submit(context, signal)
-    return await dispatch_and_show(
-        context, accepted.receipt_id, request.host or context.runtime.host
-    )
 
 
 async def dispatch_and_show(context: Context, receipt_id: str, host: str | None) -> ReceiptView:

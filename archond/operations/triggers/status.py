@@ -4,27 +4,30 @@ from functools import partial
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from archond import clock
 from archond.clock import Timestamp
-from archond.journal import triggers
+from archond.journal import global_pause, timers, triggers
 from archond.journal.transaction import Transaction
 from archond.journal.triggers import Progress, RecentReceipt
 from archond.model.base import View
 from archond.model.duration import duration
-from archond.model.receipt import RequestStatus
+from archond.model.global_pause import GlobalPause
+from archond.model.receipt import WAITING, RequestStatus
 from archond.model.refusals import Refusal
 from archond.model.run import RunStatus
 from archond.model.signal import Outcome, trigger_source
 from archond.operations.base import Context, operation
 from archond.operations.triggers.readiness import what_is_missing
+from archond.operations.triggers.receipt_views import explain_request
 from archond.operations.triggers.signals import own_host
 from archond.triggers.file import read_triggers
 from archond.triggers.interface import Trigger
 
 VIEWS_AT_ONCE = 10
 
-Status = Literal["disabled", "active", "failing", "unavailable"]
+Status = Literal["disabled", "active", "paused", "retrying", "failing", "unavailable"]
 
 
 class AskStatus(View, frozen=True):
@@ -66,6 +69,8 @@ class TriggerView(View, frozen=True):
     last_error_at: Timestamp | None
     failures: int
     failed_runs: int
+    retry_at: Timestamp | None
+    """The earliest retry that one of its runs or requests waits for."""
     fired: int
     coalesced: int
     duplicates: int
@@ -83,6 +88,7 @@ class TriggerList(View, frozen=True):
     triggers: list[TriggerView]
     refused_elsewhere: dict[str, list[Refusal]]
     """By source id, and under "" for all names that are not configured."""
+    paused: GlobalPause | None
 
 
 @operation("trigger.status", "read")
@@ -94,6 +100,9 @@ async def trigger_status(context: Context, request: AskStatus) -> TriggerList:
     host = own_host(runtime)
     missing = await what_is_missing(runtime, config, chosen)
     address = runtime.addresses.get("webhooks")
+    paused, retries = await runtime.read(
+        lambda tx: (global_pause.current(tx), timers.next_retries(tx))
+    )
 
     def view(tx: Transaction, trigger: Trigger) -> TriggerView:
         source, lacks, url = trigger_source(host or "", trigger.name), missing[trigger.name], None
@@ -102,7 +111,11 @@ async def trigger_status(context: Context, request: AskStatus) -> TriggerList:
             lacks = lacks or ([] if url else ["The webhook port is not open (see `archon status`)"])
         progress, rows = triggers.get(tx, source), triggers.recent(tx, source, request.recent)
         refused = runtime.refusals.of(source)
-        return _view(trigger, progress, lacks, url, refused, rows, clock.seconds(tx.now))
+        recent = [_as_firing(tx, row) for row in rows]
+        found = _view(trigger, progress, lacks, url, refused, recent, clock.seconds(tx.now))
+        held = "paused" if paused else "retrying" if source in retries else None
+        status = held if held and found.status == "active" else found.status
+        return replace(found, status=status, retry_at=retries.get(source))
 
     def page(first: int, tx: Transaction) -> list[TriggerView]:
         return [view(tx, trigger) for trigger in chosen[first : first + VIEWS_AT_ONCE]]
@@ -113,7 +126,7 @@ async def trigger_status(context: Context, request: AskStatus) -> TriggerList:
         await runtime.sleep(0)  # Lets deliveries in between.
     refused = runtime.refusals.all().items()
     elsewhere = {name: each for name, each in refused if not name.startswith("trigger:")}
-    return TriggerList(host, runtime.is_daemon, config.problem, views, elsewhere)
+    return TriggerList(host, runtime.is_daemon, config.problem, views, elsewhere, paused)
 
 
 def _view(
@@ -122,7 +135,7 @@ def _view(
     missing: list[str],
     url: str | None,
     refused: list[Refusal],
-    rows: list[RecentReceipt],
+    recent: list[Firing],
     now: float,
 ) -> TriggerView:
     return TriggerView(
@@ -146,12 +159,13 @@ def _view(
         last_error_at=progress.last_error_at,
         failures=progress.failures,
         failed_runs=progress.failed_runs,
+        retry_at=None,
         fired=progress.fired,
         coalesced=progress.coalesced,
         duplicates=progress.duplicates,
         missed=progress.missed,
         refused=refused,
-        recent=[_as_firing(row) for row in rows],
+        recent=recent,
     )
 
 
@@ -168,10 +182,12 @@ def _next_times(trigger: Trigger, progress: Progress, now: float) -> list[Timest
     return trigger.next_times(progress.due_at if is_current else None, now)
 
 
-def _as_firing(row: RecentReceipt) -> Firing:
+def _as_firing(tx: Transaction, row: RecentReceipt) -> Firing:
     miss = row.misses[0] if row.misses else None
     failed = [str(rule) for rule in miss.rules if not rule.passed] if miss else []
     outcome = row.run_status or row.request_status or (miss.status if miss else row.outcome)
     detail = row.error or "; ".join(failed) or (miss.reason if miss else row.reason)
+    if row.request_id and (outcome in (*WAITING, "coalesced") or (outcome == "paused" and detail)):
+        detail = explain_request(tx, row.request_id)
     run_id = row.request_id if row.run_status else None
     return Firing(row.receipt_id, row.received_at, outcome, detail, run_id)

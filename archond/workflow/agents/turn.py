@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from archond.errors import ArchonError
 from archond.model.base import Record
+from archond.model.retry import USAGE_LIMIT
 from archond.model.run import Run
 from archond.workflow.language.agent_options import AgentOptions
 
@@ -14,9 +15,12 @@ TurnFailure = Literal["fatal", "transient", "unknown"]
 Say = Callable[[Literal["assistant", "tool", "note"], str], None]
 
 _FATAL = re.compile(
-    r"\b40[13]\b|unauthori[sz]ed|forbidden|permission denied|credit balance|quota|usage limit"
+    r"\b40[13]\b|unauthori[sz]ed|forbidden|permission denied|credit balance|quota"
     r"|not logged in|invalid.{0,8}api.key|authentication",
     re.IGNORECASE,
+)
+_USAGE_LIMIT = re.compile(
+    r"usage limit|hit your (\S+ )?limit|(5-hour|session|weekly) limit reached", re.IGNORECASE
 )
 _TRANSIENT = re.compile(
     r"\b(408|429|50[0234]|529)\b|timed? ?out|rate.limit|overloaded|high demand|econn|connection"
@@ -47,6 +51,9 @@ class AgentFailed(ArchonError):
     def __init__(
         self, message: str, kind: TurnFailure | None = None, cost_usd: float | None = None
     ) -> None:
+        if kind is None and _USAGE_LIMIT.search(message):
+            # It lasts for hours, so it is the run that retries, and not the step.
+            message, kind = f"{USAGE_LIMIT}: {message}", "fatal"
         super().__init__(message)
         self.kind: TurnFailure = kind or _classify(message)
         self.cost_usd = cost_usd

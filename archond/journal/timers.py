@@ -1,0 +1,24 @@
+"""All that waits for a time is a row with that time. A daemon sleeps until the earliest."""
+
+from archond.clock import Timestamp
+from archond.journal import global_pause, line, rates, requests
+from archond.journal.transaction import Transaction
+
+
+def next_due(tx: Transaction, home: str) -> Timestamp | None:
+    """A paused run is its home's to wake. Any host may wake the rest, since that starts nothing."""
+    due: Timestamp | None = tx.value("timers.next", home=home)
+    return due
+
+
+def wake_due(tx: Transaction, home: str, *, is_daemon: bool) -> None:
+    """Of the paused runs, a command's drain takes up only the retries."""
+    global_pause.end(tx, only_if_over=True)
+    rates.let_due_through(tx)
+    requests.retry_due(tx)
+    line.join_due(tx, home, only_retries=not is_daemon)
+
+
+def next_retries(tx: Transaction) -> dict[str, Timestamp]:
+    """For each source that has a run or a preparation waiting to be retried, the earliest time."""
+    return dict(tx.rows("timers.retries_by_source"))

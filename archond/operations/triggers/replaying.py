@@ -1,0 +1,63 @@
+"""Asking again for what a receipt asked for."""
+
+from archond.errors import Invalid, NotFound
+from archond.journal import receipts, requests
+from archond.journal.transaction import Transaction
+from archond.model.base import View
+from archond.model.receipt import Accepted
+from archond.model.signal import Match, Signal, trigger_of
+from archond.model.values import digest
+from archond.operations.base import Context, operation
+from archond.operations.triggers.receipt_views import ReceiptView
+from archond.operations.triggers.signals import dispatch_and_show, own_host
+from archond.triggers.file import check_triggers
+
+_AS_RECORDED = "pass --as-recorded to run the binding as it was"
+
+
+class Replay(View, frozen=True):
+    id: str
+    host: str | None = None
+    """The host that a cold command acts as, for a recorded binding."""
+    as_recorded: bool = False
+
+
+@operation("receipt.replay", "admin")
+async def replay(context: Context, request: Replay) -> ReceiptView:
+    """Start again with a receipt's inputs. A named trigger's binding is taken as it is today."""
+    runtime = context.runtime
+    receipt = await runtime.read(lambda tx: receipts.get(tx, request.id))
+    made = await runtime.read(lambda tx: requests.of_receipt(tx, receipt.id))
+    if not made:
+        raise Invalid(
+            f"The receipt is {receipt.outcome}: it resolved no inputs, and bodies are not kept",
+            hint="have the sender deliver it again under a new id",
+        )
+
+    def accept(tx: Transaction, matches: list[Match]) -> Accepted:
+        again = Signal(
+            receipt.source, None, receipt.digest, "matched", None, matches, replay_of=receipt.id
+        )
+        return receipts.accept(tx, again)
+
+    if request.as_recorded or (named := trigger_of(receipt.source)) is None:
+        recorded = [Match(each.binding, each.revision, each.event_inputs) for each in made]
+        accepted = await runtime.commit(lambda tx: accept(tx, recorded))
+        return await dispatch_and_show(context, accepted.receipt_id, request.host or runtime.host)
+
+    host, name = named
+    if host != own_host(runtime):
+        raise Invalid(
+            f"Only the host {host!r} knows the binding of its trigger {name!r}",
+            hint=f"replay it there, or {_AS_RECORDED}",
+        )
+    config = await runtime.offload(lambda: check_triggers(runtime.home))
+    if name not in config.triggers:
+        raise NotFound(f"The trigger {name!r} no longer exists", hint=_AS_RECORDED)
+
+    def accept_as_of_today(tx: Transaction) -> Accepted:
+        binding = config.bind(tx, runtime.home, host, config.triggers[name]).binding
+        return accept(tx, [Match(binding, digest(binding), each.event_inputs) for each in made])
+
+    accepted = await runtime.commit(accept_as_of_today)
+    return await dispatch_and_show(context, accepted.receipt_id, host)
