@@ -5,7 +5,7 @@ from contextlib import suppress
 import msgspec
 
 from archond.errors import Invalid
-from archond.journal import runs
+from archond.journal import listing, runs
 from archond.journal.transaction import Transaction
 from archond.log import log
 from archond.model.base import Record, View
@@ -39,7 +39,7 @@ async def signal_check(context: Context, request: CompletedCheck) -> Signalled:
     def owners(tx: Transaction) -> dict[str, Run]:
         waiting = [
             (run, _pull_requests(tx, run))
-            for run in tx.all(Run, "runs.awaiting", event=EVENT)
+            for run in listing.awaiting(tx, EVENT)
             if run.pause and run.pause.since <= request.completed_at
         ]
         found = {}

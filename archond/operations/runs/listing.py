@@ -3,7 +3,7 @@
 from typing import Any, get_args
 
 from archond import clock
-from archond.journal import runs
+from archond.journal import listing, runs
 from archond.journal.transaction import Transaction
 from archond.model.base import View
 from archond.model.pause import Pause
@@ -75,23 +75,20 @@ async def list_runs(context: Context, request: ListRuns) -> RunList:
 
     def page(tx: Transaction) -> RunList:
         project = request.project
-        counts = dict(tx.rows("runs.counts", project=project))
+        counts = listing.counts(tx, project)
         if project and not any(counts.values()):
-            project, counts = None, dict(tx.rows("runs.counts", project=None))
+            project, counts = None, listing.counts(tx)
         statuses: list[RunStatus | None] = [*request.statuses] or [None]
         found = [
             run
             for status in statuses
-            for run in tx.all(
-                Run,
-                "runs.page",
-                **_narrowest_first(
-                    workflow=request.workflow,
-                    source=request.source,
-                    user_id=context.caller.user_id if request.mine else None,
-                    project=project,
-                    status=status,
-                ),
+            for run in listing.page(
+                tx,
+                workflow=request.workflow,
+                source=request.source,
+                user_id=context.caller.user_id if request.mine else None,
+                project=project,
+                status=status,
                 before=request.before,
                 limit=request.limit,
             )
@@ -108,23 +105,13 @@ async def list_runs(context: Context, request: ListRuns) -> RunList:
     return await context.runtime.read(page)
 
 
-def _narrowest_first(**filters: str | None) -> dict[str, str | None]:
-    """Most runs complete, so any other status narrows best. Else the first filter given does."""
-    narrow = (name for name in ("workflow", "source", "user_id") if filters[name] is not None)
-    best = next(narrow, None) if filters["status"] in (None, "completed") else None
-    indexed = (best,) if best else ("project", "status")
-    names = [*filters, *(f"by_{name}" for name in filters)]
-    given = {f"by_{name}" if name in indexed else name: value for name, value in filters.items()}
-    return dict.fromkeys(names) | given
-
-
 @operation("run.get", "read")
 async def get_run(context: Context, request: ById) -> RunDetail:
     """One run, with its steps."""
 
     def look(tx: Transaction) -> RunDetail:
         run = runs.get(tx, request.id)
-        steps = tx.all(Step, "runs.step_previews", run_id=run.id, length=PREVIEW_LENGTH + 1)
+        steps = listing.step_previews(tx, run.id, PREVIEW_LENGTH + 1)
         return RunDetail(
             run=run_view(run),
             nodes=[_node(step) for step in steps],
@@ -146,7 +133,7 @@ async def list_questions(context: Context, request: ListQuestions) -> Questions:
     def asking(tx: Transaction) -> list[Run]:
         if request.run_id:
             return runs.family(tx, runs.get(tx, request.run_id))
-        return tx.all(Run, "runs.asking", project=request.project)
+        return listing.asking(tx, request.project)
 
     open_questions = [
         (run, pause)

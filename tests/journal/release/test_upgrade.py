@@ -1,0 +1,145 @@
+"""A home and a backup of the last release open whole, and all their unfinished work goes on."""
+
+import json
+import shutil
+from contextlib import closing
+
+import httpx
+import pytest
+
+from archond.journal import schema, store
+from archond.journal.sqlite import SQLite
+from tests.journal import release
+from tests.journal.release.record import drop_file
+from tests.support.notices import Pigeon
+from tests.support.site import SECRET, until
+from tests.support.triggers import Sender, ran
+
+SCHEMA = "SELECT name, sql FROM sqlite_master ORDER BY name"
+RESULTS = {
+    "gate": "none yes",
+    "event": "parcel-7",
+    "rounds": "x xx",
+    "fan-out": '["left yes","right yes"]',
+    "parent": "child yes",
+    "breaks": "early late",
+    "deploy": "deployed yes",
+    "behind-checkout": "deployed yes",
+}
+RESULTS_FROM_FILES = {"reads": "kept 7 20000", "worktree": "?? notes.txt\nedited"}
+"""These need what a backup leaves out."""
+
+
+@pytest.fixture
+def site():
+    with release.stored_site() as site:
+        yield site
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def url(request):
+    return request.param == "postgresql" and request.getfixturevalue("postgres").new_database()
+
+
+def test_the_baseline_is_the_schema_of_the_release(site):
+    with closing(SQLite(site.folder / "new.db")) as new:
+        store.commit(new, lambda tx: schema.apply_missing(tx, release.SCHEMA_VERSION))
+        assert site.sql(SCHEMA) == new.execute(SCHEMA).fetchall()
+    site.archon("trigger", "list")
+    assert site.sql("SELECT max(number) FROM migrations") == [(schema.VERSION,)]
+    assert site.sql("PRAGMA foreign_key_check") == []
+
+
+def test_a_home_goes_on(site, url):
+    if url:
+        release.move_to_postgres(site, url)
+    assert_all_is_shown(site)
+    assert "20000" in site.archon("workflow", "logs", site.facts["ids"]["produces"]).stdout
+    assert_work_goes_on(site, RESULTS | RESULTS_FROM_FILES)
+
+
+def test_a_backup_goes_on(site, url):
+    shutil.rmtree(site.home)
+    if url:
+        site.env["DATABASE_URL"] = url
+    site.archon("restore", site.folder / "backup.zip")
+    assert_all_is_shown(site)
+    assert_work_goes_on(site, RESULTS)
+
+
+def assert_all_is_shown(site):
+    for command, printed in site.facts["printed"]:
+        assert_includes(site.json(*command), printed, " ".join(command))
+    assert "breaks" in json.dumps(site.json("notice", "status")["alerts"])
+
+
+def assert_includes(new, old, where):
+    """Objects may have gained keys."""
+    if isinstance(old, dict):
+        for key, value in old.items():
+            assert key in new, f"{where} has lost {key}"
+            assert_includes(new[key], value, f"{where}/{key}")
+    elif isinstance(old, list):
+        for index, pair in enumerate(zip(new, old, strict=True)):
+            assert_includes(*pair, f"{where}/{index}")
+    else:
+        assert new == old, where
+
+
+def assert_work_goes_on(site, results):
+    ids = site.facts["ids"]
+    schedules = "SELECT source, due_at FROM triggers WHERE binding <> 'note' ORDER BY source"
+    due = site.sql(schedules)
+    pigeon = Pigeon(site.folder)
+    site.archon("plugin", "add", pigeon.executable)
+    variables = {"HOOK_KEY": SECRET} | pigeon.variables
+    site.write(site.home / ".env", "".join(f"{k}={v}\n" for k, v in variables.items()))
+    (site.folder / "mended").touch()
+
+    daemon = site.serve()
+    until(lambda: ids["gate"] in pigeon.log.read_text(), what="the owed notice")
+    bearer = {"Authorization": f"Bearer {site.facts['token']}"}
+    with httpx.Client(base_url=daemon.address("console"), headers=bearer, trust_env=False) as api:
+        assert api.get(f"/api/workflows/runs/{ids['gate']}", timeout=60).status_code == 200
+    assert_only_news_fires(site, daemon)
+    assert site.sql(schedules) == due
+
+    fired = site.json("trigger", "fire", "deploy")["bindings"][0]["disposition"]
+    assert fired["status"] == "coalesced" and ids["behind-checkout"] in json.dumps(fired)
+    assert "owner_lost" in site.wait_for(ids["killed"], "failed")["metadata"]["error"]
+    site.wait_for(ids["behind-slot"], "completed")
+    for name in ("killed", "breaks"):
+        site.archon("workflow", "resume", ids[name])
+    parcel = '{"parcel": "parcel-7"}'
+    site.archon("workflow", "signal", ids["event"], "--event", "shipped", "--data", parcel)
+
+    def results_so_far():
+        spared = {ids[name] for name in RESULTS_FROM_FILES.keys() - results.keys()}
+        for (asking,) in site.sql("SELECT id FROM runs WHERE question IS NOT NULL"):
+            if asking not in spared:
+                site.archon("workflow", "approve", asking, "--comment", "yes")
+        ended = dict(site.sql("SELECT id, coalesce(error, result) FROM runs WHERE slot IS NULL"))
+        found = {name: ended.get(ids[name]) for name in results}
+        return all(found.values()) and found
+
+    assert until(results_so_far) == results
+    assert (site.project / "first-of-breaks").read_text() == "once\n"
+    assert (site.folder / "slow").read_text() == "started\n" * 3
+
+
+def assert_only_news_fires(site, daemon):
+    """Whatever a trigger repeated would come before the news that each is given here."""
+    old = ran(site)
+    sender = Sender(daemon)
+    assert sender.post("hook", {"word": "old-delivery"}, "known").json()["status"] == "duplicate"
+    assert sender.post("hook", {"word": "new-delivery"}).status_code == 202
+    site.write(site.folder / "next.json", '[{"id": "old-item"}, {"id": "new-item"}]').replace(
+        site.folder / "items.json"
+    )
+    drop_file(site, "new-file")
+    assert len(old) == 3
+    assert sorted(ran(site, 6)[3:]) == [
+        f'["{site.folder}/inbox/new-file"]',
+        "new-delivery",
+        "new-item",
+    ]
