@@ -1,30 +1,38 @@
 """The control socket: the API, for the daemon's own uid."""
 
 import os
+from contextlib import ExitStack
 from typing import Any
 
 import trio
 
-from actors.listeners import http
+from actors.listeners.http import Listener
 from actors.runtime.live import Live
+from archond.config.home import Home
 from archond.system.platform import peer_uid
 
 
 async def serve_control_socket(runtime: Live, app: Any, task_status: trio.TaskStatus[None]) -> None:
-    home = runtime.home
+    path = runtime.home.control_socket
+    listener = Listener(runtime, "control", str(path), app, _state_of)
+    sockets = listener.inherited() or [await _listen(runtime.home)]
+    try:
+        await listener.serve(str(path), sockets, task_status)
+    finally:
+        if not listener.is_handed_over:
+            path.unlink(missing_ok=True)
+
+
+async def _listen(home: Home) -> trio.SocketListener:
     home.run.chmod(0o700)
     home.control_socket.unlink(missing_ok=True)  # We hold the daemon's lock, so it is stale.
-    with trio.socket.socket(trio.socket.AF_UNIX) as socket:
+    with ExitStack() as on_failure:
+        socket = on_failure.enter_context(trio.socket.socket(trio.socket.AF_UNIX))
         with home.short_socket_path() as path:
             await socket.bind(path)
-        try:
-            socket.listen(128)
-            listeners = [trio.SocketListener(socket)]
-            await http.serve(
-                runtime, "control", str(home.control_socket), listeners, app, task_status, _state_of
-            )
-        finally:
-            home.control_socket.unlink(missing_ok=True)
+        socket.listen(trio.socket.SOMAXCONN)
+        on_failure.pop_all()
+    return trio.SocketListener(socket)
 
 
 def _state_of(stream: trio.SocketStream) -> dict[str, Any] | None:

@@ -1,7 +1,6 @@
-"""A route's actor sends what the ledger owes it, one notice at a time."""
+"""A route's actor sends the notices that it is owed, one notice at a time."""
 
 import math
-import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -15,6 +14,7 @@ from archond.config.settings import read_settings
 from archond.errors import ArchonError
 from archond.journal import notices, routes
 from archond.journal.notices import OwedNotice
+from archond.journal.transaction import Transaction
 from archond.log import log
 from archond.model.changes import NoticeOwed
 from archond.model.notice import Notice, Subscription, kind_of
@@ -74,10 +74,15 @@ async def serve_browser(
 
 async def _serve(runtime: Live, route_id: str, ready: Callable[[], Awaitable[Send]]) -> None:
     home = runtime.home.id
+
+    def seconds_until_due(tx: Transaction) -> float:
+        """By the clock that `claim` goes by, so that the two never disagree."""
+        due = notices.next_due(tx, route_id, home)
+        return clock.seconds(due[1]) - clock.seconds(tx.now) if due else math.inf
+
     with runtime.changes.subscribe(NoticeOwed, look_first=False) as mailbox:
         while True:
-            due = await runtime.read(partial(notices.next_due, route_id=route_id, home=home))
-            if (wait := clock.seconds(due[1]) - time.time() if due else math.inf) > 0:
+            if (wait := await runtime.read(seconds_until_due)) > 0:
                 await mailbox.take(within=wait)
                 continue
             # Claim only when able to send: another daemon's plugin may be up while ours is not.

@@ -19,6 +19,8 @@ from archond.system.owners import is_locked
 from archond.system.program import detached_log
 
 if TYPE_CHECKING:
+    from actors.listeners.http import Listener
+    from archond.system.handover import Sockets
     from archond.triggers.file import TriggersFile
 
 T = TypeVar("T")
@@ -38,6 +40,9 @@ class Live:
         """Set by the first SIGTERM: nothing new starts."""
         self.addresses: dict[str, str] = {}
         """Where each listener is open, by its name."""
+        self.listeners: dict[str, Listener] = {}
+        self.inherited: dict[str, Sockets] = {}
+        """After a restart, the sockets that no listener has taken up yet."""
         self.refusals = cold.refusals
         self.triggers: TriggersFile
         """In a daemon, the last good triggers.toml."""

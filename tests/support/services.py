@@ -33,7 +33,9 @@ class Service:
             disable_nagle_algorithm = True
 
             def do_POST(self):
-                body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                size = int(self.headers.get("Content-Length", 0))
+                if len(body := self.rfile.read(size)) < size:
+                    raise ConnectionError  # The client was stopped in the middle of its request.
                 status, headers, reply = service.respond(self.path, self.headers, body)
                 if not isinstance(reply, bytes):
                     reply = json.dumps(reply).encode()

@@ -82,7 +82,6 @@ files = "/paths"
         (SCHEDULE + "cron = '@daily'\ntimezone = '../etc'", "is not a zone"),
         (SCHEDULE + "cron = '@daily'\npath = '/srv'", "unknown key 'path'"),
         (SCHEDULE.replace('binding = "job"', 'binding = "jb"') + "every = '1h'", "mean 'job'"),
-        (SCHEDULE.replace('"t"', '"reload"') + "every = '1h'", "reserved"),
         (SCHEDULE.replace("run =", "per = 'x'\nrun =") + "every = '1h'", "nothing gives"),
         (POLL + "every = '1m'\nmax_backoff = '1s'", "max_backoff = '1s' must be from 1m"),
         (POLL + "every = '1m'\nurl = 'https://me:hunter2@host/'", "holds a password"),

@@ -1,6 +1,7 @@
 """The Quart app that the console's port and the control socket both serve."""
 
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import trio
@@ -12,6 +13,7 @@ from werkzeug.exceptions import HTTPException, MethodNotAllowed
 from actors.listeners.console import api, assets, guard, pages, sessions
 from actors.listeners.console.exchange import is_operator, json_response, wants_page
 from actors.listeners.console.rendering import render
+from actors.listeners.hypercorn_patches import App, for_quart
 from actors.runtime.live import Live
 from archond.config.files import MAX_FILE_BYTES, from_json
 from archond.errors import ArchonError, NotFound
@@ -55,11 +57,26 @@ def create_app(runtime: Live) -> QuartTrio:
             raise NotFound("Not found")
         operation = operation_named(name)
         asked = from_json(await request.get_data(), operation.takes, where="The request")
-        with trio.CancelScope(shield=True):  # A caller that hangs up leaves nothing half done.
-            result = await operation(runtime.operator, asked)
-        return json_response(result)
+        return json_response(await operation(runtime.operator, asked))
 
+    app.asgi_app = for_quart(partial(_despite_hanging_up, app.asgi_app))  # type: ignore[method-assign,assignment]
     return app
+
+
+async def _despite_hanging_up(app: App, scope: Any, receive: Any, send: Any) -> None:
+    """A caller that asks for a change and hangs up leaves nothing half done. Shielding the
+    operation would do that too, but then a daemon that stops would have to wait for it."""
+    is_asked = False
+
+    async def receive_until_asked() -> Any:
+        nonlocal is_asked
+        while is_asked:
+            await receive()
+        message = await receive()
+        is_asked = message["type"] == "http.request" and not message.get("more_body")
+        return message
+
+    await app(scope, receive if scope.get("method", "GET") == "GET" else receive_until_asked, send)
 
 
 async def _finish_reading(response: Response) -> Response:
