@@ -2,7 +2,7 @@
 
 | Stock hypercorn | Here |
 |---|---|
-| `serve()` ends on one malformed request | `http.py` accepts, and runs an `HttpConnection` for each |
+| `serve()` ends on one malformed request | `http.py` does the accepting |
 | A send to a client that does not read never ends, even if cancelled | `_write` |
 | Each request costs a task for the idle timer, and a lock for each send | `_idle`, `_write` |
 | A connection is held until its idle time is up, though the client has left | `_read_data` |
