@@ -38,7 +38,7 @@ class Listener:
         self, runtime: Live, name: str, configured: str, app: Any, state_of: StateOf = lambda _: {}
     ) -> None:
         """`state_of` gives a connection's `scope["state"]`, or None to hang up on it."""
-        self.configured = configured
+        self._configured = configured
         self.is_handed_over = False
         self._runtime, self._name, self._state_of = runtime, name, state_of
         config = Config()
@@ -97,7 +97,7 @@ class Listener:
     async def hand_over(self, within: float) -> Sockets:
         """Stop accepting, answer the requests that have begun, and give the sockets, still open."""
         self.is_handed_over = True
-        kept = Sockets(self.configured, [os.dup(each.socket.fileno()) for each in self._sockets])
+        kept = Sockets(self._configured, [os.dup(each.socket.fileno()) for each in self._sockets])
         self._accepting.cancel()
         await self._wind_down(kept.connections.append, within)
         return kept

@@ -1,7 +1,7 @@
 """The runtime of a process that has actors: the daemon, or a command that executes a run."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 import trio
 
@@ -19,11 +19,18 @@ from archond.system.owners import is_locked
 from archond.system.program import detached_log
 
 if TYPE_CHECKING:
-    from actors.listeners.http import Listener
     from archond.system.handover import Sockets
     from archond.triggers.file import TriggersFile
 
 T = TypeVar("T")
+
+
+class OpenListener(Protocol):
+    """What a restart needs of one."""
+
+    async def until_none_is_older_than(self, seconds: float) -> None: ...
+
+    async def hand_over(self, within: float) -> "Sockets": ...
 
 
 class Live:
@@ -40,7 +47,7 @@ class Live:
         """Set by the first SIGTERM: nothing new starts."""
         self.addresses: dict[str, str] = {}
         """Where each listener is open, by its name."""
-        self.listeners: dict[str, Listener] = {}
+        self.listeners: dict[str, OpenListener] = {}
         self.inherited: dict[str, Sockets] = {}
         """After a restart, the sockets that no listener has taken up yet."""
         self.refusals = cold.refusals
