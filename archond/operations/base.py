@@ -111,3 +111,10 @@ def operation(
 ) -> Callable[[Callable[[Context, In], Awaitable[Out]]], Operation[In, Out]]:
     """Declare an operation. `name` is a literal "noun.verb", by which the daemon finds it."""
     return lambda perform: Operation(name, access, perform)
+
+
+def own_host(runtime: Runtime) -> str | None:
+    """The daemon's host, or for a command the one that its home is configured as."""
+    from archond.triggers.file import host_id  # Most commands never read triggers.toml.
+
+    return runtime.host if runtime.is_daemon else host_id(runtime.home)

@@ -29,18 +29,18 @@ def fire(
     name: str | None, config: Path | None, delivery_id: str | None, inputs_file: Path | None
 ) -> None:
     """Ask for one run of a named trigger, or of the binding in a file."""
-    from archond.operations.triggers import signals
+    from archond.operations.triggers import fire_file
 
     inputs = read_json(inputs_file, Inputs) if inputs_file else {}
     if delivery_id == "":
         raise Invalid("--delivery-id is empty")
     if config and not name:
-        file = read_json(config, signals.FireFile)
+        file = read_json(config, fire_file.FireFile)
         receipt = call_as_host(
-            file.binding.host_id, signals.fire, signals.Fire(file, delivery_id, inputs)
+            file.binding.host_id, fire_file.fire, fire_file.Fire(file, delivery_id, inputs)
         )
     elif name and not config:
-        from archond.operations.triggers.firing import FireTrigger, fire_trigger
+        from archond.operations.triggers.fire_named import FireTrigger, fire_trigger
 
         receipt = call(fire_trigger, FireTrigger(name, delivery_id, inputs))
     else:

@@ -6,7 +6,7 @@ import asyncclick as click
 
 from archond.config.files import read_json
 from archond.operations.triggers import native_schedules
-from archond.operations.triggers.signals import FireFile
+from archond.operations.triggers.fire_file import FireFile
 from cli.support.calls import call_here
 from cli.support.commands import Group
 from cli.support.output import json_when_piped, print_json, say

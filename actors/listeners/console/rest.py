@@ -8,7 +8,7 @@ from archond.operations.admin import access, daemon, pausing
 from archond.operations.base import Operation
 from archond.operations.notices import routes
 from archond.operations.runs import files, graph, resources
-from archond.operations.triggers import firing, receipts, status
+from archond.operations.triggers import fire_named, receipts, status
 
 if TYPE_CHECKING:
     from archond.operations.runs import workflows
@@ -58,7 +58,7 @@ TABLE = {
         Endpoint("DELETE", "/api/triggers/{name}", definitions.remove_trigger),
         Endpoint("POST", "/api/triggers/{name}/enable", definitions.enable_trigger),
         Endpoint("POST", "/api/triggers/{name}/disable", definitions.disable_trigger),
-        Endpoint("POST", "/api/triggers/{name}/fire", firing.fire_trigger),
+        Endpoint("POST", "/api/triggers/{name}/fire", fire_named.fire_trigger),
         Endpoint("POST", "/api/reload", definitions.reload_triggers),
     ],
     "Receipts": [

@@ -14,7 +14,7 @@ from archond.errors import ConfigError, Unauthenticated
 from archond.model.refusals import UNKNOWN_NAME
 from archond.model.signal import Signal, trigger_source
 from archond.operations.runs.github_checks import signal_check
-from archond.operations.triggers import signals
+from archond.operations.triggers import submitting
 from archond.sources.checks import CompletedCheck, receive_check
 from archond.sources.interface import Delivery, WebhookSource
 from archond.sources.verifier import Refused
@@ -148,7 +148,7 @@ class _Source:
         return self._source.receive
 
     async def commit(self, event: Signal) -> Response:
-        await signals.submit(self._runtime.operator, event)
+        await submitting.submit(self._runtime.operator, event)
         return _OK
 
 

@@ -12,10 +12,9 @@ from archond.journal.sqlite import SQLite
 from archond.journal.transaction import Transaction
 from archond.model.base import View, new_id
 from archond.model.run import Run
-from archond.operations.base import Context, Runtime, operation
+from archond.operations.base import Context, Runtime, operation, own_host
 from archond.operations.runs.files import remove_discarded
 from archond.operations.runs.worktrees import clean_worktrees
-from archond.operations.triggers.signals import own_host
 from archond.triggers.file import check_triggers
 from archond.workflow.engine import run_files
 

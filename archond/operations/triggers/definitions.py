@@ -17,9 +17,8 @@ from archond.journal import requests, triggers
 from archond.journal.transaction import Transaction
 from archond.model.base import Name, Strict, View
 from archond.model.signal import trigger_source
-from archond.operations.base import Context, Nothing, Runtime, operation
+from archond.operations.base import Context, Nothing, Runtime, operation, own_host
 from archond.operations.triggers.readiness import what_is_missing
-from archond.operations.triggers.signals import own_host
 from archond.operations.triggers.status import AskStatus, TriggerList, trigger_status
 from archond.triggers.editing import Draft
 from archond.triggers.file import RELOAD, NoTrigger, TriggersFile, check_triggers, read_triggers

@@ -5,7 +5,7 @@ from archond.journal import users
 from archond.model.base import View
 from archond.model.values import digest
 from archond.operations.base import Context, operation
-from archond.operations.triggers.signals import FireFile
+from archond.operations.triggers.fire_file import FireFile
 from archond.system import native_schedules, program
 
 

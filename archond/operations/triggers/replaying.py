@@ -7,9 +7,9 @@ from archond.model.base import View
 from archond.model.receipt import Accepted
 from archond.model.signal import Match, Signal, trigger_of
 from archond.model.values import digest
-from archond.operations.base import Context, operation
+from archond.operations.base import Context, operation, own_host
 from archond.operations.triggers.receipt_views import ReceiptView
-from archond.operations.triggers.signals import dispatch_and_show, own_host
+from archond.operations.triggers.submitting import dispatch_and_show
 from archond.triggers.file import check_triggers
 
 _AS_RECORDED = "pass --as-recorded to run the binding as it was"

@@ -18,10 +18,9 @@ from archond.model.receipt import WAITING, RequestStatus
 from archond.model.refusals import Refusal
 from archond.model.run import RunStatus
 from archond.model.signal import Outcome, trigger_source
-from archond.operations.base import Context, operation
+from archond.operations.base import Context, operation, own_host
 from archond.operations.triggers.readiness import what_is_missing
 from archond.operations.triggers.receipt_views import explain_request
-from archond.operations.triggers.signals import own_host
 from archond.triggers.file import read_triggers
 from archond.triggers.interface import Trigger
 

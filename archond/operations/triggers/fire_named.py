@@ -6,9 +6,9 @@ from archond.model.base import Name, View
 from archond.model.receipt import Accepted
 from archond.model.signal import Match, Signal
 from archond.model.values import Inputs, digest
-from archond.operations.base import Context, operation
+from archond.operations.base import Context, operation, own_host
 from archond.operations.triggers.receipt_views import ReceiptView
-from archond.operations.triggers.signals import conclude_firing, own_host
+from archond.operations.triggers.submitting import conclude_firing
 from archond.sources.verifier import delivery_id
 from archond.triggers.file import NoHost, check_triggers
 
