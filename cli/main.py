@@ -116,6 +116,9 @@ click.version_option(__version__, message="archond %(version)s")(global_options(
 
 
 def main() -> None:
+    if sys.getfilesystemencoding() == "ascii" and "utf8" not in sys._xoptions:
+        # Under LC_ALL=C, no accented variable, argument or path could reach a program.
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     gc.disable()  # Start-up only makes objects that stay. Commands that last turn it back on.
     try:
         without_loop(archon.main(prog_name="archon"))

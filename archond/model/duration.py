@@ -1,41 +1,63 @@
-"""Lengths of time as people write them: one whole number and one unit."""
+"""Lengths of time as people write them: `90m`, `1h30m`, `1.5H`, `5 min` or `2 weeks`."""
 
 import re
+from functools import lru_cache
 
-_UNITS = {
-    "ms": (0.001, "millisecond"),
-    "s": (1, "second"),
-    "m": (60, "minute"),
-    "h": (3600, "hour"),
-    "d": (86_400, "day"),
+_MILLISECONDS = {
+    "millisecond": 1,
+    "second": 1000,
+    "minute": 60_000,
+    "hour": 3_600_000,
+    "day": 86_400_000,
+    "week": 604_800_000,
 }
-_DURATION = re.compile(r"([0-9]{1,9})(ms|s|m|h|d)")
+_SHORT = {
+    "millisecond": "ms msec msecs",
+    "second": "s sec secs",
+    "minute": "m min mins",
+    "hour": "h hr hrs",
+    "day": "d",
+    "week": "w wk wks",
+}
+_UNITS = {
+    word: unit for unit, short in _SHORT.items() for word in (unit, f"{unit}s", *short.split())
+}
+_PART = r"([0-9]{1,9}(?:\.[0-9]{1,9})?|\.[0-9]{1,9})\s*([A-Za-z]+)"
 
 
+@lru_cache(maxsize=1024)
 def duration(text: str) -> float:
-    """Seconds."""
-    count, unit = _parts(text)
-    return count * _UNITS[unit][0]
+    """Seconds, to the nearest millisecond."""
+    return round(sum(float(count) * _MILLISECONDS[unit] for count, unit in _parts(text))) / 1000
 
 
 def duration_in_words(text: str) -> str:
-    """What follows "every": `hour`, `15 minutes`."""
-    count, unit = _parts(text)
-    return _UNITS[unit][1] if count == 1 else f"{count} {_UNITS[unit][1]}s"
+    """What follows "every": `hour`, `15 minutes`, `1 hour 30 minutes`."""
+    parts = [(f"{float(count):.12g}", unit) for count, unit in _parts(text)]
+    if len(parts) == 1 and parts[0][0] == "1":
+        return parts[0][1]
+    return " ".join(f"{count} {unit}{'' if count == '1' else 's'}" for count, unit in parts)
 
 
 def check_duration(key: str, text: str | None, least: str, most: str = "3650d") -> None:
     if text is None:
         return
-    if not _DURATION.fullmatch(text):
-        raise ValueError(
-            f"{key} = {text!r} is not a duration: write one whole number and one of "
-            'ms, s, m, h or d, such as "90m"'
-        )
-    if not duration(least) <= duration(text) <= duration(most):
+    try:
+        seconds = duration(text)
+    except ValueError as error:
+        raise ValueError(f"{key} = {text!r} is not a duration: {error}") from error
+    if not duration(least) <= seconds <= duration(most):
         raise ValueError(f"{key} = {text!r} must be from {least} to {most}")
 
 
-def _parts(text: str) -> tuple[int, str]:
-    count = text.rstrip("mshd")
-    return int(count), text[len(count) :]
+def _parts(text: str) -> list[tuple[str, str]]:
+    """Each number with its unit. Units must fall in size, as `1m 1h` is likely a mistake."""
+    is_parts = re.fullmatch(rf"\s*(?:{_PART}\s*){{1,6}}", text)
+    written = re.findall(_PART, text) if is_parts else []
+    if written and written[0][1] == "M":
+        raise ValueError("M means minutes to some tools and months to others, so write min or d")
+    parts = [(count, _UNITS.get(word.lower(), "")) for count, word in written]
+    sizes = [_MILLISECONDS.get(unit, 0) for _, unit in parts]
+    if not parts or 0 in sizes or sizes != sorted(set(sizes), reverse=True):
+        raise ValueError('write numbers with w, d, h, m, s or ms, such as "90m" or "1h30m"')
+    return parts

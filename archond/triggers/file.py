@@ -24,6 +24,7 @@ from archond.model.signal import trigger_source
 from archond.model.table import Table, Text
 from archond.triggers.bound import BoundTrigger
 from archond.triggers.interface import Trigger
+from archond.triggers.mistakes import fix_for_key, fix_for_syntax
 from archond.triggers.registry import KINDS
 
 T = TypeVar("T", bound=Table)
@@ -198,7 +199,8 @@ def parse_toml(text: str, where: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text, parse_float=_exact_float)
     except (ValueError, RecursionError) as error:
-        raise ConfigError(f"{where} is not valid TOML: {error}") from error
+        hint = fix_for_syntax(text, str(error))
+        raise ConfigError(f"{where} is not valid TOML: {error}", hint=hint) from error
 
 
 def _exact_float(text: str) -> Raw:
@@ -224,7 +226,8 @@ def _table(table: dict[str, Any], kind: type[T], where: str) -> T:
                 'or { type = "file", path = "/…" }',
             )
         if is_unknown:
-            hint = _nearest(key, known) or f"the keys are {', '.join(sorted(known))}"
+            hint = fix_for_key(key, known) or _nearest(key, known)
+            hint = hint or f"the keys are {', '.join(sorted(known))}"
             raise ConfigError(f"{where}: unknown key {key!r}", hint=hint)
         if (choices := _choices(kind).get(key)) and value not in choices:
             raise ConfigError(f"{where}: `{key}` must be one of {', '.join(choices)}")

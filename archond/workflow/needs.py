@@ -47,8 +47,18 @@ def check_agents(
     return problems.found
 
 
+def all_problems(
+    unit: Unit, settings: RunSettings, folder: Path, path: str | None
+) -> list[Problem]:
+    """Everything that can be said against a unit, by line. `path` is where agents are sought."""
+    problems = unit.problems.found + advise(unit, folder)
+    if unit.linked:
+        problems += check_agents(unit, settings, path, unit.linked.workflow.budget)
+    return sorted(problems, key=lambda problem: problem.line)
+
+
 def advise(unit: Unit, project: Path) -> list[Problem]:
-    """Warnings that take work to find, and so are left to `validate`."""
+    """Warnings that take work to find, and so are not sought for each run."""
     problems = unit.problems.blank()
     for place, node in walk(unit.linked.workflow.nodes if unit.linked else []):
         code = None

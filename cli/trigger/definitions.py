@@ -100,7 +100,7 @@ def _given(changes: dict[str, Any], settings: Iterable[tuple[str, str]]) -> dict
 @click.argument("name", required=False)
 def status(name: str | None) -> None:
     """Show the named triggers, or all about one."""
-    found = call(trigger_status, AskStatus(name, recent=10 if name else 1))
+    found = call(trigger_status, AskStatus(name, recent=10 if name else 1, warnings=bool(name)))
     print_triggers(found, in_detail=name is not None)
 
 

@@ -24,6 +24,8 @@ def print_triggers(found: TriggerList, *, in_detail: bool) -> None:
         _print_all(found)
     if not found.triggers:
         note(_NONE_YET)
+    for warning in (warning for each in found.triggers for warning in each.warnings):
+        note(f"Warning: {warning}")
     if found.paused:
         note(f"\n{found.paused}.", even_if_quiet=True)
     if found.problem:

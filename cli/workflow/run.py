@@ -9,12 +9,14 @@ from archond.config.home import cli_identity
 from archond.config.settings import read_run_config
 from archond.errors import Invalid
 from archond.model.binding import DefaultIsolation, InPlace, Isolation, Launch, Worktree
+from archond.model.plan import Plan
 from archond.model.values import Inputs, as_value
 from archond.operations.runs import starting
-from cli.support.calls import call_here
+from cli.support.calls import call_here, home
 from cli.support.commands import command
 from cli.support.foreground import execute_and_exit, print_detached
 from cli.support.invocation import flags
+from cli.support.output import note
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -86,8 +88,11 @@ def run(
         from cli.workflow.definitions import print_dry_run
 
         print_dry_run(request, **rehearsal)
-    elif detach:
-        started = call_here(starting.start_run, request)
+        return
+    started = call_here(starting.start_run, request)
+    if started.plan.worktree and isinstance(launch.isolation, DefaultIsolation):
+        _say_what_is_left_behind(launch, started.plan)
+    if detach:
         worktree = started.plan.worktree
         print_detached(
             started,
@@ -98,7 +103,22 @@ def run(
             transcriptPath=started.transcript_path,
         )
     else:
-        execute_and_exit(call_here(starting.start_run, request))
+        execute_and_exit(started)
+
+
+def _say_what_is_left_behind(launch: Launch, plan: Plan) -> None:
+    """Nobody asked for this worktree, and a trigger's run of the same workflow would have none."""
+    from archond.workflow.preparation import capture
+    from archond.workflow.workspace.left_behind import left_behind
+
+    if capture(home(), launch.cwd, launch.workflow_name).workflow.worktree.enabled:
+        return
+    if lacking := left_behind(home(), plan):
+        note(
+            "This run gets a new worktree, which lacks this folder's:"
+            + "".join(f"\n- {each}" for each in lacking)
+            + "\nA trigger's run works in the folder itself. To do the same, add --no-worktree."
+        )
 
 
 def _assignments(flag: str, pairs: tuple[str, ...]) -> dict[str, str]:

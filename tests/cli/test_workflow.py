@@ -78,10 +78,11 @@ def test_a_dry_run_follows_stubs_and_records_nothing(site):
 
 def test_values_are_utf_8_in_any_locale(site):
     site.workflow(
-        "greet", "inputs: {to: {default: é}}\nnodes: [{id: a, bash: echo ü$INPUTS.to > out}]"
+        "greet", "inputs: {to: {default: é}}\nnodes: [{id: a, bash: echo ü$INPUTS.to$CITY > out}]"
     )
+    site.write(site.home / ".env", "CITY=Łódź")
     site.archon("workflow", "run", "greet", env={"LC_ALL": "C", "PYTHONUTF8": "0"})
-    assert (site.project / "out").read_bytes() == "üé\n".encode()
+    assert (site.project / "out").read_bytes() == "üéŁódź\n".encode()
 
 
 def test_a_failed_run_resumes_with_its_frozen_source(any_site):

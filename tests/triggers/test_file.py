@@ -72,7 +72,7 @@ files = "/paths"
         ),
         (TRIGGER, "trigger 't': `type` must be one of schedule, poll, watch, webhook"),
         (SCHEDULE, "either `cron`, or `every`"),
-        (SCHEDULE + "every = '1h30m'", "every = '1h30m' is not a duration"),
+        (SCHEDULE + "every = '1h30'", "every = '1h30' is not a duration"),
         (SCHEDULE + "every = '500ms'", "must be from 1s"),
         (SCHEDULE + "every = '1h'\nat = '03:30'", "whole days"),
         (SCHEDULE + "every = '1d'\nat = '24:00'", "not a time of day"),

@@ -73,7 +73,8 @@ async def examine(context: Context, request: Examine) -> Diagnosis:
         areas["journal"] = await _journal(runtime)
         try:
             areas["daemon"] = list(_daemon(await status(context, Nothing()), request.version))
-            areas["triggers"] = list(_triggers(await trigger_status(context, AskStatus(recent=1))))
+            triggers = await trigger_status(context, AskStatus(recent=1, warnings=True))
+            areas["triggers"] = list(_triggers(triggers))
             if not areas["routes"]:
                 areas["routes"] += _routes(await list_routes(context, Nothing()), in_daemon)
         except ArchonError as error:
@@ -128,6 +129,10 @@ def _triggers(found: TriggerList) -> Iterator[Finding]:
             hinted = _HINTED.fullmatch(missing)
             problem, fix = hinted.groups() if hinted else (missing, see)
             yield Finding("error", f"{trigger.name!r} can't fire: {problem}", fix)
+        for warning in trigger.warnings:
+            hinted = _HINTED.fullmatch(warning)
+            problem, fix = hinted.groups() if hinted else (warning, "correct the workflow")
+            yield Finding("warning", f"In the workflow of {trigger.name!r}, {problem}", fix)
         if trigger.status == "failing":
             why = trigger.last_error or next((each.detail for each in trigger.recent), None)
             yield Finding("warning", f"{trigger.name!r} is failing: {why or 'its runs fail'}", see)

@@ -13,7 +13,7 @@ from archond.operations.base import Context, operation
 from archond.workflow.language.linking import Linker, Unit
 from archond.workflow.language.problems import Problem
 from archond.workflow.language.schema import Input
-from archond.workflow.needs import advise, check_agents
+from archond.workflow.needs import all_problems
 from archond.workflow.preparation import capture, open_catalog
 
 
@@ -143,10 +143,7 @@ def _validate(home: Home, selection: Selection) -> Validation:
     settings = run_settings(home, str(project))
     results = []
     for unit in _units(home, selection):
-        problems = unit.problems.found + advise(unit, Path(selection.cwd))
-        if unit.linked:
-            problems += check_agents(unit, settings, None, unit.linked.workflow.budget)
-        issues = [_issue(problem) for problem in sorted(problems, key=lambda each: each.line)]
+        issues = [*map(_issue, all_problems(unit, settings, Path(selection.cwd), None))]
         valid = all(issue.level != "error" for issue in issues)
         results.append(WorkflowValidity(unit.file.name, unit.file.path.name, valid, issues))
     levels = [issue.level for result in results for issue in result.issues]

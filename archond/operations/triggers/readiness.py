@@ -1,11 +1,12 @@
 """What a trigger lacks in order to work. It is looked up each time, and never stored."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from archond.config.binding_table import BindingTable
-from archond.config.home import Home
+from archond.config.home import Home, project_root
+from archond.config.settings import run_settings
 from archond.errors import ArchonError, ConfigError
 from archond.journal import users
 from archond.journal.transaction import Transaction
@@ -46,6 +47,32 @@ async def what_is_missing(
         return missing
 
     return await runtime.offload(look)
+
+
+def workflow_warnings(
+    home: Home, config: TriggersFile, chosen: Sequence[Trigger]
+) -> dict[str, list[str]]:
+    """By trigger: what is doubtful in its workflow, and in those that it calls. Blocking."""
+    host, about = config.host_in(home), cache(partial(_warnings_about, home, config.path))
+    tables = {trigger.name: config.bindings[trigger.binding] for trigger in chosen}
+    return {
+        name: about(Path(table.cwd).expanduser(), table.workflow)
+        for name, table in tables.items()
+        if table.workflow and table.host in (None, host)
+    }
+
+
+def _warnings_about(home: Home, path: str | None, folder: Path, workflow: str) -> list[str]:
+    from archond.workflow.needs import all_problems
+    from archond.workflow.preparation import capture
+
+    try:
+        settings = run_settings(home, str(project_root(folder)))
+        units = capture(home, str(folder), workflow).units
+        problems = [each for unit in units for each in all_problems(unit, settings, folder, path)]
+    except (ArchonError, OSError):
+        return []  # Then the workflow is among what is missing.
+    return [str(problem) for problem in problems if problem.level == "warning"]
 
 
 def _about_host(runtime: Runtime, host: str | None) -> list[str]:

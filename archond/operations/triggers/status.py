@@ -19,7 +19,7 @@ from archond.model.refusals import Refusal
 from archond.model.run import RunStatus
 from archond.model.signal import Outcome, trigger_source
 from archond.operations.base import Context, operation, own_host
-from archond.operations.triggers.readiness import what_is_missing
+from archond.operations.triggers.readiness import what_is_missing, workflow_warnings
 from archond.operations.triggers.receipt_views import explain_request
 from archond.triggers.file import read_triggers
 from archond.triggers.interface import Trigger
@@ -32,6 +32,8 @@ Status = Literal["disabled", "active", "paused", "retrying", "failing", "unavail
 class AskStatus(View, frozen=True):
     name: str | None = None
     recent: Annotated[int, Meta(ge=0, le=100)] = 5
+    warnings: bool = False
+    """Also look for what is doubtful in the workflows, which takes longer."""
 
 
 class Firing(View, frozen=True):
@@ -58,6 +60,8 @@ class TriggerView(View, frozen=True):
     """Where a webhook listens now."""
     missing: list[str]
     """What makes it unavailable, or would have to be set up in order to enable it."""
+    warnings: list[str]
+    """What is doubtful in its workflow, if that was asked for."""
     note: str | None
     next: list[Timestamp]
     expect_every_seconds: float | None
@@ -98,6 +102,9 @@ async def trigger_status(context: Context, request: AskStatus) -> TriggerList:
     chosen = [config.trigger(request.name)] if request.name else list(config.triggers.values())
     host = own_host(runtime)
     missing = await what_is_missing(runtime, config, chosen)
+    warnings: dict[str, list[str]] = {}
+    if request.warnings:
+        warnings = await runtime.offload(lambda: workflow_warnings(runtime.home, config, chosen))
     address = runtime.addresses.get("webhooks")
     paused, retries = await runtime.read(
         lambda tx: (global_pause.current(tx), timers.next_retries(tx))
@@ -114,7 +121,12 @@ async def trigger_status(context: Context, request: AskStatus) -> TriggerList:
         found = _view(trigger, progress, lacks, url, refused, recent, clock.seconds(tx.now))
         held = "paused" if paused else "retrying" if source in retries else None
         status = held if held and found.status == "active" else found.status
-        return replace(found, status=status, retry_at=retries.get(source))
+        return replace(
+            found,
+            status=status,
+            retry_at=retries.get(source),
+            warnings=warnings.get(trigger.name, []),
+        )
 
     def page(first: int, tx: Transaction) -> list[TriggerView]:
         return [view(tx, trigger) for trigger in chosen[first : first + VIEWS_AT_ONCE]]
@@ -148,6 +160,7 @@ def _view(
         settings=trigger.shown_settings(),
         url=url,
         missing=missing,
+        warnings=[],
         note=progress.note,
         next=_next_times(trigger, progress, now),
         expect_every_seconds=duration(trigger.expect_every) if trigger.expect_every else None,

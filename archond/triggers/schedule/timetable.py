@@ -12,6 +12,7 @@ from cronsim import CronSim, CronSimError
 
 from archond.model.base import Record
 from archond.model.duration import check_duration, duration, duration_in_words
+from archond.triggers.schedule.cron_line import NICKNAMES, plain_line
 
 MAX_COUNTED_SLOTS = 10_000
 """Walking through every slot of a long outage would hold up the daemon."""
@@ -20,15 +21,6 @@ CLOCK_CORRECTION = 3 * 3600
 """A clock set back further than this was wrong, so the slots that it reached never happened."""
 
 _DAY = 86_400
-_NICKNAMES = {
-    "@hourly": "0 * * * *",
-    "@daily": "0 0 * * *",
-    "@midnight": "0 0 * * *",
-    "@weekly": "0 0 * * 0",
-    "@monthly": "0 0 1 * *",
-    "@yearly": "0 0 1 1 *",
-    "@annually": "0 0 1 1 *",
-}
 
 
 class DueSlot(Record, frozen=True):
@@ -131,13 +123,13 @@ def _explain(line: str) -> str:
 
 
 def _from_cron(cron: str, zone: str) -> Calendar:
-    calendar = Calendar(_NICKNAMES.get(cron.strip().lower(), cron), zone)
+    calendar = Calendar(plain_line(cron), zone)
     try:
         next(calendar.slots(0))
     except CronSimError as error:
         raise ValueError(
             f"cron = {cron!r}: {error}. Write minute, hour, day of month, month and day of week, "
-            f'as in "30 3 * * *", or one of {", ".join(_NICKNAMES)}'
+            f'as in "30 3 * * *", or one of {", ".join(NICKNAMES)}'
         ) from error
     except StopIteration as error:
         raise ValueError(f"cron = {cron!r} names no day that exists") from error

@@ -5,7 +5,6 @@ import os
 import re
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec import structs
 
@@ -17,9 +16,6 @@ from archond.model.base import Record
 from archond.model.binding import DefaultIsolation, InPlace, Isolation, Worktree
 from archond.model.plan import Plan
 from archond.workflow.workspace import git
-
-if TYPE_CHECKING:
-    pass
 
 BRANCH_PREFIX = "archon/task-"
 
