@@ -45,6 +45,11 @@ if __name__ == "__main__":
     sys.binary = os.environ.pop("_ARCHON_BINARY", None)  # For archond.program.
     restore_environment()
 
-    from cli.main import main
+    if sys.argv[1:2] == ["--keeper"]:
+        from archond.keeper.server import main as keep
 
-    main()
+        keep(sys.argv[2:])
+    else:
+        from cli.main import main
+
+        main()

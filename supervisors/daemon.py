@@ -62,6 +62,7 @@ async def run_daemon(runtime: Live, tree: Branch, signals: AsyncIterator[int]) -
             grace.start_soon(_stop_gently, tree, grace.cancel_scope)
             await anext(signals)
             grace.cancel_scope.cancel()
+        runtime.keeper.let_go()
         await tree.stop()
         runtime.journal.release()
         if supervisor.left_behind:

@@ -46,6 +46,7 @@ async def _own(cold: Cold, claimed: Sequence[Run], observer: Observer | None, st
     with trio.open_signal_receiver(*heeded) as signals:
         async with trio.open_nursery() as helpers:
             helpers.start_soon(runtime.journal.write)
+            helpers.start_soon(runtime.keeper.run)
             helpers.start_soon(relay.sweep, runtime, _SWEEP_SECONDS)
             if not runtime.journal.shared:
                 helpers.start_soon(relay.tell_daemon, runtime)

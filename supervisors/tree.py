@@ -58,6 +58,7 @@ def daemon_tree(runtime: Live, sources: Mapping[str, WebhookSource] | None) -> B
         [
             Branch("journal", journal),
             _notices(runtime, watching),
+            Worker("keeper", runtime.keeper.run, says_ready=True),
             ManagedBranch("runs", partial(start_runs, runtime), stop_within=STEPS_STOP_SECONDS),
             ManagedBranch("resources", ResourceManager(runtime).run),
             Branch("hosts", hosts),

@@ -28,7 +28,7 @@ async def _listen(home: Home) -> trio.SocketListener:
     home.control_socket.unlink(missing_ok=True)  # We hold the daemon's lock, so it is stale.
     with ExitStack() as on_failure:
         socket = on_failure.enter_context(trio.socket.socket(trio.socket.AF_UNIX))
-        with home.short_socket_path() as path:
+        with home.short_path(home.control_socket) as path:
             await socket.bind(path)
         socket.listen(trio.socket.SOMAXCONN)
         on_failure.pop_all()

@@ -12,7 +12,7 @@ from archond.errors import Conflict, Unavailable
 from archond.journal import lifecycle, listing
 from archond.log import log
 from archond.model.run import Run
-from archond.operations.runs.recovery import recover_run
+from archond.operations.runs.recovery import recover_run, remove_old_records
 from archond.system.program import start_detached
 
 STRAY_AFTER_SECONDS = 10
@@ -20,6 +20,7 @@ STRAY_AFTER_SECONDS = 10
 
 async def start_runs(runtime: Live, children: Children) -> None:
     async with trio.open_nursery() as nursery:
+        nursery.start_soon(remove_old_records, runtime)
         nursery.start_soon(_recover_strays, runtime, children)
         async for run in runtime.admitted:
             children.add(run.id, partial(_own, runtime, run), restart=False)

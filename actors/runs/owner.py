@@ -2,23 +2,26 @@
 
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import TypeVar
+from typing import ParamSpec, TypeVar
 
 import trio
 
 from actors.runtime.live import Live
 from archond.errors import ArchonError, Unavailable
 from archond.journal import lifecycle, requests, runs
-from archond.journal.store import Work
 from archond.journal.transaction import Transaction
+from archond.keeper.links import KeeperLost
+from archond.keeper.processes import Processes
 from archond.log import log
 from archond.model.changes import CancelRequested
 from archond.model.plan import Plan, Snapshot
 from archond.model.run import Ending, Run
 from archond.model.step import Step
+from archond.operations.runs.recovery import recover_run
 from archond.workflow.engine.execute import execute as execute_workflow
 from archond.workflow.engine.ledger import ClaimedRun
 
+P = ParamSpec("P")
 T = TypeVar("T")
 Observer = Callable[[Run, Step], None]
 
@@ -28,45 +31,75 @@ _LAST_WORD_SECONDS = 10
 async def execute(
     runtime: Live, run: Run, *, hold: bool = False, observer: Observer | None = None
 ) -> Run:
-    """Drive a claimed run to its next ending, and record that whatever happens."""
+    """If the keeper dies between two steps, the run simply goes on with the next keeper."""
+    try:
+        return await _execute(runtime, run, hold=hold, observer=observer)
+    except KeeperLost as lost:
+        return await _patiently(recover_run, runtime, run, proof=lost.proof)
+
+
+async def _execute(
+    runtime: Live, run: Run, *, hold: bool = False, observer: Observer | None = None
+) -> Run:
+    """Drive a claimed run to its next ending, and record that.
+
+    Two things leave the run as it is in the journal: a cancellation once the keeper was let go of,
+    and KeeperLost, after which the caller recovers it.
+    """
     ledger = _Ledger(runtime, run, observer)
     ending = Ending("failed", error=lifecycle.INTERRUPTED)
     log.info("run_started", run_id=run.id, workflow=run.plan.workflow_name)
+    processes = Processes(await runtime.keeper.link(), run.execution_name, run.id)
+
+    async def end(*, hold: bool) -> Run:
+        steps = ledger.noted()
+        record = partial(lifecycle.end, claimed=run, ending=ending, steps=steps, hold=hold)
+        ended = await _patiently(runtime.commit, record)
+        processes.release()
+        return ended
+
     try:
         async with trio.open_nursery() as nursery:
             ledger.stop = nursery.cancel_scope.cancel
             nursery.start_soon(_stop_when_cancelled, runtime, run, ledger.stop)
-            ending = await _run_engine(runtime, run, ledger)
+            ending = await _run_engine(runtime, run, ledger, processes)
             nursery.cancel_scope.cancel()
-        ended = await _patiently(
-            runtime.commit,
-            partial(lifecycle.end, claimed=run, ending=ending, steps=ledger.noted(), hold=hold),
-        )
-    except BaseException:  # A cancellation from above, which the nursery wraps in a group.
-        with trio.move_on_after(_LAST_WORD_SECONDS, shield=True):
-            await _patiently(
-                runtime.commit,
-                partial(lifecycle.end, claimed=run, ending=ending, steps=ledger.noted()),
-            )
+        await processes.flush()  # A step that was stopped as the keeper died may still be there.
+        ended = await end(hold=hold)
+    except BaseException as error:
+        if lost := _keeper_lost_in(error):
+            processes.release()
+            raise lost from None
+        if not processes.were_let_go:
+            with trio.move_on_after(_LAST_WORD_SECONDS, shield=True):
+                await end(hold=False)
         raise
     log.info("run_ended", run_id=run.id, status=ended.status)
     return ended
 
 
-async def _run_engine(runtime: Live, run: Run, ledger: "_Ledger") -> Ending:
+async def _run_engine(runtime: Live, run: Run, ledger: "_Ledger", processes: Processes) -> Ending:
     def load(tx: Transaction) -> tuple[Snapshot, dict[str, Step]]:
         return requests.snapshot(tx, run.plan.snapshot), {s.path: s for s in runs.steps(tx, run.id)}
 
     try:
         snapshot, steps = await _patiently(runtime.read, load)
         return await execute_workflow(
-            ClaimedRun(runtime.home, run, snapshot, steps, ledger, runtime.stopping)
+            ClaimedRun(runtime.home, run, snapshot, steps, ledger, processes, runtime.stopping)
         )
     except ArchonError as error:
         return Ending("failed", error=str(error))
     except Exception as error:
+        if _keeper_lost_in(error):
+            raise
         log.exception("run_crashed", run_id=run.id)
         return Ending("failed", error=f"The engine crashed with {error!r}")
+
+
+def _keeper_lost_in(error: BaseException) -> KeeperLost | None:
+    if isinstance(error, BaseExceptionGroup):
+        return next(filter(None, map(_keeper_lost_in, error.exceptions)), None)
+    return error if isinstance(error, KeeperLost) else None
 
 
 async def _stop_when_cancelled(runtime: Live, run: Run, stop: Callable[[], None]) -> None:
@@ -111,16 +144,18 @@ class _Ledger:
         )
         child = await _patiently(self._runtime.commit, claim)
         if child.status == "running":
-            child = await execute(self._runtime, child, observer=self._observer)
+            child = await _execute(self._runtime, child, observer=self._observer)
         return child.id, child.ending
 
 
-async def _patiently(transact: Callable[[Work[T]], Awaitable[T]], work: Work[T]) -> T:
+async def _patiently(
+    transact: Callable[P, Awaitable[T]], *arguments: P.args, **options: P.kwargs
+) -> T:
     """A run outlasts a full disk or a database restart. All that it commits is safe to repeat."""
     wait = 0.05
     while True:
         try:
-            return await transact(work)
+            return await transact(*arguments, **options)
         except Unavailable as error:
             log.warning("journal_unavailable", error=str(error), retry_in=wait)
         await trio.sleep(wait)

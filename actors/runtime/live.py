@@ -6,16 +6,18 @@ from typing import TYPE_CHECKING, Protocol, TypeVar
 import trio
 
 from actors.runtime.journal import Journal
+from actors.runtime.keeper import HomeKeeper
 from actors.runtime.mailbox import Changes
 from archond.errors import Unavailable
 from archond.journal.store import Work
+from archond.keeper.links import Keepers, OwnKeeper
 from archond.model.actor import ActorState
 from archond.model.changes import Change
 from archond.model.run import Run
 from archond.model.user import OPERATOR
 from archond.operations.base import Context
 from archond.operations.cold import Cold
-from archond.system.owners import is_locked
+from archond.system.locks import is_locked
 from archond.system.program import detached_log
 
 if TYPE_CHECKING:
@@ -43,6 +45,7 @@ class Live:
         self.host = host
         self.changes = Changes()
         self.journal = Journal(cold.home, cold.database, self.changes, serves_others=is_daemon)
+        self.keeper: Keepers = HomeKeeper(cold.home) if is_daemon else OwnKeeper(cold.home.records)
         self.stopping = trio.Event()
         """Set by the first SIGTERM: nothing new starts."""
         self.addresses: dict[str, str] = {}

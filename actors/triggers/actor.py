@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import trio
 
+from actors.runtime.live import Live
 from actors.runtime.wall_clock import WallClock
 from archond.errors import ArchonError
 from archond.journal import triggers
@@ -14,7 +15,6 @@ from archond.journal.store import Work
 from archond.model.signal import trigger_source
 from archond.triggers.file import TriggersFile
 from archond.triggers.interface import Trigger
-from archond.triggers.runtime import TriggerRuntime
 
 T = TypeVar("T")
 
@@ -23,7 +23,7 @@ STARTS_AT_ONCE = 10
 
 
 class TriggerActors:
-    def __init__(self, runtime: TriggerRuntime, wall: WallClock) -> None:
+    def __init__(self, runtime: Live, wall: WallClock) -> None:
         self._runtime = runtime
         self._wall = wall
         self._starting = trio.CapacityLimiter(STARTS_AT_ONCE)
@@ -48,8 +48,9 @@ class TriggerActors:
 class _LoopRuntime:
     """The process's runtime, with the wall clock and a thread for one trigger alone."""
 
-    def __init__(self, runtime: TriggerRuntime, wall: WallClock) -> None:
+    def __init__(self, runtime: Live, wall: WallClock) -> None:
         self.home = runtime.home
+        self.keeper = runtime.keeper
         self._runtime = runtime
         self._wall = wall
 

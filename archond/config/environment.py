@@ -13,9 +13,6 @@ from archond.errors import ConfigError
 from archond.model.binding import Environment
 from archond.model.plan import Plan
 
-RUN_MARKER = "ARCHON_RUN_MARKER"
-"""The variable by which a run's processes are found."""
-
 DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 _OUR_CREDENTIALS = re.compile(r"DATABASE_URL|PGPASSWORD|ARCHON_\w*(TOKEN|SECRET)")

@@ -27,6 +27,7 @@ class Home:
         self.run = path / "run"
         self.last_good_triggers = self.run / "triggers.last-good.toml"
         self.owners = self.run / "owners"
+        self.records = self.run / "records"
         self.control_socket = self.run / "control.sock"
         self.daemon_lock = self.run / "daemon.lock"
 
@@ -50,16 +51,16 @@ class Home:
         return [*journal, self.run, self.logs, self.workspaces]
 
     @contextmanager
-    def short_socket_path(self) -> Iterator[str]:
+    def short_path(self, socket: Path) -> Iterator[str]:
         """A socket's address holds about 100 bytes, so reach a deep home through a link."""
-        if len(bytes(self.control_socket)) < 100:
-            yield str(self.control_socket)
+        if len(bytes(socket)) < 100:
+            yield str(socket)
             return
         import tempfile
 
         with tempfile.TemporaryDirectory(dir="/tmp") as folder:
             Path(folder, "run").symlink_to(self.run)
-            yield f"{folder}/run/{self.control_socket.name}"
+            yield f"{folder}/run/{socket.name}"
 
     @cached_property
     def id(self) -> str:

@@ -18,7 +18,8 @@ from archond.model.run import LIVE, Ending, Run
 from archond.model.step import Step, StepState
 
 INTERRUPTED = "Interrupted: the process that executed this run was told to stop"
-OWNER_LOST = "owner_lost: the process that executed this run died"
+OWNER_LOST = "owner_lost"
+"""How the error of a run begins whose steps nobody can account for."""
 
 
 def claim(tx: Transaction, run_id: str, owner: str) -> Run:
@@ -41,7 +42,7 @@ def record(tx: Transaction, run: Run, steps: Sequence[Step]) -> bool:
 def end(
     tx: Transaction, claimed: Run, ending: Ending, steps: Sequence[Step] = (), *, hold: bool = False
 ) -> Run:
-    """Record how a stretch ended. With `hold`, the owner stays to continue a timed wait itself."""
+    """Record how an execution ended. With `hold`, the owner stays to continue a timed wait."""
     run = runs.get(tx, claimed.id)
     if (run.status, run.owner) != ("running", claimed.owner):
         return run
@@ -173,7 +174,8 @@ def claim_child(tx: Transaction, parent: Run, key: str, child_id: str, plan: Pla
             last_activity_at=tx.now,
         )
         return runs.insert(tx, child)
-    if child.status == "failed" or child.is_ready(tx.now):
+    is_handed_over = child.status == "running" and child.owner != parent.owner
+    if is_handed_over or child.status == "failed" or child.is_ready(tx.now):
         return runs.move(tx, child, "running", owner=parent.owner, error=None)
     return child
 
@@ -196,7 +198,20 @@ def cancel(tx: Transaction, run: Run, reason: str) -> Run:
     return cancelled
 
 
-def lose(tx: Transaction, lost: Run) -> Run:
+def hand_over(tx: Transaction, lost: Run, owner: str | None) -> Run | None:
+    """Let an execution go on under another owner, or the next to claim it. None if too late."""
+    *children, run = runs.family(tx, runs.get(tx, lost.id))
+    if (run.status, run.owner, run.cancel_requested_at) != ("running", lost.owner, None):
+        return None
+    if owner is None:
+        return runs.move(tx, run, "pending", owner=None, execution=run.execution)
+    for child in children:
+        if child.status == "running":
+            runs.move(tx, child, "running", owner=owner)
+    return runs.move(tx, run, "running", owner=owner)
+
+
+def lose(tx: Transaction, lost: Run, why: str) -> Run:
     """Settle a run whose owner is proven dead, and whose processes are stopped."""
     run = runs.get(tx, lost.id)
     if run.owner != lost.owner:  # Another process has recovered it first.
@@ -212,11 +227,12 @@ def lose(tx: Transaction, lost: Run) -> Run:
     if run.pause and _is_still_at(run.pause, states):
         return _pause(tx, run, run.pause, hold=False)
 
-    tx.run("runs.cut_off_steps", run_id=run.id, now=tx.now, error=OWNER_LOST)
+    error = f"{OWNER_LOST}: {why}"
+    tx.run("runs.cut_off_steps", run_id=run.id, now=tx.now, error=error)
     if run.crash_tries:
         tries = run.crash_tries - 1
         return runs.move(tx, run, "pending", owner=None, pause=None, crash_tries=tries)
-    return _retry_or_fail(tx, run, OWNER_LOST)
+    return _retry_or_fail(tx, run, error)
 
 
 def _is_still_at(pause: Pause, states: dict[str, StepState]) -> bool:

@@ -80,6 +80,8 @@ def move(tx: Transaction, before: Run, status: RunStatus, **changes: Any) -> Run
     """Change a run, and wake whoever waits for what it lets go of."""
     if status != before.status and status not in NEXT[before.status]:
         raise Conflict(f"The run is {before.status}, and can't become {status}")
+    if before.status == "running" and status != "running":
+        changes.setdefault("execution", before.execution + 1)
     run = replace(before, status=status, last_activity_at=tx.now, completed_at=None, **changes)
     if status not in LIVE:
         run = replace(run, slot=None, owner=None, cancel_requested_at=None, completed_at=tx.now)

@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any
 
 from archond.journal.database import Swapped
-from archond.system.owners import is_locked
+from archond.system.locks import is_locked
 
 SUFFIXES = ("", "-wal", "-shm")
 

@@ -1,108 +1,172 @@
-"""Finding and ending a run's processes, with or without the owner that started them.
+"""Ending a run's processes, with or without the keeper that started them. All of it blocks.
 
-Each step leads a session of its own and carries `<run id>/<number>` in its environment. A process
-belongs to the run if it carries the marker, shares a session with one that does, or descends from
-one of those. No pid is ever stored, so a stranger that inherits a number is never signalled.
+A process belongs to a run if it has the run's mark, shares a session with one that does, or
+descends from one of those.
+
+Signalling them one by one would let a shell see its child die, and run its next command: think of
+`backup; rm -rf old`. So all are frozen first, parents before children, until a look finds no new
+one. Only then does each get its signal, which it meets as the first thing when it is let go on.
 """
 
 import os
 import signal
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
-from archond.config.environment import RUN_MARKER
-from archond.log import log
+import psutil
+from psutil import Process
 
-if TYPE_CHECKING:
-    from psutil import Process
+from archond.system.marks import Mark
+from archond.system.platform import hangup_disposition
 
 GRACE_SECONDS = 3.0
 """From SIGTERM to SIGKILL."""
 
-
-def stop_processes(run_id: str) -> int:
-    """End all of a run's processes, and count them. Blocks until they are gone."""
-    return stop(marker=f"{run_id}/")
+_SETTLE_SECONDS = 2
+"""The most that a process may take from its fork to having become the program that it is to be."""
 
 
-def stop(
-    *, marker: str | None = None, known: Collection["Process"] = (), leader: int | None = None
-) -> int:
-    """End the `known` processes and those whose marker starts with `marker`, with their kin.
+class Stopped(NamedTuple):
+    names: list[str]
+    untouchable: list[str]
+    """Those of another account, as under `sudo`."""
+
+
+class _Living(NamedTuple):
+    process: Process
+    session: int
+    parent: int
+
+
+def stop(mark: Mark, leader: int | None = None) -> Stopped:
+    """End the processes with a mark, and their kin.
 
     `leader` is a child that the caller has not reaped, so its session can't be a stranger's.
     """
-    import psutil
+    return _end(lambda known: _family(mark, known, leader))
 
-    seen, signalled, untouchable = set(known), set[psutil.Process](), set[psutil.Process]()
-    patience, pause = time.monotonic() + GRACE_SECONDS, 0.001
-    while alive := _family(marker, seen, leader) - untouchable:
-        # Remembered, because a child that has left its session loses its ancestry when they die.
-        seen |= alive
-        polite = time.monotonic() < patience
-        for process in alive - signalled if polite else alive:
+
+def stop_background(mark: Mark, used_nohup: dict[int, bool]) -> Stopped:
+    """End what steps left in their sessions, but for what `nohup` started.
+
+    `used_nohup` says of each session whether its script has that word. A program may replace the
+    ignoring of SIGHUP with a handler, which alone would not tell it from one started without.
+    """
+
+    def members() -> list[_Living]:
+        return [each for each in _living() if each.session in used_nohup and mark.is_on(each[0])]
+
+    def is_spared(each: _Living) -> bool:
+        hangup = hangup_disposition(each.process.pid)
+        return hangup == "ignored" or (hangup == "handled" and used_nohup[each.session])
+
+    def doomed(known: Collection[Process]) -> list[Process]:
+        found = members()
+        spared = _below([each.process for each in found if is_spared(each)], found)
+        return _below([each.process for each in found if each.process not in spared], found, spared)
+
+    # `nohup server &` as a last line returns before nohup, or setsid, has done its part.
+    deadline = time.monotonic() + _SETTLE_SECONDS
+    while time.monotonic() < deadline and any(map(_is_starting, doomed(()))):
+        time.sleep(0.02)
+    return _end(doomed)
+
+
+def _end(find: Callable[[Collection[Process]], list[Process]]) -> Stopped:
+    # Remembered, because a child that has left its session loses its ancestry when they die.
+    names: dict[Process, str] = {}
+    untouchable: set[Process] = set()
+
+    def alive() -> list[Process]:
+        return [process for process in find(names) if process not in untouchable]
+
+    def send(processes: Iterable[Process], number: signal.Signals) -> None:
+        for process in processes:
             try:
-                process.send_signal(signal.SIGTERM if polite else signal.SIGKILL)
-                process.send_signal(signal.SIGCONT)
+                names.setdefault(process, f"{process.name()} (pid {process.pid})")
+                process.send_signal(number)
             except psutil.NoSuchProcess:
                 pass
             except psutil.AccessDenied:
-                log.warning("process_not_ours_to_stop", pid=process.pid)
                 untouchable.add(process)
-        signalled |= alive
-        time.sleep(pause)
-        pause = min(pause * 2, 0.1)
-    return len(signalled - untouchable)
+
+    def signal_all(number: signal.Signals) -> bool:
+        frozen: dict[Process, None] = {}
+        while new := [process for process in alive() if process not in frozen]:
+            send(new, signal.SIGSTOP)
+            frozen |= dict.fromkeys(new)
+        send(frozen, number)
+        send(frozen, signal.SIGCONT)
+        return bool(frozen)
+
+    if signal_all(signal.SIGTERM):
+        # What starts from here on is a handler's cleaning up, and has the rest of the grace.
+        patience, pause = time.monotonic() + GRACE_SECONDS, 0.001
+        while alive() if time.monotonic() < patience else signal_all(signal.SIGKILL):
+            time.sleep(pause)
+            pause = min(pause * 2, 0.1)
+    return Stopped(
+        [name for process, name in names.items() if process not in untouchable],
+        [name for process, name in names.items() if process in untouchable],
+    )
 
 
-def session_members(session: int) -> list["Process"]:
-    return [process for process, its_session, _ in _living() if its_session == session]
+def _family(mark: Mark, known: Collection[Process], leader: int | None) -> list[Process]:
+    living = _living()
+    family = {
+        each.process
+        for each in living
+        if each.session == leader or each.process in known or mark.is_on(each.process)
+    }
+    while True:
+        # A step may cancel its own run, and then the caller is itself in one of its sessions.
+        sessions = {each.session for each in living if each.process in family} - {os.getsid(0)}
+        kin = _below([*family, *(e.process for e in living if e.session in sessions)], living)
+        if len(kin) == len(family):
+            return kin
+        family = set(kin)
 
 
-def _family(marker: str | None, known: Collection["Process"], leader: int | None) -> set["Process"]:
-    members, children = defaultdict(list), defaultdict(list)
-    sessions, waiting = {}, []
-    for process, session, parent in _living():
-        sessions[process] = session
-        members[session].append(process)
-        children[parent].append(process)
-        if (
-            session == leader
-            or process in known
-            or (marker and _marker_of(process).startswith(marker))
-        ):
-            waiting.append(process)
-    # A step may cancel its own run, and then the caller is itself one of the family.
-    members.pop(os.getsid(0), None)
-    family: set[Process] = set()
+def _below(
+    roots: Collection[Process], living: list[_Living], without: Collection[Process] = ()
+) -> list[Process]:
+    """The roots and their descendants, each parent before its children."""
+    children = defaultdict(list)
+    for each in living:
+        if each.process not in without:
+            children[each.parent].append(each.process)
+    found, waiting = set(roots), list(roots)
     while waiting:
-        family.add(process := waiting.pop())
-        waiting += members.pop(sessions[process], []) + children.pop(process.pid, [])
-    return family
+        new = set(children[waiting.pop().pid]) - found
+        found |= new
+        waiting += new
+    pids = {process.pid for process in found}
+    ordered = [each.process for each in living if each.process in found and each.parent not in pids]
+    for process in ordered:
+        ordered += children[process.pid]
+    return ordered
 
 
-def _living() -> Iterator[tuple["Process", int, int]]:
-    """Every other process that has not exited, with its session and its parent."""
-    import psutil
+def _is_starting(process: Process) -> bool:
+    """Whether it is new, and has not yet come to wait for anything of its own."""
+    with suppress(psutil.Error):
+        is_busy = process.status() in (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
+        return is_busy and process.name() in ("bash", "sh", "env", "nohup", "setsid")
+    return False
 
+
+def _living() -> list[_Living]:
+    """Every other process that has not exited."""
+    living = []
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
-            session = os.getsid(pid)
             # Session 0 is the kernel's own threads.
-            if session == 0 or pid == os.getpid():
-                continue
-            process = psutil.Process(pid)
-            with process.oneshot():
-                if process.status() != psutil.STATUS_ZOMBIE:
-                    yield process, session, process.ppid()
-
-
-def _marker_of(process: "Process") -> str:
-    import psutil
-
-    with suppress(psutil.Error, OSError):
-        return process.environ().get(RUN_MARKER, "")
-    return ""
+            if (session := os.getsid(pid)) and pid != os.getpid():
+                process = Process(pid)
+                with process.oneshot():
+                    if process.status() != psutil.STATUS_ZOMBIE:
+                        living.append(_Living(process, session, process.ppid()))
+    return living

@@ -60,6 +60,8 @@ class Run(Record, frozen=True, kw_only=True):
     """As its binding had them when it was asked for."""
     detach: int = 0
     """Whether a process of its own executes it, by its binding's wish or a command's."""
+    execution: int = 1
+    """The number of its present execution, or of its next if it is not running."""
     crash_tries: int = 0
     """How many more times it resumes by itself after losing its owner."""
     retries_used: int = 0
@@ -76,6 +78,11 @@ class Run(Record, frozen=True, kw_only=True):
     started_at: Timestamp
     last_activity_at: Timestamp
     completed_at: Timestamp | None = None
+
+    @property
+    def execution_name(self) -> str:
+        """By which the keeper knows it."""
+        return f"{self.id}.{self.execution}"
 
     @property
     def open_pause(self) -> Pause | None:

@@ -39,6 +39,15 @@ class FailedItem(Record, frozen=True):
     status: str
 
 
+class Attempt(Record, frozen=True, array_like=True):
+    """One start of a step's program. The keeper starts each id once, however often it is asked."""
+
+    id: str
+    number: int
+    """How many tries of the node's `retry` came before it."""
+    cost_before: float | None
+
+
 class _Progress(Struct, omit_defaults=True, forbid_unknown_fields=True, tag_field="of"):
     """How far a node has come. Replace a list or a dict whole: recorded steps share it."""
 
@@ -66,6 +75,8 @@ class LoopProgress(_Progress, tag="loop"):
     last: Output = Output()
     carried: dict[str, Output] = {}
     """The last round's outputs by node, which the next one sees as `$LOOP_PREV`."""
+    reply: Output | None = None
+    """What the agent said in this round, kept while `until_bash` tests it."""
     body_session: Conversation | None = None
     """The conversation in which a group's last round ended."""
 
@@ -96,6 +107,14 @@ class Memo(Struct, omit_defaults=True, forbid_unknown_fields=True):
     """A fingerprint of what the step was made from."""
     generation: int = 0
     """How often the node has begun anew, as opposed to going on."""
+    execution: int = 0
+    """The number of the run's execution that recorded it."""
+    attempt: Attempt | None = None
+    """With `checkout` and `folder`, what a daemon that takes over a running step needs."""
+    checkout: str | None = None
+    """The checkout's digest before a step that must not change it."""
+    folder: str | None = None
+    """The name of the step's scratch folder, among the artifacts."""
     run_again: bool = False
     """Set on a failed step that the next execution is to try again."""
     pause: Pause | None = None

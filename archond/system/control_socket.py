@@ -24,7 +24,7 @@ def connect(home: Home) -> socket.socket | None:
     """A connection to the daemon, or None when none answers."""
     connection = socket.socket(socket.AF_UNIX)
     try:
-        with home.short_socket_path() as path:
+        with home.short_path(home.control_socket) as path:
             connection.connect(path)
     except OSError:
         connection.close()

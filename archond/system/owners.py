@@ -4,18 +4,17 @@ If the lock is free, the process is dead. Nothing else counts as proof: pids are
 ids are copied, and a process that has been silent for long may only be slow.
 """
 
-import fcntl
 import os
 import signal
 import time
 from contextlib import suppress
-from pathlib import Path
 
 import msgspec
 
 from archond.config.home import Home
 from archond.errors import Conflict, Unavailable
 from archond.model.base import Record
+from archond.system.locks import is_locked, try_lock
 
 LOOK_AT_JOURNAL = signal.SIGURG
 """Tells an owner that one of its runs was cancelled. A process that does not listen ignores it."""
@@ -25,17 +24,6 @@ class Daemon(Record, frozen=True):
     pid: int
     host: str | None
     owner: str
-
-
-def try_lock(path: Path, flags: int = 0) -> int | None:
-    """A descriptor that holds the file's lock until it is closed, or None if another does."""
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | flags, 0o600)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        os.close(descriptor)
-        return None
-    return descriptor
 
 
 def become_owner(home: Home) -> str:
@@ -57,17 +45,6 @@ def pid_of(owner: str) -> int:
 def is_dead(home: Home, owner: str) -> bool:
     """Whether an owner's lock is free. Always False for another home's, which we can't see."""
     return owner.endswith(f"@{home.id}") and not is_locked(home.owners / owner)
-
-
-def is_locked(path: Path) -> bool:
-    try:
-        with path.open("rb") as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    except FileNotFoundError:
-        pass
-    return False
 
 
 def forget_dead(home: Home) -> None:

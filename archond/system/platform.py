@@ -2,12 +2,17 @@
 
 import os
 import select
+import signal
 import socket
 import struct
+import subprocess
 import sys
+import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from typing import Protocol
+from contextlib import closing, contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Literal, Protocol
 
 HAS_NAMESPACES = sys.platform == "linux"
 """Whether bubblewrap can confine a program here."""
@@ -37,11 +42,29 @@ if sys.platform == "linux":
     @contextmanager
     def exit_descriptor(pid: int) -> Iterator[int]:
         """A descriptor that becomes readable when our child `pid` exits."""
-        descriptor = os.pidfd_open(pid)
+        try:
+            descriptor = os.pidfd_open(pid)
+        except (AttributeError, OSError):  # Some builds of Python lack it, and kernels before 5.3.
+            descriptor, writing = os.pipe()
+            threading.Thread(target=_close_at_exit, args=(pid, writing), daemon=True).start()
         try:
             yield descriptor
         finally:
             os.close(descriptor)
+
+    def _close_at_exit(pid: int, descriptor: int) -> None:
+        with suppress(ChildProcessError):
+            os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+        os.close(descriptor)
+
+    @cache
+    def boot_id() -> str:
+        """Differs after each boot of the machine."""
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+
+    def _ignored_and_handled(pid: int) -> list[str]:
+        lines = Path(f"/proc/{pid}/status").read_text(errors="replace").splitlines()
+        return [line.split()[1] for line in lines if line.startswith(("SigIgn:", "SigCgt:"))]
 
 else:
     _SOL_LOCAL, _LOCAL_PEERCRED, _XUCRED_SIZE = 0, 1, 76
@@ -65,3 +88,22 @@ else:
                 # It has exited already, so let a timer of no length make the queue readable.
                 queue.control([select.kevent(0, select.KQ_FILTER_TIMER, once)], 0)
             yield queue.fileno()
+
+    @cache
+    def boot_id() -> str:
+        return _said("/usr/sbin/sysctl", "-n", "kern.bootsessionuuid")
+
+    def _ignored_and_handled(pid: int) -> list[str]:
+        return _said("/bin/ps", "-o", "sigignore=", "-o", "sigcatch=", "-p", str(pid)).split()
+
+    def _said(*argv: str) -> str:
+        return subprocess.run(argv, capture_output=True, text=True).stdout.strip()
+
+
+def hangup_disposition(pid: int) -> Literal["ignored", "handled", "default"]:
+    """What a process does about SIGHUP. One that can't be asked is taken to ignore it."""
+    with suppress(OSError, ValueError):
+        bit = 1 << signal.SIGHUP - 1
+        ignored, handled = (int(mask, 16) & bit for mask in _ignored_and_handled(pid))
+        return "ignored" if ignored else "handled" if handled else "default"
+    return "ignored"

@@ -3,15 +3,16 @@
 import os
 import subprocess
 import sys
+from collections.abc import Collection
 from functools import cache
 from pathlib import Path
 
-from archond.config.environment import RUN_MARKER
 from archond.config.home import Home
 from archond.config.secrets import withheld_names
 from archond.errors import Unavailable
 from archond.model.run import Run
-from archond.system.owners import try_lock
+from archond.system import marks
+from archond.system.locks import try_lock
 
 _BINARY: str | None = getattr(sys, "binary", None)
 """The one file that we were unpacked from, as packaging/entry.py tells it."""
@@ -37,25 +38,22 @@ def detached_log(home: Home, run_id: str) -> Path:
     return home.logs / f"trigger-run-{run_id}.log"
 
 
+def keeper_command() -> list[str]:
+    """Not `command`, whose imports alone would double the keeper's size."""
+    if getattr(sys, "frozen", False):
+        return [sys.executable, "--keeper"]
+    return [sys.executable, "-P", "-m", "archond.keeper"]
+
+
 def start_detached(home: Home, run: Run) -> None:
     """Give a pending run an owner that outlives this process, unless one is already on its way.
 
     The new process inherits the lock on its log as its output, so calling twice starts it once.
     """
-    withheld = (withheld_names(home) - {"DATABASE_URL"}) | {RUN_MARKER}
-    environment = {name: value for name, value in os.environ.items() if name not in withheld}
     log = None
     try:
         if (log := try_lock(detached_log(home, run.id), os.O_APPEND)) is not None:
-            subprocess.Popen(
-                [*_outside_this_unit(), *command(), "trigger", "execute", run.id],
-                cwd=home.path,
-                env=environment | {"ARCHON_HOME": str(home.path)},
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
+            start_apart(home, [*command(), "trigger", "execute", run.id], log)
     except OSError as error:
         raise Unavailable(
             f"Can't start a process for the run {run.id}: {error}",
@@ -64,6 +62,26 @@ def start_detached(home: Home, run: Run) -> None:
     finally:
         if log is not None:
             os.close(log)
+
+
+def start_apart(
+    home: Home, argv: list[str], output: int, descriptors: Collection[int] = ()
+) -> subprocess.Popen[bytes]:
+    """Start what must outlive this process, its service, and any run that it is a step of."""
+    withheld = (withheld_names(home) - {"DATABASE_URL"}) | {marks.RUN_MARKER}
+    environment = {name: value for name, value in os.environ.items() if name not in withheld}
+    process = subprocess.Popen(
+        [*_outside_this_unit(), *argv],
+        cwd=home.path,
+        env=environment | {"ARCHON_HOME": str(home.path)},
+        stdin=subprocess.DEVNULL,
+        stdout=output,
+        stderr=output,
+        start_new_session=True,
+        pass_fds=descriptors,
+    )
+    marks.set_on(process.pid, None)
+    return process
 
 
 @cache

@@ -1,11 +1,14 @@
 """What a kind of trigger may ask of the process that it runs in: time, commits and threads."""
 
 from collections.abc import Callable
-from typing import Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from archond.config.home import Home
 from archond.journal import triggers
 from archond.journal.transaction import Transaction
+
+if TYPE_CHECKING:
+    from archond.keeper.links import Keepers
 
 T = TypeVar("T")
 
@@ -28,6 +31,8 @@ class TriggerRuntime(Protocol):
 
 class LoopRuntime(TriggerRuntime, Protocol):
     """What a trigger's actor gives to its loop, which runs under trio."""
+
+    keeper: "Keepers"
 
     def time(self) -> float:
         """The wall clock, in seconds since the epoch."""

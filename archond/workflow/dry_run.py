@@ -10,6 +10,8 @@ from msgspec.structs import replace
 from archond import clock
 from archond.config.home import Home, project_root
 from archond.errors import Invalid
+from archond.keeper.links import own_keeper
+from archond.keeper.processes import Processes
 from archond.model.base import new_id
 from archond.model.dry_run import DryRun, Rehearsal, Traced
 from archond.model.pause import Answer
@@ -82,8 +84,11 @@ async def dry_run(
             last_activity_at=now,
         )
         snapshot = _without_evidence(captured)
-        claimed = ClaimedRun(home, run, snapshot, {}, runner, trio.Event())
-        ending = await execute(claimed, dict.fromkeys(PERFORMERS, runner.perform))
+        async with own_keeper() as keeper:
+            processes = Processes(keeper, run.execution_name, run.id)
+            claimed = ClaimedRun(home, run, snapshot, {}, runner, processes, trio.Event())
+            ending = await execute(claimed, dict.fromkeys(PERFORMERS, runner.perform))
+            processes.release()
     unused = [path for path in rehearsal.stubs if path not in runner.stubbed]
     summary = ending.error or ending.result or None
     return DryRun(name, ending.status, runner.trace, runner.missing, unused, summary)

@@ -67,7 +67,8 @@ def get(run_id: str, events: bool) -> None:
         raise
     run = detail.run
     if flags.json:
-        from archond.workflow.engine.transcript import Row, read_rows
+        from archond.model.log_row import Row
+        from archond.workflow.engine.transcript import read_rows
 
         rows: list[Row] = []
         offset = 0
@@ -198,7 +199,11 @@ def attention(run_id: str | None, labels: tuple[str, ...], watch: bool, everywhe
 )
 def wait(run_id: str, timeout: float | None) -> None:
     """Wait until a run ends, needs a person, or loses its owner."""
+    from archond.operations.runs.recovery import is_with_keeper
     from archond.system.owners import is_dead
+
+    def is_lost(run_id: str, owner: str) -> bool:
+        return is_dead(home(), owner) and not is_with_keeper(home(), run_id)
 
     started = time.monotonic()
     while True:
@@ -210,7 +215,7 @@ def wait(run_id: str, timeout: float | None) -> None:
             needed = asking[0].attention if asking else None
         if needed:
             result = "attention"
-        elif run.status == "running" and is_dead(home(), str(owner)) and _get(run.id).run == run:
+        elif run.status == "running" and is_lost(run.id, str(owner)) and _get(run.id).run == run:
             result = "owner_lost"
         elif timeout is not None and time.monotonic() - started >= timeout:
             result = "timeout"

@@ -27,7 +27,7 @@ with atheris.instrument_imports(include=["archond"]):
     from archond.triggers.file import parse_triggers
     from archond.triggers.schedule.timetable import timetable
     from archond.workflow import preparation
-    from archond.workflow.language import conditions, structured, times
+    from archond.workflow.language import conditions, schema, structured
     from archond.workflow.language.quoting import bash, scripts
     from tests.support import sources
 
@@ -209,7 +209,7 @@ def script_code(data):
 def step_output(data):
     assert "\x1b" not in printable(text_of(data))
     structured.find_json(text_of(data))
-    times.parse_time(text_of(data))
+    schema.parse_time(text_of(data))
 
 
 @target(

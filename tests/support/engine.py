@@ -8,6 +8,8 @@ from msgspec.structs import replace
 
 from archond import clock
 from archond.config.home import Home
+from archond.keeper.links import own_keeper
+from archond.keeper.processes import Processes
 from archond.model.base import new_id
 from archond.model.binding import Launch
 from archond.model.pause import Answer
@@ -89,7 +91,7 @@ class TrialRun:
             last_activity_at=clock.now(),
         )
         self.steps, self.durable, self.children = {}, {}, {}
-        self.commits = 0
+        self.commits = self.executions = 0
         self.ending = self.pause = None
         self.stopping = trio.Event()
 
@@ -112,9 +114,15 @@ class TrialRun:
         return child.run.id, child.ending
 
     async def go(self):
-        run = replace(self.run, pause=self.pause)
-        execution = ClaimedRun(self.home, run, self.snapshot, dict(self.steps), self, self.stopping)
-        self.ending = await execute(execution)
+        self.executions += 1
+        run = replace(self.run, pause=self.pause, execution=self.executions)
+        async with own_keeper() as keeper:
+            processes = Processes(keeper, run.execution_name, run.id)
+            given = self.snapshot, dict(self.steps), self, processes, self.stopping
+            try:
+                self.ending = await execute(ClaimedRun(self.home, run, *given))
+            finally:
+                processes.release()
         self.pause = self.ending.pause
         return self
 

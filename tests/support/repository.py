@@ -9,7 +9,6 @@ import msgspec
 from archond import clock
 from archond.config.environment import step_environment
 from archond.config.home import Home
-from archond.keeper.processes import Processes
 from archond.model.base import new_id
 from archond.model.plan import Plan
 from archond.model.run import Run
@@ -18,6 +17,7 @@ from archond.workflow.agents.turn import Turn
 from archond.workflow.language.agent_options import AgentOptions
 from archond.workflow.workspace.placement import decide_placement
 from archond.workflow.workspace.worktrees import open_checkout
+from tests.support.keeper import some_processes
 
 
 def git(folder, *args):
@@ -74,7 +74,7 @@ class Repository:
         return Plan("Fix it", "digest", **msgspec.structs.asdict(placement), **rest)
 
     async def open(self, plan):
-        async with Processes(new_id()) as processes:
+        async with some_processes() as processes:
             await open_checkout(self.home, plan, processes)
         return Path(plan.working_path)
 
@@ -95,12 +95,13 @@ class Repository:
     async def turn(self, run, prompt, *, schema=None, session=None, max_cost_usd=None, **keys):
         turn = Turn(prompt, msgspec.convert(keys, AgentOptions), schema, session, max_cost_usd)
         env = step_environment(self.home, run.plan, run.user_id)
-        async with Processes(run.id) as processes:
+        async with some_processes(run.id) as processes:
             return await take_turn(
                 turn,
                 home=self.home,
                 run=run,
                 env=env | {"ARTIFACTS_DIR": run.artifacts_path},
                 processes=processes,
+                attempt=new_id(),
                 say=lambda *row: self.reports.append(row),
             )

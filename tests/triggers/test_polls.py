@@ -5,8 +5,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from archond.errors import Invalid
-from archond.keeper.stopping import RUN_MARKER
 from archond.model.binding import Binding, Launch
+from archond.system.marks import RUN_MARKER
 from archond.triggers.poll import Poll
 from archond.triggers.poll.results import MAX_ITEMS, MAX_RESULT_BYTES, ResultReader
 from tests.support.site import until

@@ -9,6 +9,7 @@ from archond.clock import Timestamp
 from archond.errors import Invalid, NotFound
 from archond.model.base import Name, Record, View
 from archond.model.binding import DefaultIsolation, Isolation, Launch
+from archond.model.log_row import Row
 from archond.model.notice import Subscription
 from archond.model.run import LIVE, RunStatus
 from archond.model.run_view import RunView
@@ -19,7 +20,6 @@ from archond.operations.runs import answers, files, listing, starting, stopping
 from archond.operations.runs.answers import AnswerRun, Text
 from archond.operations.triggers import replaying
 from archond.operations.triggers.receipt_views import ReceiptView
-from archond.workflow.engine.transcript import Row
 
 
 class Done(View, frozen=True):

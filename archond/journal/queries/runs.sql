@@ -11,7 +11,7 @@ INSERT INTO runs (
 
 -- name: update
 UPDATE runs SET
-    status = :status, slot = :slot, checkout = :checkout, owner = :owner,
+    status = :status, slot = :slot, checkout = :checkout, owner = :owner, execution = :execution,
     crash_tries = :crash_tries, pause = :pause, question = :question, wake_at = :wake_at,
     awaited_event = :awaited_event, cancel_requested_at = :cancel_requested_at,
     retries_used = :retries_used, free_retries_used = :free_retries_used, retry_at = :retry_at,

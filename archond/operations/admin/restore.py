@@ -27,7 +27,8 @@ from archond.operations.admin.backup import (
     name_for_now,
 )
 from archond.operations.base import Context, operation
-from archond.system.owners import is_dead, try_lock
+from archond.system.locks import try_lock
+from archond.system.owners import is_dead
 
 
 class Restore(View, frozen=True):

@@ -19,10 +19,11 @@ from archond.errors import NotFound
 from archond.journal import retention, runs
 from archond.journal.sqlite_files import refuse_if_journal
 from archond.model.base import View
+from archond.model.log_row import Row
 from archond.model.run import Run, RunStatus
 from archond.operations.base import ById, Context, Runtime, operation
 from archond.workflow.engine import run_files
-from archond.workflow.engine.transcript import Row, read_rows
+from archond.workflow.engine.transcript import read_rows
 
 TAIL_BYTES = 128 * 1024
 MAX_ARTIFACTS = 500

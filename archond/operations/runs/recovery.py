@@ -3,18 +3,25 @@
 import os
 import time
 from functools import partial
+from typing import NamedTuple
 
 from archond import clock
+from archond.config.home import Home
 from archond.errors import Conflict, NotFound
 from archond.journal import lifecycle, listing, requests, runs
 from archond.journal.transaction import Transaction
+from archond.keeper import records
 from archond.log import log
 from archond.model.base import View
 from archond.model.run import Run
+from archond.model.step import Step
 from archond.operations.base import Context, Runtime, operation
-from archond.system.owners import is_dead, try_lock
+from archond.system.locks import is_locked, try_lock
+from archond.system.marks import Mark
+from archond.system.owners import is_dead
 
 _STARTING_SECONDS = 2
+_OWNER_DIED = "the process that executed this run died"
 
 
 class RecoverPreparation(View, frozen=True):
@@ -28,47 +35,114 @@ class Recovered(View, frozen=True):
 
 
 async def recover(runtime: Runtime) -> None:
-    """Fail or resume the runs of this home's dead owners, and start the runs that never began."""
+    """Take over or fail the runs of this home's dead owners, and start those that never began."""
     home = runtime.home
     for owner in await runtime.read(requests.preparers):
         if is_dead(home, owner):
             await runtime.commit(partial(requests.unclaim, owner=owner))
-    owned = await runtime.read(partial(listing.owned, home=home.id))
-    orphans = [run for run in owned if run.owner and not run.parent_id and is_dead(home, run.owner)]
-    for run in orphans:
-        await recover_run(runtime, run)
+    for run in await runtime.read(partial(listing.owned, home=home.id)):
+        if run.owner and not run.parent_id and is_dead(home, run.owner):
+            await recover_run(runtime, run)
     pending = await runtime.read(partial(listing.pending, home=home.id))
     if runtime.is_daemon:
         # A command that has just admitted a run is about to start it, with its own environment.
-        since, recovered = clock.stamp(time.time() - _STARTING_SECONDS), {r.id for r in orphans}
-        pending = [run for run in pending if run.last_activity_at < since or run.id in recovered]
+        since = clock.stamp(time.time() - _STARTING_SECONDS)
+        pending = [run for run in pending if run.last_activity_at < since]
     await runtime.start(pending)
 
 
-async def recover_run(runtime: Runtime, run: Run) -> Run:
-    """Stop what an ownerless run left running, and only then let go of its slot."""
-    from archond.keeper.stopping import stop_processes
+async def recover_run(runtime: Runtime, lost: Run, *, proof: str | None = None) -> Run:
+    """Deal with a run that nobody executes, though it has an owner, and start it if it can go on.
 
-    def its_own(tx: Transaction) -> list[Run]:
-        return [each for each in runs.family(tx, runs.get(tx, run.id)) if each.owner == run.owner]
+    If the keeper's records account for its steps, a daemon becomes its owner, and a command makes
+    it pending once none of them runs. Otherwise, or on `proof` that they don't, its processes are
+    stopped, and only then does it let go of its slot.
+    """
+    from archond.keeper.stopping import stop
+
+    home = runtime.home
+
+    def look(tx: Transaction) -> list[_Member]:
+        family = runs.family(tx, runs.get(tx, lost.id))
+        if family[-1].owner != lost.owner:  # Another process has recovered it first.
+            return []
+        return [_Member(run, runs.steps(tx, run.id)) for run in family if run.owner]
+
+    def stop_all() -> int:
+        return sum(len(stop(Mark(each.run.id)).names) for each in members)
 
     def settle(tx: Transaction) -> Run:
-        for member in its_own(tx):
-            lifecycle.lose(tx, member)
-        return runs.get(tx, run.id)
+        for member in members:
+            lifecycle.lose(tx, member.run, why)
+        return runs.get(tx, lost.id)
 
     # One at a time, or the slower of two would stop the steps of the attempt that follows.
-    while (turn := try_lock(runtime.home.run / "recovery.lock")) is None:
+    while (turn := try_lock(home.run / "recovery.lock")) is None:
         await runtime.sleep(0.02)
     try:
-        if not (lost := await runtime.read(its_own)):
-            return await runtime.read(partial(runs.get, run_id=run.id))
-        stopped = await runtime.offload(lambda: sum(stop_processes(each.id) for each in lost))
+        if not (members := await runtime.read(look)):
+            return await runtime.read(partial(runs.get, run_id=lost.id))
+        if not (why := proof or await runtime.offload(partial(_why_lost, home, members)) or ""):
+            return await _hand_over(runtime, [each.run for each in members])
+        stopped = await runtime.offload(stop_all)
         recovered = await runtime.commit(settle)
     finally:
         os.close(turn)
-    log.warning("owner_lost", run_id=run.id, status=recovered.status, processes_stopped=stopped)
+    await remove_old_records(runtime)
+    log.warning(
+        "owner_lost", run_id=lost.id, why=why, status=recovered.status, processes_stopped=stopped
+    )
+    await runtime.start([recovered] if recovered.status == "pending" else [])
     return recovered
+
+
+async def remove_old_records(runtime: Runtime) -> None:
+    """Those of executions that have ended, which a daemon or a keeper died before removing."""
+    home = runtime.home
+    if found := await runtime.offload(lambda: list(home.records.glob("*"))):
+        live = await runtime.read(
+            lambda tx: [*listing.owned(tx, home.id), *listing.pending(tx, home.id)]
+        )
+        for path in set(found) - {home.records / run.execution_name for run in live}:
+            await runtime.offload(partial(records.remove_unless_held, path))
+
+
+def is_with_keeper(home: Home, run_id: str) -> bool:
+    """Whether the run goes on, or will, although its owner has gone."""
+    return any(records.why_lost(path) is None for path in home.records.glob(f"{run_id}.*"))
+
+
+class _Member(NamedTuple):
+    run: Run
+    steps: list[Step]
+
+
+def _why_lost(home: Home, members: list[_Member]) -> str | None:
+    """The root comes last. A command keeps no records, since its steps end with it."""
+    root = members[-1].run
+    if root.status != "running" or root.cancel_requested_at:
+        return _OWNER_DIED
+    for run, steps in members:
+        if (record := home.records / run.execution_name).exists():
+            if why := records.why_lost(record):
+                return why
+        elif any(step.memo.execution == run.execution or step.state == "running" for step in steps):
+            return _OWNER_DIED
+        elif run is root and not (run.receipt_id or run.host):
+            return _OWNER_DIED  # Whoever ran it by hand and killed it does not expect it back.
+    return None
+
+
+async def _hand_over(runtime: Runtime, members: list[Run]) -> Run:
+    root = members[-1]
+    owner = runtime.owner if runtime.is_daemon and not root.detach else None
+    paths = [runtime.home.records / run.execution_name for run in members]
+    if owner is None and await runtime.offload(lambda: any(map(is_locked, paths))):
+        return root
+    log.info("run_taken_over", run_id=root.id)
+    if run := await runtime.commit(partial(lifecycle.hand_over, lost=root, owner=owner)):
+        await runtime.start([run])
+    return run or root
 
 
 @operation("request.recover_preparation", "admin")

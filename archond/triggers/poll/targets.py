@@ -1,54 +1,46 @@
 """Getting a poll's result from its command or its URL. A failure raises ArchonError."""
 
-import trio
-
 from archond.config.environment import operator_environment
 from archond.config.secrets import secrets_of
 from archond.errors import Invalid
-from archond.keeper.processes import Processes
-from archond.keeper.stopping import stop_processes
+from archond.keeper.processes import processes_for
+from archond.keeper.stopping import stop
 from archond.model.binding import Binding
 from archond.model.duration import duration
 from archond.model.plan import Plan
+from archond.system.marks import Mark
 from archond.triggers.poll.results import MAX_RESULT_BYTES
 from archond.triggers.poll.settings import PollSettings
-from archond.triggers.runtime import TriggerRuntime
+from archond.triggers.runtime import LoopRuntime
 
 
-async def run_command(runtime: TriggerRuntime, poll: PollSettings, binding: Binding) -> bytes:
+async def run_command(runtime: LoopRuntime, poll: PollSettings, binding: Binding) -> bytes:
     """What it prints. It is stopped as soon as that is more than a result may have."""
-    cwd, output = binding.launch.cwd, bytearray()
+    cwd = binding.launch.cwd
     plan = Plan(poll.name, "", cwd, cwd, cwd, "", environment=binding.launch.environment)
     env = await runtime.offload(
         lambda: operator_environment(runtime.home, plan, binding.run_as_user_id)
     )
-
-    def keep(chunk: bytes) -> None:
-        output.extend(chunk)
-        if len(output) > MAX_RESULT_BYTES:
-            flooded.cancel()
-
-    with trio.CancelScope() as flooded:
-        async with Processes(_marker(runtime, poll)) as processes:
-            ended = await processes.run(
-                ["bash", "-c", poll.command or ""],
-                cwd=cwd,
-                env=env,
-                timeout=duration(poll.timeout),
-                on_stdout=keep,
-                keep=0,
-            )
-        if not ended.ok and not flooded.cancel_called:
-            raise Invalid(f"The command {ended.reason}")
-    return bytes(output)
+    async with processes_for(await runtime.keeper.link(), _marker(runtime, poll)) as processes:
+        ended = await processes.run(
+            ["bash", "-c", poll.command or ""],
+            cwd=cwd,
+            env=env,
+            timeout=duration(poll.timeout),
+            keep=MAX_RESULT_BYTES + 1,
+            stops_when_full=True,
+        )
+    if not ended.ok and not ended.overflowed:
+        raise Invalid(f"The command {ended.reason}")
+    return ended.stdout
 
 
-async def stop_leftover_command(runtime: TriggerRuntime, poll: PollSettings) -> None:
-    """A daemon that was killed may have left one hanging."""
-    await runtime.offload(lambda: stop_processes(_marker(runtime, poll)))
+async def stop_leftover_command(runtime: LoopRuntime, poll: PollSettings) -> None:
+    """A keeper that was killed may have left one hanging."""
+    await runtime.offload(lambda: stop(Mark(_marker(runtime, poll))))
 
 
-async def fetch_url(runtime: TriggerRuntime, poll: PollSettings) -> bytes:
+async def fetch_url(runtime: LoopRuntime, poll: PollSettings) -> bytes:
     from archond.notices import http
 
     headers = {}
@@ -74,5 +66,5 @@ async def fetch_url(runtime: TriggerRuntime, poll: PollSettings) -> bytes:
     return reply.body
 
 
-def _marker(runtime: TriggerRuntime, poll: PollSettings) -> str:
+def _marker(runtime: LoopRuntime, poll: PollSettings) -> str:
     return f"poll:{runtime.home.id}:{poll.name}"

@@ -14,7 +14,7 @@ from archond.workflow.language.agent_options import AGENT_KEYS, AgentOptions, Th
 from archond.workflow.sandbox.access import Access, OwnFolder
 
 if TYPE_CHECKING:
-    from archond.keeper.processes import Exit
+    from archond.keeper.protocol import Exit
 
 _EFFORTS = {"minimal": "low", "ultra": "max", "persistent": "max"}
 

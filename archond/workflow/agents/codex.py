@@ -12,7 +12,7 @@ from archond.workflow.agents.turn import AgentFailed, Reply
 from archond.workflow.sandbox.access import OwnFolder
 
 if TYPE_CHECKING:
-    from archond.keeper.processes import Exit
+    from archond.keeper.protocol import Exit
 
 _TOOL_ITEMS = ("command_execution", "file_change", "mcp_tool_call", "web_search")
 

@@ -1,8 +1,8 @@
 """Taking one turn: choose the program, confine it, follow it, and clear up after it."""
 
-import tempfile
+import shutil
 from collections.abc import AsyncIterator, Mapping
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import trio
@@ -12,7 +12,7 @@ from archond.config.environment import operator_environment, step_environment
 from archond.config.home import Home
 from archond.config.settings import Settings, run_settings
 from archond.errors import Invalid
-from archond.keeper.processes import Processes, readable_file
+from archond.keeper.processes import Processes
 from archond.model.run import Run
 from archond.workflow.agents.check import check, confines_itself, find_program, provider_named
 from archond.workflow.agents.choice import choose
@@ -24,6 +24,8 @@ from archond.workflow.sandbox.access import Access, access_for, made, spelled_ou
 from archond.workflow.sandbox.traps import TrapGuard
 
 DEFAULT_IDLE_TIMEOUT_MS = 30 * 60 * 1000
+MAX_STREAM_BYTES = 2**30
+"""Of all that a turn prints, its tools' results included."""
 
 
 async def take_turn(
@@ -33,10 +35,11 @@ async def take_turn(
     run: Run,
     env: Mapping[str, str],
     processes: Processes,
+    attempt: str,
     say: Say,
 ) -> Reply:
     try:
-        reply = await _take_turn(turn, home, run, dict(env), processes, say)
+        reply = await _take_turn(turn, home, run, dict(env), processes, attempt, say)
     except (Invalid, OSError, RecursionError) as error:
         raise AgentFailed(str(error), "fatal") from error
     if not reply.text.strip():
@@ -45,7 +48,13 @@ async def take_turn(
 
 
 async def _take_turn(
-    turn: Turn, home: Home, run: Run, env: dict[str, str], processes: Processes, say: Say
+    turn: Turn,
+    home: Home,
+    run: Run,
+    env: dict[str, str],
+    processes: Processes,
+    attempt: str,
+    say: Say,
 ) -> Reply:
     plan = run.plan
     settings = run_settings(home, plan.project, plan.run_config)
@@ -67,60 +76,87 @@ async def _take_turn(
         env = {key: value for key, value in env.items() if key not in layered} | trusted
     idle_seconds = (options.idle_timeout or DEFAULT_IDLE_TIMEOUT_MS) / 1000
 
-    async with _confinement(home, run, operator, say) as access:
-        with ExitStack() as stack:
-            scratch = Path(
-                stack.enter_context(tempfile.TemporaryDirectory(dir=made(state_folder(run))))
-            )
-            call = Invocation(
-                turn=structs.replace(turn, options=options),
-                settings=operator,
-                env=env,
-                servers=servers,
-                scratch=scratch,
-                own_sandbox=access if confines_itself(operator) else None,
-                say=say,
-            )
-            if access:
-                access.readable += [scratch, program.resolve()]
-            agent = provider_named(name)(call)
-            argv, passed = [str(program), *agent.arguments()], []
-            if access and not call.own_sandbox:
-                env |= _give_state(access, name, run, operator, trusted)
-                walls = bubblewrap.options(access, plan.working_path, env, path=path or "")
-                passed = [stack.enter_context(readable_file(walls))]
-                argv, env = [bubblewrap.program(), "--args", str(passed[0]), "--", *argv], {}
-            exit = await processes.run(
-                argv,
-                cwd=plan.working_path,
-                env=env,
-                stdin=agent.prompt().encode(errors="replace"),
-                idle_timeout=idle_seconds,
-                on_stdout=agent.hear,
-                keep=0,
-                pass_fds=passed,
-            )
+    files = _TurnFiles(run, attempt)
+    async with _turn_set_up(home, run, operator, files, processes, say) as access:
+        call = Invocation(
+            turn=structs.replace(turn, options=options),
+            settings=operator,
+            env=env,
+            servers=servers,
+            scratch=files.scratch,
+            own_sandbox=access if confines_itself(operator) else None,
+            say=say,
+        )
+        if access:
+            access.readable += [files.scratch, program.resolve()]
+        agent = provider_named(name)(call)
+        argv, handed = [str(program), *agent.arguments()], {}
+        if access and not call.own_sandbox:
+            env |= _give_state(access, name, run, operator, trusted)
+            handed = {2: bubblewrap.options(access, plan.working_path, env, path=path or "")}
+            argv, env = [bubblewrap.program(), "--args", "", "--", *argv], {}
+        exit = await processes.run(
+            argv,
+            cwd=plan.working_path,
+            env=env,
+            attempt=attempt,
+            stdin=agent.prompt().encode(errors="replace"),
+            files=handed,
+            idle_timeout=idle_seconds,
+            keep=0,
+            spool=files.stream,
+            spool_limit=MAX_STREAM_BYTES,
+            follow=agent.hear,
+        )
     if exit.timed_out:
         raise AgentFailed(f"{name} timed out: it was silent for {idle_seconds:g} s", "transient")
     return agent.reply(exit)
 
 
+class _TurnFiles:
+    """Named after the attempt, so that a daemon which takes the turn over finds them."""
+
+    def __init__(self, run: Run, attempt: str) -> None:
+        self.attempt = attempt
+        self.scratch = state_folder(run) / attempt
+        self.stream = Path(run.files_path, f"{attempt}.spool")
+        self.before = Path(run.files_path, f"{attempt}.before")
+
+    def remove(self) -> None:
+        """The stream is the keeper's."""
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        self.before.unlink(missing_ok=True)
+
+
 @asynccontextmanager
-async def _confinement(
-    home: Home, run: Run, operator: Settings, say: Say
+async def _turn_set_up(
+    home: Home, run: Run, operator: Settings, files: _TurnFiles, processes: Processes, say: Say
 ) -> AsyncIterator[Access | None]:
-    if not operator.agents.confine:
-        yield None
-        return
-    access = await trio.to_thread.run_sync(access_for, home, run, operator.agents)
-    watch = await trio.to_thread.run_sync(TrapGuard, Path(run.plan.working_path), access)
+    """The turn's files and its confinement, which stay as they are for a turn that is let go."""
+
+    def set_up() -> tuple[Access | None, TrapGuard | None]:
+        if files.attempt not in processes.started:
+            files.remove()
+        made(files.scratch)
+        if not operator.agents.confine:
+            return None, None
+        access = access_for(home, run, operator.agents)
+        made(files.before.parent)
+        return access, TrapGuard(Path(run.plan.working_path), access, files.before)
+
+    def clear_up() -> list[str]:
+        notes = guard.disarm() if guard else []
+        files.remove()
+        return notes
+
+    access, guard = await trio.to_thread.run_sync(set_up)
     try:
         yield access
     finally:
-        with trio.CancelScope(shield=True):
-            notes = await trio.to_thread.run_sync(watch.disarm)
-        for note in notes:
-            say("note", note)
+        if not processes.were_let_go:
+            with trio.CancelScope(shield=True):
+                for note in await trio.to_thread.run_sync(clear_up):
+                    say("note", note)
 
 
 def _give_state(

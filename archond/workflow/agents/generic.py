@@ -9,7 +9,7 @@ from archond.workflow.agents.provider import Agent, Invocation
 from archond.workflow.agents.turn import AgentFailed, Reply
 
 if TYPE_CHECKING:
-    from archond.keeper.processes import Exit
+    from archond.keeper.protocol import Exit
 
 
 class Generic(Agent):

@@ -16,7 +16,7 @@ from archond.workflow.language.agent_options import AgentOptions
 from archond.workflow.sandbox.access import Access, OwnFolder
 
 if TYPE_CHECKING:
-    from archond.keeper.processes import Exit
+    from archond.keeper.protocol import Exit
 
 E = TypeVar("E")
 
@@ -51,9 +51,10 @@ class Invocation:
     def file(self, name: str, content: object) -> str:
         """Hand over text or JSON in a file: a command line is short, and anyone can read it."""
         path = self.scratch / name
-        path.write_bytes(
-            content.encode() if isinstance(content, str) else msgspec.json.encode(content)
-        )
+        if not path.exists():  # Or the turn was taken over, and may be reading it.
+            path.write_bytes(
+                content.encode() if isinstance(content, str) else msgspec.json.encode(content)
+            )
         return str(path)
 
 

@@ -11,16 +11,16 @@ import msgspec
 from msgspec import Raw
 
 from archond import clock
-from archond.keeper.processes import Processes
+from archond.errors import ArchonError
 from archond.model.base import new_id
+from archond.model.log_row import Row
 from archond.model.pause import Answer, Pause, PauseKind
 from archond.model.step import Conversation, NodeProgress, Output, Step, StepState
 from archond.model.values import as_text, as_value
 from archond.workflow.engine.endings import Paused
 from archond.workflow.engine.ledger import ClaimedRun
 from archond.workflow.engine.outputs import keep
-from archond.workflow.engine.resuming import starting_memo
-from archond.workflow.engine.transcript import StepLog, Transcript
+from archond.workflow.engine.resuming import is_taken_over, starting_memo
 from archond.workflow.language.agent_options import AgentOptions
 from archond.workflow.language.bundle import Bundle, Linked
 from archond.workflow.language.schema import AnyNode, Node
@@ -52,22 +52,18 @@ class Execution:
     """A run from its start, or from a resume, to its next ending."""
 
     def __init__(
-        self,
-        claimed: ClaimedRun,
-        bundle: Bundle,
-        transcript: Transcript,
-        processes: Processes,
-        performers: Mapping[type[Node], Performer],
+        self, claimed: ClaimedRun, bundle: Bundle, performers: Mapping[type[Node], Performer]
     ) -> None:
         self.home, self.run, self.snapshot = claimed.home, claimed.run, claimed.snapshot
         self.ledger, self.stopping = claimed.ledger, claimed.stopping
+        self.processes = claimed.processes
         self.steps = dict(claimed.steps)
         self.bundle = bundle
-        self.transcript = transcript
-        self.processes = processes
         self.performers = performers
         self.environment: dict[str, str] = {}
         self.variables: dict[str, str] = {}
+        self.obstacle: ArchonError | OSError | None = None
+        """Why nothing new can start. Steps that were taken over are still seen to their end."""
 
     @cached_property
     def files(self) -> Path:
@@ -81,6 +77,11 @@ class Execution:
     def record(self, step: Step) -> None:
         self.steps[step.path] = step
         self.ledger.note(step)
+
+    async def commit(self) -> None:
+        """The log's rows go first: after this commit, nobody would write them again."""
+        await self.processes.flush()
+        await self.ledger.commit()
 
 
 @dataclass
@@ -127,12 +128,20 @@ class Visit:
         self.earlier = earlier = frame.execution.steps.get(self.path)
         self.inputs = frame.inputs
         self.variables = dict(frame.variables)
-        self.log = StepLog(frame.execution.transcript, self.path)
         self.cleanup = ExitStack()
-        is_paused = earlier and earlier.state == "paused"
-        self.started_at = earlier.started_at if earlier and is_paused else clock.now()
+        run = frame.execution.run
+        goes_on = earlier and (earlier.state == "paused" or is_taken_over(earlier, run))
+        self.started_at = earlier.started_at if earlier and goes_on else clock.now()
+        self.ended_at: clock.Timestamp | None = None
+        """When its program ended, if that was before this process came to look."""
         self.cost_usd = earlier.cost_usd if earlier else None
-        self.memo = starting_memo(earlier, basis)
+        self.memo = starting_memo(earlier, basis, run)
+
+    def log(self, kind: str, content: str | None = None, *, key: str = "", **fields: Any) -> None:
+        """Add a row to the run's log. Rows of one kind and `key` count as one, for each visit."""
+        execution, memo = self.execution, self.memo
+        row = Row(kind, execution.run.id, clock.now(), self.path, content=content, **fields)
+        execution.processes.log(row, f"{kind} {self.path} {memo.basis} {memo.generation} {key}")
 
     def progress(self, kind: type[P]) -> P:
         """The part of the memo that is this kind of node's own. `record` saves its changes."""
@@ -151,7 +160,7 @@ class Visit:
             self.node.kind,
             state,
             self.started_at,
-            None if state in ("running", "paused") else clock.now(),
+            None if state in ("running", "paused") else self.ended_at or clock.now(),
             output.text if output else None,
             error,
             self.cost_usd,
@@ -163,7 +172,7 @@ class Visit:
     async def commit(self) -> None:
         """Make it durable that this step runs. Nothing may be spawned before."""
         self.record("running")
-        await self.execution.ledger.commit()
+        await self.execution.commit()
 
     def spend(self, cost_usd: float | None) -> None:
         if cost_usd is not None:

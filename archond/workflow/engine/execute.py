@@ -1,15 +1,17 @@
 """Executes a run until it completes, fails, is cancelled or pauses."""
 
 from collections.abc import Mapping
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
+from archond import clock
 from archond.config.environment import step_environment
 from archond.errors import ArchonError, Invalid
-from archond.keeper.processes import Processes
-from archond.model.run import Ending, Run, RunOutcome
+from archond.model.log_row import Row
+from archond.model.run import Ending, RunOutcome
 from archond.workflow.engine.context import Execution, Frame, Performer, Value
 from archond.workflow.engine.endings import Halt, Paused
 from archond.workflow.engine.ledger import ClaimedRun
@@ -25,9 +27,8 @@ from archond.workflow.engine.nodes import (
     wait,
 )
 from archond.workflow.engine.resolution import field_of
-from archond.workflow.engine.resuming import steps_told_why
+from archond.workflow.engine.resuming import is_taken_over, steps_told_why
 from archond.workflow.engine.scheduler import describe, raise_failures, result_of, run_frame
-from archond.workflow.engine.transcript import Transcript
 from archond.workflow.engine.variables import run_variables
 from archond.workflow.language import schema
 from archond.workflow.language.bundle import thaw
@@ -58,37 +59,36 @@ _LAST_ROW = {
 
 
 async def execute(claimed: ClaimedRun, performers: Performers = PERFORMERS) -> Ending:
-    run = claimed.run
+    """Raises KeeperLost, perhaps in a group, if the run has to be recovered."""
+    run, processes = claimed.run, claimed.processes
+    execution = Execution(claimed, thaw(claimed.snapshot), performers)
+    adopted = [step for step in claimed.steps.values() if is_taken_over(step, run)]
+
+    def row(kind: str, **fields: Any) -> Row:
+        return Row(kind, run.id, clock.now(), workflow_name=run.plan.workflow_name, **fields)
+
+    ending = Ending("cancelled", error="stopped")
     try:
-        transcript = _open_files(run)
-    except OSError as error:
-        return Ending("failed", error=f"Can't create {error.filename}: {error.strerror}")
-    with closing(transcript):
-        name = run.plan.workflow_name
-        first_row = "workflow_resume" if claimed.steps else "workflow_start"
-        transcript.write(first_row, workflow_name=name, content=run.plan.message[:1000])
-        ending = Ending("cancelled", error="stopped")
-        try:
-            async with Processes(run.id) as processes:
-                bundle = thaw(claimed.snapshot)
-                execution = Execution(claimed, bundle, transcript, processes, performers)
-                ending = replace(await _run(execution), cost_usd=execution.cost_usd)
-        finally:
-            transcript.write(
-                _LAST_ROW[ending.status],
-                workflow_name=name,
-                content=ending.pause.message if ending.pause else None,
-                error=ending.error,
-                cost_usd=ending.cost_usd,
-            )
+        await processes.open(
+            log_path=run.transcript_path,
+            artifacts=run.artifacts_path,
+            folders=[f"{run.plan.output_root}/state", run.transcript_path.rpartition("/")[0]],
+            adopts=[step.memo.attempt.id for step in adopted if step.memo.attempt],
+        )
+        first = "workflow_resume" if claimed.steps else "workflow_start"
+        processes.log(row(first, content=run.plan.message[:1000]), "first")
+        ending = replace(await _run(execution), cost_usd=execution.cost_usd)
+    finally:
+        last = row(
+            _LAST_ROW[ending.status],
+            content=ending.pause.message if ending.pause else None,
+            error=ending.error,
+            cost_usd=ending.cost_usd,
+        )
+        await processes.finish(
+            stop_all=ending.status == "cancelled", last_row=last, is_final=ending.pause is None
+        )
     return ending
-
-
-def _open_files(run: Run) -> Transcript:
-    logs = Path(run.transcript_path).parent
-    for folder in (Path(run.artifacts_path), Path(run.plan.output_root, "state"), logs):
-        folder.mkdir(parents=True, exist_ok=True)
-    return Transcript(run.transcript_path, run.id)
 
 
 async def _run(execution: Execution) -> Ending:
@@ -96,13 +96,11 @@ async def _run(execution: Execution) -> Ending:
     linked = execution.bundle.workflows[plan.workflow_name]
     workflow = linked.workflow
     frame = Frame(execution, linked, workflow.nodes, {}, workflow.options)
-    for step in steps_told_why(execution.steps, run.pause):
+    for step in steps_told_why(execution.steps, run):
         execution.record(step)
     try:
         frame.inputs = {name: Value.of_json(raw) for name, raw in plan.inputs.items()}
-        execution.environment = step_environment(execution.home, plan, run.user_id)
-        await open_checkout(execution.home, plan, execution.processes)
-        execution.variables = await run_variables(execution)
+        await _set_up(execution)
         await run_frame(frame)
         _check_success(frame)
         result = result_of(frame, workflow.result)
@@ -110,11 +108,22 @@ async def _run(execution: Execution) -> Ending:
     except Paused as paused:
         return Ending("paused", pause=paused.pause)
     except Halt as halt:
-        await execution.processes.stop_all()
         return Ending("cancelled", error=str(halt))
     except (ArchonError, OSError) as error:
         return Ending("failed", error=describe(error), outcome=_outcome(frame))
     return Ending("completed", result=result.text, outcome=_outcome(frame))
+
+
+async def _set_up(execution: Execution) -> None:
+    run = execution.run
+    try:
+        execution.environment = step_environment(execution.home, run.plan, run.user_id)
+        await open_checkout(execution.home, run.plan, execution.processes)
+    except (ArchonError, OSError) as error:
+        if not execution.processes.started:
+            raise
+        execution.obstacle = error
+    execution.variables = await run_variables(execution)
 
 
 def _check_success(frame: Frame) -> None:

@@ -7,6 +7,7 @@ from typing import Protocol
 import trio
 
 from archond.config.home import Home
+from archond.keeper.processes import Processes
 from archond.model.plan import Plan, Snapshot
 from archond.model.run import Ending, Run
 from archond.model.step import Step
@@ -37,5 +38,7 @@ class ClaimedRun:
     steps: Mapping[str, Step]
     """What earlier executions recorded, by path."""
     ledger: Ledger
+    processes: Processes
+    """Not yet open. The owner releases them once it has committed the ending."""
     stopping: trio.Event
     """Once set, no new step starts, and the run pauses with the kind `shutdown`."""

@@ -2,17 +2,20 @@
 
 import hashlib
 import os
-from io import BufferedRandom
+import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import trio
 
 from archond.errors import Invalid
-from archond.model.base import new_id
+from archond.keeper.protocol import Exit
 from archond.model.step import Output
 
 MAX_INLINE_BYTES = 32 * 1024
 MAX_OUTPUT_BYTES = 64 * 2**20
+SPOOLED_BYTES = MAX_OUTPUT_BYTES + 1
+"""One byte over the limit is how a reader knows that the rest is missing."""
 
 
 def read_whole(output: Output) -> str:
@@ -29,66 +32,50 @@ def read_whole(output: Output) -> str:
     return data.decode(errors="surrogateescape")
 
 
-class Spool:
-    """Takes an output as it comes, in flat memory. Leaving unfinished removes its file."""
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._head = b""
-        self._size = 0
-        self._ends_line = False
-        self._file: BufferedRandom | None = None
-
-    def __enter__(self) -> "Spool":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._file and not self._file.closed:
-            Path(self._file.name).unlink()
-            self._file.close()
-
-    def write(self, chunk: bytes) -> None:
-        if self._file is None and self._size + len(chunk) > MAX_INLINE_BYTES:
-            self._file = self._open()
-        if self._file:
-            # One byte over the limit is how a reader knows that the rest is missing.
-            self._file.write(chunk[: max(0, MAX_OUTPUT_BYTES + 1 - self._size)])
-        self._head += chunk[: MAX_INLINE_BYTES - len(self._head)]
-        self._size += len(chunk)
-        self._ends_line = chunk.endswith(b"\n")
-
-    async def finish(self, *, drop_newline: bool) -> Output:
-        size = self._size - (drop_newline and self._ends_line)
-        head = self._head[:size]
-        # Neither database can hold a NUL or a byte that is not UTF-8 as text.
-        text = head.decode(errors="replace").replace("\0", "\ufffd")
-        if self._file is None and text.encode() == head:
-            return Output(text)
-        file = self._file = self._file or self._open()
-        file.truncate(min(size, MAX_OUTPUT_BYTES + 1))
-        path = await trio.to_thread.run_sync(_store, file)
-        kept = f"the first {MAX_OUTPUT_BYTES >> 20} MiB" if size > MAX_OUTPUT_BYTES else "all"
-        return Output(f"{text}\n[output of {size} bytes: {kept} in {path}]", str(path))
-
-    def _open(self) -> BufferedRandom:
-        self._folder.mkdir(mode=0o700, exist_ok=True)
-        file = (self._folder / f"{new_id()}.out").open("xb+")
-        file.write(self._head)
-        return file
-
-
-def _store(file: BufferedRandom) -> Path:
-    """Name a file by its content, so that equal outputs have equal previews, and one file."""
-    os.fsync(file.fileno())
-    file.seek(0)
-    path = Path(file.name)
-    path = path.replace(path.with_stem(hashlib.file_digest(file, "sha256").hexdigest()[:32]))
-    file.close()
-    return path
-
-
 async def keep(text: str, folder: Path, fields: list[str] | None = None) -> Output:
-    with Spool(folder) as spool:
-        spool.write(text.encode(errors="surrogateescape"))
-        output = await spool.finish(drop_newline=False)
+    output = await _keep_bytes(text.encode(errors="surrogateescape"), folder)
     return Output(output.text, output.file, fields)
+
+
+async def keep_printed(exit: Exit, spool: Path) -> Output:
+    """What a program printed, without its last newline. The spool stays the keeper's."""
+    size = exit.size - exit.ends_line
+    if not exit.overflowed:
+        return await _keep_bytes(exit.stdout[:size], spool.parent)
+    return _with_preview(exit.stdout, size, await trio.to_thread.run_sync(_store, spool, size))
+
+
+async def _keep_bytes(data: bytes, folder: Path) -> Output:
+    if len(data) <= MAX_INLINE_BYTES and (text := _as_text(data)).encode() == data:
+        return Output(text)
+
+    def write() -> Path:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=folder) as staged:
+            staged.write(data[:SPOOLED_BYTES])
+            staged.flush()
+            return _store(Path(staged.name), len(data))
+
+    return _with_preview(data, len(data), await trio.to_thread.run_sync(write))
+
+
+def _with_preview(head: bytes, size: int, path: Path) -> Output:
+    kept = f"the first {MAX_OUTPUT_BYTES >> 20} MiB" if size > MAX_OUTPUT_BYTES else "all"
+    preview = _as_text(head[:MAX_INLINE_BYTES])
+    return Output(f"{preview}\n[output of {size} bytes: {kept} in {path}]", str(path))
+
+
+def _as_text(data: bytes) -> str:
+    """Neither database can hold a NUL or a byte that is not UTF-8 as text."""
+    return data.decode(errors="replace").replace("\0", "\ufffd")
+
+
+def _store(spool: Path, size: int) -> Path:
+    """Name a file by its content, so that equal outputs have equal previews, and one file."""
+    with spool.open("rb+") as file:
+        file.truncate(min(size, SPOOLED_BYTES))
+        os.fsync(file.fileno())
+        path = spool.with_name(f"{hashlib.file_digest(file, 'sha256').hexdigest()[:32]}.out")
+    with suppress(FileExistsError):
+        path.hardlink_to(spool)
+    return path

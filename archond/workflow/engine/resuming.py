@@ -69,13 +69,21 @@
 # before it reaches the node concerned, and the new pause then replaces the old. So an execution
 # first copies its reason into the steps: the answer into the step that asked, or `run_again` into
 # each failed step. These are committed no later than the new pause.
+#
+# Taking over
+# -----------
+# A daemon that stops or dies does not end its executions: their steps go on in the keeper, and the
+# next daemon walks the graph again under the same execution number. That must look like no event at
+# all. So a step that this execution has completed or skipped is reused whatever it says of itself,
+# one that it has failed stays failed, and a running one keeps its attempt. Its node then asks the
+# keeper for that same attempt, and gets the process that runs, or the exit that was recorded.
 
 import hashlib
 from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from archond.model.pause import Pause
+from archond.model.run import Run
 from archond.model.step import Memo, Step
 
 
@@ -87,11 +95,12 @@ def basis_of(epoch: str, dependencies: Sequence[Step]) -> str:
     return hashlib.blake2b("\0".join(made_from).encode(), digest_size=8).hexdigest()
 
 
-def steps_told_why(steps: Mapping[str, Step], resumed_from: Pause | None) -> list[Step]:
+def steps_told_why(steps: Mapping[str, Step], run: Run) -> list[Step]:
     """The steps that change when the reason for this execution is copied into them."""
-    if resumed_from is None:
+    if (resumed_from := run.pause) is None:
         failed = (step for step in steps.values() if step.state == "failed")
-        return [replace(step, memo=replace(step.memo, run_again=True)) for step in failed]
+        earlier = (step for step in failed if step.memo.execution != run.execution)
+        return [replace(step, memo=replace(step.memo, run_again=True)) for step in earlier]
     asker = steps.get(resumed_from.node_id)
     asked = asker.memo.pause if asker else None
     if asker and asked and asked.id == resumed_from.id and resumed_from.answer:
@@ -99,22 +108,31 @@ def steps_told_why(steps: Mapping[str, Step], resumed_from: Pause | None) -> lis
     return []
 
 
-def is_reused(earlier: Step, basis: str, resumed_from: Pause | None, *, always_runs: bool) -> bool:
+def is_reused(earlier: Step, basis: str, run: Run, *, always_runs: bool) -> bool:
     if earlier.memo.basis != basis:
         return False
     if earlier.state == "failed":
         return not earlier.memo.run_again
-    timed_out = earlier.state == "skipped" and earlier.memo.timed_out and resumed_from is not None
+    if earlier.memo.execution == run.execution:
+        return earlier.state in ("completed", "skipped")
+    timed_out = earlier.state == "skipped" and earlier.memo.timed_out and run.pause is not None
     if earlier.state != "completed" and not timed_out:
         return False
-    return not always_runs or (resumed_from is not None and resumed_from.kind == "shutdown")
+    return not always_runs or (run.pause is not None and run.pause.kind == "shutdown")
 
 
-def starting_memo(earlier: Step | None, basis: str) -> Memo:
+def is_taken_over(step: Step, run: Run) -> bool:
+    return step.state == "running" and step.memo.execution == run.execution
+
+
+def starting_memo(earlier: Step | None, basis: str, run: Run) -> Memo:
     """The memo for a node whose step is not reused: its own to go on with, or an empty one."""
     if earlier is None:
-        return Memo(basis)
+        return Memo(basis, execution=run.execution)
     is_unfinished = earlier.state in ("running", "failed") and earlier.memo.basis == basis
-    if is_unfinished or earlier.state == "paused":
-        return replace(earlier.memo.copy(), basis=basis, run_again=False)
-    return Memo(basis, earlier.memo.generation + 1)
+    if not (is_unfinished or earlier.state == "paused"):
+        return Memo(basis, earlier.memo.generation + 1, run.execution)
+    memo = replace(earlier.memo.copy(), basis=basis, execution=run.execution, run_again=False)
+    if is_taken_over(earlier, run):
+        return memo
+    return replace(memo, attempt=None, checkout=None, folder=None)

@@ -5,7 +5,6 @@ from functools import partial
 
 import trio
 
-from archond import clock
 from archond.errors import ArchonError, Invalid
 from archond.model.pause import Pause
 from archond.model.step import Memo, Output, Step
@@ -13,7 +12,7 @@ from archond.workflow.engine.artifacts import write_artifact
 from archond.workflow.engine.context import Frame, Visit
 from archond.workflow.engine.endings import Failure, Halt, Paused, Skipped, foremost
 from archond.workflow.engine.resolution import bind, resolve
-from archond.workflow.engine.resuming import basis_of, is_reused
+from archond.workflow.engine.resuming import basis_of, is_reused, is_taken_over
 from archond.workflow.language import conditions
 from archond.workflow.language.graph import BLOCKED, RULES, layers, sinks
 from archond.workflow.language.references import Reference
@@ -96,8 +95,8 @@ def describe(error: ArchonError | OSError | UnicodeError) -> str:
 async def _visit_beside_others(frame: Frame, node: Node) -> None:
     earlier = frame.execution.steps.get(frame.prefix + node.id)
     if await _visit(frame, node, alone=False) is not earlier:
-        # Its end must not wait for a slow sibling's, or a crash would have it repeated.
-        await frame.execution.ledger.commit()
+        # Its end must not wait for a slow sibling's, or a power cut would have it repeated.
+        await frame.execution.commit()
 
 
 async def _visit(frame: Frame, node: Node, *, alone: bool) -> Step:
@@ -108,49 +107,50 @@ async def _visit(frame: Frame, node: Node, *, alone: bool) -> Step:
     if step is None or not is_reused(
         step,
         basis,
-        execution.run.pause,
+        execution.run,
         always_runs=execution.bundle.always_runs(frame.linked, node),
     ):
         visit = Visit(frame, node, basis, alone=alone)
         states = {state for each in dependencies for state in states_of(each)}
-        with visit.cleanup:
+        try:
             step = await _run_node(visit, states)
+        finally:
+            if not execution.processes.were_let_go:
+                visit.cleanup.close()
     frame.steps[node.id] = step
     return step
 
 
 async def _run_node(visit: Visit, states: set[str]) -> Step:
     """Run or skip a node whose dependencies ended in `states`, and record how it ends."""
-    node, path, transcript = visit.node, visit.path, visit.execution.transcript
-    visit.pause_if_stopping()
+    node = visit.node
+    if not (visit.earlier and is_taken_over(visit.earlier, visit.execution.run)):
+        visit.pause_if_stopping()
     try:
         _check_conditions(visit, states)
-        transcript.write("node_start", path, content=node.kind)
+        visit.log("node_start", node.kind)
         step = _complete(visit, await _perform(visit))
     except Skipped as skip:
         visit.memo.skip_reason = str(skip)
-        transcript.write("node_skipped", path, content=str(skip))
+        visit.log("node_skipped", str(skip))
         return visit.record("skipped")
     except (ArchonError, OSError, UnicodeError) as error:
-        transcript.write("node_error", path, error=describe(error), cost_usd=visit.cost_usd)
+        visit.log("node_error", error=describe(error), cost_usd=visit.cost_usd)
         return visit.record("failed", error=describe(error))
     except Paused as paused:
-        transcript.write("node_pause", path, content=paused.pause.message)
+        visit.log("node_pause", paused.pause.message)
         visit.record("paused")
         raise
     except Halt as halt:
-        transcript.write("node_complete", path, content=node.kind)
+        visit.log("node_complete", node.kind)
         visit.record("completed", Output(str(halt)))
         raise
     except BaseException:  # Cancellation, which a nursery further in may wrap in a group.
         visit.memo.run_again = True
-        transcript.write("node_error", path, error="stopped")
+        visit.log("node_error", error="stopped")
         visit.record("failed", error="stopped")
         raise
-    took = round(1000 * (clock.seconds(step.ended_at or "") - clock.seconds(step.started_at)))
-    transcript.write(
-        "node_complete", path, content=node.kind, duration_ms=took, cost_usd=step.cost_usd
-    )
+    visit.log("node_complete", node.kind, duration_ms=step.duration_ms, cost_usd=step.cost_usd)
     return step
 
 
@@ -183,7 +183,8 @@ async def _perform(visit: Visit) -> Output:
     if node.mutates_checkout:
         return await perform(visit, node)
     folder = execution.run.plan.working_path
-    before = await tree_state(folder, execution.home, execution.processes)
+    before = visit.memo.checkout or await tree_state(folder, execution.home, execution.processes)
+    visit.memo.checkout = before
     output = await perform(visit, node)
     if await tree_state(folder, execution.home, execution.processes) != before:
         raise Invalid("the checkout changed, though the node says `mutates_checkout: false`")
@@ -195,6 +196,7 @@ def _complete(visit: Visit, output: Output) -> Step:
     visit.memo = Memo(
         visit.memo.basis,
         visit.memo.generation,
+        visit.memo.execution,
         session=visit.memo.session,
         counts_as=visit.memo.counts_as,
         output_type=visit.node.output_type,

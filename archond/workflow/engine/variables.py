@@ -1,7 +1,6 @@
 """The variables that every step is given."""
 
 import shutil
-import tempfile
 from functools import partial
 from pathlib import Path
 
@@ -60,16 +59,18 @@ def frozen_files(execution: Execution) -> Path:
 
 def _step_files(visit: Visit) -> dict[str, str]:
     run = visit.execution.run
-    # Among the artifacts, where a confined agent can reach it too.
-    folder = Path(tempfile.mkdtemp(prefix=".step-", dir=run.artifacts_path))
+    # Among the artifacts, where a confined agent can reach it too, but can't guess its name.
+    is_new, visit.memo.folder = not visit.memo.folder, visit.memo.folder or f".step-{new_id()}"
+    folder = Path(run.artifacts_path, visit.memo.folder)
     visit.cleanup.callback(partial(shutil.rmtree, folder, ignore_errors=True))
     scratch, typed, outcomes = folder / "scratch", folder / "typed.json", folder / "outcomes.json"
-    scratch.mkdir()
+    scratch.mkdir(parents=True, exist_ok=True)
     if _LISTINGS.isdisjoint(visit.execution.bundle.mentions):
         return {"NODE_SCRATCH_DIR": str(scratch)}
-    steps = sorted(visit.execution.steps.values(), key=lambda step: step.ended_at or "")
-    typed.write_bytes(typed_artifacts(run, steps))
-    outcomes.write_bytes(node_outcomes(run, steps))
+    if is_new:
+        steps = sorted(visit.execution.steps.values(), key=lambda step: step.ended_at or "")
+        typed.write_bytes(typed_artifacts(run, steps))
+        outcomes.write_bytes(node_outcomes(run, steps))
     return {
         "NODE_SCRATCH_DIR": str(scratch),
         "TYPED_ARTIFACTS_FILE": str(typed),

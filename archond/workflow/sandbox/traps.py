@@ -9,19 +9,31 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+import msgspec
+
 from archond.model.base import new_id
 from archond.workflow.sandbox.access import Access, within
+
+_Noted = tuple[list[tuple[bytes, int]], list[tuple[bytes, bytes]]]
+"""Repositories with their inodes, and links with their targets."""
 
 
 class TrapGuard:
     """Notes what is there before a turn, to make harmless what is new after it. Blocking."""
 
-    def __init__(self, working: Path, access: Access) -> None:
+    def __init__(self, working: Path, access: Access, noted_in: Path) -> None:
+        """If the turn is under way, `noted_in` has what was there. The agent can't write it."""
         self._working = working
         self._access = access
-        self._repositories = set(self._find_repositories())
+        if noted_in.exists():
+            repositories, links = msgspec.msgpack.decode(noted_in.read_bytes(), type=_Noted)
+        else:
+            repositories = [(bytes(path), inode) for path, inode in self._find_repositories()]
+            links = [(bytes(link), bytes(to)) for link, to in self._find_links(access.shared)]
+            noted_in.write_bytes(msgspec.msgpack.encode((repositories, links)))
+        self._repositories = {(_path(path), inode) for path, inode in repositories}
+        self._links = {(_path(link), _path(target)) for link, target in links}
         access.guard(working, [path for path, _ in self._repositories])
-        self._links = set(self._find_links(access.shared))
 
     def disarm(self) -> list[str]:
         """Say what was done. Nothing but links is deleted."""
@@ -70,3 +82,7 @@ class TrapGuard:
 
 def _unlock(folder: Path) -> None:
     folder.chmod(folder.stat().st_mode | 0o700)
+
+
+def _path(name: bytes) -> Path:
+    return Path(os.fsdecode(name))

@@ -14,6 +14,7 @@ from actors.triggers.actor import TriggerActors
 from archond import clock
 from archond.config.home import Home
 from archond.journal import requests, triggers
+from archond.keeper.links import own_keeper
 from archond.model.user import OPERATOR
 from archond.operations.base import Context
 from archond.operations.cold import Cold
@@ -35,6 +36,7 @@ class VirtualRuntime(Cold):
     def __init__(self, home, now):
         super().__init__(home)
         self._now = now
+        self.keeper = None
 
     async def read(self, work):
         return await super().read(self._timed(work))
@@ -110,7 +112,7 @@ class Bench(trio.abc.Clock):
     async def running(self, *, sleeps_by_wall=True):
         """`sleeps_by_wall` says that the actor has work to finish whenever it is not so asleep."""
         config = read_triggers(self.runtime.home)
-        async with trio.open_nursery() as nursery:
+        async with own_keeper() as self.runtime.keeper, trio.open_nursery() as nursery:
             actors = TriggerActors(self.runtime, self._wall)
             nursery.start_soon(actors.run, "lab", config, config.trigger("t"))
             self._sleeps_by_wall = sleeps_by_wall

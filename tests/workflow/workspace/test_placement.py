@@ -8,11 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from archond.errors import Invalid
-from archond.keeper.processes import Processes
-from archond.model.base import new_id
 from archond.model.binding import DefaultIsolation, InPlace, Worktree
 from archond.workflow.workspace.git import tree_state
 from archond.workflow.workspace.placement import base_branch, branch_name
+from tests.support.keeper import some_processes
 from tests.support.repository import commit, git, repository, write
 
 
@@ -202,7 +201,7 @@ async def test_submodules_are_checked_out(repo):
 
 async def test_the_tree_state_follows_what_git_sees(repo):
     commit(repo.project, ".gitignore", "ignored\n")
-    async with Processes(new_id()) as processes:
+    async with some_processes() as processes:
         states = [await tree_state(str(repo.project), repo.home, processes)]
         for name, text in (
             ("ignored", "1"),

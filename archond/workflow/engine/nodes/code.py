@@ -1,16 +1,15 @@
 """What bash and script nodes share: carrying values to a process, and taking its output."""
 
+import hashlib
 import os
 from collections.abc import Mapping
-from functools import partial
 
 from archond.errors import Invalid
-from archond.model.base import new_id
 from archond.model.step import Output
 from archond.workflow.engine.context import Visit
 from archond.workflow.engine.endings import Failure, Skipped
 from archond.workflow.engine.nodes.work import conform, with_retries
-from archond.workflow.engine.outputs import Spool
+from archond.workflow.engine.outputs import MAX_INLINE_BYTES, SPOOLED_BYTES, keep_printed
 from archond.workflow.engine.variables import variables_of
 from archond.workflow.language.inputs import variable_for
 from archond.workflow.language.schema import Code
@@ -56,12 +55,13 @@ def environment_for(
 
 
 def private_file(visit: Visit, text: str) -> str:
-    """A file that lasts until the step ends."""
-    visit.execution.files.mkdir(mode=0o700, exist_ok=True)
-    path = visit.execution.files / new_id()
+    """A file that lasts until the step ends. A daemon that takes over comes to the same name."""
+    content, folder = _as_bytes(text), visit.execution.files
+    path = folder / hashlib.sha256(visit.path.encode() + content).hexdigest()[:32]
     visit.cleanup.callback(path.unlink, missing_ok=True)
-    path.write_bytes(_as_bytes(text))
-    return str(path)
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    (staged := path.with_suffix(".new")).write_bytes(content)
+    return str(staged.replace(path))
 
 
 def fits_an_argument(code: str) -> bool:
@@ -71,30 +71,30 @@ def fits_an_argument(code: str) -> bool:
 async def run_code(
     visit: Visit, node: Code, argv: list[str], environment: dict[str, str], stdin: bytes = b""
 ) -> Output:
-    async def attempt() -> Output:
-        await visit.commit()
-        with Spool(visit.execution.files) as spool:
+    execution = visit.execution
 
-            def on_stdout(chunk: bytes) -> None:
-                spool.write(chunk)
-                visit.log.stream("stdout", chunk)
-
-            ended = await visit.execution.processes.run(
-                [*map(_for_process, argv)],
-                cwd=visit.execution.run.plan.working_path,
-                env=environment,
-                stdin=stdin,
-                timeout=node.timeout and node.timeout / 1000,
-                on_stdout=on_stdout,
-                on_stderr=partial(visit.log.stream, "stderr"),
-                keep=0,
-            )
-            if ended.timed_out:
-                raise Failure(f"timed out after {node.timeout:.0f} ms", "transient")
-            if ended.code != 0:
-                raise Failure(f"{argv[0]} {ended.reason}")
-            output = await spool.finish(drop_newline=True)
-        return await conform(visit, output, node.output_format)
+    async def attempt(attempt_id: str) -> Output:
+        spool = execution.files / f"{attempt_id}.spool"
+        ended = await execution.processes.run(
+            [*map(_for_process, argv)],
+            cwd=execution.run.plan.working_path,
+            env=environment,
+            attempt=attempt_id,
+            stdin=stdin,
+            timeout=node.timeout and node.timeout / 1000,
+            keep=MAX_INLINE_BYTES,
+            spool=spool,
+            spool_limit=SPOOLED_BYTES,
+            logged_as=visit.path,
+            leaves_background=visit.frame.linked.is_command,
+        )
+        if attempt_id in execution.processes.started:
+            visit.ended_at = ended.ended_at
+        if ended.timed_out:
+            raise Failure(f"timed out after {node.timeout:.0f} ms", "transient")
+        if ended.code != 0:
+            raise Failure(f"{argv[0]} {ended.reason}")
+        return await conform(visit, await keep_printed(ended, spool), node.output_format)
 
     try:
         return await with_retries(visit, node.retry, attempt)

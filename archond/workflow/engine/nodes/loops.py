@@ -42,7 +42,7 @@ async def perform_loop(visit: Visit, node: Loop) -> Output:
 
     async def body(progress: LoopProgress) -> _Round:
         session = None if loop.fresh_context or progress.round == 1 else visit.memo.session
-        output = await ask(
+        output = progress.reply = progress.reply or await ask(
             visit, text, node.options, schema=node.output_format, retry=node.retry, session=session
         )
         finished, untagged = take_signal(read_whole(output), loop.until)
@@ -123,7 +123,7 @@ async def _repeat(visit: Visit, rounds: Rounds, body: _Body) -> Output:
             return progress.last
         if is_last:
             # No round is left to go on with, so resuming the run starts the loop over.
-            visit.memo = Memo(visit.memo.basis, visit.memo.generation + 1)
+            visit.memo = Memo(visit.memo.basis, visit.memo.generation + 1, visit.memo.execution)
             problem = f"the loop did not finish in {progress.round} rounds"
             raise Invalid(problem, hint="raise max_iterations")
         progress.round += 1
@@ -135,7 +135,8 @@ async def _repeat(visit: Visit, rounds: Rounds, body: _Body) -> Output:
 async def _run_round(visit: Visit, rounds: Rounds, body: _Body, progress: LoopProgress) -> None:
     visit.variables["LOOP_PREV_OUTPUT"] = read_whole(progress.last)
     visit.variables["LOOP_USER_INPUT"] = progress.feedback
-    visit.log.say("note", f"round {progress.round} of at most {rounds.max_iterations}")
+    note = f"round {progress.round} of at most {rounds.max_iterations}"
+    visit.log("note", note, key=note)
     ended = await body(progress)
     inside = copy.copy(visit)
     inside.frame = ended.frame
@@ -143,7 +144,7 @@ async def _run_round(visit: Visit, rounds: Rounds, body: _Body, progress: LoopPr
     asks = not rounds.signal_completes if finished else progress.round < rounds.max_iterations
     message = message_of(inside, rounds.gate_message or "") if rounds.interactive else ""
     progress.finished, progress.feedback = finished, ""
-    progress.last, progress.carried = ended.output, ended.carried
+    progress.last, progress.carried, progress.reply = ended.output, ended.carried, None
     if rounds.interactive and asks:
         gate = visit.new_pause(
             "gate",

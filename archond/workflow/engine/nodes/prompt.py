@@ -1,5 +1,7 @@
 """`prompt` and `command`: one turn of an agent."""
 
+from itertools import count
+
 from archond.config.settings import run_settings
 from archond.errors import Invalid
 from archond.model.step import Conversation, Output
@@ -58,9 +60,11 @@ async def ask(
     prompt = fill(visit, text).strip()
     environment, _ = environment_for(visit)
 
-    async def attempt() -> Output:
-        turn = Turn(prompt, options, schema, continued, _budget_left(visit))
-        await visit.commit()
+    async def attempt(attempt_id: str) -> Output:
+        has_started, rows = attempt_id in execution.processes.started, count()
+        turn = Turn(
+            prompt, options, schema, continued, None if has_started else _budget_left(visit)
+        )
         try:
             reply = await take_turn(
                 turn,
@@ -68,7 +72,8 @@ async def ask(
                 run=execution.run,
                 env=environment,
                 processes=execution.processes,
-                say=visit.log.say,
+                attempt=attempt_id,
+                say=lambda kind, text: visit.log(kind, text, key=f"{attempt_id} {next(rows)}"),
             )
         except AgentFailed as failed:
             visit.spend(failed.cost_usd)

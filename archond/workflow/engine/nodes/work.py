@@ -4,7 +4,8 @@ from collections.abc import Awaitable, Callable
 
 import trio
 
-from archond.model.step import Output
+from archond.model.base import new_id
+from archond.model.step import Attempt, Output
 from archond.workflow.engine.context import Visit
 from archond.workflow.engine.endings import Failure
 from archond.workflow.engine.outputs import read_whole
@@ -20,21 +21,33 @@ _RETRIED = {
 
 
 async def with_retries(
-    visit: Visit, retry: Retry | None, attempt: Callable[[], Awaitable[Output]]
+    visit: Visit, retry: Retry | None, perform: Callable[[str], Awaitable[Output]]
 ) -> Output:
-    for number in range(retry.max_attempts if retry else 0):
-        assert retry is not None
-        try:
-            return await attempt()
-        except Failure as failure:
-            if failure.kind not in _RETRIED[retry.on_error]:
-                raise
-            delay = retry.delay_ms / 1000 * 2**number
-            visit.log.say("note", f"{describe(failure)}; trying again in {delay:g} s")
-        with trio.move_on_after(delay):
-            await visit.execution.stopping.wait()
-        visit.pause_if_stopping()
-    return await attempt()
+    """Commit each attempt before `perform` is given its id. The first may be one taken over."""
+    execution, memo = visit.execution, visit.memo
+    attempt = memo.attempt or Attempt(new_id(), 0, visit.cost_usd)
+    try:
+        while True:
+            if execution.obstacle and attempt.id not in execution.processes.started:
+                raise execution.obstacle
+            memo.attempt, visit.cost_usd = attempt, attempt.cost_before
+            await visit.commit()
+            try:
+                return await perform(attempt.id)
+            except Failure as failure:
+                is_last = retry is None or attempt.number >= retry.max_attempts
+                if retry is None or is_last or failure.kind not in _RETRIED[retry.on_error]:
+                    raise
+                delay = retry.delay_ms / 1000 * 2**attempt.number
+                note = f"{describe(failure)}; trying again in {delay:g} s"
+                visit.log("note", note, key=attempt.id)
+            with trio.move_on_after(delay):
+                await execution.stopping.wait()
+            visit.pause_if_stopping()
+            attempt, visit.ended_at = Attempt(new_id(), attempt.number + 1, visit.cost_usd), None
+    finally:
+        # The recorded step keeps it until the node's next record, which has the result.
+        memo.attempt = None
 
 
 async def conform(visit: Visit, output: Output, schema: JsonSchema | None) -> Output:

@@ -1,0 +1,57 @@
+"""The daemon's end of its keeper, which it starts when the first step needs one."""
+
+import socket
+from collections.abc import Callable
+
+import trio
+
+from archond.config.home import Home
+from archond.errors import Unavailable
+from archond.keeper.launching import find_keeper, start_keeper
+from archond.keeper.links import Link, SocketLink
+from archond.log import log
+
+
+class HomeKeeper:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._link: SocketLink | None = None
+        self._wanted = trio.Event()
+        self._linked = trio.Event()
+        self._has_let_go = False
+
+    async def link(self) -> Link:
+        """Waits for as long as no keeper can be started. The supervisor shows why."""
+        while self._link is None or self._link.is_broken:
+            self._wanted.set()
+            await self._linked.wait()
+        return self._link
+
+    def let_go(self) -> None:
+        self._has_let_go = True
+        if self._link:
+            self._link.let_go()
+
+    async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
+        """Ready once a keeper that was there has caught up, so that its records can be believed."""
+        connection = await self._in_thread(find_keeper)
+        task_status.started()
+        while connection is None:
+            await self._wanted.wait()
+            connection = await self._in_thread(start_keeper)
+            log.info("keeper_started")
+        if self._has_let_go:
+            connection.close()
+            return
+        self._link = SocketLink(connection)
+        self._linked.set()
+        self._wanted, self._linked = trio.Event(), trio.Event()
+        await self._link.carry()
+        raise Unavailable("The keeper has died", hint=f"see {self._home.logs / 'keeper.log'}")
+
+    async def _in_thread(
+        self, connect: Callable[[Home], socket.socket | None]
+    ) -> socket.socket | None:
+        return await trio.to_thread.run_sync(
+            connect, self._home, abandon_on_cancel=True, limiter=trio.CapacityLimiter(1)
+        )

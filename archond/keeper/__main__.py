@@ -1,0 +1,5 @@
+import sys
+
+from archond.keeper.server import main
+
+main(sys.argv[1:])

@@ -1,0 +1,315 @@
+"""One process of a run, from its spawn to its `Exit`."""
+
+import errno
+import math
+import os
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from archond import clock
+from archond.keeper.logs import RunLog
+from archond.keeper.loop import Loop
+from archond.keeper.protocol import Exit, Start
+from archond.system import marks
+from archond.system.marks import RUN_MARKER, Mark
+from archond.system.platform import exit_descriptor
+
+if TYPE_CHECKING:
+    from archond.keeper.stopping import Stopped
+
+STDERR_TAIL_BYTES = 8 * 1024
+
+LAST_WORDS_SECONDS = 0.25
+"""After an exit, how long a child such as the `tee` of `exec > >(tee log)` may still add output."""
+
+_SPAWN_SECONDS = 1
+"""How long the keeper stands still for a spawn, which hangs if its folder's mount does."""
+
+_CHUNK_BYTES = 64 * 1024
+_LARGEST_PIPE_BYTES = 1024 * 1024
+
+_drains: list[subprocess.Popen[bytes]] = []
+
+
+class _Spawned(NamedTuple):
+    process: subprocess.Popen[bytes]
+    stdout: int
+    stderr: int
+
+
+class Child:
+    def __init__(
+        self,
+        loop: Loop,
+        start: Start,
+        mark: Mark,
+        log: RunLog | None,
+        *,
+        grew: Callable[[], None],
+        ended: Callable[[Exit], None],
+    ) -> None:
+        self.start = start
+        self._loop, self._mark, self._log = loop, mark, log
+        self._grew, self._ended = grew, ended
+        self._output = _Output(start)
+        self._stderr = b""
+        self._process: subprocess.Popen[bytes] | None = None
+        self._pipes: dict[int, str] = {}
+        self._exit_watch = ExitStack()
+        self._is_spawning = self._is_stopping = self._was_stopped = False
+        self._has_exited = self._timed_out = False
+        self._problem: str | None = None
+        self._deadline = time.monotonic() + (start.timeout or math.inf)
+
+    def spawn(self) -> None:
+        self._is_spawning = True
+        self._put_off_time_out()
+        try:
+            with marks.marking(self._mark) as descriptors:
+                inherited = [os.dup(each) for each in descriptors]
+                spawn = partial(_spawn, self.start, self._mark, inherited)
+                self._loop.in_thread(spawn, self._spawned, patience=_SPAWN_SECONDS)
+        except OSError as error:
+            self._spawned(error)
+
+    def stop(self) -> None:
+        """End it with all that it has started, unless it is about to be done anyway."""
+        from archond.keeper.stopping import stop
+
+        if not (self._is_stopping or self._has_exited):
+            self._is_stopping = self._was_stopped = True
+            leader = self._process.pid if self._process else None
+            self._loop.in_thread(partial(stop, self._mark, leader), partial(self._stopped, leader))
+
+    def _spawned(self, spawned: _Spawned | Exception) -> None:
+        self._is_spawning = False
+        if isinstance(spawned, Exception):
+            self._problem = _why_not_started(os.fsdecode(self.start.argv[0]), spawned)
+            self._has_exited = True
+            self._conclude_when_done()
+            return
+        self._process, self._pipes = spawned.process, {spawned[1]: "stdout", spawned[2]: "stderr"}
+        marks.set_on(spawned.process.pid, self._mark)  # For a spawn that outlasted `marking`.
+        for pipe in self._pipes:
+            self._loop.watch(pipe, partial(self._hear, pipe))
+        exit = self._exit_watch.enter_context(exit_descriptor(spawned.process.pid))
+        self._loop.watch(exit, self._exited)
+        self._exit_watch.callback(self._loop.unwatch, exit)
+        if self._was_stopped:
+            self.stop()
+
+    def _hear(self, pipe: int) -> None:
+        if self._read(pipe) and not self._has_exited and self.start.idle_timeout:
+            self._put_off_time_out()
+        is_full = self.start.stops_when_full and self._output.size > self.start.keep
+        if is_full or self._output.problem:
+            self.stop()
+        self._conclude_when_done()
+
+    def _read(self, pipe: int) -> bool:
+        stream = self._pipes[pipe]
+        try:
+            chunk = os.read(pipe, _CHUNK_BYTES)
+        except BlockingIOError:
+            return False
+        if not chunk:
+            self._close(pipe)
+            return False
+        if self._log and self.start.logged_as:
+            self._log.printed(stream, self.start.logged_as, chunk)
+        if stream == "stderr":
+            self._stderr = (self._stderr + chunk)[-STDERR_TAIL_BYTES:]
+        else:
+            self._output.add(chunk)
+            if self.start.followed:
+                self._grew()
+        return True
+
+    def _close(self, pipe: int) -> None:
+        stream = self._pipes.pop(pipe)
+        if self._log and self.start.logged_as:
+            self._log.printed(stream, self.start.logged_as, b"")
+        self._loop.unwatch(pipe)
+        os.close(pipe)
+
+    def _put_off_time_out(self) -> None:
+        silence = time.monotonic() + (self.start.idle_timeout or math.inf)
+        self._loop.call_at(min(self._deadline, silence), self._time_out)
+
+    def _time_out(self) -> None:
+        self._timed_out = not self._was_stopped
+        self.stop()
+
+    def _exited(self) -> None:
+        self._has_exited = True
+        self._exit_watch.close()
+        self._loop.call_at(math.inf, self._time_out)
+        if not self._is_stopping:
+            self._loop.call_at(time.monotonic() + LAST_WORDS_SECONDS, self._conclude)
+        self._conclude_when_done()
+
+    def _stopped(self, leader: int | None, stopped: "Stopped | Exception") -> None:
+        self._is_stopping = False
+        if isinstance(stopped, Exception):
+            self._problem = f"Can't stop the step: {stopped!r}"
+        elif stopped.untouchable and self._log:
+            names = ", ".join(stopped.untouchable)
+            self._log.say("note", self.start.logged_as, f"not ours to stop: {names}")
+        if leader is None and self._process and not self._has_exited:
+            self.stop()  # It was still being spawned.
+        elif not self._is_spawning:
+            self._conclude()
+
+    def _conclude_when_done(self) -> None:
+        if self._has_exited and not self._pipes and not self._is_stopping:
+            self._conclude()
+
+    def _conclude(self) -> None:
+        self._exit_watch.close()
+        for due in (self._time_out, self._conclude):
+            self._loop.call_at(math.inf, due)
+        for pipe in list(self._pipes):
+            self._let_go(pipe)
+        process, output, start = self._process, self._output, self.start
+        code = None if process is None else process.wait() if self._has_exited else process.poll()
+        lingers = process and not start.leaves_background and _has_members(process.pid)
+        output.close()
+        self._ended(
+            Exit(
+                id=start.id,
+                code=-signal.SIGKILL if code is None else code,
+                stdout=bytes(output.head),
+                size=output.size,
+                ends_line=output.ends_line,
+                stderr=self._stderr,
+                timed_out=self._timed_out,
+                problem=self._problem or output.problem,
+                session=process.pid if process and lingers else None,
+                used_nohup=bool(lingers) and any(b"nohup" in word for word in start.argv),
+                ended_at=clock.now(),
+            )
+        )
+
+    def _let_go(self, pipe: int) -> None:
+        """Take what is in a pipe that others still hold. What they add later is not output."""
+        for _ in range(_LARGEST_PIPE_BYTES // _CHUNK_BYTES + 1):
+            if not self._read(pipe):
+                break
+        if pipe in self._pipes:
+            _drain(pipe, self.start.env.get(b"PATH", b""))
+            self._close(pipe)
+
+
+class _Output:
+    """The start of what a process printed, and all of it in a file once it is longer."""
+
+    def __init__(self, start: Start) -> None:
+        self.head = bytearray()
+        self.size = 0
+        self.ends_line = False
+        self.problem: str | None = None
+        self._start = start
+        self._file: int | None = None
+
+    def add(self, chunk: bytes) -> None:
+        start = self._start
+        if start.spool and self.size + len(chunk) > start.keep and not self.problem:
+            try:
+                self._spool(start.spool, chunk[: max(0, start.spool_limit - self.size)])
+            except OSError as error:
+                path = os.fsdecode(start.spool)
+                self.problem = f"Can't keep the output in {path}: {error.strerror}"
+        self.head += chunk[: start.keep - len(self.head)]
+        self.size += len(chunk)
+        self.ends_line = chunk.endswith(b"\n")
+
+    def close(self) -> None:
+        if self._file is not None:
+            os.close(self._file)
+
+    def _spool(self, path: bytes, data: bytes) -> None:
+        if self._file is None:
+            Path(os.fsdecode(path)).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+            data = bytes(self.head) + data
+        while data:
+            data = data[os.write(self._file, data) :]
+
+
+def _spawn(start: Start, mark: Mark, inherited: list[int]) -> _Spawned:
+    with ExitStack() as ours, ExitStack() as theirs:
+        for descriptor in inherited:
+            theirs.callback(os.close, descriptor)
+        pipes = []
+        for _ in range(2):
+            pipes.append(pipe := os.pipe())
+            ours.callback(os.close, pipe[0])
+            theirs.callback(os.close, pipe[1])
+            os.set_blocking(pipe[0], False)
+        files = {at: _readable(content, theirs) for at, content in start.files.items()}
+        process = subprocess.Popen(
+            [b"%d" % files[at] if at in files else word for at, word in enumerate(start.argv)],
+            cwd=start.cwd,
+            env=start.env | {RUN_MARKER.encode(): mark.text.encode()},
+            stdin=_readable(start.stdin, theirs) if start.stdin else subprocess.DEVNULL,
+            stdout=pipes[0][1],
+            stderr=pipes[1][1],
+            start_new_session=True,
+            pass_fds=[*inherited, *files.values()],
+        )
+        ours.pop_all()
+    return _Spawned(process, pipes[0][0], pipes[1][0])
+
+
+def _readable(content: bytes, closing: ExitStack) -> int:
+    """A descriptor to hand to a process. Unlike with a pipe, it may read late or never."""
+    file = closing.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    file.write(content)
+    file.seek(0)
+    return file.fileno()
+
+
+def _drain(pipe: int, path: bytes) -> None:
+    """Keep a background process from blocking on a full pipe, or dying of a closed one.
+
+    It may live far longer than the keeper, so the reader is a process that lives just as long.
+    """
+    _drains[:] = [each for each in _drains if each.poll() is None]
+    os.set_blocking(pipe, True)
+    with suppress(OSError):
+        _drains.append(
+            subprocess.Popen(
+                ["cat"],
+                cwd="/",
+                env={b"PATH": b"/bin:/usr/bin:" + path},
+                stdin=pipe,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+        )
+
+
+def _has_members(group: int) -> bool:
+    try:
+        os.killpg(group, 0)
+    except (ProcessLookupError, PermissionError):
+        return False
+    return True
+
+
+def _why_not_started(program: str, error: Exception) -> str:
+    if not isinstance(error, OSError):
+        return f"Can't start {program}: {error} in its arguments or environment"
+    if error.errno == errno.E2BIG:
+        return f"Can't start {program}: its arguments and environment are too large"
+    name = error.filename and os.fsdecode(error.filename)
+    folder = f" {name}:" if name and name != program else ""
+    return f"Can't start {program}:{folder} {error.strerror}"

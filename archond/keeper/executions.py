@@ -1,0 +1,243 @@
+"""The keeper itself: what it does with each request, whichever way that reached it."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from archond.keeper.child import Child
+from archond.keeper.logs import RunLog
+from archond.keeper.loop import Loop
+from archond.keeper.protocol import (
+    Answer,
+    Exit,
+    Finish,
+    Finished,
+    Grew,
+    Log,
+    Open,
+    Opened,
+    Release,
+    Request,
+    Start,
+    Stop,
+)
+from archond.keeper.records import Entry, History, Logged, RecordFile, Started, Unusable
+from archond.system.marks import Mark
+
+if TYPE_CHECKING:
+    from archond.keeper.stopping import Stopped
+
+Peer = Callable[[Answer], None]
+"""A client, as the way to answer it."""
+
+
+class Keeper:
+    def __init__(self, loop: Loop, records: Path | None) -> None:
+        self._loop = loop
+        self._records = records
+        self._executions: dict[str, _Kept] = {}
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._executions
+
+    def handle(self, peer: Peer, request: Request) -> None:
+        name = request.execution
+        if isinstance(request, Open):
+            self._open(peer, request)
+            return
+        kept = self._executions[name]
+        match request:
+            case Log():
+                kept.log_once(request)
+            case Start():
+                kept.start(request)
+            case Stop():
+                if child := kept.children.get(request.id):
+                    child.stop()
+            case Finish():
+                kept.finish(request)
+            case Release():
+                del self._executions[name]
+                kept.close(for_good=True)
+
+    def lose(self, peer: Peer) -> None:
+        """A client has gone. Its attempts go on, for whoever takes over."""
+        for name, kept in list(self._executions.items()):
+            if kept.peer == peer:
+                kept.peer = None
+                for child in list(kept.children.values()):
+                    if not child.start.is_attempt:
+                        child.stop()
+                self._leave_to_record(name)
+
+    def _open(self, peer: Peer, request: Open) -> None:
+        name = request.execution
+        if name not in self._executions:
+            at_rest = partial(self._leave_to_record, name)
+            self._executions[name] = _Kept(self._loop, request, at_rest)
+        kept = self._executions[name]
+        kept.peer = peer
+        opened = kept.take_record(self._records and self._records / name, request)
+        if request.adopts:
+            peer(opened)
+
+    def _leave_to_record(self, name: str) -> None:
+        """Let go of an execution that has no client and no process. Its record says the rest."""
+        kept = self._executions.get(name)
+        if kept and kept.peer is None and not kept.is_busy:
+            del self._executions[name]
+            kept.close(for_good=False)
+
+
+class _Kept:
+    """One execution."""
+
+    def __init__(self, loop: Loop, request: Open, at_rest: Callable[[], None]) -> None:
+        self.peer: Peer | None = None
+        self.children: dict[str, Child] = {}
+        self._loop, self._request, self._at_rest = loop, request, at_rest
+        self._history = History()
+        self._has_history = False
+        self._record: RecordFile | None = None
+        self._log: RunLog | None = None
+        self._finish: Finish | None = None
+        self._is_stopping = False
+        self._obstacle: str | None = None
+        """Why no step can start."""
+        try:
+            for folder in (*request.folders, *filter(None, [request.artifacts])):
+                _path(folder).mkdir(parents=True, exist_ok=True)
+            self._log = RunLog(request.log, request.run_id) if request.log else None
+        except OSError as error:
+            self._obstacle = f"Can't create {os.fsdecode(error.filename)}: {error.strerror}"
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.children) or self._is_stopping
+
+    def take_record(self, path: Path | None, request: Open) -> Opened:
+        name, adopts = request.execution, request.adopts
+        if self._has_history:
+            self._finish = None  # The last client's. This one will ask for its own.
+            if request.artifacts:
+                with suppress(OSError):
+                    _path(request.artifacts).mkdir(exist_ok=True)
+        elif path and (request.recorded or adopts):
+            try:
+                self._record = self._record or RecordFile.take(path)
+                if self._record:
+                    self._history = self._record.load(adopts)
+                elif adopts:
+                    return Opened(name, busy=True)
+            except Unusable as reason:
+                return Opened(name, lost=str(reason))
+            except OSError as error:
+                if adopts:
+                    return Opened(name, lost=f"the keeper can't open {path}: {error.strerror}")
+        self._has_history = True
+        return Opened(name, started=[each for each in adopts if each in self._history.started])
+
+    def log_once(self, request: Log) -> None:
+        if self._log and request.key not in self._history.logged:
+            self._log.add(request.row)
+            self._note(Logged(request.key))
+
+    def start(self, start: Start) -> None:
+        if start.id in self.children:
+            self._answer(Grew(start.id))
+        elif start.id in self._history.exits:
+            self._answer(self._history.exits[start.id])
+        elif self._obstacle:
+            self._answer(Exit(start.id, 1, problem=self._obstacle))
+        else:
+            if start.is_attempt:
+                self._note(Started(start.id, start.spool))
+            child = self.children[start.id] = Child(
+                self._loop,
+                start,
+                Mark(self._request.run_id, start.id),
+                self._log,
+                grew=partial(self._answer, Grew(start.id)),
+                ended=self._ended,
+            )
+            child.spawn()
+
+    def finish(self, request: Finish) -> None:
+        self._finish = request
+        for child in list(self.children.values()) if request.stop_all else ():
+            child.stop()
+        self._finish_when_quiet()
+
+    def close(self, *, for_good: bool) -> None:
+        if self._log:
+            self._log.close()
+        if self._record:
+            self._record.close(remove=for_good)
+        for started in self._history.started.values() if for_good else ():
+            if started.spool and self._history.exits[started.id].overflowed:
+                with suppress(OSError):
+                    _path(started.spool).unlink()
+
+    def _ended(self, exit: Exit) -> None:
+        if self.children.pop(exit.id).start.is_attempt:
+            self._note(exit)
+        elif exit.session:
+            self._history.add(exit)
+        self._answer(exit)
+        self._finish_when_quiet()
+        self._at_rest()
+
+    def _finish_when_quiet(self) -> None:
+        if self._finish is None or self.is_busy:
+            return
+        finish, self._finish = self._finish, None
+        exits = self._history.exits.values()
+        sessions = {exit.session: exit.used_nohup for exit in exits if exit.session}
+        if not (finish.stop_all or sessions):
+            self._finished(finish, None)
+            return
+        from archond.keeper.stopping import stop, stop_background
+
+        mark, self._is_stopping = Mark(self._request.run_id), True
+        work = partial(stop, mark) if finish.stop_all else partial(stop_background, mark, sessions)
+        self._loop.in_thread(work, partial(self._finished, finish))
+
+    def _finished(self, finish: Finish, stopped: "Stopped | Exception | None") -> None:
+        self._is_stopping = False
+        problems = []
+        if isinstance(stopped, Exception):
+            problems.append(f"Can't stop the run's processes: {stopped!r}")
+        elif stopped:
+            if stopped.names and self._log:
+                hint = (
+                    "" if finish.stop_all else "; start it with nohup or setsid to let it live on"
+                )
+                names = ", ".join(stopped.names)
+                self._log.say("note", None, f"stopped what ran in the background: {names}{hint}")
+            problems += [f"{name} is not ours to stop" for name in stopped.untouchable]
+        if finish.last_row:
+            self.log_once(Log(finish.execution, finish.last_row, finish.last_row.type))
+        if self._request.artifacts and finish.is_final:
+            with suppress(OSError):
+                _path(self._request.artifacts).rmdir()
+        problems += [each.problem for each in (self._log, self._record) if each and each.problem]
+        self._answer(Finished(finish.execution, problems))
+        self._finish_when_quiet()  # For a client that has taken over meanwhile.
+        self._at_rest()
+
+    def _note(self, entry: Entry) -> None:
+        self._history.add(entry)
+        if self._record:
+            self._record.add(entry)
+
+    def _answer(self, answer: Answer) -> None:
+        if self.peer:
+            self.peer(answer)
+
+
+def _path(name: bytes) -> Path:
+    return Path(os.fsdecode(name))
