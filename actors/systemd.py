@@ -6,7 +6,7 @@ from functools import cache
 import trio
 
 from actors.runtime.live import Live
-from archond.operations.admin.health import each_actor
+from archond.model.actor import each_actor
 
 STATUS_SECONDS = 30
 

@@ -2,6 +2,7 @@
 
 import plistlib
 import sys
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -37,6 +38,9 @@ class Launchd:
             "AbandonProcessGroup": True,  # The runs that it starts go on after it.
         }
         return {service_managers.launch_agent(job.label): plistlib.dumps(agent).decode()}
+
+    def links(self, job: Job) -> list[Path]:
+        return []
 
     def load(self, job: Job) -> None:
         if not service_managers.is_loaded(service_managers.login_domain(), job.label):
@@ -80,6 +84,10 @@ class Systemd:
             folder / f"{job.label}.timer": "\n".join([*timer, ""]),
         }
 
+    def links(self, job: Job) -> list[Path]:
+        """`enable --now` makes this before it starts the timer, and leaves it if that fails."""
+        return [service_managers.user_units() / "timers.target.wants" / f"{job.label}.timer"]
+
     def load(self, job: Job) -> None:
         _call("systemctl", "--user", "enable", "--now", f"{job.label}.timer")
 
@@ -95,7 +103,7 @@ def system_scheduler() -> Scheduler:
 
 
 def install(scheduler: Scheduler, job: Job) -> None:
-    """Installing the same job again changes nothing. A failure leaves no new file."""
+    """Installing the same job again changes nothing. A failure leaves no new file or link."""
     service_managers.check_printable([*job.argv, job.cwd, job.home])
     files = scheduler.files(job)
     if changed := [
@@ -108,14 +116,20 @@ def install(scheduler: Scheduler, job: Job) -> None:
             path.parent.mkdir(parents=True, exist_ok=True)
             write_atomically(path, files[path])
         scheduler.load(job)
-    except ConfigError:
-        for path in new:
-            path.unlink(missing_ok=True)
+    except BaseException:
+        if new:
+            with suppress(ConfigError):
+                scheduler.unload(job)
+            _delete([*new, *scheduler.links(job)])
         raise
 
 
 def remove(scheduler: Scheduler, job: Job) -> None:
     if installed := [path for path in scheduler.files(job) if path.exists()]:
         scheduler.unload(job)
-    for path in installed:
-        path.unlink()
+    _delete([*installed, *scheduler.links(job)])
+
+
+def _delete(paths: list[Path]) -> None:
+    for path in paths:
+        path.unlink(missing_ok=True)

@@ -109,8 +109,6 @@ class Trigger(
 
     def __post_init__(self) -> None:
         check_name(self.name)
-        if self.name == "reload":
-            raise ValueError("the name 'reload' is reserved: choose another")
         check_duration("expect_every", self.expect_every, "1s")
         check_mapping("inputs", self.inputs, headers=self.hook is not None)
 

@@ -1,6 +1,8 @@
 import json
+import socket
 import tomllib
 
+from archond.config.home import Home
 from tests.support.site import until
 from tests.support.triggers import define, define_hook, ran, receipts, status, until_status
 
@@ -212,3 +214,34 @@ def test_a_slip_in_a_name_or_an_address_is_explained(site):
     for verb in ("enable", "disable", "remove", "send"):
         assert "did you mean 'deploy'?" in site.fails("trigger", verb, "deplo")
     assert "must start with http" in site.fails("trigger", "send", "deploy", "--url", "localhost")
+
+
+def test_no_name_is_special(site):
+    site.serve(host="recovery")
+    for name in ("manager", "reload", "tick"):
+        define(site, name, "--every", "1h")
+    assert list(actors(site, "triggers")) == ["manager", "reload", "tick"]
+    site.archon("trigger", "disable", "manager")
+    site.archon("trigger", "disable", "tick")
+    assert list(actors(site, "triggers")) == ["reload"]
+    site.archon("trigger", "fire", "reload")
+    ran(site, 1)
+
+
+def test_a_change_that_does_not_take_effect_is_an_error(site):
+    hasty = "import archond.operations.triggers.reloading as r; r.WAIT_SECONDS = 0.2"
+    path = site.write("hasty/sitecustomize.py", hasty).parent
+    site.archon("init", "--webhook", "--host", "first")
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = str(taken.getsockname()[1])
+        site.serve(host=None, env={"PYTHONPATH": str(path), "ARCHON_WEBHOOK_PORT": port, "K": "k"})
+        hook = ["--run", ":", "--auth", "github", "--credential-env", "K", "--enable"]
+        assert f"can't open 127.0.0.1:{port}" in site.fails("trigger", "set", "hook", *hook)
+    site.archon("trigger", "remove", "hook")
+
+    site.archon("init", "--host", "second")
+    assert "archon restart" in site.fails("trigger", "reload")
+
+    (copy := Home(site.home).last_good_triggers).unlink()
+    copy.symlink_to(site.folder / "missing/copy")
+    assert "has not loaded it" in site.fails("trigger", "set", "t", "--run", ":", "--every", "1h")

@@ -1,6 +1,7 @@
 import os
 import plistlib
 import subprocess
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -73,8 +74,13 @@ def test_a_job_is_changed_only_by_removing_it(job, tmp_path):
     install(Systemd(), replace(job, interval_seconds=60))
 
 
-def test_a_job_that_the_system_refuses_leaves_no_file(job, monkeypatch):
-    monkeypatch.setenv("REFUSE", "1")
-    with pytest.raises(ConfigError, match="systemctl --user enable"):
+def test_a_job_that_the_system_refuses_leaves_no_file_or_link(job, tmp_path, monkeypatch):
+    """With no manager to reach, `--root` has the real systemctl make the link and no more."""
+    units = tmp_path / "etc/systemd/user"
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "etc"))
+    real = Path(need("systemd-analyze")).with_name("systemctl")
+    enable = f"{real} --root {tmp_path} --global enable $4"
+    (tmp_path / "bin/systemctl").write_text(f"#!/bin/sh\n[ $2 = enable ] && {enable}\nexit 1\n")
+    with pytest.raises(ConfigError, match=r"(?s)systemctl --user enable.*Created symlink"):
         install(Systemd(), job)
-    assert not any(path.exists() for path in Systemd().files(job))
+    assert [path for path in units.rglob("*") if not path.is_dir()] == []

@@ -9,6 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from archond import clock
+from archond.model.actor import each_actor
 from archond.model.resource import Load
 from archond.model.run import RunStatus
 from archond.operations.admin import daemon, health
@@ -49,7 +50,7 @@ async def exposition(context: Context) -> bytes:
     routes = Counter((r.id.partition(":")[0], r.state) for r in well.attention_destinations)
     add("notice_routes", "Routes for notices.", "platform state", routes)
     restarts: Counter[tuple[str, ...]] = Counter()
-    for path, actor in health.each_actor(status.actors):
+    for path, actor in each_actor(status.actors):
         restarts[(path.partition("/")[0],)] += actor.restarts
     add("actor_restarts", "Restarts of the present actors.", "branch", restarts)
     silent = {(host.id,): host.silent for host in status.hosts}

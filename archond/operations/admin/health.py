@@ -1,11 +1,9 @@
 """How busy and how well the daemon is, in numbers."""
 
-from collections.abc import Iterator
-
 from archond import __version__
 from archond.config.settings import read_settings
 from archond.journal import global_pause, listing, resources
-from archond.model.actor import ActorState
+from archond.model.actor import each_actor
 from archond.model.base import View
 from archond.model.global_pause import GlobalPause
 from archond.model.resource import Load
@@ -72,9 +70,3 @@ async def count_questions(context: Context, request: Nothing) -> int:
 async def resource_loads(context: Context, request: Nothing) -> list[Load]:
     """For each resource, how many hold it and how many wait."""
     return await context.runtime.read(resources.loads)
-
-
-def each_actor(actors: list[ActorState], above: str = "") -> Iterator[tuple[str, ActorState]]:
-    for actor in actors:
-        yield above + actor.name, actor
-        yield from each_actor(actor.children, f"{above}{actor.name}/")

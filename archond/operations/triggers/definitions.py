@@ -2,14 +2,12 @@
 
 import re
 import socket
-import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import Annotated
 
 from msgspec import Meta
 from msgspec.structs import asdict
 
-from archond.config.files import read_text
 from archond.config.home import Home
 from archond.config.variables import variable
 from archond.errors import Conflict, Invalid
@@ -19,14 +17,13 @@ from archond.model.base import Name, Strict, View
 from archond.model.signal import trigger_source
 from archond.operations.base import Context, Nothing, Runtime, operation, own_host
 from archond.operations.triggers.readiness import what_is_missing
+from archond.operations.triggers.reloading import until_listening, until_loaded, until_started
 from archond.operations.triggers.status import AskStatus, TriggerList, trigger_status
 from archond.triggers.editing import Draft
-from archond.triggers.file import RELOAD, NoTrigger, TriggersFile, check_triggers, read_triggers
-from archond.triggers.interface import KeyChanges, Trigger
+from archond.triggers.file import NoTrigger, TriggersFile, check_triggers
+from archond.triggers.interface import KeyChanges
 from archond.triggers.keys import removing_rivals
 from archond.triggers.registry import KINDS
-
-WAIT_SECONDS = 5
 
 _BINDING_RIVALS = {"run": ("workflow",), "workflow": ("run",)}
 
@@ -106,7 +103,7 @@ async def set_trigger(context: Context, request: SetTrigger) -> TriggerList:
 
     config = await _edit(context.runtime, edit, check=request.name)
     if (trigger := config.trigger(request.name)).enabled:
-        await _until_started(context.runtime, config, trigger)
+        await until_started(context.runtime, config, trigger)
     else:
         await _disable_in_journal(context.runtime, request.name)
     return await trigger_status(context, AskStatus(request.name))
@@ -116,7 +113,7 @@ async def set_trigger(context: Context, request: SetTrigger) -> TriggerList:
 async def enable_trigger(context: Context, request: Named) -> TriggerList:
     """Switch a trigger on, or list what is missing and change nothing."""
     config = await _edit(context.runtime, _switch(request.name, on=True), check=request.name)
-    await _until_started(context.runtime, config, config.trigger(request.name))
+    await until_started(context.runtime, config, config.trigger(request.name))
     return await trigger_status(context, AskStatus(request.name))
 
 
@@ -151,8 +148,15 @@ async def remove_trigger(context: Context, request: Named) -> Removed:
 @operation("trigger.reload", "admin")
 async def reload_triggers(context: Context, request: Nothing) -> TriggerList:
     """Check triggers.toml, and return once the daemon runs what it says."""
-    await context.runtime.offload(lambda: check_triggers(context.runtime.home))
-    await _until_loaded(context.runtime)
+    runtime = context.runtime
+    config = await runtime.offload(lambda: check_triggers(runtime.home))
+    await until_loaded(runtime)
+    await until_listening(runtime, config)
+    if runtime.host not in (None, host := config.host_in(runtime.home)):
+        raise Conflict(
+            f"The daemon stays the host {runtime.host!r}, though the host is now set to {host!r}",
+            hint="run `archon restart`",
+        )
     return await trigger_status(context, AskStatus())
 
 
@@ -173,49 +177,8 @@ async def _edit(
             lines = "".join(f"\n- {each}" for each in missing)
             raise Conflict(f"{check!r} can't be enabled, so nothing was changed:{lines}")
         if await runtime.offload(draft.save):
-            await _until_loaded(runtime)
+            await until_loaded(runtime)
             return config
-
-
-async def _until_loaded(runtime: Runtime) -> None:
-    """Have the daemon reload, and wait for its last step, which is to copy the file."""
-
-    def is_loaded() -> bool:
-        copy = runtime.home.last_good_triggers
-        return copy.exists() and read_text(copy) == read_triggers(runtime.home).text
-
-    runtime.publish([RELOAD])
-    if runtime.is_daemon:
-        await _until(runtime, lambda: runtime.offload(is_loaded))
-    elif (config := read_triggers(runtime.home)).bindings and (host := own_host(runtime)):
-        await runtime.commit(lambda tx: config.put_in_force(tx, runtime.home, host))
-
-
-async def _until_started(runtime: Runtime, config: TriggersFile, trigger: Trigger) -> None:
-    """Wait until the trigger misses nothing, so that a script can cause an event right away."""
-    host = own_host(runtime) or config.host or ""
-
-    def has_started(tx: Transaction) -> bool:
-        progress = triggers.get(tx, trigger_source(host, trigger.name))
-        if progress.revision != trigger.revision:
-            return False
-        if trigger.hook and "webhooks" not in runtime.addresses:
-            return False
-        return bool(progress.failures) or trigger.has_started(progress)
-
-    if runtime.is_daemon:
-        await _until(runtime, lambda: runtime.read(has_started))
-    else:
-        await trigger.start_without_daemon(
-            runtime, lambda tx: config.bind(tx, runtime.home, host, trigger)
-        )
-
-
-async def _until(runtime: Runtime, holds: Callable[[], Awaitable[bool]]) -> None:
-    """Gives up quietly: the edit stands, and the status that follows says how things are."""
-    deadline = time.monotonic() + WAIT_SECONDS
-    while not await holds() and time.monotonic() < deadline:
-        await runtime.sleep(0.01)
 
 
 async def _disable_in_journal(
