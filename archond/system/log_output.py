@@ -66,9 +66,7 @@ class QueuedOutput(io.TextIOBase):
 
     def _send(self, data: bytes) -> None:
         while data:
-            select.select(
-                [], [self._descriptor], []
-            )  # Others may have made it O_NONBLOCK.
+            select.select([], [self._descriptor], [])  # Others may have made it O_NONBLOCK.
             data = data[os.write(self._descriptor, data) :]
 
 

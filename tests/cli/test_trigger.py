@@ -242,6 +242,7 @@ def test_a_change_that_does_not_take_effect_is_an_error(site):
     site.archon("init", "--host", "second")
     assert "archon restart" in site.fails("trigger", "reload")
 
+    site.archon("init", "--host", "first")
     (copy := Home(site.home).last_good_triggers).unlink()
     copy.symlink_to(site.folder / "missing/copy")
     assert "has not loaded it" in site.fails("trigger", "set", "t", "--run", ":", "--every", "1h")

@@ -10,13 +10,13 @@ from archond.config.secrets import CHAT_TOKENS
 from archond.config.settings import read_settings
 from archond.config.variables import variable
 from archond.errors import ArchonError
+from archond.model.actor import each_actor
 from archond.model.base import Strict, View
 from archond.model.notice import WEB_PUSH
 from archond.notices.plugins import find_plugin
 from archond.operations.admin import checkup
 from archond.operations.admin.checkup import Finding, from_error
 from archond.operations.admin.daemon import Status, status
-from archond.operations.admin.health import each_actor
 from archond.operations.base import Context, Nothing, Runtime, operation
 from archond.operations.notices.routes import RouteView, list_routes
 from archond.operations.triggers.status import AskStatus, TriggerList, trigger_status
