@@ -3,7 +3,8 @@
 import shutil
 
 from archond import clock
-from tests.support.console import Console
+from tests.support.console import GATE, Console
+from tests.support.model_api import ModelApi, Refuse, installed_at
 from tests.support.site import HOST, until
 from tests.support.triggers import LOG, define, ran, status, until_status
 
@@ -217,3 +218,46 @@ def test_a_pause_outlives_a_restart_shows_everywhere_and_ends(any_site):
     run = site.wait_for(fire(site, "job")["requestId"], "completed")
     assert run["started_at"] >= end
     until_status(site, "job", "active")
+
+
+def test_latest_supersedes_a_question_that_a_child_asks(site):
+    site.workflow("ask", GATE)
+    site.workflow("parent", "mutates_checkout: false\nnodes: [{id: sub, workflow: ask}]")
+    site.archon(
+        *("trigger", "set", "job", "--workflow", "parent", *DAILY, "--overlap", "latest"),
+        "--enable",
+    )
+    site.serve(host=None)
+    older = fire(site, "job")["requestId"]
+    site.wait_for(older, "paused")
+    newer = fire(site, "job")["requestId"]
+    site.wait_for(newer, "paused")
+
+    assert site.status_of(older) == "cancelled"
+    assert site.sql("SELECT parent_id FROM runs WHERE question IS NOT NULL") == [(newer,)]
+
+
+def test_an_agents_usage_limit_is_retried_unasked(site):
+    site.workflow(
+        "review",
+        """
+        provider: claude
+        nodes:
+          - {id: once, bash: echo once >> ran}
+          - {id: think, depends_on: [once], prompt: Look at it.}
+        """,
+    )
+    with ModelApi() as api:
+        api.script = [Refuse(429, "You've hit your session limit · resets 3pm"), "Fine."]
+        variables = api.environment(site.folder, "claude")
+        site.env["PATH"] = f"{variables.pop('PATH')}:{site.env['PATH']}"
+        site.write(site.home / ".env", "".join(f"{k}={v}\n" for k, v in variables.items()))
+        site.write(site.home / "config.yaml", f"agents: {{readable: [{installed_at('claude')}]}}")
+        site.serve()
+        run_id = site.fire("review", retryDelay="100ms")["runId"]
+        until(lambda: site.status_of(run_id) in ("completed", "failed"))
+
+    assert site.sql("SELECT status, result, free_retries_used FROM runs") == [
+        ("completed", "Fine.", 1)
+    ]
+    assert ran(site) == ["once"]

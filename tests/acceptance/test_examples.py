@@ -70,8 +70,14 @@ def test_deploy_on_push(site, follow):
 
     assert push(ref="refs/heads/draft")["status"] == "unmatched"
     assert "Not a commit" in json.dumps(site.wait_for(push(after="--all")["job"], "failed"))
+    stale = [push()["job"]]
+    site.wait_for(stale[0], "paused")
+    stale.append(push()["job"])  # The next finds this one still at work, or not yet started.
     run = push()["job"]
     assert '\\"Say $(hello)\\" by Ann?' in json.dumps(site.wait_for(run, "paused"))
+    assert site.sql("SELECT id FROM runs WHERE question IS NOT NULL") == [(run,)]
+    assert "Superseded" in site.wait_for(stale[0], "cancelled")["metadata"]["error"]
+    assert all(site.fails("workflow", "approve", each) for each in stale)
     assert not (site.folder / "site/current").exists()
     site.archon("workflow", "approve", run)
     site.wait_for(run, "completed")
@@ -107,7 +113,7 @@ def test_review_pull_request(site, follow):
     gh = site.write(site.folder / "bin/gh", GH)
     gh.chmod(0o755)
     with ModelApi() as api:
-        api.script = ["`total` divides by zero, and $(so) on."]
+        api.script = ["Of the older commits.", "`total` divides by zero, and $(so) on."]
         variables = api.environment(site.folder, "claude")
         site.env["PATH"] = f"{gh.parent}:{variables.pop('PATH')}:{site.env['PATH']}"
         site.write(site.home / ".env", "".join(f"{k}={v}\n" for k, v in variables.items()))
@@ -122,10 +128,14 @@ def test_review_pull_request(site, follow):
             "repository": {"full_name": "Acme/Widgets"},
         }
         kind = {"X-GitHub-Event": "pull_request"}
-        run = github(site, "REVIEW_SECRET").post("review", event, headers=kind).json()["job"]
+        sender = github(site, "REVIEW_SECRET")
+        stale = sender.post("review", event, headers=kind).json()["job"]
+        until(lambda: site.status_of(stale) in ("paused", "failed"))
+        run = sender.post("review", event | {"action": "synchronize"}, headers=kind).json()["job"]
+        assert site.status_of(stale) == "cancelled"
         until(lambda: site.status_of(run) in ("paused", "failed"))
         assert "acme/widgets#7" in json.dumps(site.json("workflow", "attention", run))
-        (asked,) = api.requests
+        _, asked = api.requests
     assert "total = price / 0" in json.dumps(asked["messages"])
     assert not asked.get("tools")
     site.archon("workflow", "approve", run)

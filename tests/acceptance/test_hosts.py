@@ -77,3 +77,13 @@ def test_each_host_prunes_only_its_own_history(quick, other):
     assert (pruned["runs"], pruned["receipts"], pruned["sources"]) == (1, 1, 1)
     assert (site.status_of(mine["runId"]), site.status_of(theirs["runId"])) == ("completed", None)
     assert site.sql("SELECT id FROM requests") == [(mine["requestId"],)]
+
+
+def test_a_pause_holds_for_every_host(site, other):
+    site.workflow("quick", "nodes: [{id: only, bash: 'true'}]")
+    site.serve()
+    other.archon("pause")
+    waiting = site.fire("quick")
+    assert waiting["status"] == "queued"
+    other.archon("unpause")
+    site.wait_for(waiting["requestId"], "completed")

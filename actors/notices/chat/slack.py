@@ -2,6 +2,7 @@
 
 import html
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from http.client import HTTPException
 from typing import Any, TypeVar
@@ -43,6 +44,9 @@ class Slack(Plugin):
         base = setting("SLACK_API_URL", WebClient.BASE_URL).rstrip("/") + "/"
         # The daemon does the retrying, so that it knows of every failure.
         self._web = WebClient(bot_token, base_url=base, timeout=10, retry_handlers=[])
+        # Each run's question that still has its buttons, as `chat.update` takes it. Slack gives a
+        # message back only with a further scope, so after a restart they stay, and are refused.
+        self._asked: dict[str, Block] = {}
         self._trio = trio.lowlevel.current_trio_token()
         await _in_thread(self._web.auth_test, "SLACK_BOT_TOKEN")
         socket = SocketModeClient(app_token, web_client=self._web)
@@ -57,7 +61,14 @@ class Slack(Plugin):
         if not isinstance(notice, FollowUp):
             blocks += [_section(question_text(notice, MAX_TEXT - 100)), *_controls(notice)]
         blocks.append({"type": "context", "elements": [link]})
-        return await self._say(post.conversation_id or post.destination, title, blocks)
+        posted = await self._say(post.conversation_id or post.destination, title, blocks)
+        if not isinstance(notice, FollowUp):
+            channel, _, ts = (posted.conversation_id or "").partition(":")
+            self._asked[notice.run_id] = {"channel": channel, "ts": ts, "blocks": blocks}
+        elif asked := self._asked.pop(notice.run_id, None):
+            with suppress(Undelivered):
+                await _in_thread(partial(self._close, **asked, note=title), "SLACK_BOT_TOKEN")
+        return posted
 
     async def send(self, text: Text) -> Empty:
         await self._say(text.conversation_id, text.text, [_section(text.text)])
@@ -94,19 +105,27 @@ class Slack(Plugin):
         text = fields.get("text", {}).get("text", {}).get("value") or ""
         picked = fields.get("choices", {}).get("choices", {}).get("selected_options") or []
         places = [int(place)] if place else [int(option["value"]) for option in picked]
+        ticket = Ticket.unpack(packed)
+        # Taken first, since the notice of the run's end may come ahead of the daemon's verdict.
+        asked = self._asked.pop(ticket.run_id, None)
         refusal = trio.from_thread.run(
-            self.answer, Ticket.unpack(packed), sender, places, text, trio_token=self._trio
+            self.answer, ticket, sender, places, text, trio_token=self._trio
         )
         if refusal:
+            if asked:
+                self._asked.setdefault(ticket.run_id, asked)
             self._web.chat_postEphemeral(
                 channel=channel, user=user["id"], text=_escaped(refusal), blocks=[_section(refusal)]
             )
             return
         chosen = [item["text"]["text"] for item in ([button] if place else picked)]
-        note = wording.answered_by(sender, chosen)
-        kept = [block for block in message["blocks"] if block["type"] not in ("input", "actions")]
+        self._close(channel, message["ts"], message["blocks"], wording.answered_by(sender, chosen))
+
+    def _close(self, channel: str, ts: str, blocks: list[Block], note: str) -> None:
+        """Put a note in place of a question's fields and buttons."""
+        kept = [block for block in blocks if block["type"] not in ("input", "actions")]
         blocks = [*kept, {"type": "context", "elements": [_plain(note)]}]
-        self._web.chat_update(channel=channel, ts=message["ts"], text=_escaped(note), blocks=blocks)
+        self._web.chat_update(channel=channel, ts=ts, text=_escaped(note), blocks=blocks)
 
 
 async def _in_thread(call: Callable[[], T], token_name: str) -> T:

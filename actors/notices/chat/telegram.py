@@ -102,12 +102,21 @@ class Telegram(Plugin):
         title, link = wording.headline(notice), run_link(notice.run_id)
         if isinstance(notice, FollowUp):
             await self._say(post.conversation_id or post.destination, f"{title}\n{link}")
+            await self._remove_buttons(post.conversation_id or "")
             return Posted()
         typed = wording.form(notice) == "message"
         how = "Reply to this message to answer in words.\n" if typed else ""
         text = f"{title}\n\n{question_text(notice, 3000)}\n\n{how}{link}"
         sent = await self._say(post.destination, text, reply_markup=_keyboard(_buttons(notice)))
         return Posted(f"{sent.chat.id}:{sent.message_id}")
+
+    async def _remove_buttons(self, conversation: str) -> None:
+        """The run has ended, perhaps unanswered. If they are gone already, Telegram refuses."""
+        chat, _, message_id = conversation.partition(":")
+        if message_id.isdecimal():
+            with suppress(Undelivered):
+                address = {"chat_id": chat, "message_id": int(message_id)}
+                await self._call("editMessageReplyMarkup", _Message, **address)
 
     async def send(self, text: Text) -> Empty:
         await self._say(text.conversation_id, text.text)

@@ -14,6 +14,7 @@ from archond.journal import admission, line, requests, timers
 from archond.journal.transaction import Transaction
 from archond.log import log
 from archond.model.base import Name, Record, View
+from archond.model.binding import Binding
 from archond.model.changes import LaneChanged
 from archond.model.plan import Plan, Snapshot
 from archond.model.receipt import Request
@@ -143,17 +144,24 @@ def _prepare(home: Home, request: Request) -> _Prepared:
         reason = f"Preparation crashed with {type(error).__name__}; see the host's log"
     in_config = launch.config_source is not None and launch.config_source in reason
     code = "run_configuration_failed" if in_config else "launch_preparation_failed"
-    folders = {launch.cwd, launch.discovery_cwd or launch.cwd}
-    return _Failure(Rejection(request.id, code, reason), may_pass=any(map(_is_away, folders)))
+    return _Failure(Rejection(request.id, code, reason), may_pass=_is_away(request.binding))
 
 
-def _is_away(folder: str) -> bool:
-    """A disk that is not mounted leaves its folder missing, unreadable or empty."""
+def _is_away(binding: Binding) -> bool:
+    """Whether the binding's folder looks like one whose disk is not mounted.
+
+    It is then missing or unreadable, or it is the empty mount point. An empty folder is also what a
+    first mistake looks like, so it counts only for a named trigger, which was checked when enabled.
+    """
+    launch = binding.launch
     try:
-        with os.scandir(folder) as entries:
-            return not any(entries)
+        for folder in {launch.cwd, launch.discovery_cwd or launch.cwd}:
+            with os.scandir(folder) as entries:
+                if binding.defined_in and not any(entries):
+                    return True
     except (OSError, ValueError):
         return True
+    return False
 
 
 async def admit(runtime: Runtime, host: str | None, lanes: Sequence[LaneChanged]) -> None:

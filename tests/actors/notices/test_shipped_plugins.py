@@ -89,6 +89,16 @@ async def test_slack_answers_every_form(running, slack):
         await arrival(slack, "acknowledged", len(cases))
 
 
+async def test_a_question_loses_its_buttons_when_its_run_ends_unanswered(running, slack, telegram):
+    for platform, service, where in (("slack", slack, CHANNEL), ("telegram", telegram, CHAT)):
+        async with running(platform, service.environment) as (plugin, _):
+            conversation = await plugin.deliver(where, GATE, None)
+            (message,) = service.messages
+            assert "Approve" in service.buttons(message)
+            await plugin.deliver(where, FollowUp(RUN, "deploy", "cancelled"), conversation)
+            assert service.buttons(message) == {}
+
+
 async def test_slack_keeps_text_plain_within_its_limits_and_reconnects(running, slack):
     async with running("slack", slack.environment) as (plugin, daemon):
         ts = (await plugin.deliver(CHANNEL, HUGE, None)).partition(":")[2]
