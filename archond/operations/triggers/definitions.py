@@ -106,7 +106,7 @@ async def set_trigger(context: Context, request: SetTrigger) -> TriggerList:
         await until_started(context.runtime, config, trigger)
     else:
         await _disable_in_journal(context.runtime, request.name)
-    return await trigger_status(context, AskStatus(request.name))
+    return await trigger_status(context, AskStatus(request.name, warnings=True))
 
 
 @operation("trigger.enable", "admin")
@@ -114,7 +114,7 @@ async def enable_trigger(context: Context, request: Named) -> TriggerList:
     """Switch a trigger on, or list what is missing and change nothing."""
     config = await _edit(context.runtime, _switch(request.name, on=True), check=request.name)
     await until_started(context.runtime, config, config.trigger(request.name))
-    return await trigger_status(context, AskStatus(request.name))
+    return await trigger_status(context, AskStatus(request.name, warnings=True))
 
 
 @operation("trigger.disable", "admin")
