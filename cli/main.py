@@ -104,6 +104,7 @@ archon = Group(
     restore=(cli.storage.restore_backup, "Bring a backup back."),
     prune=(cli.storage.prune, "Delete what [retention] no longer keeps."),
     store=(cli.storage.store, "Move the journal to PostgreSQL."),
+    home=(cli.storage.home_group, "Say what a copy of a home is for."),
     service=(cli.installation.service, "Run the daemon under systemd or launchd."),
     doctor=(cli.installation.doctor, "Check this installation, and say how to fix it."),
     completion=(

@@ -1,4 +1,4 @@
-"""`archon backup`, `restore`, `prune` and `store`: looking after what a home has stored.
+"""`archon backup`, `restore`, `prune`, `store` and `home`: looking after what a home has stored.
 
 Each imports its operation when called, since they need different and large parts of the library.
 """
@@ -64,12 +64,13 @@ def restore_backup(path: Path, replace: bool, dry_run: bool) -> None:
 
 @command()
 @click.option("--dry-run", is_flag=True, help="Only say what would be deleted.")
-def prune(dry_run: bool) -> None:
+@click.option("--trust-clock", is_flag=True, help="Go by the clock even if it has jumped ahead.")
+def prune(dry_run: bool, trust_clock: bool) -> None:
     """Delete what [retention] no longer keeps. A running daemon also does so by itself."""
     from archond.operations.admin import retention
 
     gc.enable()
-    done = call_here(retention.prune, retention.Prune(dry_run))
+    done = call_here(retention.prune, retention.Prune(dry_run, trust_clock))
     if flags.json:
         print_json(done)
     elif not done.configured:
@@ -82,6 +83,11 @@ def prune(dry_run: bool) -> None:
         )
         for path in done.worktrees:
             say(f"  {path}")
+        if done.as_of:
+            note(
+                f"The clock is far ahead of its last reading, so age was judged as of {done.as_of}."
+                " If it is right, pass --trust-clock."
+            )
 
 
 store = Group("store", "Move the journal to PostgreSQL.")
@@ -99,3 +105,33 @@ def move() -> None:
     say(f"Copied and verified {sum(moved.rows.values()):,} rows in {len(moved.rows)} tables.")
     say(f"Every command now needs DATABASE_URL, so keep it in {home().dotenv}.")
     say(f"The SQLite journal is no longer used. It is kept as {moved.kept_as}.")
+
+
+home_group = Group("home", "Say what a copy of a home is for.")
+
+
+@home_group.command()
+def adopt() -> None:
+    """Make this copy the home. Its unfinished work goes on here, and the original is retired."""
+    from archond.operations.admin.copies import adopt_home
+
+    done = call_here(adopt_home, Nothing())
+    print_json(done) if flags.json else say(f"{home().path} has taken over from {done.original}.")
+
+
+@home_group.command()
+def separate() -> None:
+    """Make this copy a home of its own. Unfinished work is left to the original."""
+    from archond.operations.admin.copies import separate_home
+
+    done = call_here(separate_home, Nothing())
+    if flags.json:
+        print_json(done)
+        return
+    say(f"{home().path} is now a home of its own.")
+    if done.dropped:
+        say(
+            f"{done.dropped:,} waiting requests and unfinished or failed runs are closed here,"
+            f" and left to {done.original}."
+        )
+    say("Its enabled triggers fire as well as the original's, once `archon serve` runs.")

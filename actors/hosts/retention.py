@@ -17,7 +17,7 @@ _PROMPTS = {RUNS_DISCARDED, RELOADED, Sweep()}
 
 async def keep_history_short(runtime: Live) -> None:
     """At the start, whenever `[retention]` changes, and then every few minutes."""
-    applied, due = None, 0.0
+    applied, due, doubted = None, 0.0, None
     with runtime.changes.subscribe(TopicChanged, look_first=False) as mailbox:
         while True:
             await remove_discarded(runtime)
@@ -27,5 +27,7 @@ async def keep_history_short(runtime: Live) -> None:
                 applied, due = limits, trio.current_time() + PRUNE_SECONDS
                 if pruned.runs or pruned.receipts or pruned.worktrees:
                     log.info("pruned", **asdict(pruned))
+                if pruned.as_of and pruned.as_of != doubted:
+                    log.warning("clock_in_doubt", pruned_as_of=(doubted := pruned.as_of))
             while _PROMPTS.isdisjoint(await mailbox.take()):
                 pass

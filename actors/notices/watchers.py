@@ -11,7 +11,7 @@ import trio
 from actors.runtime.live import Live
 from archond.config.settings import Heartbeat
 from archond.errors import NotFound
-from archond.journal import line, notices
+from archond.journal import homes, line, notices
 from archond.log import log
 from archond.model.changes import Sweep, TopicChanged
 from archond.model.notice import Alert
@@ -121,8 +121,11 @@ async def watch_queues(runtime: Live) -> None:
 
 
 async def forget_old_failures(runtime: Live) -> None:
+    home = runtime.home.id
     while True:
-        await runtime.commit(notices.forget_old_failures)
+        await runtime.commit(
+            lambda tx: notices.forget_old_failures(tx, homes.trusted_time(tx, home))
+        )
         await trio.sleep(3600)
 
 

@@ -17,6 +17,8 @@ class Home:
         self.path = path
         self.journal = path / "archond.db"
         self.store = path / "store"
+        self.id_file = path / "home-id"
+        self.moved_to = path / "moved-to"
         self.triggers = path / "triggers.toml"
         self.settings = path / "config.yaml"
         self.dotenv = path / ".env"
@@ -63,10 +65,14 @@ class Home:
             yield f"{folder}/run/{socket.name}"
 
     @cached_property
+    def real_workspaces(self) -> Path:
+        return self.workspaces.resolve()
+
+    @cached_property
     def id(self) -> str:
         """Tells this home's runs, checkouts and locks from those of others in a shared journal."""
         self.create()
-        return create_once(self.path / "home-id", new_id()).strip()
+        return create_once(self.id_file, new_id()).strip()
 
 
 def project_root(folder: Path) -> Path:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
+from archond.config.home import Home
 from archond.errors import Unavailable
 from archond.model.changes import Change
 
@@ -38,6 +39,8 @@ class Database(Protocol):
     """Whether it is a server: each statement is a round trip, and other homes may use it."""
     dialect: Mapping[str, str]
     """The spellings of `{serial}`, `{integer_key}` and `{clustered}` in migrations."""
+    home: Home | None
+    """The home for which it was opened. None for a backup, or a journal being copied."""
     asked_at: float
     """When a server had been sent the last statement, on the monotonic clock."""
 
@@ -63,8 +66,8 @@ class Database(Protocol):
     def examine(self) -> list[str]:
         """Raise if it is damaged, which may take a while. Give any setting that puts it at risk."""
 
-    def serves_daemons(self) -> bool:
-        """Whether a daemon of another home is connected. Asked inside a write transaction."""
+    def serves_daemons(self, home_id: str | None = None) -> bool:
+        """Whether a server has any daemon, or that home's, connected. Asked in a transaction."""
 
     def scan(self, table: str, columns: Sequence[str]) -> Iterator[tuple[Any, ...]]:
         """Every row, without holding them all in memory. Inside a transaction, as is `fill`."""

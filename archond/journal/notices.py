@@ -93,10 +93,9 @@ def clear_alert(tx: Transaction, subject: str, *, run: Run | None = None, why: s
         _close(tx, alerts.recovery(cleared.alert, run, why))
 
 
-def forget_old_failures(tx: Transaction) -> None:
-    for (subject,) in tx.rows(
-        "alerts.forget", before=clock.after(tx.now, -FAILURE_REMEMBERED_SECONDS)
-    ):
+def forget_old_failures(tx: Transaction, now: Timestamp) -> None:
+    before = clock.after(now, -FAILURE_REMEMBERED_SECONDS)
+    for (subject,) in tx.rows("alerts.forget", before=before):
         forget(tx, subject)
 
 

@@ -15,6 +15,7 @@ the period. The first is a commit, and the second has a `wake_at`. Nothing polls
 from archond import clock
 from archond.clock import Timestamp
 from archond.journal import line
+from archond.journal.paths import is_same_file
 from archond.journal.transaction import Transaction
 from archond.model.admission import Place
 from archond.model.binding import Binding
@@ -39,7 +40,9 @@ def declare(tx: Transaction, binding: Binding, *, is_replay: bool) -> None:
 
 def reload(tx: Transaction, bindings: list[Binding], defined_in: str) -> None:
     """Put a file's rates in force, also for the requests that already wait."""
-    known = dict(tx.rows("rates.defined_in", defined_in=defined_in))
+    known = {
+        key: rate for key, rate, at in tx.rows("rates.of_files") if is_same_file(defined_in, at)
+    }
     for binding in bindings:
         if binding.rate != known.get(binding.key):
             tx.run("rates.save", binding=binding.key, rate=binding.rate, defined_in=defined_in)

@@ -119,7 +119,7 @@ def _request(tx: Transaction, receipt_id: str, signal: Signal, match: Match) -> 
     if binding.overlap == "latest":
         _join_as_latest(tx, request, is_replay=is_replay)
     elif binding.overlap == "coalesce":
-        twin = digest((binding, sorted(inputs.items(), key=lambda item: item[0])))
+        twin = twin_of(request)
         if waiting := tx.one(Place, "line.by_twin", twin=twin):
             return _coalesce(tx, request, waiting)
         _join(tx, request, twin, is_replay=is_replay)
@@ -131,6 +131,12 @@ def _request(tx: Transaction, receipt_id: str, signal: Signal, match: Match) -> 
         if first:
             requests.settle(tx, request.id, "skipped", blocker=first.as_blocker)
     return request
+
+
+def twin_of(request: Request) -> str:
+    """Equal for requests that coalesce. It is stored, so it must not be computed another way."""
+    inputs = request.binding.launch.inputs | request.event_inputs
+    return digest((request.binding, sorted(inputs.items(), key=lambda item: item[0])))
 
 
 def _coalesce(tx: Transaction, request: Request, waiting: Place) -> Request:

@@ -1,6 +1,7 @@
 """Each resource's capacity, and who holds it or waits for it."""
 
 from archond.journal import line
+from archond.journal.paths import is_same_file
 from archond.journal.transaction import Transaction
 from archond.model.resource import Holder, Load, Waiter
 
@@ -20,7 +21,7 @@ def declare(tx: Transaction, name: str, capacity: int, defined_in: str | None) -
         tx.run("resources.save", name=name, capacity=capacity, defined_in=defined_in)
         return None
     held, definer = known[0]
-    if held == capacity or (defined_in is not None and defined_in == definer):
+    if held == capacity or is_same_file(defined_in, definer):
         return None
     return f"resource {name!r} has capacity {held}, not {capacity}; use a new resource name"
 
@@ -32,7 +33,7 @@ def reload(tx: Transaction, name: str, capacity: int, defined_in: str, *, is_in_
     the first to declare it.
     """
     known = tx.rows("resources.by_name", name=name)
-    if (known[0][1] == defined_in and known[0][0] != capacity) if known else is_in_use:
+    if (is_same_file(defined_in, known[0][1]) and known[0][0] != capacity) if known else is_in_use:
         tx.run("resources.save", name=name, capacity=capacity, defined_in=defined_in)
         for lane in line.lanes_of(tx, name):
             tx.announce(lane)

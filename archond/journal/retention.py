@@ -18,7 +18,7 @@ from msgspec import field
 
 from archond import clock
 from archond.clock import Timestamp
-from archond.journal import runs
+from archond.journal import paths, runs
 from archond.journal.transaction import Transaction
 from archond.model.base import Record
 from archond.model.changes import TopicChanged
@@ -66,11 +66,13 @@ class _PlanRow(Record, frozen=True):
     plan: _PlanSnapshot | None
 
 
-def horizon(tx: Transaction, home: str, days: int | None, keep_runs: int | None) -> Cursor:
+def horizon(
+    tx: Transaction, home: str, days: int | None, keep_runs: int | None, now: Timestamp
+) -> Cursor:
     """What ended before this is too old, or is not among the newest `keep_runs`."""
     limits = [Cursor()]
     if days is not None:
-        limits.append(Cursor(clock.stamp(clock.seconds(tx.now) - days * _DAY_SECONDS)))
+        limits.append(Cursor(clock.after(now, -days * _DAY_SECONDS)))
     if keep_runs == 0:
         limits.append(Cursor(tx.now))
     elif keep_runs:
@@ -105,7 +107,7 @@ def discard(tx: Transaction, run: Run) -> None:
 
 def discarded(tx: Transaction, home: str) -> list[Run]:
     found = tx.all(_Discarded, "retention.discarded", home=home, limit=RUNS_AT_ONCE)
-    return [each.run for each in found]
+    return [paths.of_run(each.run, tx.database.home) for each in found]
 
 
 def note_files_removed(tx: Transaction, home: str, removed: Iterable[Run]) -> None:

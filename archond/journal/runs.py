@@ -6,12 +6,12 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from archond.errors import Conflict, Invalid, NotFound
-from archond.journal import line, memos, notices, triggers
+from archond.journal import line, memos, notices, paths, triggers
 from archond.journal.transaction import Transaction
 from archond.model.changes import LaneChanged, RunChanged, StepsChanged, WakeTimeSet
 from archond.model.receipt import Request
 from archond.model.run import LIVE, NEXT, Run, RunStatus
-from archond.model.step import Step
+from archond.model.step import Memo, Step
 
 _EXECUTING = ("pending", "running")
 
@@ -42,9 +42,12 @@ def family(tx: Transaction, run: Run) -> list[Run]:
 
 
 def steps(tx: Transaction, run_id: str) -> list[Step]:
+    def read(kind: str, memo: str) -> Memo:
+        return paths.of_memo(memos.decode(kind, memo), tx.database.home)
+
     rows = tx.rows("runs.steps", run_id=run_id)
     return [
-        Step(path, kind, state, started, ended, output, error, cost, memos.decode(kind, memo))
+        Step(path, kind, state, started, ended, output, error, cost, read(kind, memo))
         for path, kind, state, started, ended, output, error, cost, memo in rows
     ]
 
@@ -56,6 +59,7 @@ def save_steps(tx: Transaction, run_id: str, changed: Iterable[Step]) -> None:
 
 
 def insert(tx: Transaction, run: Run) -> Run:
+    run = paths.of_run(run, tx.database.home)  # Its request may have been prepared before a move.
     tx.run(
         "runs.insert",
         **asdict(run),

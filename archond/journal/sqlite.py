@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 
 import apsw
 
+from archond.config.home import Home
 from archond.errors import Unavailable
 from archond.journal.database import LOCK_WAIT_SECONDS, Corrupt, Locked
 from archond.journal.sqlite_files import OpenFiles, require_settled
@@ -34,6 +35,7 @@ _SETTINGS = (
 
 class SQLite:
     shared = False
+    home: Home | None = None
     asked_at = 0.0
     dialect: Mapping[str, str] = {
         "serial": "INTEGER PRIMARY KEY",
@@ -118,7 +120,7 @@ class SQLite:
         self._require_ok("quick_check")  # Every page, without looking each row up in each index.
         return []
 
-    def serves_daemons(self) -> bool:
+    def serves_daemons(self, home_id: str | None = None) -> bool:
         return False
 
     def scan(self, table: str, columns: Sequence[str]) -> Iterator[tuple[Any, ...]]:

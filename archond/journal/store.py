@@ -26,11 +26,13 @@ def connect(home: Home) -> Database:
     if home.store.exists():
         _require_same_kind(home, url)
     if url:
-        return connect_to(url)
+        database = connect_to(url)
+    else:
+        from archond.journal.sqlite import SQLite
 
-    from archond.journal.sqlite import SQLite
-
-    return SQLite(home.journal)
+        database = SQLite(home.journal)
+    database.home = home
+    return database
 
 
 def connect_to(url: str) -> Database:

@@ -2,6 +2,7 @@
 
 `"runs.by_id"` is the query under `-- name: by_id` in `queries/runs.sql`. A line that ends in
 `-- optional` is left out when its parameter is None. Structs, lists and dicts are stored as JSON.
+A run comes with its paths as they are today (see `paths.py`).
 """
 
 import re
@@ -16,8 +17,10 @@ from msgspec import Struct
 
 from archond import clock
 from archond.errors import Invalid
+from archond.journal import paths
 from archond.journal.database import Database, Rows
 from archond.model.changes import Change
+from archond.model.run import Run
 
 S = TypeVar("S", bound=Struct)
 
@@ -54,7 +57,10 @@ class Transaction:
             return []
         if (read := _readers.get((kind, query))) is None:
             read = _readers[kind, query] = _reader(kind, [c[0] for c in cursor.description])
-        return [read(row) for row in rows]
+        found = [read(row) for row in rows]
+        if kind is Run:
+            found = [paths.of_run(run, self.database.home) for run in found]
+        return found
 
     def one(self, kind: type[S], query: str, /, **parameters: object) -> S | None:
         found = self.all(kind, query, **parameters)

@@ -16,6 +16,7 @@ from archond.model.actor import ActorState
 from archond.model.changes import Change
 from archond.model.refusals import Refusals
 from archond.model.run import Run
+from archond.operations import location
 from archond.system import control_socket
 from archond.system.owners import become_owner
 
@@ -37,7 +38,7 @@ class Cold:
 
     @cached_property
     def database(self) -> Database:
-        return store.open_journal(self.home)
+        return location.open_journal(self.home)
 
     @property
     def is_shared(self) -> bool:

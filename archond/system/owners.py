@@ -47,6 +47,12 @@ def is_dead(home: Home, owner: str) -> bool:
     return owner.endswith(f"@{home.id}") and not is_locked(home.owners / owner)
 
 
+def living_owners(home: Home) -> list[str]:
+    """Apart from this process."""
+    others = (lock for lock in home.owners.glob("*") if not lock.name.startswith(f"{os.getpid()}-"))
+    return [lock.name for lock in others if is_locked(lock)]
+
+
 def forget_dead(home: Home) -> None:
     """Remove old locks. A new one is left alone: its owner may be about to take it."""
     for lock in home.owners.iterdir():

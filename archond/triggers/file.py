@@ -16,7 +16,7 @@ from archond.config.files import from_data, read_text, until_changed
 from archond.config.home import Home, cli_identity
 from archond.config.variables import variable
 from archond.errors import ConfigError, NotFound
-from archond.journal import rates, resources, users
+from archond.journal import paths, rates, resources, users
 from archond.journal.transaction import Transaction
 from archond.model.base import Name, Record
 from archond.model.changes import TopicChanged
@@ -109,13 +109,13 @@ class TriggersFile(Record, frozen=True, dict=True):
             if table.run_as
             else users.find_or_add(tx, "cli", cli_identity())
         )
-        binding = table.as_binding(host, user.id, self.path, _defined_in(home, host))
+        binding = table.as_binding(host, user.id, self.path, paths.file_of(host, home))
         source = trigger_source(host, trigger.name)
         return BoundTrigger(source, trigger.revision, binding, trigger.inputs)
 
     def put_in_force(self, tx: Transaction, home: Home, host: str, only: str | None = None) -> None:
         """Record the capacities and rates of the bindings, or of one. Nothing else changes them."""
-        defined_in = _defined_in(home, host)
+        defined_in = paths.file_of(host, home)
         in_use = {each.binding for each in self.triggers.values() if each.enabled}
         tables = [self.bindings[only]] if only else self.bindings.values()
         bindings = [table.as_binding(host, "", self.path, defined_in) for table in tables]
@@ -128,10 +128,6 @@ class TriggersFile(Record, frozen=True, dict=True):
     def wants_webhook_port(self) -> bool:
         enabled = (each for each in self.triggers.values() if each.enabled)
         return self.webhook.enable and any(each.hook for each in enabled)
-
-
-def _defined_in(home: Home, host: str) -> str:
-    return f"{host}:{home.triggers}"
 
 
 def read_triggers(home: Home) -> TriggersFile:

@@ -111,7 +111,7 @@ def test_a_new_route_hears_of_what_is_still_wrong_and_old_failures_are_forgotten
     assert len(ledger.drain()) == 2
 
     ledger.time += notices.FAILURE_REMEMBERED_SECONDS + 60
-    ledger.do(notices.forget_old_failures)
+    ledger.do(lambda tx: notices.forget_old_failures(tx, tx.now))
     for subject in ("watched", "run"):
         ledger.do(notices.raise_alert, alert(subject))
     assert [notice.subject for notice in ledger.drain()] == ["run"]

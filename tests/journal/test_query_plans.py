@@ -14,8 +14,17 @@ from archond.journal.transaction import named_sql, queries_in
 FILES = sorted(path.stem for path in Path(archond.journal.__file__).with_name("queries").iterdir())
 QUERIES = [f"{file}.{name}" for file in FILES for name in queries_in(file)]
 GROWING = {"deliveries", "receipts", "requests", "line", "runs", "steps", "resources", "notices"}
-COLD = {"backup.census", "health.resources", "health.waiting", "routes.delete_unserved"}
-"""A backup's summary, the metrics of what waits now, and the removal of a route."""
+COLD = {
+    "homes.drop_routes",
+    "homes.latest_run",
+    "homes.take_runs",
+    "homes.waiting_for_checkouts",
+    "backup.census",
+    "health.resources",
+    "health.waiting",
+    "routes.delete_unserved",
+}
+"""A backup's summary, the metrics of what waits now, the removal of a route, and a home's move."""
 
 
 @pytest.fixture(scope="module")

@@ -1,8 +1,8 @@
 -- name: by_binding
 SELECT rate, wake_at FROM rates WHERE binding = :binding;
 
--- name: defined_in
-SELECT binding, rate FROM rates WHERE defined_in = :defined_in;
+-- name: of_files
+SELECT binding, rate, defined_in FROM rates WHERE defined_in IS NOT NULL;
 
 -- name: save
 INSERT INTO rates (binding, rate, defined_in) VALUES (:binding, :rate, :defined_in)

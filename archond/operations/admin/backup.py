@@ -30,7 +30,16 @@ STAGING = ".archond-backup-"
 SET_ASIDE = "before-restore-"
 
 # At the top of a home. `archon.db` is Archon's own.
-_LEFT_OUT = ("run", "logs", "workspaces", "worktrees", "store", "archond.db*", "archon.db*")
+_LEFT_OUT = (
+    "run",
+    "logs",
+    "workspaces",
+    "worktrees",
+    "store",
+    "moved-to",
+    "archond.db*",
+    "archon.db*",
+)
 _LEFT_OUT_ANYWHERE = (f"{STAGING}*", f"{SET_ASIDE}*")
 
 

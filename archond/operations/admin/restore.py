@@ -11,14 +11,15 @@ from tempfile import TemporaryDirectory
 
 from msgspec.structs import replace
 
-from archond.config.files import read_json, read_text, sync, write_atomically
+from archond.config.files import read_json, sync, write_atomically
 from archond.config.home import Home
 from archond.config.variables import variable
 from archond.errors import Conflict, Invalid, Unavailable
-from archond.journal import copying, store
+from archond.journal import copying, homes, store
 from archond.journal.sqlite import SQLite
 from archond.journal.sqlite_files import SUFFIXES, rescued
 from archond.model.base import View
+from archond.operations import location
 from archond.operations.admin.backup import (
     MANIFEST,
     SET_ASIDE,
@@ -28,7 +29,7 @@ from archond.operations.admin.backup import (
 )
 from archond.operations.base import Context, operation
 from archond.system.locks import try_lock
-from archond.system.owners import is_dead
+from archond.system.owners import living_owners
 
 
 class Restore(View, frozen=True):
@@ -72,7 +73,7 @@ def _lock_idle_home(home: Home, stack: ExitStack) -> None:
     if (lock := try_lock(home.daemon_lock)) is None:
         raise Conflict(f"A daemon serves {home.path}", hint="stop it first")
     stack.callback(os.close, lock)
-    if alive := [lock.name for lock in home.owners.iterdir() if not is_dead(home, lock.name)]:
+    if alive := living_owners(home):
         raise Conflict(f"The process {alive[0]} is executing runs", hint="let it end first")
 
 
@@ -126,8 +127,11 @@ def _install(home: Home, staged: Home, found: Restored, may_replace: bool) -> Re
 
 def _require_unused_home_id(home: Home, staged: Home, origin: Path) -> None:
     """Of two homes with one id, each would take the other's owners for dead, and stop steps."""
-    ids = [read_text(path) for at in (origin, staged.path) for path in at.glob("home-id")]
-    if origin != home.path.resolve() and len(ids) == 2 and ids[0] == ids[1]:
+    if (
+        staged.id_file.exists()
+        and origin != home.path.resolve()
+        and location.local_original(staged, str(origin))
+    ):
         raise Conflict(
             f"The backup's own home {origin} is still on this machine",
             hint="restore it there, or check the backup with --dry-run",
@@ -143,6 +147,10 @@ def _to_postgres(staged: Home, url: str) -> tuple[str, str]:
         journal_id = store.migrate(source, staged)
         if not (survived := copying.journal_id(target) == journal_id):
             copying.copy(source, target, source.tables())
+        if location.is_served(staged, target):
+            raise Conflict("The daemon of the backup's own home is running", hint="stop it first")
+        # To restore is to say that the home is here now, on whatever machine it was.
+        store.commit(target, partial(homes.forget_machine, home_id=staged.id))
         return "kept" if survived else "postgresql", store.store_name(target, journal_id)
 
 

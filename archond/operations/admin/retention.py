@@ -6,7 +6,8 @@ from functools import partial
 
 from msgspec import field
 
-from archond.journal import retention
+from archond.clock import Timestamp
+from archond.journal import homes, retention
 from archond.journal.retention import Cursor
 from archond.journal.sqlite import SQLite
 from archond.journal.transaction import Transaction
@@ -15,12 +16,14 @@ from archond.model.run import Run
 from archond.operations.base import Context, Runtime, operation, own_host
 from archond.operations.runs.files import remove_discarded
 from archond.operations.runs.worktrees import clean_worktrees
-from archond.triggers.file import check_triggers
+from archond.triggers.file import Retention, check_triggers
 from archond.workflow.engine import run_files
 
 
 class Prune(View, frozen=True):
     dry_run: bool = False
+    trust_clock: bool = False
+    """Go by the clock even if it has jumped ahead."""
 
 
 class Pruned(View, frozen=True):
@@ -33,6 +36,8 @@ class Pruned(View, frozen=True):
     worktrees: list[str] = []
     file_bytes: int = 0
     """Of the runs' logs and artifacts."""
+    as_of: Timestamp | None = None
+    """Set while the clock is in doubt, to the time by which age was judged instead."""
 
 
 @operation("retention.prune", "admin")
@@ -42,9 +47,7 @@ async def prune(context: Context, request: Prune) -> Pruned:
     # Strictly: the half-saved edit may be the very one that asks to keep more.
     if (limits := check_triggers(runtime.home).retention) is None:
         return Pruned(configured=False, dry_run=dry_run)
-    horizon = await runtime.read(
-        lambda tx: retention.horizon(tx, runtime.home.id, limits.days, limits.keep_runs)
-    )
+    horizon, as_of = await runtime.commit(partial(_horizon, runtime.home.id, limits, request))
     pruner = _Pruner(runtime, horizon, dry_run=dry_run)
     runs, file_bytes = await pruner.runs()
     receipts = await pruner.receipts()
@@ -53,7 +56,17 @@ async def prune(context: Context, request: Prune) -> Pruned:
     if not dry_run and (runs or receipts):
         await _shrink_journal(runtime)
     removed = [each.path for each in worktrees if each.removed]
-    return Pruned(True, dry_run, runs, receipts, snapshots, removed, file_bytes)
+    return Pruned(True, dry_run, runs, receipts, snapshots, removed, file_bytes, as_of)
+
+
+def _horizon(
+    home: str, limits: Retention, request: Prune, tx: Transaction
+) -> tuple[Cursor, Timestamp | None]:
+    now = homes.trusted_time(tx, home, trust_clock=request.trust_clock and not request.dry_run)
+    if request.trust_clock:
+        now = tx.now
+    as_of = now if limits.days is not None and now != tx.now else None
+    return retention.horizon(tx, home, limits.days, limits.keep_runs, now), as_of
 
 
 class _Pruner:

@@ -32,7 +32,7 @@ def remove(home: Home, runs: Iterable[Run]) -> int:
 def _paths(home: Home, runs: Iterable[Run]) -> Iterator[Path]:
     for run in runs:
         yield detached_log(home, run.id)
-        # A journal that was restored elsewhere still names the folders of its first home.
+        # Whatever the journal says, nothing outside the home is removed.
         if Path(run.plan.output_root).resolve().is_relative_to(home.workspaces.resolve()):
             yield Path(run.transcript_path)
             yield Path(run.files_path)

@@ -12,6 +12,7 @@ from archond.journal.sqlite import SQLite
 from tests.journal import release
 from tests.journal.release.record import drop_file
 from tests.support.notices import Pigeon
+from tests.support.repository import git
 from tests.support.site import SECRET, until
 from tests.support.triggers import Sender, ran
 
@@ -56,6 +57,31 @@ def test_a_home_goes_on(site, url):
     assert_all_is_shown(site)
     assert "20000" in site.archon("workflow", "logs", site.facts["ids"]["produces"]).stdout
     assert_work_goes_on(site, RESULTS | RESULTS_FROM_FILES)
+
+
+def test_a_home_goes_on_after_a_move(site):
+    move_home(site)
+    assert_work_goes_on(site, RESULTS | RESULTS_FROM_FILES)
+    assert str(site.home) in git(site.folder / "repository", "worktree", "list")
+    assert not (site.folder / "home").exists()
+
+
+def test_a_backup_goes_on_elsewhere(site):
+    shutil.rmtree(move_home(site))
+    site.archon("restore", site.folder / "backup.zip")
+    assert_work_goes_on(site, RESULTS)
+    assert not (site.folder / "home").exists()
+
+
+def test_a_copy_is_known_as_one_before_its_original_is_upgraded(site):
+    shutil.copytree(site.home, site.folder / "copy")
+    assert "is a copy of" in site.fails("serve", env={"ARCHON_HOME": str(site.folder / "copy")})
+
+
+def move_home(site):
+    site.home = site.home.rename(site.folder / "moved")
+    site.env["ARCHON_HOME"] = str(site.home)
+    return site.home
 
 
 def test_a_backup_goes_on(site, url):

@@ -150,3 +150,17 @@ def test_deleting_a_run_removes_its_files_and_follows_no_link(site):
         control_socket.connect(Home(site.home)), "run.delete", {"id": run_id}, timeout=60
     )
     assert (files_of(site, run_id), kept.read_text()) == ([], "mine")
+
+
+def test_one_start_with_a_clock_far_ahead_prunes_nothing(quick):
+    quick.archon("workflow", "run", "quick")
+    retain(quick, "days = 90")
+    age_everything(quick)
+    quick.sql("UPDATE homes SET trusted_at = :then RETURNING id", then=LONG_AGO)
+
+    daemon = quick.serve()
+    until(lambda: daemon.events("clock_in_doubt"))
+    assert daemon.stop() == 0
+    assert "--trust-clock" in quick.archon("prune").stderr
+    assert len(quick.sql("SELECT id FROM runs")) == 1
+    assert quick.json("prune", "--trust-clock")["runs"] == 1
