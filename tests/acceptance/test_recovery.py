@@ -43,6 +43,7 @@ def check_a_lost_and_b_done(site, a, b):
 def test_a_dead_run_is_marked_lost_and_the_next_starts(any_site, by):
     daemon, a, b, pid = a_runs_and_b_waits(any_site)
     daemon.kill()
+    any_site.kill_keepers()
     psutil.Process(pid).kill()
     any_site.serve() if by == "daemon" else any_site.archon("trigger", "drain", "--host", HOST)
     check_a_lost_and_b_done(any_site, a, b)
@@ -51,6 +52,7 @@ def test_a_dead_run_is_marked_lost_and_the_next_starts(any_site, by):
 def test_a_step_that_lives_on_keeps_the_slot_until_it_is_gone(site):
     daemon, a, b, _ = a_runs_and_b_waits(site, stubborn="TERM")
     daemon.kill()
+    site.kill_keepers()
     daemon = site.serve()
     check_a_lost_and_b_done(site, a, b)
     assert [event["processes_stopped"] for event in daemon.events("owner_lost")] == [1]
@@ -59,6 +61,7 @@ def test_a_step_that_lives_on_keeps_the_slot_until_it_is_gone(site):
 def test_a_stranger_with_the_dead_owners_pid_is_never_signalled(site):
     daemon, a, b, pid = a_runs_and_b_waits(site)
     daemon.kill()
+    site.kill_keepers()
     psutil.Process(pid).kill()
     # The only pid on record is the one in the owner's id. Make it a live process's.
     stranger = subprocess.Popen(["sleep", "600"], env=site.env, start_new_session=True)
@@ -110,6 +113,7 @@ def test_many_recoverers_at_once_leave_the_next_attempt_alone(site):
     run_id = site.fire("twice", onCrash="resume")["requestId"]
     until((site.project / "again").exists)
     daemon.kill()
+    site.kill_keepers()
     drains = [site.spawn("trigger", "drain", "--host", HOST) for _ in range(3)]
     said = "".join(drain.communicate()[0] for drain in drains)
     assert [drain.returncode for drain in drains] == [0, 0, 0], said
@@ -122,7 +126,7 @@ def test_a_run_whose_admission_committed_but_was_never_answered_still_starts(qui
     quick.write(
         "lossy/sitecustomize.py",
         """
-        import actors.runs
+        from actors.runs import manager
         from archond.errors import Unavailable
         from archond.journal.sqlite import SQLite
 
@@ -132,11 +136,11 @@ def test_a_run_whose_admission_committed_but_was_never_answered_still_starts(qui
                 SQLite.commit = original
                 raise Unavailable("The answer was lost")
 
-        SQLite.commit, actors.runs.STRAY_AFTER_SECONDS = commit, 0.2
+        SQLite.commit, manager.STRAY_AFTER_SECONDS = commit, 0.2
         """,
     )
     quick.source(quick.binding("quick"))
     daemon = quick.serve(env={"PYTHONPATH": str(quick.project / "lossy")})
     assert daemon.deliver().status_code == 200
     assert quick.wait_for_runs(1) == (quick.project / "ran").read_text().split()
-    assert [event["status"] for event in daemon.events("owner_lost")] == ["pending"]
+    assert len(daemon.events("run_taken_over")) == 1

@@ -19,10 +19,11 @@ STEPS = ("first", "second")
 PROBES = str(Path(__file__).with_name("probes"))
 
 # A step holds one of its resource's lock files for as long as any of its processes lives, so the
-# kernel says whether capacity held. One that outlives its owner stays, for recovery to find.
+# kernel says whether capacity held. One that outlives its keeper stays, for recovery to find.
 _STEP = """
 say() { echo "$1 $INPUTS_SIGNAL $WORKFLOW_ID $INPUTS_RESOURCE STEP" >> "$INPUTS_WITNESS/log"; }
 say start
+echo "before $INPUTS_SIGNAL"
 for ((slot = 0; slot < $INPUTS_CAPACITY; slot++)); do
   exec 9> "$INPUTS_WITNESS/$INPUTS_RESOURCE.$slot"
   flock -n 9 && break
@@ -30,6 +31,7 @@ done
 [ "$slot" -lt "$INPUTS_CAPACITY" ] || say crowded
 sleep "$INPUTS_SECONDS"
 kill -0 "$PPID" 2> /dev/null || sleep 3000
+echo "after $INPUTS_SIGNAL"
 say end
 """
 
@@ -198,6 +200,22 @@ def check(site, witness, acknowledged, *, excused=("owner_lost",)):
         site.sql("SELECT status, sum(runs) FROM run_counts WHERE runs > 0 GROUP BY status")
     )
     return endings
+
+
+def check_logs(site):
+    """Each run that never lost a step has every row of its log, once and in order."""
+    rows = site.sql(
+        "SELECT runs.id, delivery_id FROM runs JOIN receipts ON receipts.id = receipt_id"
+        " WHERE execution = 2 AND status = 'completed'"
+    )
+    for run_id, signal in rows:
+        log = site.log_of(run_id)
+        events = [(kind, step) for kind, step, _ in log if kind != "stdout"]
+        steps = [(kind, step) for step in STEPS for kind in ("node_start", "node_complete")]
+        assert events == [("workflow_start", None), *steps, ("workflow_complete", None)], log
+        printed = "".join(content for kind, _, content in log if kind == "stdout")
+        assert printed == f"before {signal}\nafter {signal}\n" * len(STEPS), log
+    return len(rows)
 
 
 def _check_turns(records, capacities, arrivals):

@@ -1,4 +1,4 @@
-"""Kill whichever process is about to commit or spawn, or has just done so.
+"""Kill whichever process is about to commit, spawn, ask the keeper or record, or has just done so.
 
 Each scenario is played once to list its points, and then once for each point. The size is the
 number of points tried in each scenario.
@@ -10,6 +10,7 @@ from tests.chaos import load
 from tests.support.site import HOST, until
 
 A_CUT_STEP = "after spawn bash #1"
+IN_THE_KEEPER = ("spawn bash", "recording")
 
 
 class Stage:
@@ -87,13 +88,17 @@ def test_crash_points(any_site, size, chance):
         if earlier:
             points = points[points.index(A_CUT_STEP) + 1 :]  # Recovery, and all that follows it.
         assert len(points) >= 10, points
+        lost_before = load.check(any_site, stage.witness, stage.signals)["owner_lost"]
         for point in chance.sample(points, min(size(1), len(points))):
             tried += 1
             # Which of two actors does a thing first can differ from one play to the next.
             if point in stage.play(source, [*earlier, point]):
                 reached += 1
                 kinds.add(point.partition(" #")[0].partition(" ")[2])
-            load.check(any_site, stage.witness, stage.signals)
+            endings = load.check(any_site, stage.witness, stage.signals)
+            if source == "plain" and not any(word in point for word in IN_THE_KEEPER):
+                assert endings["owner_lost"] == lost_before, f"the daemon died {point}"
+            lost_before = endings["owner_lost"]
 
     assert reached
     stage.daemon.stop()

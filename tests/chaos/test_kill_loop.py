@@ -1,8 +1,11 @@
-"""SIGKILL the daemon at random moments under load. The size is the number of kills."""
+"""Kill or stop the daemon at random moments under load. The size is the number of kills."""
 
+import signal
 import subprocess
 import time
 from contextlib import closing
+
+import pytest
 
 from tests.chaos import load
 from tests.support.site import HOST
@@ -10,7 +13,8 @@ from tests.support.site import HOST
 BACKLOG = 30
 
 
-def test_kill_loop(any_site, size, chance):
+@pytest.mark.parametrize("victims", ["daemon", "keeper_too"])
+def test_kill_loop(any_site, size, chance, victims):
     site, kills = any_site, size(5)
     witness = load.Witness(site.folder / "witness")
     witness.workflow(site)
@@ -34,8 +38,11 @@ def test_kill_loop(any_site, size, chance):
             start_up = time.monotonic() - began
             sender.offer(BACKLOG - sender.unsent - load.unfinished(site))
             time.sleep(chance.uniform(0, 0.5))
+            if victims == "keeper_too" and chance.random() < 0.5:
+                site.kill_keepers()
+                time.sleep(chance.choice([0, chance.uniform(0, 0.3)]))
             sender.addresses = []
-            daemon.kill()
+            daemon.stop(chance.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGTERM]))
             events += daemon.events()
 
         daemon = site.serve()
@@ -44,6 +51,9 @@ def test_kill_loop(any_site, size, chance):
     load.settle(site)
     assert daemon.stop() == 0
     endings = load.check(site, witness, sender.acknowledged)
+    whole_logs = load.check_logs(site)
+    if victims == "daemon":
+        assert endings == {"completed": whole_logs} == {"completed": len(sender.acknowledged)}
     load.check_nothing_left(site)
     events += daemon.events()
     assert not [event for event in events if "trace" in event]
@@ -53,6 +63,8 @@ def test_kill_loop(any_site, size, chance):
         signals=len(sender.acknowledged),
         attempts_unanswered=sender.answers[None],
         leftovers_stopped=sum(event.get("processes_stopped", 0) for event in events),
+        taken_over=sum(event["event"] == "run_taken_over" for event in events),
+        whole_logs=whole_logs,
         **endings,
     )
 

@@ -202,6 +202,24 @@ class Site:
             and process.info["status"] != psutil.STATUS_ZOMBIE
         ]
 
+    def keepers(self):
+        def is_keeper(process):
+            with suppress(psutil.Error):
+                return str(self.home / "run/records") in process.cmdline()
+
+        return list(filter(is_keeper, self.processes()))
+
+    def kill_keepers(self):
+        for keeper in self.keepers():
+            with suppress(psutil.NoSuchProcess):
+                keeper.kill()
+
+    def log_of(self, run_id):
+        """Each row as (type, step, content)."""
+        (path,) = self.home.glob(f"workspaces/*/*/logs/{run_id}.jsonl")
+        rows = [json.loads(line) for line in path.read_text().splitlines() if line]
+        return [(row["type"], row.get("step"), row.get("content")) for row in rows]
+
     def close(self):
         if MEASURING:  # A killed process saves no record.
             for process in self.processes():

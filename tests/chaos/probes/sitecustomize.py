@@ -1,8 +1,8 @@
 """Instruments an archon process from outside: Python imports this when it is on PYTHONPATH.
 
-With ARCHON_TEST_TRIPWIRE, each commit and spawn is a point that is listed in `passed`. A process
-kills itself at any point that is listed in `armed`. With ARCHON_TEST_CENSUS, SIGUSR1 makes it count
-its tasks and objects into that file.
+With ARCHON_TEST_TRIPWIRE, each commit, spawn, message to the keeper and entry in its record is a
+point that is listed in `passed`. A process kills itself at any point that is listed in `armed`.
+With ARCHON_TEST_CENSUS, SIGUSR1 makes it count its tasks and objects into that file.
 """
 
 import gc
@@ -17,6 +17,8 @@ from pathlib import Path
 def lay_tripwire(folder):
     from archond.journal import store
     from archond.journal.transaction import Transaction, named_sql
+    from archond.keeper.links import SocketLink
+    from archond.keeper.records import RecordFile
 
     def reach(kind):
         passed = (folder / "passed").read_text().splitlines()
@@ -56,11 +58,23 @@ def lay_tripwire(folder):
         return original(database, [watched(work) for work in works])
 
     def spawn(process, argv, *args, original=subprocess.Popen.__init__, **options):
-        kind = "owner" if "execute" in argv else Path(argv[0]).name
+        kind = Path(os.fsdecode(argv[0])).name
+        kind = "owner" if "execute" in argv else "keeper" if "archond.keeper" in argv else kind
         reach(f"before spawn {kind}")
         original(process, argv, *args, **options)
         reach(f"after spawn {kind}")
 
+    def send(link, request, *, now=True, original=SocketLink.send):
+        reach(f"before sending {type(request).__name__}")
+        original(link, request, now=now)
+        reach(f"after sending {type(request).__name__}")
+
+    def record(file, entry, original=RecordFile.add):
+        reach(f"before recording {type(entry).__name__}")
+        original(file, entry)
+        reach(f"after recording {type(entry).__name__}")
+
+    SocketLink.send, RecordFile.add = send, record
     Transaction._execute, store.apply_group, subprocess.Popen.__init__ = execute, apply_group, spawn
 
 
