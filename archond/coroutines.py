@@ -43,8 +43,9 @@ a command's function is, the last two can start trio in the ordinary way.
 
 The rules
 ---------
-1. An operation awaits only its runtime and other operations. One that must really suspend, to talk
-   to a plugin or a push service, says "This needs trio" and is called with `call_here_on_trio`.
+1. An operation awaits only its runtime, other operations and `archond.blocking.waiting`, which also
+   blocks where there is no loop. One that must really suspend, to talk to a plugin or a push
+   service, says "This needs trio" and is called with `call_here_on_trio`.
 2. A command is `def`, never `async def`.
 3. No module that a short command imports may import trio at its top. tests/cli/test_commands.py
    checks what such a command imports.

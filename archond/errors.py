@@ -27,6 +27,10 @@ class ConfigError(Invalid):
     """A file or variable that the operator wrote is wrong."""
 
 
+class Hung(Invalid):
+    """A file does not answer. It is no ConfigError, which holds until the file changes."""
+
+
 class Unauthenticated(ArchonError):
     status = 401
 

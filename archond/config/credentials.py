@@ -6,12 +6,13 @@ whatever key: neither a slip elsewhere in the file nor a new kind of trigger can
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from archond.config.files import read_text, until_changed
+from archond.config.files import read_text, until_changed, version_of
 from archond.config.home import Home
-from archond.errors import ConfigError
+from archond.errors import ConfigError, Invalid
 
 _Found = frozenset[tuple[str, str]]
 """Each credential's type, with its variable or its path."""
@@ -29,23 +30,24 @@ def credential_files(home: Home) -> list[Path]:
 
 def _credentials(home: Home) -> _Found:
     """The last good version counts too, as a daemon goes on with it while the file is broken."""
-    current, kept = _named_in(home.triggers), _named_in(home.last_good_triggers)
-    if isinstance(current, ConfigError):
-        if isinstance(kept, ConfigError) or not home.last_good_triggers.exists():
-            raise ConfigError(current.message, hint=current.hint)
-        return kept
-    return current if isinstance(kept, ConfigError) else current | kept
+    try:
+        current = _named_in(home.triggers)
+    except Invalid:
+        with suppress(Invalid):
+            if version_of(home.last_good_triggers):
+                return _named_in(home.last_good_triggers)
+        raise
+    with suppress(Invalid):
+        return current | _named_in(home.last_good_triggers)
+    return current
 
 
 @until_changed
-def _named_in(path: Path) -> _Found | ConfigError:
-    """Gives the error instead of raising it, so that a broken file is also parsed only once."""
+def _named_in(path: Path) -> _Found:
     try:
         return _parse(read_text(path) if path.exists() else "")
-    except ConfigError as error:
-        return error
     except (ValueError, RecursionError) as error:
-        return ConfigError(f"{path} is not valid TOML: {error}")
+        raise ConfigError(f"{path} is not valid TOML: {error}") from error
 
 
 @lru_cache(maxsize=1)  # The last good version is nearly always the same text.

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache, wraps
 from pathlib import Path
@@ -10,6 +10,8 @@ from typing import TypeVar
 
 import msgspec
 
+from archond.blocking.at_hand import NotAtHand, is_at_hand, on_the_loop, status_at_hand
+from archond.blocking.jobs import reading, seen_by_this_look
 from archond.errors import ConfigError
 from archond.model.base import new_id
 
@@ -21,7 +23,7 @@ MAX_FILE_BYTES = 32 * 1024 * 1024
 def read_text(path: Path) -> str:
     """UTF-8, with or without a byte-order mark, and with any system's line ends."""
     try:
-        with path.open(encoding="utf-8-sig") as file:
+        with reading(str(path), version_of(path)), path.open(encoding="utf-8-sig") as file:
             text = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise ConfigError(f"Can't read {path}: {error.strerror}") from error
@@ -50,22 +52,60 @@ def from_data(data: object, kind: type[T], *, where: str) -> T:
     return from_json(msgspec.json.encode(data), kind, where=where)
 
 
-def until_changed(read: Callable[[Path], T]) -> Callable[[Path], T]:
-    """Remember what `read` made of a file for as long as the file stays as it is, or absent."""
+def version_of(path: str | Path) -> Hashable:
+    """What changes whenever a file does. It is None for one that is missing."""
+    seen, name = seen_by_this_look(), str(path)
+    if name not in seen:
+        try:
+            with reading(name):
+                seen[name] = _version(os.stat(name))  # noqa: PTH116 - a Path costs each run more.
+        except OSError:
+            seen[name] = None
+    version: Hashable = seen[name]
+    return version
 
-    @lru_cache(maxsize=256)
-    def read_version(path: Path, _version: object) -> T:
-        return read(path)
+
+def _version(status: os.stat_result | None) -> Hashable:
+    return status and (status.st_ino, status.st_size, status.st_ctime_ns)
+
+
+def until_changed(read: Callable[[Path], T]) -> Callable[[Path], T]:
+    """Remember what `read` made of a file for as long as the file stays as it is, or absent.
+
+    The daemon's loop can't look at a file that is not at hand, and gets what a thread last made of
+    it. The managers of triggers and notices keep the home's files fresh in that way.
+    """
+
+    @lru_cache(maxsize=1024)
+    def memory(_path: Path) -> list[tuple[Hashable, T | ConfigError]]:
+        return []
 
     @wraps(read)
     def read_current(path: Path) -> T:
+        last = memory(path)
         try:
-            stat = path.stat()
-        except OSError:
-            return read_version(path, None)
-        return read_version(path, (stat.st_ino, stat.st_size, stat.st_ctime_ns))
+            version = _version(status_at_hand(path)) if on_the_loop() else version_of(path)
+        except NotAtHand:
+            version = last[0][0] if last else version_of(path)
+        if last and (known := last[0])[0] == version and not _may_pass(known[1], path):
+            found = known[1]
+        else:
+            try:
+                found = read(path)
+            except ConfigError as error:
+                found = error
+            last[:] = [(version, found)]
+        if isinstance(found, ConfigError):
+            raise ConfigError(found.message, hint=found.hint) from found.__cause__
+        return found
 
     return read_current
+
+
+def _may_pass(found: object, path: Path) -> bool:
+    """Whether reading failed for a cause outside the file, and can be tried again here."""
+    failed = isinstance(found, ConfigError) and isinstance(found.__cause__, OSError)
+    return failed and (not on_the_loop() or is_at_hand(path))
 
 
 def write_atomically(path: Path, text: str) -> None:

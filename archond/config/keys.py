@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from archond.config.files import from_data, until_changed
-from archond.errors import ConfigError
+from archond.errors import ConfigError, Hung, Invalid
 from archond.log import log
 
 T = TypeVar("T")
@@ -32,7 +32,7 @@ def read_sifted(path: Path, kind: type[T]) -> Sifted[T]:
 def last_good(kind: type[T]) -> Callable[[Path], Sifted[T]]:
     """A cached reader of optional files, for which a slip in an edit doesn't stop a daemon.
 
-    While a file is broken it gives the last version that this process could read, if there is one.
+    While a file is broken or hung, it gives the last version that this process read, if any.
     """
     kept: dict[Path, Sifted[T]] = {}
 
@@ -44,10 +44,21 @@ def last_good(kind: type[T]) -> Callable[[Path], Sifted[T]]:
             if path not in kept:
                 raise
             log.error("settings_broken", problem=str(error))
-            return kept[path]._replace(warnings=[f"{error}; its last good version is in force"])
+            return fall_back(path, error)
         return kept[path]
 
-    return read
+    def fall_back(path: Path, error: Invalid) -> Sifted[T]:
+        return kept[path]._replace(warnings=[f"{error}; its last good version is in force"])
+
+    def read_unless_hung(path: Path) -> Sifted[T]:
+        try:
+            return read(path)
+        except Hung as error:
+            if path not in kept:
+                raise
+            return fall_back(path, error)
+
+    return read_unless_hung
 
 
 def _sift(data: object, kind: type) -> tuple[Any, list[str]]:

@@ -1,8 +1,12 @@
 """Secrets are named by reference and read at each use, so that they rotate without a restart."""
 
 import re
+from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 
+from archond.blocking.jobs import PATIENCE_SECONDS
+from archond.blocking.waiting import look_at_file
 from archond.config.credentials import credential_variables
 from archond.config.files import read_text, until_changed
 from archond.config.home import Home
@@ -31,12 +35,25 @@ def secrets_of(home: Home, credential: Credential) -> list[str]:
         problem = f"The variable {credential.name} is not set"
         hint = f"add it to {home.dotenv}"
     else:
-        text = _read_secret_file(Path(credential.path).expanduser())
+        text = _read_secret_file(_file_of(credential.path))
         problem = f"{credential.path} is empty"
         hint = "write the secret into it"
     if found := [line.strip() for line in text.split("\n") if line.strip()]:
         return found
     raise ConfigError(problem, hint=hint)
+
+
+async def look_up_secrets(credential: Credential, patience: float = PATIENCE_SECONDS) -> None:
+    """Bring `secrets_of` up to date for a caller on the loop, or raise Hung."""
+    if not isinstance(credential, EnvCredential):
+        path = _file_of(credential.path)
+        with suppress(ConfigError):  # `secrets_of` raises it again.
+            await look_at_file(path, partial(_read_secret_file, path), patience)
+
+
+@cache
+def _file_of(written: str) -> Path:
+    return Path(written).expanduser()
 
 
 def sources_file(home: Home) -> Path | None:

@@ -4,6 +4,7 @@ import difflib
 import ipaddress
 import re
 import tomllib
+from contextlib import suppress
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
@@ -12,10 +13,10 @@ from msgspec import Meta, Raw
 from msgspec.structs import fields, replace
 
 from archond.config.binding_table import SECRET_NAME, BindingTable
-from archond.config.files import from_data, read_text, until_changed
+from archond.config.files import from_data, read_text, until_changed, version_of
 from archond.config.home import Home, cli_identity
 from archond.config.variables import variable
-from archond.errors import ConfigError, NotFound
+from archond.errors import ConfigError, Invalid, NotFound
 from archond.journal import paths, rates, resources, users
 from archond.journal.transaction import Transaction
 from archond.model.base import Name, Record
@@ -132,13 +133,13 @@ class TriggersFile(Record, frozen=True, dict=True):
 
 def read_triggers(home: Home) -> TriggersFile:
     """What is in force: the file or, while it is broken, the last version that a daemon loaded."""
-    current = _read(home.triggers)
-    if isinstance(current, TriggersFile):
-        return current
-    copy = home.last_good_triggers
-    if copy.exists() and isinstance(kept := _read(copy), TriggersFile):
-        return replace(kept, problem=str(current))
-    raise ConfigError(current.message, hint=current.hint)
+    try:
+        return _read(home.triggers)
+    except Invalid as error:
+        with suppress(Invalid):
+            if version_of(home.last_good_triggers):
+                return replace(_read(home.last_good_triggers), problem=str(error))
+        raise
 
 
 def check_triggers(home: Home) -> TriggersFile:
@@ -155,12 +156,8 @@ def host_id(home: Home) -> str | None:
 
 
 @until_changed
-def _read(path: Path) -> TriggersFile | ConfigError:
-    """Gives the error instead of raising it, so that a broken file is also parsed only once."""
-    try:
-        return parse_triggers(read_text(path) if path.exists() else "", str(path))
-    except ConfigError as error:
-        return error
+def _read(path: Path) -> TriggersFile:
+    return parse_triggers(read_text(path) if path.exists() else "", str(path))
 
 
 @lru_cache(maxsize=2)  # An edit is parsed to check it, and the reload that follows is then free.

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from archond.config.files import read_text, until_changed
+from archond.config.files import read_text, until_changed, version_of
 from archond.errors import ConfigError, Invalid, NotFound
 from archond.model.base import Record
 from archond.workflow.language.problems import Problem, suggest
@@ -22,19 +22,11 @@ class Stamps:
 
     def note(self, path: Path) -> Path:
         """Call it before reading: an edit in between then shows as a change."""
-        self._seen.setdefault(str(path), _version(str(path)))
+        self._seen.setdefault(str(path), version_of(path))
         return path
 
     def changed(self) -> bool:
-        return any(_version(path) != version for path, version in self._seen.items())
-
-
-def _version(path: str) -> object:
-    try:
-        stat = os.stat(path)  # noqa: PTH116 - every run pays for this, and a Path costs more.
-    except OSError:
-        return None
-    return stat.st_ino, stat.st_size, stat.st_ctime_ns
+        return any(version_of(path) != version for path, version in self._seen.items())
 
 
 class YamlFile(Record, frozen=True):
