@@ -1,6 +1,9 @@
-"""Telling systemd that the daemon is ready, alive or stopping, as sd_notify(3) describes."""
+"""Telling systemd that the daemon is ready, alive, restarting or stopping: see sd_notify(3)."""
 
 import os
+import socket
+import time
+from contextlib import suppress
 from functools import cache
 
 import trio
@@ -9,44 +12,51 @@ from actors.runtime.live import Live
 from archond.model.actor import each_actor
 
 STATUS_SECONDS = 30
+VARIABLES = ("NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID")
+
+
+@cache
+def take_variables() -> dict[str, str]:
+    """They leave the environment, so that no step has them. A restart passes them on."""
+    return {name: os.environ.pop(name) for name in VARIABLES if name in os.environ}
 
 
 async def report_to_systemd(runtime: Live) -> None:
     """The tree's last child: by its start, each listener is open or has failed to open."""
-    address, every = _from_systemd()
-    if address is None:
+    given = take_variables()
+    if not given.get("NOTIFY_SOCKET"):
         return
-    with trio.socket.socket(trio.socket.AF_UNIX, trio.socket.SOCK_DGRAM) as socket:
-
-        async def send(*lines: str) -> None:
-            await socket.sendto("\n".join(lines).encode(), address)
-
-        await send("READY=1", _status(runtime))
-        # A failing actor is its supervisor's business. Only a stuck event loop needs a restart.
-        while not runtime.stopping.is_set():
-            with trio.move_on_after(every):
-                await runtime.stopping.wait()
-            await send("WATCHDOG=1", _status(runtime))
-        await send("STOPPING=1")
-        while True:
-            await trio.sleep(every)
-            await send("WATCHDOG=1")
+    every: float = STATUS_SECONDS
+    if given.get("WATCHDOG_USEC") and given.get("WATCHDOG_PID") in (None, str(os.getpid())):
+        every = min(int(given["WATCHDOG_USEC"]) / 3e6, every)
+    _notify("READY=1", _status(runtime))
+    # A failing actor is its supervisor's business. Only a stuck event loop needs a restart.
+    while True:
+        await trio.sleep(every)
+        _notify("WATCHDOG=1", _status(runtime))
 
 
-@cache
-def _from_systemd() -> tuple[str | None, float]:
-    """Its socket, and how often to report. They leave the environment, so that no step has them."""
-    address, period, pid = (
-        os.environ.pop(name, None) for name in ("NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID")
-    )
-    is_watched = period and pid in (None, str(os.getpid()))
-    every = min(int(period or 0) / 3e6, STATUS_SECONDS) if is_watched else STATUS_SECONDS
-    if address and address.startswith("@"):
-        address = f"\0{address[1:]}"
-    return address or None, every
+def report_restarting() -> None:
+    """The new program's READY=1 ends it. The watchdog goes on, so it gets a whole period."""
+    _notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}", "WATCHDOG=1")
+
+
+def report_stopping() -> None:
+    """Only once nothing is waited for, since this starts the unit's TimeoutStopSec."""
+    _notify("STOPPING=1")
+
+
+def _notify(*lines: str) -> None:
+    if address := take_variables().get("NOTIFY_SOCKET"):
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager, suppress(OSError):
+            manager.settimeout(1)
+            abstract = address.startswith("@")
+            manager.sendto("\n".join(lines).encode(), f"\0{address[1:]}" if abstract else address)
 
 
 def _status(runtime: Live) -> str:
+    if runtime.stopping.is_set():
+        return "STATUS=Stopping once its steps have ended"
     if down := [path for path, actor in each_actor(runtime.actors()) if not actor.running]:
         return f"STATUS=Restarting {', '.join(down)}; see `archon doctor`"
     return f"STATUS=Serving {runtime.addresses.get('console', '')}"

@@ -1,41 +1,88 @@
-"""`archon serve`, `status`, `pause` and `unpause`."""
+"""`archon serve`, `stop`, `restart`, `status`, `pause` and `unpause`."""
 
 import gc
 import os
 import sys
 from collections.abc import Iterator
+from typing import Literal
 
 import asyncclick as click
 
 from archond.model.actor import ActorState
 from archond.operations.admin import daemon, pausing
 from archond.operations.base import Nothing
-from cli.support.calls import call, home
+from cli.support.calls import call, call_here, home
 from cli.support.commands import command
 from cli.support.invocation import flags
-from cli.support.output import ago, print_facts, print_json, print_table, say
+from cli.support.output import ago, note, print_facts, print_json, print_table, say
 
 
 @command()
 @click.option("--port", type=click.IntRange(0, 65535), help="The console's port. Default: 3090.")
-def serve(port: int | None) -> None:
-    """Run the daemon until SIGTERM. Logs go to standard output."""
+@click.option("--check", is_flag=True, help="Only say whether it could start, or replace a daemon.")
+def serve(port: int | None, check: bool) -> None:
+    """Run the daemon until it is stopped. Logs go to standard output."""
     import logging
 
     import trio
 
     from archond.log import log_to
-    from supervisors.daemon import serve as serve_home
+    from archond.system.log_output import drain_standard_output, guard_standard_output
+    from archond.system.service import daemon_log
+    from supervisors import daemon as process
 
     if port is not None:
         os.environ["PORT"] = str(port)
+    if check:
+        trio.run(process.check, home())
+        print_json({"canStart": True}) if flags.json else say("The daemon can start.")
+        return
+    guard_standard_output(daemon_log(home()))
     log_to(
         sys.stdout,
         logging.DEBUG if flags.verbose else logging.WARNING if flags.quiet else logging.INFO,
     )
     gc.freeze()
     gc.enable()
-    trio.run(serve_home, home())
+    try:
+        sys.exit(trio.run(process.serve, home()))
+    finally:
+        drain_standard_output()
+        sys.stderr = sys.__stderr__  # An error from here on has no later drain.
+
+
+@command()
+@click.option(
+    "--steps",
+    type=click.Choice(["wait", "cancel"]),
+    help="Start nothing new, and wait for the running steps or cancel their runs.",
+)
+def stop(steps: Literal["wait", "cancel"] | None) -> None:
+    """Stop the daemon, also under a service. Running steps go on, for the next one to adopt."""
+    from archond.system import daemon_client
+
+    def tell(count: int) -> None:
+        note(f"Waiting for {_steps(count)}. A plain `archon stop` ends the wait.")
+
+    done = daemon_client.stop(home(), steps or "leave", tell)
+    if flags.json:
+        print_json(done)
+    elif done.pid is None:
+        say("No daemon is running.")
+    elif not done.steps or steps == "wait":
+        say(f"Stopped the daemon (pid {done.pid}).")
+    else:
+        fate = "Cancelled" if steps else "Left running, for the next daemon to adopt"
+        say(f"Stopped the daemon (pid {done.pid}). {fate}: {_steps(done.steps)}.")
+
+
+@command()
+def restart() -> None:
+    """Have the daemon become the installed version. No step stops, and no delivery is refused."""
+    from archond.operations.admin.service import restart_daemon_or_service
+
+    now = call_here(restart_daemon_or_service, Nothing())
+    print_json(now) if flags.json else say(f"The daemon (pid {now.pid}) runs {now.version}.")
 
 
 @command()
@@ -51,6 +98,7 @@ def status() -> None:
                 "daemon": f"pid {found.pid}"
                 if found.pid
                 else "not running; start it with `archon serve`",
+                "stopping": "once its running steps have ended" if found.stopping else None,
                 "paused": found.paused and str(found.paused),
                 "version": found.version,
                 "home": found.home,
@@ -82,6 +130,10 @@ def unpause() -> None:
     """End a pause, and start what has waited."""
     state = call(pausing.unpause, Nothing())
     print_json(state) if flags.json else say("archond is not paused.")
+
+
+def _steps(count: int) -> str:
+    return "1 step" if count == 1 else f"{count} steps"
 
 
 def _rows(actors: list[ActorState], indent: str | None = None) -> Iterator[tuple[object, ...]]:

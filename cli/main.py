@@ -86,6 +86,8 @@ archon = Group(
     "Starts workflow runs from schedules, polls, file changes and signed webhooks.",
     init=(cli.installation.init, "Write this machine's triggers.toml."),
     serve=(cli.daemon.serve, "Run the daemon."),
+    stop=(cli.daemon.stop, "Stop the daemon. Running steps go on."),
+    restart=(cli.daemon.restart, "Have the daemon become the installed version."),
     status=(cli.daemon.status, "Show the daemon, its listeners and its actors."),
     pause=(cli.daemon.pause, "Keep recording signals, and start nothing."),
     unpause=(cli.daemon.unpause, "End a pause, and start what has waited."),

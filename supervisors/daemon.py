@@ -1,101 +1,127 @@
-"""The daemon's life: check everything, run the tree, and stop cleanly."""
+"""The daemon's start: check everything, and then run the tree until `Lifetime` ends it."""
 
 import os
 import resource
 import signal
-from collections.abc import AsyncIterator
-from contextlib import closing
+from collections.abc import AsyncIterator, Mapping
+from contextlib import closing, suppress
 
 import trio
 
+from actors import systemd
+from actors.listeners.http import open_port
 from actors.runtime.live import Live
 from archond import __version__
 from archond.config.console import console_address
 from archond.config.home import Home
 from archond.config.secrets import sources_file
+from archond.config.settings import read_settings
 from archond.errors import ArchonError, ConfigError
 from archond.journal import store
 from archond.log import log
 from archond.model.actor import ActorState
 from archond.operations.cold import Cold
+from archond.sources.interface import WebhookSource
 from archond.sources.loading import load_sources
+from archond.system import handover
+from archond.system.daemon_client import running_daemon
 from archond.system.owners import become_daemon
-from archond.triggers.file import check_triggers, host_id
-from supervisors.supervisor import Branch, ManagedBranch, Supervisor, Worker
-from supervisors.tree import INTAKE, daemon_tree
+from archond.triggers.file import TriggersFile, check_triggers, host_id
+from supervisors.lifetime import Lifetime
+from supervisors.supervisor import Branch, Supervisor, Worker
+from supervisors.tree import daemon_tree
 
-GRACE_SECONDS = 30
 _DESCRIPTORS = 8192
+_REAP_SECONDS = 5
 
 
-def assemble(home: Home) -> tuple[Live, Branch]:
+async def serve(home: Home) -> int:
+    """Gives the status to exit with."""
+    inherited = handover.received()
+    systemd.take_variables()
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft < _DESCRIPTORS:
+        wanted = _DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, _DESCRIPTORS)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+    heeded = [signal.SIGTERM, signal.SIGINT]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As `nohup` leaves it.
+        heeded.append(signal.SIGHUP)
+    with trio.open_signal_receiver(*heeded) as signals:
+        return await run_daemon(assemble(home, inherited), signals, inherited.children)
+
+
+async def check(home: Home) -> None:
+    """Raise whatever would keep this program from replacing the home's daemon. Changes nothing."""
+    triggers, sources = _read_configuration(home)
+    store.require_openable(home)
+    addresses = {"console": console_address(home)}
+    if sources is not None or triggers.wants_webhook_port:
+        settings = triggers.listener_in(home)
+        addresses["webhooks"] = settings.bind, settings.port
+    daemon = running_daemon(home)
+    held = {each.rpartition(":")[2] for each in daemon.listeners.values()} if daemon else set()
+    for name, (host, port) in addresses.items():
+        if str(port) not in held:
+            for listener in await open_port(name, host, port):
+                await listener.aclose()
+
+
+def assemble(home: Home, inherited: handover.Handover) -> Lifetime:
     """Raise now, and by name, whatever would keep the daemon from working."""
     cold, host = Cold(home), host_id(home)
-    become_daemon(home, cold.owner, host)
+    lock = become_daemon(home, cold.owner, host, held=inherited.lock)
+    triggers, sources = _read_configuration(home)
+    runtime = Live(cold, is_daemon=True, host=host)
+    runtime.triggers, runtime.inherited = triggers, dict(inherited.listeners)
+    if runtime.journal.shared:
+        _require_free_host(home, host)
+    tree = daemon_tree(runtime, sources)
+    runtime.tree = lambda: _states(tree)
+    runtime.lifetime = lifetime = Lifetime(runtime, Supervisor(tree, _log_failure), lock)
+    return lifetime
+
+
+async def run_daemon(lifetime: Lifetime, signals: AsyncIterator[int], children: list[int]) -> int:
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(_start, lifetime.runtime, lifetime.supervisor, nursery)
+        nursery.start_soon(lifetime.heed, signals)
+        nursery.start_soon(_reap, children)
+        status = await lifetime.run_to_end()
+        nursery.cancel_scope.cancel()
+    return status
+
+
+def _read_configuration(home: Home) -> tuple[TriggersFile, Mapping[str, WebhookSource] | None]:
     triggers = check_triggers(home)
+    read_settings(home)
     if (port := console_address(home)[1]) and port == triggers.listener_in(home).port:
         raise ConfigError(
             f"The console and the webhook listener are both set to port {port}",
             hint="change PORT, or `port` under [webhook]",
         )
     path = sources_file(home)
-    sources = load_sources(home, path) if path else None
-    runtime = Live(cold, is_daemon=True, host=host)
-    runtime.triggers = triggers
-    if runtime.journal.shared:
-        _require_free_host(home, host)
-    return runtime, daemon_tree(runtime, sources)
-
-
-async def run_daemon(runtime: Live, tree: Branch, signals: AsyncIterator[int]) -> None:
-    supervisor = Supervisor(tree, _log_failure)
-    runtime.tree = lambda: _states(tree)
-    async with trio.open_nursery() as nursery:
-        nursery.start_soon(_start, runtime, supervisor, nursery)
-        await anext(signals)
-
-        log.info(
-            "daemon_stopping", grace_seconds=GRACE_SECONDS, hint="signal again to stop at once"
-        )
-        runtime.stopping.set()
-        async with trio.open_nursery() as grace:
-            grace.start_soon(_stop_gently, tree, grace.cancel_scope)
-            await anext(signals)
-            grace.cancel_scope.cancel()
-        runtime.keeper.let_go()
-        await tree.stop()
-        runtime.journal.release()
-        if supervisor.left_behind:
-            log.error("daemon_stopped", left_behind=[each.path for each in supervisor.left_behind])
-            os._exit(1)  # Python would wait for them.
-        nursery.cancel_scope.cancel()
-    log.info("daemon_stopped")
+    return triggers, load_sources(home, path) if path else None
 
 
 async def _start(runtime: Live, supervisor: Supervisor, nursery: trio.Nursery) -> None:
     await nursery.start(supervisor.run)
+    while runtime.inherited:  # What this configuration no longer listens on.
+        runtime.inherited.popitem()[1].close()
     log.info("daemon_started", version=__version__, home=runtime.home.path, host=runtime.host)
     if runtime.host is None:
         log.warning("no_host", hint="receipts are only recorded; run `archon init` to start runs")
 
 
-async def serve(home: Home) -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if soft < _DESCRIPTORS:
-        wanted = _DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, _DESCRIPTORS)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
-    with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
-        await run_daemon(*assemble(home), signals)
+async def _reap(children: list[int]) -> None:
+    """A keeper or a detached run from before a restart would otherwise stay as a zombie."""
+    while children := [pid for pid in children if _is_running(pid)]:  # noqa: ASYNC110
+        await trio.sleep(_REAP_SECONDS)
 
 
-async def _stop_gently(tree: Branch, grace: trio.CancelScope) -> None:
-    runs = tree.find("runs")
-    assert isinstance(runs, ManagedBranch)
-    with trio.move_on_after(GRACE_SECONDS):
-        for path in INTAKE:
-            await tree.find(path).stop()
-        await runs.wait_until_empty()
-    grace.cancel()
+def _is_running(child: int) -> bool:
+    with suppress(ChildProcessError):
+        return os.waitpid(child, os.WNOHANG)[0] == 0
+    return False
 
 
 def _require_free_host(home: Home, host: str | None) -> None:

@@ -227,10 +227,6 @@ class ManagedBranch(Worker):
                 task = partial(_after, overdue[name]._ended, run) if name in overdue else run
                 self._reconciled[name] = definition, self._add(name, task, restart=True)
 
-    async def wait_until_empty(self) -> None:
-        while self._workers:
-            await next(iter(self._workers))._ended.wait()
-
     async def stop(self) -> None:
         await super().stop()
         await _stop_together(self._workers)

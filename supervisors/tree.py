@@ -6,6 +6,7 @@ from functools import partial
 from actors.hosts import host
 from actors.hosts.retention import keep_history_short
 from actors.journal import relay
+from actors.listeners import http
 from actors.listeners.console.app import create_app
 from actors.listeners.console.port import serve_console
 from actors.listeners.control import serve_control_socket
@@ -18,14 +19,15 @@ from actors.runs.manager import start_runs
 from actors.runtime.live import Live
 from actors.systemd import report_to_systemd
 from actors.triggers.manager import TriggerManager
+from archond.keeper import stopping
+from archond.notices import process
 from archond.sources.interface import WebhookSource
 from supervisors.supervisor import Branch, ManagedBranch, Worker
 
-INTAKE = ("listeners/webhooks", "triggers", "hosts", "resources")
-"""What stops at the first SIGTERM, while running steps get their grace."""
-STEPS_STOP_SECONDS = 15
-"""A command has its time to heed SIGTERM, and its ending is then recorded."""
-PLUGINS_STOP_SECONDS = 5
+ADMISSION = ("hosts/preparation", "hosts/timers", "resources")
+"""Without these nothing starts, while signals are still recorded."""
+_POLL_STOP_SECONDS = stopping.GRACE_SECONDS + 1
+"""A poll's command has its time to heed SIGTERM."""
 
 
 def daemon_tree(runtime: Live, sources: Mapping[str, WebhookSource] | None) -> Branch:
@@ -48,10 +50,11 @@ def daemon_tree(runtime: Live, sources: Mapping[str, WebhookSource] | None) -> B
     if runtime.journal.shared:
         journal.append(Worker("notifications", partial(relay.listen_to_postgres, runtime)))
         hosts.append(Worker("cancellations", partial(host.pass_on_cancellations, runtime)))
+    listener = partial(Worker, says_ready=True, stop_within=http.FINISH_SECONDS + 1)
     listeners = [
-        Worker("control", partial(serve_control_socket, runtime, app), says_ready=True),
-        Worker("console", partial(serve_console, runtime, app), says_ready=True),
-        Worker("webhooks", partial(serve_webhooks, runtime, sources), says_ready=True),
+        listener("control", partial(serve_control_socket, runtime, app)),
+        listener("console", partial(serve_console, runtime, app)),
+        listener("webhooks", partial(serve_webhooks, runtime, sources)),
     ]
     return Branch(
         "root",
@@ -59,10 +62,10 @@ def daemon_tree(runtime: Live, sources: Mapping[str, WebhookSource] | None) -> B
             Branch("journal", journal),
             _notices(runtime, watching),
             Worker("keeper", runtime.keeper.run, says_ready=True),
-            ManagedBranch("runs", partial(start_runs, runtime), stop_within=STEPS_STOP_SECONDS),
+            ManagedBranch("runs", partial(start_runs, runtime)),
             ManagedBranch("resources", ResourceManager(runtime).run),
             Branch("hosts", hosts),
-            ManagedBranch("triggers", TriggerManager(runtime).run, stop_within=STEPS_STOP_SECONDS),
+            ManagedBranch("triggers", TriggerManager(runtime).run, stop_within=_POLL_STOP_SECONDS),
             Branch("listeners", listeners),
             Worker("systemd", partial(report_to_systemd, runtime)),
         ],
@@ -70,7 +73,7 @@ def daemon_tree(runtime: Live, sources: Mapping[str, WebhookSource] | None) -> B
 
 
 def _notices(runtime: Live, watching: list[Worker]) -> Branch:
-    plugins = ManagedBranch("plugins", stop_within=PLUGINS_STOP_SECONDS)
+    plugins = ManagedBranch("plugins", stop_within=process.GRACE_SECONDS + 1)
     routes = ManagedBranch("routes", stop_within=FINISH_SECONDS + 1)
     monitors = ManagedBranch("monitors")
     manager = NoticeManager(runtime, plugins=plugins, routes=routes, monitors=monitors)

@@ -27,7 +27,7 @@ MAX_CONNECTIONS = 1024
 """For each listener. One more closes another."""
 SHARE_OF_DESCRIPTORS = 1 / 8
 """Each of the three listeners may have this much of a low `ulimit -n`. The rest is for runs."""
-FINISH_SECONDS = 0.5
+FINISH_SECONDS = 1
 """For the requests that are under way when a listener closes."""
 
 StateOf = Callable[[trio.SocketStream], dict[str, Any] | None]
@@ -110,8 +110,13 @@ class Listener:
             await trio.lowlevel.checkpoint()  # An accept that has just succeeded gets its turn.
             while self._connections:  # noqa: ASYNC110
                 await trio.sleep(0.005)
-        for scope in self._connections.values():
-            scope.cancel()
+        for connection in list(self._connections):
+            self._cut_off(connection)
+
+    def _cut_off(self, connection: HttpConnection) -> None:
+        """Closed first, or hypercorn would answer 500 to what may well have been recorded."""
+        connection.stream.socket.close()
+        self._connections.pop(connection).cancel()
 
     async def _accept(self, socket: trio.SocketListener) -> None:
         while True:
@@ -141,7 +146,7 @@ class Listener:
         have only just connected, so the request that has taken longest goes instead."""
         idle = [each for each in self._connections if each.is_idle]
         among = idle if len(idle) > self._limit // 4 else self._connections
-        self._connections.pop(min(among, key=lambda each: each.since)).cancel()
+        self._cut_off(min(among, key=lambda each: each.since))
 
     async def _converse(self, connection: HttpConnection, scope: trio.CancelScope) -> None:
         with scope, connection.stream.socket:

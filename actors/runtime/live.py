@@ -15,7 +15,7 @@ from archond.model.actor import ActorState
 from archond.model.changes import Change
 from archond.model.run import Run
 from archond.model.user import OPERATOR
-from archond.operations.base import Context
+from archond.operations.base import Context, DaemonLifetime
 from archond.operations.cold import Cold
 from archond.system.locks import is_locked
 from archond.system.program import detached_log
@@ -41,13 +41,14 @@ class Live:
         self.home = cold.home
         self.owner = cold.owner
         self.is_daemon = is_daemon
+        self.lifetime: DaemonLifetime | None = None
         self.is_shared = cold.is_shared
         self.host = host
         self.changes = Changes()
         self.journal = Journal(cold.home, cold.database, self.changes, serves_others=is_daemon)
         self.keeper: Keepers = HomeKeeper(cold.home) if is_daemon else OwnKeeper(cold.home.records)
         self.stopping = trio.Event()
-        """Set by the first SIGTERM: nothing new starts."""
+        """Once it is set, each run pauses before its next step."""
         self.addresses: dict[str, str] = {}
         """Where each listener is open, by its name."""
         self.listeners: dict[str, OpenListener] = {}

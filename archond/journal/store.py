@@ -1,13 +1,14 @@
 """Opening a home's journal, and running transactions on it. Everything here blocks."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any, TypeVar
 
 from archond.config.files import create_once, read_text
 from archond.config.home import Home
 from archond.config.variables import variable
 from archond.errors import ConfigError, Conflict, Unavailable
+from archond.journal import hosts
 from archond.journal.database import Database
 from archond.journal.schema import VERSION, Schema, apply_missing, schema_of
 from archond.journal.transaction import Transaction
@@ -53,6 +54,24 @@ def open_journal(home: Home) -> Database:
     if create_once(home.store, name).strip() != name:
         raise _another_journal(home)
     return database
+
+
+def require_openable(home: Home) -> None:
+    """Raise what `open_journal` would once this home's daemon has gone, and change nothing."""
+    if not (home.store.exists() or variable(home, "DATABASE_URL")):
+        return
+    with closing(connect(home)) as database:
+        schema = read(database, schema_of)
+        name = schema and store_name(database, schema.journal_id)
+        if home.store.exists() and read_text(home.store).strip() != name:
+            raise _another_journal(home)
+        if schema and schema.version < VERSION:
+            for host in read(database, hosts.all_hosts):
+                if host.home != home.id and not host.silent:
+                    raise Conflict(
+                        f"The journal needs an upgrade, and the host {host.id!r} is still using it",
+                        hint="stop its daemon first",
+                    )
 
 
 def store_name(database: Database, journal_id: str) -> str:

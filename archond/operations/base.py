@@ -11,6 +11,7 @@ from archond.journal.transaction import Transaction
 from archond.model.actor import ActorState
 from archond.model.base import View
 from archond.model.changes import Change
+from archond.model.lifetime import Departure, RestartDaemon, StopDaemon
 from archond.model.refusals import Refusals
 from archond.model.run import Run
 from archond.model.user import Access, Caller
@@ -20,6 +21,17 @@ In = TypeVar("In")
 Out = TypeVar("Out")
 
 
+class DaemonLifetime(Protocol):
+    """Both return as soon as the daemon has agreed, since it can't answer once it has gone."""
+
+    @property
+    def is_stopping(self) -> bool: ...
+
+    async def stop(self, request: StopDaemon) -> Departure: ...
+
+    async def restart(self, request: RestartDaemon) -> Departure: ...
+
+
 class Runtime(Protocol):
     """All that an operation may wait for. `Cold` implements it for a command, `Live` for actors."""
 
@@ -27,6 +39,7 @@ class Runtime(Protocol):
     host: str | None
     """The host whose work this process prepares and starts unasked."""
     is_daemon: bool
+    lifetime: DaemonLifetime | None
     addresses: dict[str, str]
     refusals: Refusals
 

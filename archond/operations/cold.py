@@ -17,6 +17,7 @@ from archond.model.changes import Change
 from archond.model.refusals import Refusals
 from archond.model.run import Run
 from archond.operations import location
+from archond.operations.base import DaemonLifetime
 from archond.system import control_socket
 from archond.system.owners import become_owner
 
@@ -26,6 +27,7 @@ T = TypeVar("T")
 class Cold:
     host: str | None = None
     is_daemon = False
+    lifetime: DaemonLifetime | None = None
 
     def __init__(self, home: Home) -> None:
         self.home = home

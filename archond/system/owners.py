@@ -72,14 +72,16 @@ def signal_owner(home: Home, owner: str, number: signal.Signals) -> None:
             process.send_signal(number)
 
 
-def become_daemon(home: Home, owner: str, host: str | None) -> None:
-    if try_lock(home.daemon_lock) is None:
+def become_daemon(home: Home, owner: str, host: str | None, *, held: int | None = None) -> int:
+    """Give the descriptor of the daemon's lock. After a restart, it is `held` already."""
+    if (lock := try_lock(home.daemon_lock) if held is None else held) is None:
         other = daemon_of(home)
         raise Conflict(
             f"A daemon{f' (pid {other.pid})' if other else ''} already serves {home.path}",
             hint="see `archon status`, or set another ARCHON_HOME",
         )
     describe_daemon(home, owner, host)
+    return lock
 
 
 def describe_daemon(home: Home, owner: str, host: str | None) -> None:

@@ -3,20 +3,24 @@
 import getpass
 import os
 import plistlib
+import re
 import sys
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from archond.config.files import read_text, write_atomically
 from archond.config.home import Home
-from archond.errors import ConfigError
+from archond.errors import ArchonError, ConfigError
 from archond.model.values import digest
 from archond.system import service_managers
 
 STOP_SECONDS = 45
-"""The daemon gives its steps 30 seconds, and then has to stop them."""
+"""It needs a second or two. Version 0.1.0, which an upgrade may stop, gives its steps 30."""
+STOPPED_ON_PURPOSE = 150
+"""An exit status from the range that systemd.exec(5) leaves to applications."""
 WATCHDOG_SECONDS = 60
 
 
@@ -47,16 +51,46 @@ class Service(ABC):
         """Start what the file says, now and at each boot or login."""
 
     @abstractmethod
-    def stop(self) -> None: ...
+    def stop(self) -> None:
+        """Before its file is deleted."""
+
+    @abstractmethod
+    def halt(self) -> None:
+        """Stop it until the next boot or login."""
+
+    @abstractmethod
+    def pid(self) -> int | None:
+        """Of the daemon that the manager runs, if it runs one."""
+
+    @abstractmethod
+    def reread(self, *, changed: bool) -> bool:
+        """Have the manager take up the file, and say whether it could with the daemon running."""
+
+    def status_that_stops(self) -> int | None:
+        """An exit status after which the manager leaves the daemon stopped. It needs no sudo."""
+        return None
 
     def stops_at_logout(self) -> str | None:
         """How to keep the service running after logout, or None if it already does."""
         return None
 
-    def install(self, text: str) -> None:
-        """Write the service and start it. If it does not start, put back what was there."""
+    def install(self, text: str, upgrade: Callable[[bool], bool] = lambda _: False) -> None:
+        """Write the service and start it. If it does not start, put back what was there.
+
+        `upgrade` is told whether a running daemon may restart itself, and says whether one did. If
+        it raises, the daemon is left alone.
+        """
         before = read_text(self.path) if self.path.exists() else None
         self._write(text)
+        if before is not None:
+            try:
+                if upgrade(self.reread(changed=text != before)):
+                    return
+            except ArchonError:
+                self._write(before)
+                with suppress(ConfigError):
+                    self.reread(changed=True)
+                raise
         try:
             self.restart()
         except ConfigError:
@@ -124,9 +158,12 @@ class SystemdService(Service):
             "SyslogIdentifier=archond",
             "Restart=always",
             "RestartSec=5",
+            "# `archon stop` ends it with this status.",
+            f"RestartPreventExitStatus={STOPPED_ON_PURPOSE}",
+            f"SuccessExitStatus={STOPPED_ON_PURPOSE}",
             f"WatchdogSec={WATCHDOG_SECONDS}",
             f"TimeoutStopSec={STOP_SECONDS}",
-            "# The daemon stops its own steps, and detached runs must outlive it.",
+            "# Running steps and detached runs outlive the daemon.",
             "KillMode=process",
             "# A step that runs out of memory fails alone.",
             "OOMPolicy=continue",
@@ -136,13 +173,28 @@ class SystemdService(Service):
         ]
         return "\n".join([*lines, ""])
 
-    def restart(self) -> None:
+    def reread(self, *, changed: bool) -> bool:
         self._systemctl("daemon-reload")
         self._systemctl("enable", self.path.name)
+        return True
+
+    def restart(self) -> None:
+        self.reread(changed=True)
         self._systemctl("restart", self.path.name)  # Returns once the daemon says that it is ready.
 
     def stop(self) -> None:
         self._systemctl("disable", "--now", self.path.name)
+
+    def halt(self) -> None:
+        if self._property("ActiveState") not in ("inactive", "failed", ""):
+            self._systemctl("stop", self.path.name)
+
+    def pid(self) -> int | None:
+        return int(self._property("MainPID") or 0) or None
+
+    def status_that_stops(self) -> int | None:
+        has_it = str(STOPPED_ON_PURPOSE) in self._property("RestartPreventExitStatus").split()
+        return STOPPED_ON_PURPOSE if has_it else None
 
     def remove(self) -> None:
         super().remove()
@@ -154,8 +206,16 @@ class SystemdService(Service):
             return None
         return f"run `loginctl enable-linger {self.user}`"
 
+    @property
+    def _scope(self) -> str:
+        return "--system" if self.system else "--user"
+
     def _systemctl(self, *arguments: str) -> None:
-        self._call("systemctl", "--system" if self.system else "--user", *arguments)
+        self._call("systemctl", self._scope, *arguments)
+
+    def _property(self, name: str) -> str:
+        question = ("systemctl", self._scope, "show", "--value", f"--property={name}")
+        return service_managers.answer(*question, self.path.name) or ""
 
 
 class LaunchdService(Service):
@@ -166,7 +226,7 @@ class LaunchdService(Service):
 
     @property
     def logs(self) -> str:
-        return f"tail {self._log}"
+        return f"tail {daemon_log(self.home)}"
 
     def text(self, argv: list[str], variables: dict[str, str]) -> str:
         job = {
@@ -175,13 +235,23 @@ class LaunchdService(Service):
             "ProgramArguments": argv,
             "WorkingDirectory": str(self.home.path),
             "EnvironmentVariables": variables,
-            "StandardOutPath": str(self._log),
-            "StandardErrorPath": str(self._log),
+            "StandardOutPath": str(daemon_log(self.home)),
+            "StandardErrorPath": str(daemon_log(self.home)),
             "KeepAlive": True,
             "ExitTimeOut": STOP_SECONDS,
             "AbandonProcessGroup": True,
         }
         return plistlib.dumps(job).decode()
+
+    def reread(self, *, changed: bool) -> bool:
+        return not changed  # launchd reads a job only as it loads it.
+
+    def halt(self) -> None:
+        self.stop()  # At the next login or boot, launchd loads whatever file it finds.
+
+    def pid(self) -> int | None:
+        job = service_managers.answer("launchctl", "print", f"{self._domain}/{self.path.stem}")
+        return int(found[1]) if (found := re.search(r"\bpid = (\d+)", job or "")) else None
 
     def restart(self) -> None:
         self.stop()
@@ -204,9 +274,10 @@ class LaunchdService(Service):
     def _domain(self) -> str:
         return "system" if self.system else service_managers.login_domain()
 
-    @property
-    def _log(self) -> Path:
-        return self.home.logs / "daemon.log"
+
+def daemon_log(home: Home) -> Path:
+    """Under launchd, which has no log of its own."""
+    return home.logs / "daemon.log"
 
 
 def service_of(home: Home, *, system: bool) -> Service:

@@ -11,6 +11,7 @@ from actors.runtime.journal import Journal
 from actors.runtime.mailbox import Mailbox
 from archond.config.home import Home
 from archond.operations.runs import dispatch, recovery
+from archond.system.handover import Handover
 from supervisors.daemon import assemble, run_daemon
 from tests.support.site import HOST, signed
 
@@ -55,9 +56,10 @@ async def test_it_comes_back(site, monkeypatch, nursery, actor):
         return await original(*args, **options)
 
     monkeypatch.setattr(holder, name, faulty)
-    runtime, tree = assemble(Home(site.home))
+    lifetime = assemble(Home(site.home), Handover())
+    runtime = lifetime.runtime
     _, no_signals = trio.open_memory_channel(math.inf)
-    nursery.start_soon(run_daemon, runtime, tree, no_signals)
+    nursery.start_soon(run_daemon, lifetime, no_signals, [])
 
     acknowledged = 0
     async with httpx.AsyncClient(trust_env=False, verify=False, timeout=2) as client:

@@ -1,79 +1,163 @@
-"""SIGTERM, and what the next start makes of it."""
+"""`archon stop` and the signals, and what the next start makes of them."""
 
+import json
+import os
+import resource
 import signal
+import socket
+import subprocess
+from contextlib import ExitStack
+from urllib.parse import urlsplit
 
-import httpx
 import pytest
 
-from tests.support.site import until
-
-TWO_STEPS = """
-    nodes:
-      - id: first
-        bash: echo first >> steps; until [ -e go ]; do sleep 0.02; done
-      - {id: second, depends_on: [first], bash: echo second >> steps}
-"""
+from archond.config.home import Home
+from archond.system import control_socket
+from archond.system.log_output import ROTATE_AT_BYTES
+from tests.support.site import ARCHON, HOST, signed, until
+from tests.support.stopping import begin, steps
 
 
-def begin(site, **keys):
-    site.workflow("two", TWO_STEPS)
-    site.source(site.binding("two", **keys))
-    daemon = site.serve()
-    assert daemon.deliver().status_code == 200
-    until((site.project / "steps").exists)
-    return daemon, site.wait_for_runs(1, "running")[0]
-
-
-def steps(site):
-    return (site.project / "steps").read_text().split()
-
-
-def test_a_step_ends_in_its_grace_and_the_run_goes_on_at_the_next_start(any_site):
+def test_sigterm_leaves_a_step_running_and_the_next_daemon_goes_on(any_site):
     site = any_site
     daemon, run_id = begin(site)
     assert daemon.deliver().status_code == 200
-    daemon.process.terminate()
-    until(lambda: "webhooks" not in site.json("status")["listeners"])
-    with pytest.raises(httpx.TransportError):
-        daemon.deliver()
+    assert daemon.stop() == 0
+    assert daemon.events("daemon_stopped")[0]["steps_going_on"] == 1
+    assert [event for event in daemon.events() if event["level"] == "error"] == []
 
     site.write("go", "")
-    assert daemon.process.wait(60) == 0
-    assert (site.status_of(run_id), steps(site)) == ("paused", ["first"])
-
     site.serve()
     assert site.wait_for_runs(2)[0] == run_id
     assert steps(site) == ["first", "second", "first", "second"]
 
 
-def test_a_second_signal_cuts_the_step_off_and_the_run_can_be_resumed(site):
+def test_the_command_says_how_many_steps_go_on(site):
+    assert "No daemon" in site.archon("stop").stdout
     daemon, run_id = begin(site)
-    daemon.process.terminate()
-    until(lambda: daemon.events("daemon_stopping"))
-    assert daemon.stop(signal.SIGINT) == 0
-    assert site.processes() == []
-    assert site.sql("SELECT status, slot, substr(error, 1, 11) FROM runs") == [
-        ("failed", None, "Interrupted")
-    ]
+    assert "adopt: 1 step." in site.archon("stop").stdout
+    assert (daemon.process.wait(60), site.status_of(run_id)) == (0, "running")
+
+
+def test_waiting_starts_nothing_and_still_records_deliveries(site):
+    daemon, run_id = begin(site)
+    stop = site.spawn("stop", "--steps", "wait")
+    assert "Waiting for 1 step" in stop.stdout.readline()
+    assert daemon.deliver().status_code == 200
+    assert site.json("status")["stopping"]
+    assert "is stopping" in site.fails("restart")
 
     site.write("go", "")
-    site.archon("workflow", "resume", run_id)
-    site.wait_for(run_id, "completed")
-    assert steps(site) == ["first", "first", "second"]
+    assert (stop.wait(60), daemon.process.wait(60)) == (0, 0)
+    assert (site.status_of(run_id), steps(site)) == ("paused", ["first"])
+    site.serve()
+    assert site.wait_for_runs(2)[0] == run_id
+    assert steps(site) == ["first", "second", "first", "second"]
 
 
-def test_the_grace_has_an_end(site):
-    site.write("hasty/sitecustomize.py", "import supervisors.daemon as d; d.GRACE_SECONDS = 0.1")
-    site.env["PYTHONPATH"] = str(site.project / "hasty")
+def test_a_signal_ends_the_wait(site):
     daemon, run_id = begin(site)
-    assert daemon.stop() == 0
-    assert (site.status_of(run_id), site.processes()) == ("failed", [])
+    stop = site.spawn("stop", "--steps", "wait")
+    stop.stdout.readline()
+    assert (daemon.stop(signal.SIGINT), stop.wait(60)) == (0, 0)
+    assert site.status_of(run_id) == "running"
 
 
-def test_a_detached_run_carries_on_through_both_signals(site):
-    daemon, run_id = begin(site, detach=True)
-    daemon.process.terminate()
-    daemon.stop(signal.SIGINT)
+def test_cancelling_leaves_no_process(site):
+    _, run_id = begin(site)
+    assert site.json("stop", "--steps", "cancel")["steps"] == 1
+    assert (site.status_of(run_id), steps(site)) == ("cancelled", ["first"])
+    until(lambda: not site.processes())
+
+
+@pytest.mark.parametrize("how", ["wait", "cancel"])
+def test_a_detached_run_is_not_the_daemons(site, how):
+    _, run_id = begin(site, detach=True)
+    assert site.json("stop", "--steps", how)["steps"] == 0
     site.write("go", "")
     site.wait_for(run_id, "completed")
     assert steps(site) == ["first", "second"]
+
+
+def test_a_command_that_waits_in_the_daemon_does_not_hold_it(site):
+    daemon, run_id = begin(site, detach=True)
+    ((owner,),) = site.sql("SELECT owner FROM runs")
+    os.kill(int(owner.partition("-")[0]), signal.SIGSTOP)
+    cancel = site.spawn("workflow", "cancel", run_id)
+    until(lambda: site.sql("SELECT cancel_requested_at FROM runs")[0][0])
+    assert daemon.stop() == 0
+    assert "did not answer" in cancel.communicate()[0]
+    assert daemon.events("actor_failed") == []
+
+
+def test_a_delivery_that_has_begun_is_answered(site):
+    slow = "import actors.listeners.http as h; h.FINISH_SECONDS = 60"
+    site.env["PYTHONPATH"] = str(site.write("slow/sitecustomize.py", slow).parent)
+    daemon, _ = begin(site)
+    headers = signed(b"{}") | {"Host": "a", "Content-Length": 2, "Expect": "100-continue"}
+    head = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+    with socket.create_connection(("127.0.0.1", urlsplit(daemon.address("webhooks")).port)) as raw:
+        raw.sendall(f"POST /webhooks/sources/orders HTTP/1.1\r\n{head}\r\n".encode())
+        assert raw.recv(4096).startswith(b"HTTP/1.1 100")
+        daemon.process.terminate()
+        until(lambda: "webhooks" not in site.json("status")["listeners"])
+        raw.sendall(b"{}")
+        assert raw.recv(4096).startswith(b"HTTP/1.1 200")
+    assert daemon.process.wait(60) == 0
+
+
+def serve_through(site, *prefix, **options):
+    env = site.env | {"ARCHON_TRIGGER_HOST": HOST}
+    process = subprocess.Popen([*prefix, ARCHON, "serve"], cwd=site.project, env=env, **options)
+    until(lambda: control_socket.connect(Home(site.home)))
+    return process
+
+
+def test_under_nohup_a_hangup_is_ignored_also_after_a_restart(site):
+    process = serve_through(site, "nohup", stdout=subprocess.DEVNULL)
+    for _ in range(2):
+        process.send_signal(signal.SIGHUP)
+        assert site.json("restart")["pid"] == process.pid
+
+
+def test_idle_connections_leave_descriptors_for_runs(site):
+    site.workflow("noop", "nodes: [{id: a, bash: 'true'}]")
+    site.source(site.binding("noop"))
+    serve_through(site, "sh", "-c", 'ulimit -n 256; exec "$@"', "-", stdout=subprocess.DEVNULL)
+    listeners = until(lambda: len(found := site.json("status")["listeners"]) == 3 and found)
+    assert resource.getrlimit(resource.RLIMIT_NOFILE)[0] > 700
+    with ExitStack() as idle:
+        for name in ("webhooks", "console") * 300:
+            address = ("127.0.0.1", urlsplit(listeners[name]).port)
+            idle.enter_context(socket.create_connection(address))
+        site.wait_for(site.fire("noop")["runId"], "completed")
+        assert len(site.sql("SELECT id FROM runs")) == 1
+
+
+def test_output_that_nobody_reads_holds_up_nothing(site):
+    reading, writing = os.pipe()
+    os.set_blocking(writing, False)
+    with pytest.raises(BlockingIOError):
+        while True:
+            os.write(writing, b"\n" * 4096)
+    os.set_blocking(writing, True)
+    process = serve_through(site, stdout=writing, stderr=writing)
+    site.workflow("noop", "nodes: [{id: a, bash: 'true'}]")
+    site.wait_for(site.fire("noop")["runId"], "completed")
+    process.terminate()
+    assert process.wait(60) == 0
+    os.close(reading)
+    os.close(writing)
+
+
+def test_the_log_that_launchd_opens_is_rotated(site):
+    path = site.write(site.home / "logs/daemon.log", "")
+    os.truncate(path, ROTATE_AT_BYTES)
+    with path.open("a") as log:
+        process = serve_through(site, stdout=log, stderr=log)
+    site.archon("restart")
+    process.terminate()
+    process.wait(60)
+    events = [json.loads(line)["event"] for line in path.read_text().splitlines()]
+    assert (events.count("listening"), events[-1]) == (4, "daemon_stopped")
+    assert path.with_name("daemon.log.1").stat().st_size == ROTATE_AT_BYTES

@@ -8,11 +8,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 from archond.config.home import Home
 from archond.config.variables import read_env_file
-from archond.system.service import LaunchdService, SystemdService
+from archond.system.service import STOPPED_ON_PURPOSE, LaunchdService, SystemdService
 from tests.support.programs import need
 from tests.support.site import until
 
@@ -24,6 +25,9 @@ case "${0##*/} $*" in
     "launchctl print "*) test -s "$HOME/loaded" ;;
     "launchctl bootstrap "*) echo yes > "$HOME/loaded" ;;
     "launchctl bootout "*) : > "$HOME/loaded" ;;
+    *"=MainPID "*) [ ! -e "$HOME/pid" ] || { read -r pid < "$HOME/pid"; echo "$pid"; } ;;
+    *"=RestartPreventExitStatus "*) echo "$PREVENTS" ;;
+    *"=ActiveState "*) echo activating ;;
     *" restart "*) [ -z "$REFUSE" ] || { echo "Job failed" >&2; exit 1; } ;;
 esac
 """
@@ -124,6 +128,57 @@ def test_it_is_not_installed_beside_a_running_daemon(site, tools):
     assert "already serves" in site.fails("service", "install")
 
 
+def serve_as_the_service(site, **env):
+    unit = Path(site.json("service", "install")["file"])
+    daemon = site.serve(host=None, env=env)
+    (site.folder / "pid").write_text(f"{daemon.process.pid}\n")
+    (site.folder / "calls").write_text("")
+    return unit, daemon
+
+
+def orders(site):
+    """What the manager was told to do, apart from reading its files."""
+    verbs = [call.split()[2] for call in calls(site) if call.startswith("systemctl")]
+    return [verb for verb in verbs if verb in ("restart", "stop")]
+
+
+@on_linux
+def test_installing_again_has_the_daemon_restart_itself_with_the_units_variables(site, tools):
+    site.archon("init")
+    unit, daemon = serve_as_the_service(site, HOST="127.0.0.1")
+    site.archon("service", "install", env={"PATH": f"{tools}:/new/tools"})
+    variables = psutil.Process(daemon.process.pid).environ()
+    assert ("/new/tools" in variables["PATH"], "HOST" in variables) == (True, False)
+
+    before = unit.read_text()
+    site.write(site.home / ".env", "ARCHON_WEBHOOK_SOURCES=/missing.json")
+    assert "stays as it is" in site.fails("service", "install")
+    assert (unit.read_text(), orders(site)) == (before, [])
+    assert len(daemon.events("daemon_replaced")) == 1
+
+
+@on_linux
+def test_a_daemon_without_these_operations_is_left_to_the_manager(site, tools):
+    site.archon("init")
+    lacking = "import archond.operations.admin.lifetime as m; del m.restart_daemon"
+    folder = site.write("older/sitecustomize.py", lacking).parent
+    serve_as_the_service(site, PYTHONPATH=str(folder))
+    assert "archon service install" in site.fails("restart")
+    site.archon("service", "install")
+    assert orders(site) == ["restart"]
+
+
+@on_linux
+@pytest.mark.parametrize("unit_is_new", [True, False])
+def test_a_stop_is_not_undone_by_the_manager(site, tools, unit_is_new):
+    site.archon("init")
+    unit, daemon = serve_as_the_service(site)
+    assert f"\nRestartPreventExitStatus={STOPPED_ON_PURPOSE}\n" in unit.read_text()
+    site.archon("stop", env={"PREVENTS": str(STOPPED_ON_PURPOSE) if unit_is_new else ""})
+    expected = (STOPPED_ON_PURPOSE, []) if unit_is_new else (0, ["stop"])
+    assert (daemon.process.wait(60), orders(site)) == expected
+
+
 @pytest.fixture
 def here(site, tools, monkeypatch):
     for name in ("PATH", "HOME", "USER"):
@@ -171,6 +226,13 @@ def test_the_daemon_reports_to_systemd_and_no_step_can(site, abstract, monkeypat
         manager.settimeout(60)
         daemon = site.serve(env={"NOTIFY_SOCKET": name, "WATCHDOG_USEC": "900000"})
         assert manager.recv(4096).startswith(b"READY=1\nSTATUS=Serving http://127.0.0.1:")
+        assert manager.recv(4096).startswith(b"WATCHDOG=1\n")
+
+        site.archon("restart")
+        while not (message := manager.recv(4096)).startswith(b"RELOADING=1\nMONOTONIC_USEC="):
+            assert message.startswith(b"WATCHDOG=1")
+        while not (message := manager.recv(4096)).startswith(b"READY=1"):
+            assert b"WATCHDOG=1" in message
         assert manager.recv(4096).startswith(b"WATCHDOG=1\n")
 
         site.workflow("show", "nodes: [{id: a, bash: env}]")

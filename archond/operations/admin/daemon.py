@@ -30,6 +30,8 @@ class Status(View, frozen=True):
     journal_trouble: str | None = None
     """Why the daemon can't rely on its journal. `runs` and `hosts` may then be left empty."""
     paused: GlobalPause | None = None
+    stopping: bool = False
+    """It starts nothing, and exits once its running steps have ended."""
 
 
 @operation("daemon.status", "read")
@@ -57,6 +59,7 @@ async def status(context: Context, request: Nothing) -> Status:
         actors=runtime.actors(),
         journal_trouble=str(trouble) if trouble else None,
         paused=paused,
+        stopping=bool(runtime.lifetime and runtime.lifetime.is_stopping),
     )
 
 

@@ -1,17 +1,21 @@
 """Having systemd or launchd keep this home's daemon running."""
 
 import os
+import time
+from contextlib import suppress
+from functools import partial
 
 from archond.config.console import console_address
 from archond.config.environment import DEFAULT_PATH, only_in_this_process
 from archond.config.home import Home
 from archond.config.variables import append_variables
-from archond.errors import Conflict, NotFound
+from archond.errors import Conflict, NotFound, Unavailable
 from archond.model.base import Strict, View
+from archond.model.lifetime import RestartDaemon
 from archond.operations.base import Context, Nothing, operation
-from archond.system import program
-from archond.system.owners import daemon_of
-from archond.system.service import Service, installed_service, service_of
+from archond.system import daemon_client, program
+from archond.system.daemon_client import RunningDaemon
+from archond.system.service import STOP_SECONDS, Service, installed_service, service_of
 from archond.system.service_managers import check_printable
 from archond.triggers.file import NoHost, check_triggers, host_id
 
@@ -45,6 +49,12 @@ async def install_service(context: Context, request: InstallService) -> ServiceI
     return await context.runtime.offload(lambda: _install(context.runtime.home, request))
 
 
+@operation("service.restart", "operator")
+async def restart_daemon_or_service(context: Context, request: Nothing) -> RunningDaemon:
+    """Have the daemon become the installed program. If none runs, start its service."""
+    return await context.runtime.offload(partial(_restart, context.runtime.home))
+
+
 @operation("service.remove", "operator")
 async def remove_service(context: Context, request: Nothing) -> ServiceRemoved:
     """Stop the service and delete its file. The home stays, and detached runs go on."""
@@ -52,6 +62,24 @@ async def remove_service(context: Context, request: Nothing) -> ServiceRemoved:
         raise NotFound(f"No service is installed for {context.runtime.home.path}")
     await context.runtime.offload(service.remove)
     return ServiceRemoved(str(service.path))
+
+
+def _restart(home: Home) -> RunningDaemon:
+    daemon, service = daemon_client.find_daemon(home), installed_service(home)
+    if daemon:
+        with suppress(NotFound):
+            return daemon_client.restart(home, daemon, RestartDaemon())
+        hint = "run `archon service install`" if service else "stop it, and run `archon serve`"
+        raise Conflict(f"The daemon (pid {daemon.pid}) can't restart itself", hint=hint)
+    if service is None:
+        raise NotFound("No daemon is running", hint="start it with `archon serve`")
+    service.restart()
+    deadline = time.monotonic() + STOP_SECONDS  # launchd does not wait for it to be ready.
+    while (running := daemon_client.running_daemon(home)) is None:
+        if time.monotonic() > deadline:
+            raise Unavailable("The service has not started", hint=f"see `{service.logs}`")
+        time.sleep(0.05)
+    return running
 
 
 def _install(home: Home, request: InstallService) -> ServiceInstalled:
@@ -63,7 +91,8 @@ def _install(home: Home, request: InstallService) -> ServiceInstalled:
         _check_startable(home, service)
         home.create()
         append_variables(home.dotenv, copied)
-        service.install(text)
+        changes = dict.fromkeys(_PASSED_ON) | variables
+        service.install(text, partial(_upgrade, home, RestartDaemon(argv, changes)))
     return ServiceInstalled(
         str(service.path),
         text,
@@ -72,6 +101,18 @@ def _install(home: Home, request: InstallService) -> ServiceInstalled:
         service.logs,
         service.stops_at_logout(),
     )
+
+
+def _upgrade(home: Home, request: RestartDaemon, may_restart_itself: bool) -> bool:
+    """False leaves the restart to the manager, which closes the ports for a moment."""
+    if daemon := daemon_client.find_daemon(home):
+        with suppress(NotFound):  # Version 0.1.0 can't.
+            if may_restart_itself:
+                daemon_client.restart(home, daemon, request)
+                return True
+        environment = daemon_client.changed_environment(request.variables)
+        daemon_client.require_startable(request.command or [], environment)
+    return False
 
 
 def _variables(home: Home) -> dict[str, str]:
@@ -90,5 +131,9 @@ def _check_startable(home: Home, service: Service) -> None:
     installed = installed_service(home)
     if installed and installed.system != service.system:
         raise Conflict(f"{installed.path} serves this home", hint="`archon service remove` it")
-    if not installed and (daemon := daemon_of(home)):
-        raise Conflict(f"A daemon (pid {daemon.pid}) already serves {home.path}", hint="stop it")
+    if (daemon := daemon_client.find_daemon(home)) and not (
+        installed and installed.pid() == daemon.pid
+    ):
+        raise Conflict(
+            f"A daemon (pid {daemon.pid}) already serves {home.path}", hint="`archon stop` it"
+        )
