@@ -25,7 +25,7 @@ _SWEEP_SECONDS = 5
 def own(
     cold: Cold, claimed: Sequence[Run], *, observer: Observer | None = None, stay: bool
 ) -> tuple[list[Run], bool]:
-    """Execute claimed runs until each ends or pauses. With `stay`, see timed waits through.
+    """Execute claimed runs until each ends or pauses. With `stay`, wait out its timed waits.
 
     SIGINT, SIGTERM and SIGHUP stop their steps and fail them, resumably. Gives the runs as they
     then stand, and whether such a signal came.
@@ -53,7 +53,7 @@ async def _own(cold: Cold, claimed: Sequence[Run], observer: Observer | None, st
             async with trio.open_nursery() as executing:
                 helpers.start_soon(_heed, signals, runtime, executing.cancel_scope)
                 for run in claimed:
-                    executing.start_soon(_see_through, runtime, run, observer, stay)
+                    executing.start_soon(_execute_through_waits, runtime, run, observer, stay)
             helpers.cancel_scope.cancel()
     return executing.cancel_scope.cancel_called
 
@@ -66,7 +66,9 @@ async def _heed(signals: AsyncIterator[int], runtime: Live, executing: trio.Canc
             executing.cancel()
 
 
-async def _see_through(runtime: Live, run: Run, observer: Observer | None, stay: bool) -> None:
+async def _execute_through_waits(
+    runtime: Live, run: Run, observer: Observer | None, stay: bool
+) -> None:
     while run.owner == runtime.owner:
         if run.status == "running":
             run = await execute(runtime, run, hold=stay, observer=observer)

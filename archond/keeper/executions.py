@@ -177,8 +177,9 @@ class _Kept:
             self._log.close()
         if self._record:
             self._record.close(remove=for_good)
-        for started in self._history.started.values() if for_good else ():
-            if started.spool and self._history.exits[started.id].overflowed:
+        for exit in self._history.exits.values() if for_good else ():
+            started = self._history.started.get(exit.id)
+            if exit.overflowed and started and started.spool:
                 with suppress(OSError):
                     _path(started.spool).unlink()
 
