@@ -1,5 +1,6 @@
 """One actor for each executing run. It is never restarted: a step is never repeated silently."""
 
+import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import ParamSpec, TypeVar
@@ -7,16 +8,19 @@ from typing import ParamSpec, TypeVar
 import trio
 
 from actors.runtime.live import Live
+from archond import clock
 from archond.errors import ArchonError, Unavailable
 from archond.journal import lifecycle, requests, runs
 from archond.journal.transaction import Transaction
 from archond.keeper.links import KeeperLost
 from archond.keeper.processes import Processes
+from archond.keeper.time_limit import TimeLimit
 from archond.log import log
 from archond.model.changes import CancelRequested
 from archond.model.plan import Plan, Snapshot
 from archond.model.run import Ending, Run
 from archond.model.step import Step
+from archond.model.timeout import timed_out
 from archond.operations.runs.recovery import recover_run
 from archond.workflow.engine.execute import execute as execute_workflow
 from archond.workflow.engine.ledger import ClaimedRun
@@ -26,34 +30,40 @@ T = TypeVar("T")
 Observer = Callable[[Run, Step], None]
 
 _LAST_WORD_SECONDS = 10
+_INTERRUPTED = Ending("failed", error=lifecycle.INTERRUPTED)
 
 
 async def execute(
     runtime: Live, run: Run, *, hold: bool = False, observer: Observer | None = None
 ) -> Run:
     """If the keeper dies between two steps, the run simply goes on with the next keeper."""
+    limit = TimeLimit()
+    if run.deadline:
+        limit = TimeLimit(clock.seconds(run.deadline) - time.time(), timed_out(run))
     try:
-        return await _execute(runtime, run, hold=hold, observer=observer)
+        return await _execute(runtime, run, limit, hold=hold, observer=observer)
     except KeeperLost as lost:
         return await _patiently(recover_run, runtime, run, proof=lost.proof)
 
 
 async def _execute(
-    runtime: Live, run: Run, *, hold: bool = False, observer: Observer | None = None
+    runtime: Live, run: Run, limit: TimeLimit, *, hold: bool = False, observer: Observer | None
 ) -> Run:
     """Drive a claimed run to its next ending, and record that.
 
     Two things leave the run as it is in the journal: a cancellation once the keeper was let go of,
     and KeeperLost, after which the caller recovers it.
     """
-    ledger = _Ledger(runtime, run, observer)
-    ending = Ending("failed", error=lifecycle.INTERRUPTED)
+    ledger = _Ledger(runtime, run, limit, observer)
+    ending = _INTERRUPTED
     log.info("run_started", run_id=run.id, workflow=run.plan.workflow_name)
-    processes = Processes(await runtime.keeper.link(), run.execution_name, run.id)
+    processes = Processes(await runtime.keeper.link(), run.execution_name, run.id, limit)
 
     async def end(*, hold: bool) -> Run:
         steps = ledger.noted()
-        record = partial(lifecycle.end, claimed=run, ending=ending, steps=steps, hold=hold)
+        is_late = ending is _INTERRUPTED and limit.exceeded
+        how = Ending("failed", error=limit.exceeded) if is_late else ending
+        record = partial(lifecycle.end, claimed=run, ending=how, steps=steps, hold=hold)
         ended = await _patiently(runtime.commit, record)
         processes.release()
         return ended
@@ -62,6 +72,9 @@ async def _execute(
         async with trio.open_nursery() as nursery:
             ledger.stop = nursery.cancel_scope.cancel
             nursery.start_soon(_stop_when_cancelled, runtime, run, ledger.stop)
+            if run.deadline:
+                limit.stop = ledger.stop
+                nursery.start_soon(limit.enforce)
             ending = await _run_engine(runtime, run, ledger, processes)
             nursery.cancel_scope.cancel()
         await processes.flush()  # A step that was stopped as the keeper died may still be there.
@@ -112,10 +125,13 @@ async def _stop_when_cancelled(runtime: Live, run: Run, stop: Callable[[], None]
 
 
 class _Ledger:
-    def __init__(self, runtime: Live, run: Run, observer: Observer | None) -> None:
+    def __init__(
+        self, runtime: Live, run: Run, limit: TimeLimit, observer: Observer | None
+    ) -> None:
         self.stop: Callable[[], None] = lambda: None
         self._runtime = runtime
         self._run = run
+        self._limit = limit
         self._observer = observer
         self._noted: dict[str, Step] = {}
 
@@ -144,7 +160,7 @@ class _Ledger:
         )
         child = await _patiently(self._runtime.commit, claim)
         if child.status == "running":
-            child = await _execute(self._runtime, child, observer=self._observer)
+            child = await _execute(self._runtime, child, self._limit, observer=self._observer)
         return child.id, child.ending
 
 

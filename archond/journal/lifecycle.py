@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from archond import clock
+from archond.clock import Timestamp
 from archond.errors import Conflict
 from archond.journal import line, listing, runs
 from archond.journal.transaction import Transaction
@@ -16,6 +17,7 @@ from archond.model.receipt import Request
 from archond.model.retry import next_retry
 from archond.model.run import LIVE, Ending, Run
 from archond.model.step import Step, StepState
+from archond.model.timeout import deadline_after_idling
 
 INTERRUPTED = "Interrupted: the process that executed this run was told to stop"
 OWNER_LOST = "owner_lost"
@@ -198,11 +200,14 @@ def cancel(tx: Transaction, run: Run, reason: str) -> Run:
     return cancelled
 
 
-def hand_over(tx: Transaction, lost: Run, owner: str | None) -> Run | None:
+def hand_over(
+    tx: Transaction, lost: Run, owner: str | None, idle_since: Timestamp | None = None
+) -> Run | None:
     """Let an execution go on under another owner, or the next to claim it. None if too late."""
     *children, run = runs.family(tx, runs.get(tx, lost.id))
     if (run.status, run.owner, run.cancel_requested_at) != ("running", lost.owner, None):
         return None
+    run = replace(run, deadline=deadline_after_idling(run, idle_since, tx.now))
     if owner is None:
         return runs.move(tx, run, "pending", owner=None, execution=run.execution)
     for child in children:
@@ -225,7 +230,7 @@ def lose(tx: Transaction, lost: Run, why: str) -> Run:
     if run.receipt_id and not states:  # It never began.
         return runs.move(tx, run, "pending", owner=None)
     if run.pause and _is_still_at(run.pause, states):
-        return _pause(tx, run, run.pause, hold=False)
+        return _pause(tx, replace(run, deadline=None), run.pause, hold=False)  # It used no time.
 
     error = f"{OWNER_LOST}: {why}"
     tx.run("runs.cut_off_steps", run_id=run.id, now=tx.now, error=error)

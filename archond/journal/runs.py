@@ -12,6 +12,7 @@ from archond.model.changes import LaneChanged, RunChanged, StepsChanged, WakeTim
 from archond.model.receipt import Request
 from archond.model.run import LIVE, NEXT, Run, RunStatus
 from archond.model.step import Memo, Step
+from archond.model.timeout import timed
 
 _EXECUTING = ("pending", "running")
 
@@ -60,6 +61,7 @@ def save_steps(tx: Transaction, run_id: str, changed: Iterable[Step]) -> None:
 
 def insert(tx: Transaction, run: Run) -> Run:
     run = paths.of_run(run, tx.database.home)  # Its request may have been prepared before a move.
+    run = timed(run, tx.now)
     tx.run(
         "runs.insert",
         **asdict(run),
@@ -89,6 +91,7 @@ def move(tx: Transaction, before: Run, status: RunStatus, **changes: Any) -> Run
     run = replace(before, status=status, last_activity_at=tx.now, completed_at=None, **changes)
     if status not in LIVE:
         run = replace(run, slot=None, owner=None, cancel_requested_at=None, completed_at=tx.now)
+    run = timed(run, tx.now, ends_execution=run.execution != before.execution)
 
     pause = run.open_pause
     # A parent continues its children, and an owner that holds a paused run continues that.

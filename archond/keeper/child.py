@@ -64,9 +64,10 @@ class Child:
         self._pipes: dict[int, str] = {}
         self._exit_watch = ExitStack()
         self._is_spawning = self._is_stopping = self._was_stopped = False
-        self._has_exited = self._timed_out = False
+        self._has_exited = self._timed_out = self._run_timed_out = False
         self._problem: str | None = None
         self._deadline = time.monotonic() + (start.timeout or math.inf)
+        self._run_deadline = time.monotonic() + (start.run_timeout or math.inf)
 
     def spawn(self) -> None:
         self._is_spawning = True
@@ -141,10 +142,12 @@ class Child:
 
     def _put_off_time_out(self) -> None:
         silence = time.monotonic() + (self.start.idle_timeout or math.inf)
-        self._loop.call_at(min(self._deadline, silence), self._time_out)
+        self._loop.call_at(min(self._deadline, self._run_deadline, silence), self._time_out)
 
     def _time_out(self) -> None:
         self._timed_out = not self._was_stopped
+        if self._timed_out and time.monotonic() >= self._run_deadline:
+            self._run_timed_out, self._mark = True, Mark(self._mark.run_id)
         self.stop()
 
     def _exited(self) -> None:
@@ -190,6 +193,7 @@ class Child:
                 ends_line=output.ends_line,
                 stderr=self._stderr,
                 timed_out=self._timed_out,
+                run_timed_out=self._run_timed_out,
                 problem=self._problem or output.problem,
                 session=process.pid if process and lingers else None,
                 used_nohup=bool(lingers) and any(b"nohup" in word for word in start.argv),

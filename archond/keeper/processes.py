@@ -22,6 +22,7 @@ from archond.keeper.protocol import (
     Start,
     Stop,
 )
+from archond.keeper.time_limit import TimeLimit
 from archond.log import log
 from archond.model.base import new_id
 from archond.model.log_row import Row
@@ -39,7 +40,10 @@ class Processes:
     was started with `nohup` or `setsid`.
     """
 
-    def __init__(self, link: Link, execution: str, run_id: str) -> None:
+    def __init__(
+        self, link: Link, execution: str, run_id: str, time_limit: TimeLimit | None = None
+    ) -> None:
+        self.time_limit = time_limit or TimeLimit()
         self.started: set[str] = set()
         """Those of the adopted attempts that had started."""
         self._link, self._name, self._run_id = link, execution, run_id
@@ -109,6 +113,8 @@ class Processes:
         The other options are those of `Start`.
         """
         await trio.lowlevel.checkpoint_if_cancelled()
+        if attempt and attempt not in self.started:
+            options["run_timeout"] = await self.time_limit.seconds_for_a_step()
         start = Start(
             self._name,
             attempt or new_id(),
@@ -132,6 +138,8 @@ class Processes:
                 await self._outlast(expected)
                 raise
         assert isinstance(exit, Exit)
+        if exit.run_timed_out:
+            await self.time_limit.expire()
         if exit.problem:
             raise Invalid(exit.problem)
         return exit

@@ -60,6 +60,8 @@ class Start(Message, frozen=True):
     """Contents to hand over as open files. Each one's descriptor replaces that argument."""
     timeout: float | None = None
     idle_timeout: float | None = None
+    run_timeout: float | None = None
+    """What is left of the run's own time. When that is up, all of the run's processes stop."""
     keep: int = 0
     """How much of its output comes back in the `Exit`."""
     spool: bytes | None = None
@@ -123,6 +125,7 @@ class Exit(Message, frozen=True):
     stderr: bytes = b""
     """Only its end."""
     timed_out: bool = False
+    run_timed_out: bool = False
     problem: str | None = None
     """Why it could not start, or why its output could not be kept."""
     session: int | None = None

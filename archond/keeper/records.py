@@ -11,6 +11,7 @@ from pathlib import Path
 
 import msgspec
 
+from archond.clock import Timestamp
 from archond.keeper.protocol import VERSION, Exit, Message
 from archond.system.locks import is_locked, try_lock
 from archond.system.platform import boot_id
@@ -141,6 +142,17 @@ def why_lost(path: Path) -> str | None:
         except Unusable as reason:
             return str(reason)
     return None
+
+
+def idle_since(paths: Collection[Path]) -> Timestamp | None:
+    """When the last step of these executions ended, or "" if none began. None while one runs."""
+    if any(map(is_locked, paths)):
+        return None
+    ends = [""]
+    for path in paths:
+        with suppress(Unusable):
+            ends += [exit.ended_at or "" for exit in read(path).exits.values()]
+    return max(ends)
 
 
 def remove_unless_held(path: Path) -> None:

@@ -69,6 +69,9 @@ class Controls(Strict, frozen=True, omit_defaults=True, kw_only=True):
         Literal["fail", "resume"],
         flag("ACTION", "fail (default), or resume a run whose process died."),
     ] = "fail"
+    timeout: Annotated[
+        str | None, flag("DURATION", "Stop and fail a run that takes longer, without its pauses.")
+    ] = None
     retries: Annotated[
         Annotated[int, Meta(ge=0, le=100)] | None,
         flag("N", "How often a failed run goes on from its failed steps."),
@@ -83,6 +86,7 @@ class Controls(Strict, frozen=True, omit_defaults=True, kw_only=True):
 
     def __post_init__(self) -> None:
         """Raises ValueError, naming the key and the fix, for what a type can't check."""
+        check_duration("timeout", self.timeout, "100ms")
         check_duration("retry_delay", self.retry_delay, "100ms", "7d")
         if self.rate is not None:
             parse_rate(self.rate)

@@ -66,6 +66,10 @@ class Run(Record, frozen=True, kw_only=True):
     """How many more times it resumes by itself after losing its owner."""
     retries_used: int = 0
     free_retries_used: int = 0
+    deadline: Timestamp | None = None
+    """When its binding's `timeout` is up, if it has one and is being executed."""
+    seconds_left: float | None = None
+    """What was left of that time at its last pause."""
     superseded_by: str | None = None
     """Under `overlap = "latest"`, a newer request of its lane. It then asks and retries no more."""
     pause: Pause | None = None

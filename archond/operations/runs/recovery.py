@@ -16,7 +16,7 @@ from archond.model.base import View
 from archond.model.run import Run
 from archond.model.step import Step
 from archond.operations.base import Context, Runtime, operation
-from archond.system.locks import is_locked, try_lock
+from archond.system.locks import try_lock
 from archond.system.marks import Mark
 from archond.system.owners import is_dead
 
@@ -137,10 +137,11 @@ async def _hand_over(runtime: Runtime, members: list[Run]) -> Run:
     root = members[-1]
     owner = runtime.owner if runtime.is_daemon and not root.detach else None
     paths = [runtime.home.records / run.execution_name for run in members]
-    if owner is None and await runtime.offload(lambda: any(map(is_locked, paths))):
+    idle_since = await runtime.offload(partial(records.idle_since, paths))
+    if owner is None and idle_since is None:
         return root
     log.info("run_taken_over", run_id=root.id)
-    if run := await runtime.commit(partial(lifecycle.hand_over, lost=root, owner=owner)):
+    if run := await runtime.commit(lambda tx: lifecycle.hand_over(tx, root, owner, idle_since)):
         await runtime.start([run])
     return run or root
 

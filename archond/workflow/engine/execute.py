@@ -50,6 +50,7 @@ PERFORMERS: Performers = {
     schema.Wait: wait.perform,
 }
 
+_STOPPED = Ending("cancelled", error="stopped")
 _LAST_ROW = {
     "completed": "workflow_complete",
     "failed": "workflow_error",
@@ -67,7 +68,7 @@ async def execute(claimed: ClaimedRun, performers: Performers = PERFORMERS) -> E
     def row(kind: str, **fields: Any) -> Row:
         return Row(kind, run.id, clock.now(), workflow_name=run.plan.workflow_name, **fields)
 
-    ending = Ending("cancelled", error="stopped")
+    ending = _STOPPED
     try:
         await processes.open(
             log_path=run.transcript_path,
@@ -79,15 +80,16 @@ async def execute(claimed: ClaimedRun, performers: Performers = PERFORMERS) -> E
         processes.log(row(first, content=run.plan.message[:1000]), "first")
         ending = replace(await _run(execution), cost_usd=execution.cost_usd)
     finally:
+        stop_all = ending.status == "cancelled"
+        if ending is _STOPPED and processes.time_limit.exceeded:
+            ending = Ending("failed", error=processes.time_limit.exceeded)
         last = row(
             _LAST_ROW[ending.status],
             content=ending.pause.message if ending.pause else None,
             error=ending.error,
             cost_usd=ending.cost_usd,
         )
-        await processes.finish(
-            stop_all=ending.status == "cancelled", last_row=last, is_final=ending.pause is None
-        )
+        await processes.finish(stop_all=stop_all, last_row=last, is_final=ending.pause is None)
     return ending
 
 

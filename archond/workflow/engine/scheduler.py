@@ -147,8 +147,9 @@ async def _run_node(visit: Visit, states: set[str]) -> Step:
         raise
     except BaseException:  # Cancellation, which a nursery further in may wrap in a group.
         visit.memo.run_again = True
-        visit.log("node_error", error="stopped")
-        visit.record("failed", error="stopped")
+        why = "timed out" if visit.execution.processes.time_limit.exceeded else "stopped"
+        visit.log("node_error", error=why)
+        visit.record("failed", error=why)
         raise
     visit.log("node_complete", node.kind, duration_ms=step.duration_ms, cost_usd=step.cost_usd)
     return step
