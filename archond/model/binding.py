@@ -70,7 +70,7 @@ class Controls(Strict, frozen=True, omit_defaults=True, kw_only=True):
         flag("ACTION", "fail (default), or resume a run whose process died."),
     ] = "fail"
     timeout: Annotated[
-        str | None, flag("DURATION", "Stop and fail a run that takes longer, without its pauses.")
+        str | None, flag("DURATION", "Stop and fail a run that takes longer, not counting pauses.")
     ] = None
     retries: Annotated[
         Annotated[int, Meta(ge=0, le=100)] | None,

@@ -27,6 +27,7 @@ _BINDING_OPTIONS = sorted(
 )
 _TRIGGER_OPTIONS = key_options(KINDS)
 _PATH = click.Path(path_type=Path)
+_names = click.argument("names", metavar="NAME...", nargs=-1, required=True)
 
 
 def _pairs_option(flag: str, metavar: str, text: str) -> Callable[[Callable[..., None]], Any]:
@@ -41,6 +42,7 @@ def _pairs_option(flag: str, metavar: str, text: str) -> Callable[[Callable[...,
 @command("set", params=[*_BINDING_OPTIONS, *_TRIGGER_OPTIONS])
 @click.argument("name")
 @click.option("--type", metavar="|".join(KINDS), help="The other options usually imply it.")
+@click.option("--worktree/--in-place", default=None, help="Whether each run gets a git worktree.")
 @click.option("--credential-env", metavar="VARIABLE", help="The variable that holds the secret.")
 @click.option("--credential-file", type=_PATH, help="The file that holds the secret.")
 @_pairs_option("--match", "POINTER=VALUE", "Fire only on this value. All replace the old rules.")
@@ -57,9 +59,12 @@ def set_trigger(name: str, **options: Any) -> None:
     for key in options["unset"]:
         if key not in (*trigger_keys, *BindingTable.__struct_encode_fields__):
             raise Invalid(f"Neither a trigger nor a binding has the key {key!r}")
-        (settings if key in trigger_keys else binding)[key] = None
+        if key != "timeout":  # Both have it.
+            (settings if key in trigger_keys else binding)[key] = None
     defaults = str(flags.folder), machine_zone(), shell_path()
-    request = definitions.SetTrigger(name, settings, binding, *defaults)
+    request = definitions.SetTrigger(
+        name, settings, binding, "timeout" in options["unset"], *defaults
+    )
     print_triggers(call(definitions.set_trigger, request), in_detail=True)
 
 
@@ -82,6 +87,8 @@ def _trigger_changes(options: dict[str, Any]) -> dict[str, Any]:
 def _binding_changes(options: dict[str, Any]) -> dict[str, Any]:
     changes = given_keys(_BINDING_OPTIONS, options)
     changes["inputs"] = dict(options["input"]) or None
+    if options["worktree"] is not None:
+        changes["isolation"] = {"kind": "worktree" if options["worktree"] else "in-place"}
     changes["cwd"] = None if flags.cwd == Path() else str(flags.folder)
     return _given(changes, options["binding_setting"])
 
@@ -105,20 +112,21 @@ def status(name: str | None) -> None:
 
 
 @command()
-@click.argument("name")
-def enable(name: str) -> None:
-    """Switch a trigger on, or list what it lacks."""
-    print_triggers(call(definitions.enable_trigger, definitions.Named(name)), in_detail=True)
+@_names
+def enable(names: tuple[str, ...]) -> None:
+    """Switch triggers on, or list what they lack and change nothing."""
+    found = call(definitions.enable_trigger, definitions.Switch(names[0], [*names[1:]]))
+    print_triggers(found, in_detail=len(found.triggers) == 1)
 
 
 @command()
-@click.argument("name")
-@click.option("--withdraw", is_flag=True, help="Also take its waiting requests out of the line.")
-def disable(name: str, withdraw: bool) -> None:
-    """Switch a trigger off. What it has already asked for still runs."""
-    done = call(definitions.disable_trigger, definitions.Disable(name, withdraw))
-    withdrew = f", and withdrew its {done.withdrawn} waiting requests" if withdraw else ""
-    print_json(done) if json_when_piped() else say(f"Disabled {name}{withdrew}.")
+@_names
+@click.option("--withdraw", is_flag=True, help="Also take their waiting requests out of the line.")
+def disable(names: tuple[str, ...], withdraw: bool) -> None:
+    """Switch triggers off. What they have already asked for still runs."""
+    done = call(definitions.disable_trigger, definitions.Disable(names[0], [*names[1:]], withdraw))
+    withdrew = f", and withdrew {done.withdrawn} waiting requests" if withdraw else ""
+    print_json(done) if json_when_piped() else say(f"Disabled {', '.join(names)}{withdrew}.")
 
 
 @command()

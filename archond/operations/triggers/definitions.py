@@ -2,11 +2,11 @@
 
 import re
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
 from msgspec import Meta
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from archond.config.home import Home
 from archond.config.variables import variable
@@ -52,6 +52,8 @@ class SetTrigger(Strict, frozen=True):
     settings: KeyChanges = {}
     binding: KeyChanges = {}
     """Keys of the trigger's binding, which is made if it is new."""
+    unset_timeout: bool = False
+    """Remove `timeout` from whichever has it: the binding, or a poll, which limits each look."""
     default_cwd: str | None = None
     default_timezone: str | None = None
     default_path: str | None = None
@@ -62,7 +64,16 @@ class Named(Strict, frozen=True):
     name: str
 
 
-class Disable(Named, frozen=True):
+class Switch(Named, frozen=True):
+    others: list[str] = []
+    """More triggers to switch. Either all are, or none is."""
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([self.name, *self.others]))
+
+
+class Disable(Switch, frozen=True):
     withdraw: bool = False
 
 
@@ -94,36 +105,39 @@ async def init(context: Context, request: Init) -> Initialized:
 async def set_trigger(context: Context, request: SetTrigger) -> TriggerList:
     """Create a trigger, or change the keys named. It is checked first if it ends up enabled."""
     if "name" in request.settings or "name" in request.binding:
-        raise Invalid("A name can't be changed", hint="remove the trigger and set it again")
+        raise Invalid("A name can't be changed", hint="use `archon trigger rename`")
 
     def edit(draft: Draft) -> None:
         if request.default_path:
             _initialize(draft, context.runtime.home, request.default_path)
+        if request.unset_timeout:
+            _unset_timeout(draft, request.name)
         _set(draft, request)
 
-    config = await _edit(context.runtime, edit, check=request.name)
+    config = await _edit(context.runtime, edit, check=[request.name])
     if (trigger := config.trigger(request.name)).enabled:
         await until_started(context.runtime, config, trigger)
     else:
-        await _disable_in_journal(context.runtime, request.name)
+        await _disable_in_journal(context.runtime, [request.name])
     return await trigger_status(context, AskStatus(request.name, warnings=True))
 
 
 @operation("trigger.enable", "admin")
-async def enable_trigger(context: Context, request: Named) -> TriggerList:
+async def enable_trigger(context: Context, request: Switch) -> TriggerList:
     """Switch a trigger on, or list what is missing and change nothing."""
-    config = await _edit(context.runtime, _switch(request.name, on=True), check=request.name)
-    await until_started(context.runtime, config, config.trigger(request.name))
-    return await trigger_status(context, AskStatus(request.name, warnings=True))
+    names = request.names
+    config = await _edit(context.runtime, _switch(names, on=True), check=names)
+    for name in names:
+        await until_started(context.runtime, config, config.trigger(name))
+    return await _status_of(context, names, warnings=True)
 
 
 @operation("trigger.disable", "admin")
 async def disable_trigger(context: Context, request: Disable) -> Disabled:
     """Switch a trigger off. What it has asked for stays, unless that is withdrawn too."""
-    await _edit(context.runtime, _switch(request.name, on=False))
-    withdrawn = await _disable_in_journal(context.runtime, request.name, withdraw=request.withdraw)
-    status = await trigger_status(context, AskStatus(request.name))
-    return Disabled(**asdict(status), withdrawn=withdrawn)
+    await _edit(context.runtime, _switch(request.names, on=False))
+    withdrawn = await _disable_in_journal(context.runtime, request.names, withdraw=request.withdraw)
+    return Disabled(**asdict(await _status_of(context, request.names)), withdrawn=withdrawn)
 
 
 @operation("trigger.remove", "admin")
@@ -141,7 +155,7 @@ async def remove_trigger(context: Context, request: Named) -> Removed:
             draft.remove("bindings", name)
 
     await _edit(context.runtime, edit)
-    await _disable_in_journal(context.runtime, name, forget=True)
+    await _disable_in_journal(context.runtime, [name], forget=True)
     return Removed(name)
 
 
@@ -161,9 +175,9 @@ async def reload_triggers(context: Context, request: Nothing) -> TriggerList:
 
 
 async def _edit(
-    runtime: Runtime, edit: Callable[[Draft], None], *, check: str | None = None
+    runtime: Runtime, edit: Callable[[Draft], None], *, check: Sequence[str] = ()
 ) -> TriggersFile:
-    """Save an edit, unless it breaks the file or leaves the trigger `check` on but not ready."""
+    """Save an edit, unless it breaks the file or leaves a trigger of `check` on but not ready."""
 
     def drafted() -> tuple[Draft, TriggersFile]:
         draft = Draft(runtime.home)
@@ -172,34 +186,60 @@ async def _edit(
 
     while True:
         draft, config = await runtime.offload(drafted)
-        on = [config.triggers[check]] if check and config.triggers[check].enabled else []
-        if on and (missing := (await what_is_missing(runtime, config, on))[on[0].name]):
-            lines = "".join(f"\n- {each}" for each in missing)
-            raise Conflict(f"{check!r} can't be enabled, so nothing was changed:{lines}")
+        on = [config.triggers[name] for name in check if config.triggers[name].enabled]
+        missing = await what_is_missing(runtime, config, on) if on else {}
+        if refusals := [_refusal(name, lacks) for name, lacks in missing.items() if lacks]:
+            raise Conflict("\n".join(refusals))
         if await runtime.offload(draft.save):
             await until_loaded(runtime)
             return config
 
 
+def _refusal(name: str, missing: list[str]) -> str:
+    lines = "".join(f"\n- {each}" for each in missing)
+    return f"{name!r} can't be enabled, so nothing was changed:{lines}"
+
+
+async def _status_of(context: Context, names: list[str], *, warnings: bool = False) -> TriggerList:
+    found = [await trigger_status(context, AskStatus(name, warnings=warnings)) for name in names]
+    return replace(found[-1], triggers=[view for each in found for view in each.triggers])
+
+
 async def _disable_in_journal(
-    runtime: Runtime, name: str, *, withdraw: bool = False, forget: bool = False
+    runtime: Runtime, names: list[str], *, withdraw: bool = False, forget: bool = False
 ) -> int:
     """A daemon does this for itself. Without one, a slot that passes meanwhile would be overdue."""
-    source = trigger_source(own_host(runtime) or "", name)
+    sources = [trigger_source(own_host(runtime) or "", name) for name in names]
 
     def work(tx: Transaction) -> int:
-        triggers.disable(tx, source, forget=forget)
-        return requests.withdraw_all_from(tx, source) if withdraw else 0
+        for source in sources:
+            triggers.disable(tx, source, forget=forget)
+        return sum(requests.withdraw_all_from(tx, source) for source in sources if withdraw)
 
     return await runtime.commit(work)
 
 
-def _switch(name: str, *, on: bool) -> Callable[[Draft], None]:
+def _switch(names: list[str], *, on: bool) -> Callable[[Draft], None]:
     def edit(draft: Draft) -> None:
-        _require(draft, name)
-        draft.set("triggers", name, {"enabled": on})
+        for name in names:
+            _require(draft, name)
+            draft.set("triggers", name, {"enabled": on})
 
     return edit
+
+
+def _unset_timeout(draft: Draft, name: str) -> None:
+    trigger = draft.table("triggers", name) or {}
+    binding = draft.table("bindings", str(trigger.get("binding"))) or {}
+    if "timeout" in trigger and "timeout" in binding:
+        raise Invalid(
+            f"{name!r} has a timeout for each look, and its binding has one for each run",
+            hint="remove one with --setting timeout=null, or with --binding-setting timeout=null",
+        )
+    if "timeout" in trigger:
+        draft.set("triggers", name, {"timeout": None})
+    elif "timeout" in binding:
+        draft.set("bindings", binding["name"], {"timeout": None})
 
 
 def _require(draft: Draft, name: str) -> None:
