@@ -1,6 +1,9 @@
 """How far each named trigger has come. Its progress moves in the same commit as its receipts."""
 
 from collections.abc import Container, Mapping
+from typing import TypeVar
+
+import msgspec
 
 from archond import clock
 from archond.clock import Timestamp
@@ -10,6 +13,8 @@ from archond.model.changes import TopicChanged
 from archond.model.receipt import Accepted, Request, RequestStatus
 from archond.model.run import Run, RunStatus
 from archond.model.signal import Miss, Outcome, trigger_source
+
+R = TypeVar("R", bound=Record)
 
 MAX_ERROR_CHARACTERS = 500
 FILES_AT_ONCE = 250
@@ -39,6 +44,12 @@ class Progress(Record, frozen=True):
     coalesced: int = 0
     duplicates: int = 0
     missed: int = 0
+    memory: str | None = None
+    """What its kind has stored with `remember`. Unlike `seen`, it outlives a new revision."""
+
+    def recall(self, kind: type[R]) -> R:
+        """Each field of `kind` needs a default, as the memory may be empty or another kind's."""
+        return msgspec.json.decode(self.memory or "{}", type=kind)
 
 
 class RecentReceipt(Record, frozen=True):
@@ -105,6 +116,10 @@ def move(tx: Transaction, source: str, due: float, missed: int = 0) -> float:
 
 def see(tx: Transaction, source: str, seen: str) -> None:
     tx.run("triggers.see", source=source, seen=seen)
+
+
+def remember(tx: Transaction, source: str, memory: Record) -> None:
+    tx.run("triggers.remember", source=source, memory=memory)
 
 
 def note(tx: Transaction, source: str, text: str | None) -> None:

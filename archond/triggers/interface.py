@@ -171,9 +171,13 @@ class Trigger(
         """None unless it takes deliveries."""
         return None
 
-    def next_times(self, due_at: Timestamp | None, now: float) -> list[Timestamp]:
-        """`due_at` is the time that `run` has stored, if it has."""
-        return [due_at] if due_at else []
+    def next_times(self, progress: Progress, now: float) -> list[Timestamp]:
+        """`progress` has only its source, unless `run` stored it under these settings."""
+        return [progress.due_at] if progress.due_at else []
+
+    def lacks(self, progress: Progress) -> list[str]:
+        """What `run` has found missing, and waits for. This makes the trigger unavailable."""
+        return []
 
     def shown_settings(self) -> dict[str, Any]:
         """Its own keys for its status, without any that may hold a secret."""

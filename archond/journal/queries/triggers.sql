@@ -16,7 +16,8 @@ UPDATE triggers SET binding = :binding WHERE source = :source;
 
 -- name: disable
 UPDATE triggers SET
-    enabled_at = NULL, revision = NULL, due_at = NULL, seen = NULL, note = NULL, failures = 0
+    enabled_at = NULL, revision = NULL, due_at = NULL, seen = NULL, note = NULL, failures = 0,
+    memory = NULL
 WHERE source = :source;
 
 -- name: forget
@@ -27,6 +28,9 @@ UPDATE triggers SET due_at = :due_at, missed = missed + :missed WHERE source = :
 
 -- name: see
 UPDATE triggers SET seen = :seen WHERE source = :source;
+
+-- name: remember
+UPDATE triggers SET memory = :memory WHERE source = :source;
 
 -- name: asked_for
 SELECT last_request FROM triggers WHERE binding = :binding AND seen = :seen AND source <> :source;

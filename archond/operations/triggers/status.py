@@ -116,6 +116,7 @@ async def trigger_status(context: Context, request: AskStatus) -> TriggerList:
             url = address and address + trigger.hook.url_path
             lacks = lacks or ([] if url else ["The webhook port is not open (see `archon status`)"])
         progress, rows = triggers.get(tx, source), triggers.recent(tx, source, request.recent)
+        lacks = list(dict.fromkeys([*trigger.lacks(progress), *lacks]))
         refused = runtime.refusals.of(source)
         recent = [_as_firing(tx, row) for row in rows]
         found = _view(trigger, progress, lacks, url, refused, recent, clock.seconds(tx.now))
@@ -191,7 +192,7 @@ def _status(trigger: Trigger, progress: Progress, missing: list[str]) -> Status:
 
 def _next_times(trigger: Trigger, progress: Progress, now: float) -> list[Timestamp]:
     is_current = trigger.enabled and progress.revision == trigger.revision
-    return trigger.next_times(progress.due_at if is_current else None, now)
+    return trigger.next_times(progress if is_current else Progress(progress.source), now)
 
 
 def _as_firing(tx: Transaction, row: RecentReceipt) -> Firing:

@@ -42,9 +42,9 @@ class Schedule(ScheduleSettings, frozen=True):
     def check_ready(self, home: Home) -> None:
         """It needs nothing but the clock."""
 
-    def next_times(self, due_at: Timestamp | None, now: float) -> list[Timestamp]:
+    def next_times(self, progress: Progress, now: float) -> list[Timestamp]:
         """A slot that is overdue comes first, as it fires when the daemon is back."""
-        table = self.timetable()
+        table, due_at = self.timetable(), progress.due_at
         if due_at is None:
             return _times_from(table, next(table.slots(now)))
         if (due := clock.seconds(due_at)) > now:
