@@ -10,7 +10,7 @@ from actors.runtime.live import Live
 from archond import clock
 from archond.journal import runs, timers
 from archond.model.changes import CancelRequested, RequestArrived, TopicChanged, WakeTimeSet
-from archond.operations.runs import dispatch, recovery, stopping
+from archond.operations.runs import preparing, recovery, stopping
 from archond.system.owners import describe_daemon
 
 RECOVERY_SECONDS = 3
@@ -34,7 +34,7 @@ async def prepare_requests(runtime: Live, host: str) -> None:
     with runtime.changes.subscribe(RequestArrived) as mailbox:
         while True:
             await mailbox.take()
-            await dispatch.prepare(runtime, host)
+            await preparing.prepare(runtime, host)
 
 
 async def wake_paused_runs(runtime: Live) -> None:

@@ -12,9 +12,10 @@ from actors.notices.route import serve_browser, serve_chat
 from actors.notices.watchers import beat
 from actors.runtime.children import Children, Wanted
 from actors.runtime.live import Live
+from archond.blocking.waiting import look_at_file
 from archond.config.settings import Settings, read_settings
 from archond.config.variables import read_env_file
-from archond.errors import ConfigError
+from archond.errors import Hung, Invalid
 from archond.journal import routes
 from archond.log import log
 from archond.model.changes import Sweep, TopicChanged
@@ -31,19 +32,22 @@ SETTLE_SECONDS = 0.2
 class _Files(NamedTuple):
     settings: Settings
     variables: dict[str, str] | None
-    """None while .env is broken."""
+    """None while .env is broken or hung."""
 
 
-def _files(runtime: Live) -> _Files:
-    variables = None
-    with suppress(ConfigError):
-        variables = read_env_file(runtime.home.dotenv)
-    return _Files(read_settings(runtime.home), variables)
+async def _files(runtime: Live) -> _Files:
+    """This also keeps both fresh for all else on the loop, when they are not at hand."""
+    home, variables = runtime.home, None
+    with suppress(Invalid):
+        variables = await look_at_file(home.dotenv, partial(read_env_file, home.dotenv))
+    with suppress(Hung):
+        await look_at_file(home.settings, partial(read_settings, home))
+    return _Files(read_settings(home), variables)
 
 
 async def _settled(runtime: Live, files: _Files) -> _Files:
     await trio.sleep(SETTLE_SECONDS)
-    return files if (now := _files(runtime)) == files else await _settled(runtime, now)
+    return files if (now := await _files(runtime)) == files else await _settled(runtime, now)
 
 
 class NoticeManager:
@@ -66,11 +70,11 @@ class NoticeManager:
         """Ready once the journal knows the routes, so that each is owed what happens next."""
         runtime = self._runtime
         with runtime.changes.subscribe(TopicChanged, look_first=False) as mailbox:
-            await self._apply(applied := _files(runtime))
+            await self._apply(applied := await _files(runtime))
             task_status.started()
             while True:
                 changes = await mailbox.take(within=LOOK_SECONDS)
-                if (files := _files(runtime)) != applied:
+                if (files := await _files(runtime)) != applied:
                     files = await _settled(runtime, files)
                 elif routes.ROUTES_CHANGED not in changes and Sweep() not in changes:
                     continue
@@ -120,7 +124,7 @@ class NoticeManager:
         runtime = self._runtime
         try:
             setup = await runtime.offload(partial(plugin_setup, runtime.home, platform))
-        except ConfigError as error:
+        except Invalid as error:
             refuse = partial(report, runtime, route_ids, "misconfigured", str(error))
             return Wanted((str(error), route_ids), refuse)
         lend = self._lending[platform][0]

@@ -1,7 +1,6 @@
 """One actor for each enabled trigger, kept in step with triggers.toml."""
 
 from functools import partial
-from pathlib import Path
 
 import trio
 
@@ -9,7 +8,9 @@ from actors.runtime.children import Children, Wanted
 from actors.runtime.live import Live
 from actors.runtime.wall_clock import WallClock
 from actors.triggers.actor import TriggerActors
-from archond.config.files import write_atomically
+from archond.blocking.jobs import Place
+from archond.blocking.waiting import look_at, look_at_file
+from archond.config.files import version_of, write_atomically
 from archond.journal import triggers
 from archond.log import log
 from archond.model.changes import TopicChanged
@@ -30,20 +31,26 @@ class TriggerManager:
         self._actors = TriggerActors(runtime, self.wall)
 
     async def run(self, children: Children) -> None:
-        runtime, path = self._runtime, self._runtime.home.triggers
+        runtime = self._runtime
         loaded: object = None
         with runtime.changes.subscribe(TopicChanged) as mailbox:
             while True:
                 is_asked = RELOAD in await mailbox.take(within=LOOK_SECONDS)
                 self.wall.check()
-                if (state := (_version(path), runtime.host)) == loaded and not is_asked:
+                if (state := (await self._version(), runtime.host)) == loaded and not is_asked:
                     continue
                 if loaded and not is_asked:
                     await trio.sleep(SETTLE_SECONDS)
-                config = await runtime.offload(lambda: read_triggers(runtime.home))
-                if _version(path) == state[0]:
+                read = partial(read_triggers, runtime.home)
+                config = await look_at(Place(runtime.home.triggers, "load"), read)
+                if await self._version() == state[0]:
                     await self._apply(children, config)
                     loaded = state
+
+    async def _version(self) -> object:
+        """A file that hangs makes this actor fail, by name. The triggers' actors go on."""
+        path = self._runtime.home.triggers
+        return await look_at_file(path, partial(version_of, path))
 
     async def _apply(self, children: Children, config: TriggersFile) -> None:
         """A trigger whose settings and binding are as they were is not disturbed."""
@@ -70,11 +77,3 @@ class TriggerManager:
         await runtime.offload(
             lambda: write_atomically(runtime.home.last_good_triggers, config.text)
         )
-
-
-def _version(path: Path) -> object:
-    try:
-        stat = path.stat()
-    except OSError:
-        return None
-    return stat.st_ino, stat.st_size, stat.st_ctime_ns

@@ -5,6 +5,8 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from archond.blocking.jobs import Place
+from archond.config.files import version_of
 from archond.config.home import Home
 from archond.config.secrets import withheld_names
 from archond.config.settings import read_settings, run_settings, variables
@@ -31,6 +33,12 @@ def step_environment(home: Home, plan: Plan, user_id: str) -> dict[str, str]:
 def operator_environment(home: Home, plan: Plan, user_id: str | None = None) -> dict[str, str]:
     """A step's variables without those of the repository and the run config."""
     return _layered(home, plan, user_id, variables(read_settings(home)))
+
+
+def environment_place(plan: Plan, user_id: str) -> Place:
+    """Where a run's variables and settings are read."""
+    env_file = plan.environment and plan.environment.env_file
+    return Place(plan.cwd, ("environment", plan.project, env_file, user_id))
 
 
 def user_env_file(home: Home, user_id: str) -> Path:
@@ -81,10 +89,9 @@ def _base(binding: Environment) -> dict[str, str]:
 
 
 def _users_own(path: Path) -> dict[str, str]:
-    try:
-        stat = path.stat()
-    except FileNotFoundError:
+    if version_of(path) is None:
         return {}
+    stat = path.stat()
     if stat.st_mode & 0o077 or stat.st_uid != os.geteuid():
         raise ConfigError(
             f"{path} holds credentials, but is open to other accounts",
@@ -97,7 +104,7 @@ def _bindings_own(binding: Environment, cwd: str) -> dict[str, str]:
     if binding.env_file is None:
         return binding.env
     path = Path(cwd) / Path(binding.env_file).expanduser()
-    if not path.exists():
+    if version_of(path) is None:
         raise ConfigError(f"The binding's env_file {path} does not exist")
     return read_env_file(path) | binding.env
 

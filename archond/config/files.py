@@ -11,7 +11,6 @@ from typing import TypeVar
 import msgspec
 
 from archond.blocking.at_hand import NotAtHand, is_at_hand, on_the_loop, status_at_hand
-from archond.blocking.jobs import reading, seen_by_this_look
 from archond.errors import ConfigError
 from archond.model.base import new_id
 
@@ -22,6 +21,8 @@ MAX_FILE_BYTES = 32 * 1024 * 1024
 
 def read_text(path: Path) -> str:
     """UTF-8, with or without a byte-order mark, and with any system's line ends."""
+    from archond.blocking.jobs import reading  # Most short commands read no file.
+
     try:
         with reading(str(path), version_of(path)), path.open(encoding="utf-8-sig") as file:
             text = file.read(MAX_FILE_BYTES + 1)
@@ -54,6 +55,8 @@ def from_data(data: object, kind: type[T], *, where: str) -> T:
 
 def version_of(path: str | Path) -> Hashable:
     """What changes whenever a file does. It is None for one that is missing."""
+    from archond.blocking.jobs import reading, seen_by_this_look
+
     seen, name = seen_by_this_look(), str(path)
     if name not in seen:
         try:

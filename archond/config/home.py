@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
+from archond.config.files import create_once
 from archond.errors import ConfigError
 from archond.model.base import new_id
 
@@ -70,8 +71,6 @@ class Home:
     @cached_property
     def id(self) -> str:
         """Tells this home's runs, checkouts and locks from those of others in a shared journal."""
-        from archond.config.files import create_once  # A short command needs none of that.
-
         self.create()
         return create_once(self.id_file, new_id()).strip()
 

@@ -72,6 +72,9 @@ class Receiver(Protocol):
     status: int
     """What its sender expects as the answer to a good delivery."""
 
+    async def look_up_secrets(self) -> None:
+        """Called before each `receive`, which must not wait for a file. Raises Hung."""
+
     def receive(self, delivery: Delivery) -> Signal | Challenge:
         """Raises Unauthenticated or Invalid for a delivery that must leave no receipt."""
 

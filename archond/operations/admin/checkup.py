@@ -11,6 +11,7 @@ from typing import Literal
 from archond.config.console import console_address
 from archond.config.credentials import credential_files
 from archond.config.environment import DEFAULT_PATH, only_in_this_process
+from archond.config.files import version_of
 from archond.config.home import Home
 from archond.config.secrets import sources_file
 from archond.config.settings import read_settings, run_settings, settings_warnings
@@ -175,7 +176,7 @@ def _refusal_to_bind(host: str, port: int) -> OSError | None:
 
 def _with_mode(paths: Iterable[Path], bits: int) -> Iterator[Path]:
     for path in dict.fromkeys(each.expanduser() for each in paths):
-        if path.exists() and path.stat().st_mode & bits:
+        if version_of(path) and path.stat().st_mode & bits:
             yield path
 
 

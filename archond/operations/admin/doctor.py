@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Literal
 
+from archond.blocking.jobs import BRIEF_SECONDS, PATIENCE_SECONDS, Job, Place
+from archond.blocking.waiting import look_at_each
 from archond.config.home import Home
 from archond.config.secrets import CHAT_TOKENS
 from archond.config.settings import read_settings
@@ -23,6 +25,8 @@ from archond.operations.triggers.status import AskStatus, TriggerList, trigger_s
 
 _HINTED = re.compile(r"(.*) \(([^()]*)\)", re.DOTALL)
 """An ArchonError as text."""
+_ASKS_OTHERS = ("ports", "programs", "service")
+"""These areas wait for name servers and for programs."""
 _AT_SENDER = {
     "wrong_signature": "give the sender the same secret",
     "missing_signature": "give the sender a secret, and check the trigger's `auth`",
@@ -54,21 +58,19 @@ async def examine(context: Context, request: Examine) -> Diagnosis:
     runtime = context.runtime
     home, in_daemon = runtime.home, runtime.is_daemon
 
-    async def blocking(check: Iterator[Finding]) -> list[Finding]:
-        return await runtime.offload(partial(_until_error, check))
-
-    areas = {"syntax": await blocking(checkup.syntax(home))}
+    areas = await _check({"syntax": checkup.syntax(home)})
     if not areas["syntax"]:  # Otherwise each of the others would only repeat it.
-        areas |= {
-            "configuration": await blocking(checkup.configuration(home, in_daemon=in_daemon)),
-            "secrets": await blocking(checkup.secrets(home, in_daemon=in_daemon)),
-            "ports": await blocking(checkup.ports(home, dict(runtime.addresses))),
-            "files": await blocking(checkup.files(home)),
-            "programs": await blocking(checkup.programs(home)),
-            "service": await blocking(checkup.service(home, in_daemon=in_daemon)),
-            "neighbours": await blocking(checkup.neighbours(home, request.path, request.program)),
-            "routes": await blocking(_plugins(home)),
+        checks = {
+            "configuration": checkup.configuration(home, in_daemon=in_daemon),
+            "secrets": checkup.secrets(home, in_daemon=in_daemon),
+            "ports": checkup.ports(home, dict(runtime.addresses)),
+            "files": checkup.files(home),
+            "programs": checkup.programs(home),
+            "service": checkup.service(home, in_daemon=in_daemon),
+            "neighbours": checkup.neighbours(home, request.path, request.program),
+            "routes": _plugins(home),
         }
+        areas |= await _check(checks)
     if not areas["syntax"] and home.path.exists():  # Asking the journal would create it.
         areas["journal"] = await _journal(runtime)
         try:
@@ -82,6 +84,26 @@ async def examine(context: Context, request: Examine) -> Diagnosis:
                 areas["journal"].append(from_error(error))
     ok = all(found.level != "error" for findings in areas.values() for found in findings)
     return Diagnosis(ok, [Area(name, findings) for name, findings in areas.items()])
+
+
+async def _check(checks: dict[str, Iterator[Finding]]) -> dict[str, list[Finding]]:
+    """All at once, so that a file which hangs costs one wait, and only the areas that need it."""
+    jobs = {
+        area: Job(
+            partial(_until_error, check),
+            Place(f"Something that the check of {area} reads"),
+            PATIENCE_SECONDS if area in _ASKS_OTHERS else BRIEF_SECONDS,
+        )
+        for area, check in checks.items()
+    }
+    await look_at_each(list(jobs.values()))
+    areas = {}
+    for area, job in jobs.items():
+        try:
+            areas[area] = job.result()
+        except ArchonError as error:
+            areas[area] = [from_error(error)]
+    return areas
 
 
 def _until_error(check: Iterator[Finding]) -> list[Finding]:

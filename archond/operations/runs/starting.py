@@ -4,13 +4,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from archond.blocking.waiting import look_at
 from archond.errors import Conflict, Invalid
 from archond.journal import admission, lifecycle, requests, resources, runs, users
 from archond.journal.transaction import Transaction
 from archond.model.base import View, new_id
 from archond.model.binding import Launch
+from archond.model.plan import Plan, Snapshot
 from archond.model.run import Run
 from archond.operations.base import Context, operation
+from archond.operations.runs.preparing import launch_place
 from archond.operations.runs.recovery import recover
 
 
@@ -32,11 +35,12 @@ class ClaimRun(View, frozen=True):
 @operation("run.start", "admin")
 async def start_run(context: Context, request: StartRun) -> Run:
     """Start a workflow now, or refuse if its resource or checkout is taken."""
-    from archond.workflow.preparation import prepare
-
     runtime, run_id = context.runtime, new_id()
-    plan, snapshot = await runtime.offload(
-        lambda: prepare(
+
+    def work_out() -> tuple[Plan, Snapshot]:
+        from archond.workflow.preparation import prepare
+
+        return prepare(
             runtime.home,
             request.launch,
             run_id=run_id,
@@ -44,7 +48,8 @@ async def start_run(context: Context, request: StartRun) -> Run:
             message=request.message,
             run_config=request.run_config,
         )
-    )
+
+    plan, snapshot = await look_at(launch_place(request.launch), work_out)
 
     def admit(tx: Transaction) -> Run:
         user_id = (

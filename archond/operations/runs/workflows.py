@@ -4,6 +4,8 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
+from archond.blocking.jobs import Place
+from archond.blocking.waiting import look_at
 from archond.config.home import Home, project_root
 from archond.config.settings import run_settings, settings_warnings
 from archond.model.base import View
@@ -14,7 +16,7 @@ from archond.workflow.language.linking import Linker, Unit
 from archond.workflow.language.problems import Problem
 from archond.workflow.language.schema import Input
 from archond.workflow.needs import all_problems
-from archond.workflow.preparation import capture, open_catalog
+from archond.workflow.preparation import Captured, capture, open_catalog
 
 
 class Selection(View, frozen=True):
@@ -86,8 +88,8 @@ class TryRun(View, frozen=True):
 @operation("workflow.list", "admin")
 async def list_workflows(context: Context, request: Selection) -> Listing:
     """The workflows that a folder can run, and the files that are too broken to."""
-    listing = Listing([], [])
-    for unit in await context.runtime.offload(partial(_units, context.runtime.home, request)):
+    listing, find = Listing([], []), partial(_units, context.runtime.home, request)
+    for unit in await look_at(Place(request.cwd, "list"), find):
         errors, file = unit.problems.at("error"), unit.file
         if errors or unit.linked is None:
             listing.errors.append(Unlisted(str(file.path), str(errors[0])))
@@ -111,7 +113,8 @@ async def list_workflows(context: Context, request: Selection) -> Listing:
 @operation("workflow.validate", "admin")
 async def validate_workflows(context: Context, request: Selection) -> Validation:
     """Every problem in a folder's workflows, with its file, line and fix."""
-    return await context.runtime.offload(partial(_validate, context.runtime.home, request))
+    validate = partial(_validate, context.runtime.home, request)
+    return await look_at(Place(request.cwd, "validate"), validate)
 
 
 @operation("workflow.dry_run", "admin")
@@ -121,14 +124,14 @@ async def try_run(context: Context, request: TryRun) -> DryRun:
 
     from archond.workflow.dry_run import dry_run
 
-    home = context.runtime.home
+    home, place = context.runtime.home, Place(request.cwd, request.name)
+    find = partial(capture, home, request.cwd, request.name)
 
-    def rehearse() -> DryRun:
-        captured = capture(home, request.cwd, request.name)
+    def rehearse(captured: Captured) -> DryRun:
         given = request.cwd, request.inputs, request.message, request.rehearsal
         return trio.run(dry_run, home, captured, *given)
 
-    return await context.runtime.offload(rehearse)
+    return await context.runtime.offload(partial(rehearse, await look_at(place, find)))
 
 
 def _units(home: Home, selection: Selection) -> list[Unit]:

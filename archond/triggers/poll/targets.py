@@ -1,7 +1,8 @@
 """Getting a poll's result from its command or its URL. A failure raises ArchonError."""
 
-from archond.config.environment import operator_environment
-from archond.config.secrets import secrets_of
+from archond.blocking.waiting import look_at
+from archond.config.environment import environment_place, operator_environment
+from archond.config.secrets import look_up_secrets, secrets_of
 from archond.errors import Invalid
 from archond.keeper.processes import processes_for
 from archond.keeper.stopping import stop
@@ -18,8 +19,9 @@ async def run_command(runtime: LoopRuntime, poll: PollSettings, binding: Binding
     """What it prints. It is stopped as soon as that is more than a result may have."""
     cwd = binding.launch.cwd
     plan = Plan(poll.name, "", cwd, cwd, cwd, "", environment=binding.launch.environment)
-    env = await runtime.offload(
-        lambda: operator_environment(runtime.home, plan, binding.run_as_user_id)
+    env = await look_at(
+        environment_place(plan, binding.run_as_user_id),
+        lambda: operator_environment(runtime.home, plan, binding.run_as_user_id),
     )
     async with processes_for(await runtime.keeper.link(), _marker(runtime, poll)) as processes:
         ended = await processes.run(
@@ -47,6 +49,7 @@ async def fetch_url(runtime: LoopRuntime, poll: PollSettings) -> bytes:
     if poll.credential:
         default_prefix = "" if poll.header else "Bearer "
         prefix = default_prefix if poll.prefix is None else poll.prefix
+        await look_up_secrets(poll.credential)
         secret = secrets_of(runtime.home, poll.credential)[0]
         headers[poll.header or "Authorization"] = prefix + secret
     async with await runtime.offload(http.open_client) as client:

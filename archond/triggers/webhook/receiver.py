@@ -1,6 +1,8 @@
 """Verifying a delivery to a webhook trigger, and reading it into a signal."""
 
+from archond.blocking.jobs import BRIEF_SECONDS
 from archond.config.home import Home
+from archond.config.secrets import look_up_secrets
 from archond.errors import ConfigError
 from archond.model.pointer import header_in
 from archond.model.signal import Signal
@@ -30,6 +32,7 @@ class WebhookReceiver:
     def __init__(self, home: Home, webhook: WebhookSettings, bound: BoundTrigger) -> None:
         self._scheme = scheme = webhook.scheme()
         self._authenticator = authenticator_of(home, webhook)
+        self._credential = webhook.credential
         self.status = scheme.status
         conditions = [
             Condition(subject, wanted, subject in scheme.any_case)
@@ -38,6 +41,10 @@ class WebhookReceiver:
         self._source = bound.source
         self._matcher = Matcher(bound.binding, conditions, webhook.inputs)
         self._reads_body = None in _headers_read(webhook) or scheme.id_pointer is not None
+
+    async def look_up_secrets(self) -> None:
+        if self._credential:
+            await look_up_secrets(self._credential, BRIEF_SECONDS)
 
     def receive(self, delivery: Delivery) -> Signal | Challenge:
         """Raises Refused, or Invalid if a body that must be read is not UTF-8."""

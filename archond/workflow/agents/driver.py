@@ -3,12 +3,16 @@
 import shutil
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import trio
 from msgspec import structs
 
-from archond.config.environment import operator_environment, step_environment
+from archond.blocking.jobs import Place
+from archond.blocking.waiting import in_thread, look_at
+from archond.config.environment import environment_place, operator_environment, step_environment
 from archond.config.home import Home
 from archond.config.settings import Settings, run_settings
 from archond.errors import Invalid
@@ -16,9 +20,10 @@ from archond.keeper.processes import Processes
 from archond.model.run import Run
 from archond.workflow.agents.check import check, confines_itself, find_program, provider_named
 from archond.workflow.agents.choice import choose
-from archond.workflow.agents.mcp_servers import read_servers
-from archond.workflow.agents.provider import Invocation
+from archond.workflow.agents.mcp_servers import Server, read_servers
+from archond.workflow.agents.provider import Agent, Invocation
 from archond.workflow.agents.turn import AgentFailed, Reply, Say, Turn, state_folder
+from archond.workflow.language.agent_options import AgentOptions
 from archond.workflow.sandbox import bubblewrap
 from archond.workflow.sandbox.access import Access, access_for, made, spelled_out
 from archond.workflow.sandbox.traps import TrapGuard
@@ -57,23 +62,12 @@ async def _take_turn(
     say: Say,
 ) -> Reply:
     plan = run.plan
-    settings = run_settings(home, plan.project, plan.run_config)
-    operator = settings.operator
-    # Which program runs, and what it may reach, must not depend on a repository's variables.
-    trusted = operator_environment(home, plan, run.user_id)
-    path = trusted.get("PATH")
-    # The configuration may have changed since preparation asked the same.
-    for objection in check(turn.options, settings, path=path):
-        if objection.level != "warning":
-            raise Invalid(objection.message, hint=objection.hint)
-    options = choose(turn.options, settings)
-    name = str(options.provider)
-    program = find_program(name, operator, path)
-    servers = read_servers(options.mcp, plan.working_path, env) if options.mcp else {}
-    if confines_itself(operator):
-        # The program starts outside its sandbox, where NODE_OPTIONS and the like would be code.
-        layered = step_environment(home, plan, run.user_id)
-        env = {key: value for key, value in env.items() if key not in layered} | trusted
+    place = environment_place(plan, run.user_id)
+    operator, options, program, servers, trusted, env = await look_at(
+        Place(place.path, (place.detail, str(turn.options.mcp))),
+        partial(_configure, turn, home, run, env),
+    )
+    name, path = str(options.provider), trusted.get("PATH")
     idle_seconds = (options.idle_timeout or DEFAULT_IDLE_TIMEOUT_MS) / 1000
 
     files = _TurnFiles(run, attempt)
@@ -87,18 +81,23 @@ async def _take_turn(
             own_sandbox=access if confines_itself(operator) else None,
             say=say,
         )
-        if access:
-            access.readable += [files.scratch, program.resolve()]
-        agent = provider_named(name)(call)
-        argv, handed = [str(program), *agent.arguments()], {}
-        if access and not call.own_sandbox:
-            env |= _give_state(access, name, run, operator, trusted)
-            handed = {2: bubblewrap.options(access, plan.working_path, env, path=path or "")}
-            argv, env = [bubblewrap.program(), "--args", "", "--", *argv], {}
+
+        def command() -> tuple[Agent, list[str], dict[str, str], dict[int, bytes]]:
+            if access:
+                access.readable += [files.scratch, program.resolve()]
+            agent = provider_named(name)(call)
+            argv = [str(program), *agent.arguments()]
+            if not access or call.own_sandbox:
+                return agent, argv, env, {}
+            inside = env | _give_state(access, name, run, operator, trusted)
+            handed = {2: bubblewrap.options(access, plan.working_path, inside, path=path or "")}
+            return agent, [bubblewrap.program(), "--args", "", "--", *argv], {}, handed
+
+        agent, argv, outside, handed = await in_thread(command)
         exit = await processes.run(
             argv,
             cwd=plan.working_path,
-            env=env,
+            env=outside,
             attempt=attempt,
             stdin=agent.prompt().encode(errors="replace"),
             files=handed,
@@ -111,6 +110,36 @@ async def _take_turn(
     if exit.timed_out:
         raise AgentFailed(f"{name} timed out: it was silent for {idle_seconds:g} s", "transient")
     return agent.reply(exit)
+
+
+class _Configured(NamedTuple):
+    operator: Settings
+    options: AgentOptions
+    program: Path
+    servers: dict[str, Server]
+    trusted: dict[str, str]
+    env: dict[str, str]
+
+
+def _configure(turn: Turn, home: Home, run: Run, env: dict[str, str]) -> _Configured:
+    plan = run.plan
+    settings = run_settings(home, plan.project, plan.run_config)
+    operator = settings.operator
+    # Which program runs, and what it may reach, must not depend on a repository's variables.
+    trusted = operator_environment(home, plan, run.user_id)
+    path = trusted.get("PATH")
+    # The configuration may have changed since preparation asked the same.
+    for objection in check(turn.options, settings, path=path):
+        if objection.level != "warning":
+            raise Invalid(objection.message, hint=objection.hint)
+    options = choose(turn.options, settings)
+    program = find_program(str(options.provider), operator, path)
+    servers = read_servers(options.mcp, plan.working_path, env) if options.mcp else {}
+    if confines_itself(operator):
+        # The program starts outside its sandbox, where NODE_OPTIONS and the like would be code.
+        layered = step_environment(home, plan, run.user_id)
+        env = {key: value for key, value in env.items() if key not in layered} | trusted
+    return _Configured(operator, options, program, servers, trusted, env)
 
 
 class _TurnFiles:
@@ -149,13 +178,13 @@ async def _turn_set_up(
         files.remove()
         return notes
 
-    access, guard = await trio.to_thread.run_sync(set_up)
+    access, guard = await in_thread(set_up)
     try:
         yield access
     finally:
         if not processes.were_let_go:
             with trio.CancelScope(shield=True):
-                for note in await trio.to_thread.run_sync(clear_up):
+                for note in await in_thread(clear_up):
                     say("note", note)
 
 

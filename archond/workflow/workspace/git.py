@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from archond.blocking.jobs import Place
+from archond.blocking.waiting import in_thread, look_at
 from archond.config.home import Home
 from archond.errors import Invalid
 
@@ -91,11 +93,13 @@ async def tree_state(folder: str, home: Home, processes: "Processes") -> str | N
 
     A checkout may hold the home, as one of dotfiles does. What we write there is no step's doing.
     """
-    import trio
 
-    if (top := await trio.to_thread.run_sync(path_of, folder, "--show-toplevel")) is None:
+    def locate() -> tuple[Path | None, list[Path]]:
+        return path_of(folder, "--show-toplevel"), [p.resolve() for p in home.written_by_us()]
+
+    top, ours = await look_at(Place(folder, "top"), locate)
+    if top is None:
         return None
-    ours = (each.resolve() for each in home.written_by_us())
     scope = [
         "--",
         *(f":(exclude,literal){each.relative_to(top)}" for each in ours if top in each.parents),
@@ -118,7 +122,7 @@ async def tree_state(folder: str, home: Home, processes: "Processes") -> str | N
                 with path.open("rb") as file:
                     digest.update(hashlib.file_digest(file, "sha256").digest())
 
-    await trio.to_thread.run_sync(add_contents)
+    await in_thread(add_contents)
     return digest.hexdigest()
 
 

@@ -3,13 +3,16 @@
 import fcntl
 import os
 import shutil
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import trio
 
-from archond.config.environment import operator_environment
+from archond.blocking.jobs import BRIEF_SECONDS
+from archond.blocking.waiting import in_thread, look_at
+from archond.config.environment import environment_place, operator_environment
 from archond.config.home import Home
 from archond.config.settings import Worktrees, run_settings
 from archond.errors import Invalid
@@ -22,46 +25,61 @@ from archond.workflow.workspace.placement import base_branch, use_marker
 _LOCK_RETRY_SECONDS = 0.02
 
 
-async def open_checkout(home: Home, plan: Plan, processes: Processes) -> None:
-    """See that the run's folder is there. One that exists is used as it stands."""
-    if plan.worktree:
-        await _open_worktree(home, plan, plan.worktree, processes)
-    elif not Path(plan.working_path).is_dir():
+def check_folder(plan: Plan) -> None:
+    """For a run in place. Blocking."""
+    if not (plan.worktree or Path(plan.working_path).is_dir()):
         raise Invalid(f"The folder {plan.working_path} no longer exists")
 
 
-async def _open_worktree(home: Home, plan: Plan, worktree: Worktree, processes: Processes) -> None:
-    repository = await trio.to_thread.run_sync(git.repository_of, plan.project)
+async def open_checkout(home: Home, plan: Plan, processes: Processes) -> None:
+    """See that the run's worktree is there, if it has one. One that exists is used as it stands."""
+    if plan.worktree is None:
+        return await look_at(environment_place(plan, ""), partial(check_folder, plan))
     path = Path(plan.working_path)
     # While this file exists no step has run in the worktree, so a half-made one may be discarded.
     unfinished = path.with_name(f".{path.name}.unfinished")
-    maker = _Maker(
-        project=plan.project,
-        path=path,
-        settings=run_settings(home, plan.project).worktree,
-        env=operator_environment(home, plan),
-        processes=processes,
-    )
+    held = ExitStack()
+
+    def survey() -> tuple[Path, _Maker, str | None]:
+        settings = run_settings(home, plan.project).worktree
+        maker = _Maker(plan.project, path, settings, operator_environment(home, plan), processes)
+        return git.repository_of(plan.project), maker, base_branch(home, plan)
+
+    def begin() -> bool:
+        """Whether it has to be made."""
+        if unfinished.exists():
+            shutil.rmtree(path, ignore_errors=True)
+        if not path.exists():
+            _make_parent(path)
+            unfinished.touch()
+            return True
+        if _repository_of(path) != repository:
+            raise Invalid(
+                f"{path} exists, and is no worktree of {plan.project}",
+                hint="move it away, or choose another branch",
+            )
+        return False
+
+    def give_up() -> None:
+        if not path.exists():
+            unfinished.unlink()
+
+    def finish() -> None:
+        unfinished.unlink(missing_ok=True)
+        use_marker(home, path).touch()
+
+    repository, maker, base = await look_at(environment_place(plan, ""), survey)
     try:
-        with git.lock_of(repository) as lock:
-            await _take(lock)
-            if unfinished.exists():
-                await trio.to_thread.run_sync(partial(shutil.rmtree, path, ignore_errors=True))
-            if not path.exists():
-                _make_parent(path)
-                unfinished.touch()
+        with held:
+            await _take(await in_thread(lambda: held.enter_context(git.lock_of(repository))))
+            if await in_thread(begin):
                 try:
-                    await maker.make(worktree, base_branch(home, plan))
-                finally:
-                    if not path.exists():
-                        unfinished.unlink()
-            elif await trio.to_thread.run_sync(_repository_of, path) != repository:
-                raise Invalid(
-                    f"{path} exists, and is no worktree of {plan.project}",
-                    hint="move it away, or choose another branch",
-                )
-            unfinished.unlink(missing_ok=True)
-            use_marker(home, path).touch()
+                    await maker.make(plan.worktree, base)
+                except BaseException:
+                    with trio.move_on_after(BRIEF_SECONDS, shield=True):
+                        await in_thread(give_up)
+                    raise
+            await in_thread(finish)
     except OSError as error:
         raise Invalid(f"Can't make the worktree {path}: {error}") from error
 
@@ -77,9 +95,8 @@ class _Maker:
     async def make(self, worktree: Worktree, base: str | None) -> None:
         assert worktree.branch
         # Forget an earlier worktree at this path whose folder is gone, and no other.
-        await trio.to_thread.run_sync(
-            git.ask, self.project, "worktree", "remove", "--force", "--force", str(self.path)
-        )
+        forget = "worktree", "remove", "--force", "--force", str(self.path)
+        await in_thread(partial(git.ask, self.project, *forget))
         if await self._exists(f"refs/heads/{worktree.branch}"):
             target = [str(self.path), worktree.branch]
         else:
@@ -87,10 +104,11 @@ class _Maker:
             # Tracking would aim a plain `git push` at the base branch.
             target = ["--no-track", "-b", worktree.branch, str(self.path), start]
         await self._git(self.project, "worktree", "add", "--quiet", *target)
-        if self.settings.init_submodules is not False and (self.path / ".gitmodules").exists():
+        modules = self.path / ".gitmodules"
+        if self.settings.init_submodules is not False and await in_thread(modules.exists):
             await self._git(self.path, "submodule", "update", "--init", "--recursive")
         for name in self.settings.copy_files or ():
-            await trio.to_thread.run_sync(_copy, Path(self.project), self.path, name)
+            await in_thread(partial(_copy, Path(self.project), self.path, name))
 
     async def _start_point(self, asked: str | None, base: str | None) -> str:
         if asked and await self._exists(asked):
@@ -128,7 +146,7 @@ class _Maker:
         return local
 
     async def _exists(self, revision: str) -> bool:
-        return await trio.to_thread.run_sync(git.has_commit, self.project, revision)
+        return await in_thread(partial(git.has_commit, self.project, revision))
 
     async def _git(self, folder: str | Path, *args: str) -> str:
         return os.fsdecode(await git.run(folder, *args, processes=self.processes, env=self.env))
