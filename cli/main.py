@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     import cli.trigger.receipts
     import cli.trigger.schedule
     import cli.trigger.trials
+    import cli.trigger.upcoming
     import cli.user
     import cli.workflow.answers
     import cli.workflow.definitions
@@ -41,6 +42,7 @@ trigger = Group(
     "Ask for runs, and see what became of each signal.",
     set=cli.trigger.definitions.set_trigger,
     status=cli.trigger.definitions.status,
+    next=cli.trigger.upcoming.next_times,
     enable=cli.trigger.definitions.enable,
     disable=cli.trigger.definitions.disable,
     remove=cli.trigger.definitions.remove,

@@ -1,6 +1,6 @@
 """Users, and the identities on other platforms that resolve to them."""
 
-from archond.errors import ConfigError, Conflict, NotFound
+from archond.errors import ConfigError, Conflict, Invalid, NotFound
 from archond.journal.transaction import Transaction
 from archond.model.base import new_id
 from archond.model.user import Role, User
@@ -10,6 +10,14 @@ def get(tx: Transaction, user_id: str) -> User:
     if user := by_id(tx, user_id):
         return user
     raise NotFound(f"No user has the id {user_id!r}", hint="see `archon user list`")
+
+
+def named(tx: Transaction, text: str) -> User:
+    """By anything that `archon user list` shows, or by the start of an id."""
+    found = _called(tx, text) or [u for u in everyone(tx) if text and u.id.startswith(text)]
+    if len(found) > 1:
+        raise Invalid(f"{text!r} fits several users", hint="use an id from `archon user list`")
+    return found[0] if found else get(tx, text)
 
 
 def by_id(tx: Transaction, user_id: str) -> User | None:
@@ -30,16 +38,21 @@ def find(tx: Transaction, platform: str, name: str) -> User | None:
 
 
 def run_as(tx: Transaction, named: str) -> User:
-    """By id, by an identity such as `slack:U123`, or by a name that only one user has."""
-    platform, _, name = named.partition(":")
-    if user := by_id(tx, named) or find(tx, platform, name):
-        return user
-    match [user for user in everyone(tx) if user.display_name == named]:
+    """Not by the start of an id, which a later user could make ambiguous in a file that stays."""
+    match _called(tx, named):
         case [user]:
             return user
     raise ConfigError(
         f"run_as = {named!r} names no user, or several", hint="use an id from `archon user list`"
     )
+
+
+def _called(tx: Transaction, text: str) -> list[User]:
+    """By id, by an identity such as `slack:U123`, or else by name."""
+    platform, _, name = text.partition(":")
+    if user := by_id(tx, text) or find(tx, platform, name):
+        return [user]
+    return [user for user in everyone(tx) if user.display_name == text]
 
 
 def find_or_add(tx: Transaction, platform: str, name: str, display_name: str = "") -> User:

@@ -77,11 +77,19 @@ def print_facts(facts: dict[str, object]) -> None:
 
 
 def ago(moment: clock.Timestamp) -> str:
-    elapsed = time.time() - clock.seconds(moment)
+    return f"{_roughly(time.time() - clock.seconds(moment))} ago"
+
+
+def from_now(moment: clock.Timestamp) -> str:
+    left = clock.seconds(moment) - time.time()
+    return f"in {_roughly(left)}" if left > -1 else "overdue"
+
+
+def _roughly(seconds: float) -> str:
     for unit, length in (("d", 86400), ("h", 3600), ("m", 60)):
-        if elapsed >= length:
-            return f"{elapsed // length:.0f}{unit} ago"
-    return f"{max(0, elapsed):.0f}s ago"
+        if seconds >= length:
+            return f"{seconds // length:.0f}{unit}"
+    return f"{max(0, seconds):.0f}s"
 
 
 def _one_line(value: object) -> str:

@@ -1,7 +1,9 @@
 """The commands that an operator uses from day to day."""
 
 import tomllib
+from itertools import pairwise
 
+from archond import clock
 from tests.support.triggers import define
 
 DAILY = ("--every", "1d")
@@ -46,3 +48,31 @@ def test_several_triggers_are_switched_all_or_not_at_all(site):
     assert enabled() == []
     found = site.json("trigger", "enable", "b", "a", "b")["triggers"]
     assert [(each["name"], each["enabled"]) for each in found] == [("b", True), ("a", True)]
+
+
+def test_next_gives_the_times_of_enabled_triggers_in_order(site):
+    define(site, "often", "--cron", "*/10 * * * *", "--timezone", "UTC")
+    define(site, "hourly", "--every", "50m")
+    define(site, "weekly", "--every", "1w")
+    site.archon("trigger", "set", "off", "--run", "true", "--every", "1m")
+
+    found = site.json("trigger", "next")
+    assert [each["name"] for each in found["due"]] == ["often", "hourly", "weekly"]
+    due = site.json("trigger", "next", "--within", "24h")["due"]
+    assert [each["at"] for each in due] == sorted(each["at"] for each in due)
+    for name, count, gap in (("often", 144, 600), ("hourly", 28, 3000)):
+        times = [clock.seconds(each["at"]) for each in due if each["name"] == name]
+        assert len(times) == count and {round(b - a, 2) for a, b in pairwise(times)} == {gap}
+    assert site.json("trigger", "next", "--within", "3650d")["more"]
+    assert "is not a duration" in site.fails("trigger", "next", "--within", "soon")
+
+
+def test_a_user_and_a_token_are_named_by_whatever_is_shown_of_them(site):
+    user_id = site.json("user", "add", "Ada")["id"]
+    site.archon("user", "link", user_id[:8], "slack:U1")
+    for name in ("Ada", "slack:U1"):
+        assert site.json("user", "role", name, "admin")["id"] == user_id
+    site.archon("token", "create", "ci", "--user", user_id[:8])
+    shown = site.archon("token", "list").stdout.splitlines()[1].split()
+    assert user_id in shown
+    site.archon("token", "revoke", shown[0])

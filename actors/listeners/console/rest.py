@@ -12,10 +12,11 @@ from archond.operations.triggers import fire_named, receipts, status
 
 if TYPE_CHECKING:
     from archond.operations.runs import workflows
-    from archond.operations.triggers import definitions
+    from archond.operations.triggers import definitions, upcoming
 else:  # These bring in much that an idle daemon has no use for.
     workflows = Lazy("archond.operations.runs.workflows")
     definitions = Lazy("archond.operations.triggers.definitions")
+    upcoming = Lazy("archond.operations.triggers.upcoming")
 
 
 class Endpoint(NamedTuple):
@@ -59,6 +60,7 @@ TABLE = {
         Endpoint("POST", "/api/triggers/{name}/enable", definitions.enable_trigger),
         Endpoint("POST", "/api/triggers/{name}/disable", definitions.disable_trigger),
         Endpoint("POST", "/api/triggers/{name}/fire", fire_named.fire_trigger),
+        Endpoint("GET", "/api/next", upcoming.upcoming),
         Endpoint("POST", "/api/reload", definitions.reload_triggers),
     ],
     "Receipts": [

@@ -182,5 +182,5 @@ async def vouched_for(runtime: Runtime, name: str) -> Caller:
 
 def _grantee(tx: Transaction, grant: Grant) -> User:
     if grant.user_id:
-        return users.get(tx, grant.user_id)
+        return users.named(tx, grant.user_id)
     return users.find_or_add(tx, "cli", grant.cli_identity)

@@ -79,7 +79,9 @@ async def list_users(context: Context, request: Nothing) -> list[UserView]:
 @operation("user.set_role", "admin")
 async def set_role(context: Context, request: SetRole) -> User:
     """Make a user an admin or a member."""
-    return await context.runtime.commit(lambda tx: users.set_role(tx, request.id, request.role))
+    return await context.runtime.commit(
+        lambda tx: users.set_role(tx, users.named(tx, request.id).id, request.role)
+    )
 
 
 @operation("user.link", "admin")
@@ -90,7 +92,7 @@ async def link_user(context: Context, request: LinkUser) -> User:
         raise Invalid(f"{request.identity!r} is no identity", hint="write it like slack:U123")
 
     def link(tx: Transaction) -> User:
-        user = users.get(tx, request.id)
+        user = users.named(tx, request.id)
         users.link(tx, user.id, platform, name, move=request.move)
         return user
 

@@ -1,0 +1,91 @@
+"""What fires next."""
+
+import heapq
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice, takewhile
+
+from msgspec.structs import replace
+
+from archond import clock
+from archond.clock import Timestamp
+from archond.errors import Invalid
+from archond.journal import global_pause, triggers
+from archond.journal.transaction import Transaction
+from archond.journal.triggers import Progress
+from archond.model.base import View
+from archond.model.duration import check_duration, duration
+from archond.model.global_pause import GlobalPause
+from archond.model.signal import trigger_source
+from archond.operations.base import Context, Limit, operation, own_host
+from archond.triggers.file import read_triggers
+from archond.triggers.interface import Trigger
+
+_READ_AT_ONCE = 250
+
+
+class AskUpcoming(View, frozen=True):
+    within: str | None = None
+    """A duration, for every time in it. Without one, each trigger's next time is given."""
+    limit: Limit = 1000
+
+
+class Due(View, frozen=True):
+    at: Timestamp
+    """In the past if it is overdue. For a poll, this is its next look."""
+    name: str
+    type: str
+    description: str
+
+
+class Upcoming(View, frozen=True):
+    due: list[Due]
+    more: bool
+    """Whether the limit has left some out."""
+    daemon: bool
+    paused: GlobalPause | None
+
+
+@operation("trigger.next", "read")
+async def upcoming(context: Context, request: AskUpcoming) -> Upcoming:
+    """When this host's enabled triggers fire next, in order."""
+    try:
+        check_duration("within", request.within, "1s")
+    except ValueError as error:
+        raise Invalid(str(error)) from error
+    runtime, now = context.runtime, clock.now()
+    config = await runtime.offload(lambda: read_triggers(runtime.home))
+    enabled = [each for each in config.triggers.values() if each.enabled]
+    host = own_host(runtime) or ""
+
+    def stored(some: list[Trigger], tx: Transaction) -> list[Progress]:
+        return [triggers.get(tx, trigger_source(host, each.name)) for each in some]
+
+    def times_of(trigger: Trigger, progress: Progress) -> Iterator[Due]:
+        times = _times(trigger, progress, clock.seconds(now))
+        if request.within:
+            times = takewhile(clock.after(now, duration(request.within)).__ge__, times)
+        words = trigger.in_words()
+        wanted = times if request.within else islice(times, 1)
+        return (Due(at, trigger.name, trigger.type, words) for at in wanted)
+
+    def first() -> list[Due]:
+        merged = heapq.merge(*map(times_of, enabled, progress), key=lambda due: due.at)
+        return list(islice(merged, request.limit + 1))
+
+    progress: list[Progress] = []
+    for at in range(0, len(enabled), _READ_AT_ONCE):
+        progress += await runtime.read(partial(stored, enabled[at : at + _READ_AT_ONCE]))
+    found, paused = await runtime.offload(first), await runtime.read(global_pause.current)
+    return Upcoming(found[: request.limit], len(found) > request.limit, runtime.is_daemon, paused)
+
+
+def _times(trigger: Trigger, progress: Progress, now: float) -> Iterator[Timestamp]:
+    """A trigger gives only a few times, so it is asked again as if the last of them were next."""
+    if progress.revision != trigger.revision:
+        progress = Progress(progress.source)
+    last = ""
+    while times := [at for at in trigger.next_times(progress, now) if at > last]:
+        yield from times
+        last = times[-1]
+        progress, now = replace(progress, due_at=last), clock.seconds(last) - 0.001
