@@ -90,14 +90,13 @@ class HttpConnection(TCPServer):
         # bytes that have left the socket but have not reached the parser.
         socket, data = self.stream.socket, None
         with suppress(OSError, trio.ClosedResourceError):
-            while data != b"" and socket.fileno() >= 0:
-                try:
+            while True:
+                with suppress(BlockingIOError):
                     data = os.read(socket.fileno(), MAX_RECV)
-                except BlockingIOError:
-                    await trio.lowlevel.wait_readable(socket)
-                else:
                     await self.protocol.handle(RawData(data))
-                    await trio.lowlevel.checkpoint()
+                if data == b"" or socket.fileno() < 0:
+                    break
+                await trio.lowlevel.wait_readable(socket)
         await self.protocol.handle(Closed())
         self._idle.cancel()
 
