@@ -5,6 +5,7 @@ import resource
 import signal
 from collections.abc import AsyncIterator, Mapping
 from contextlib import closing, suppress
+from functools import partial
 
 import trio
 
@@ -12,9 +13,11 @@ from actors import systemd
 from actors.listeners.http import open_port
 from actors.runtime.live import Live
 from archond import __version__
+from archond.blocking.at_hand import guard_this_thread
+from archond.blocking.waiting import in_thread
 from archond.config.console import console_address
 from archond.config.home import Home
-from archond.config.secrets import sources_file
+from archond.config.secrets import sources_file, withheld_names
 from archond.config.settings import read_settings
 from archond.errors import ArchonError, ConfigError
 from archond.journal import store
@@ -43,15 +46,19 @@ async def serve(home: Home) -> int:
     if soft < _DESCRIPTORS:
         wanted = _DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, _DESCRIPTORS)
         resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+    await in_thread(partial(_require_answering_files, home))  # A signal still just ends us.
     heeded = [signal.SIGTERM, signal.SIGINT]
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As `nohup` leaves it.
         heeded.append(signal.SIGHUP)
     with trio.open_signal_receiver(*heeded) as signals:
-        return await run_daemon(assemble(home, inherited), signals, inherited.children)
+        lifetime = assemble(home, inherited)
+        guard_this_thread(home.path)
+        return await run_daemon(lifetime, signals, inherited.children)
 
 
 async def check(home: Home) -> None:
     """Raise whatever would keep this program from replacing the home's daemon. Changes nothing."""
+    await in_thread(partial(_require_answering_files, home))
     triggers, sources = _read_configuration(home)
     store.require_openable(home)
     addresses = {"console": console_address(home)}
@@ -89,6 +96,13 @@ async def run_daemon(lifetime: Lifetime, signals: AsyncIterator[int], children: 
         status = await lifetime.run_to_end()
         nursery.cancel_scope.cancel()
     return status
+
+
+def _require_answering_files(home: Home) -> None:
+    """Name one that hangs, before `assemble` waits for it. That reports all else that is wrong."""
+    for read in (read_settings, host_id, withheld_names):
+        with suppress(ConfigError):
+            read(home)
 
 
 def _read_configuration(home: Home) -> tuple[TriggersFile, Mapping[str, WebhookSource] | None]:

@@ -8,6 +8,7 @@ import trio
 from actors.runtime.journal import Journal
 from actors.runtime.keeper import HomeKeeper
 from actors.runtime.mailbox import Changes
+from archond.blocking.waiting import in_thread
 from archond.errors import Unavailable
 from archond.journal.store import Work
 from archond.keeper.links import Keepers, OwnKeeper
@@ -72,7 +73,7 @@ class Live:
         return await self.journal.commit(work)
 
     async def offload(self, work: Callable[[], T]) -> T:
-        return await trio.to_thread.run_sync(work)
+        return await in_thread(work)
 
     async def sleep(self, seconds: float) -> None:
         await trio.sleep(seconds)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 import trio
 
+from archond.blocking.waiting import in_thread
 from archond.errors import ArchonError, Overloaded, TooLarge
 from archond.log import log
 from archond.model.base import Record
@@ -46,7 +47,7 @@ async def examine(receive: Callable[[Delivery], T], delivery: Delivery) -> T:
     """Verify and parse a delivery, in a thread if it is large enough to hold up others."""
     if len(delivery.body) <= _SMALL_BYTES:
         return receive(delivery)
-    return await trio.to_thread.run_sync(receive, delivery)
+    return await in_thread(lambda: receive(delivery))
 
 
 class _Upload:

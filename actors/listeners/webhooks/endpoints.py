@@ -10,7 +10,7 @@ import msgspec
 
 from actors.listeners.webhooks.app import Endpoint, Response, examine, refusal
 from actors.runtime.live import Live
-from archond.errors import ConfigError, Unauthenticated
+from archond.errors import ConfigError, Hung, Unauthenticated
 from archond.model.refusals import UNKNOWN_NAME
 from archond.model.signal import Signal, trigger_source
 from archond.operations.runs.github_checks import signal_check
@@ -52,6 +52,9 @@ async def take_in(runtime: Live, destination: Destination[Event], delivery: Deli
         cause = error.cause if isinstance(error, Refused) else "wrong_signature"
         runtime.refusals.add(destination.name, cause)
         return destination.refused
+    except Hung:  # It may be authentic, so its sender should try again.
+        runtime.refusals.add(destination.name, "secret_unavailable")
+        return refusal(503, "Try again later")
     answer = await destination.commit(event)
     # A malformed delivery has its receipt by now, so that the operator can see what came.
     return _MALFORMED if isinstance(event, Signal) and event.outcome == "malformed" else answer
@@ -106,9 +109,12 @@ class _Trigger:
         return trigger_source(self._runtime.host or "", self._trigger.name)
 
     async def reader(self) -> Callable[[Delivery], Signal | Challenge]:
-        """The trigger is bound at its first delivery after each reload."""
-        if self._receiver:
-            return self._receiver.receive
+        receiver = self._receiver = self._receiver or await self._bind()
+        await receiver.look_up_secrets()
+        return receiver.receive
+
+    async def _bind(self) -> Receiver:
+        """At the first delivery after each reload."""
         runtime, config, trigger = self._runtime, self._config, self._trigger
         if trigger is None or trigger.hook is None:
             raise Refused("unknown_trigger")
@@ -120,10 +126,9 @@ class _Trigger:
             self._bound = await runtime.commit(
                 lambda tx: config.bind(tx, runtime.home, host, trigger)
             )
-            self._receiver = trigger.hook.receiver(runtime.home, self._bound)
+            return trigger.hook.receiver(runtime.home, self._bound)
         except ConfigError as error:
             raise Refused("unavailable") from error
-        return self._receiver.receive
 
     async def commit(self, event: Signal | Challenge) -> Response:
         if isinstance(event, Challenge):

@@ -3,6 +3,7 @@
 With ARCHON_TEST_TRIPWIRE, each commit, spawn, message to the keeper and entry in its record is a
 point that is listed in `passed`. A process kills itself at any point that is listed in `armed`.
 With ARCHON_TEST_CENSUS, SIGUSR1 makes it count its tasks and objects into that file.
+With ARCHON_TEST_LOOP, a daemon lists in that file whatever blocks its event loop.
 """
 
 import gc
@@ -11,6 +12,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 
@@ -88,6 +90,20 @@ def take_census(*_):
         print(json.dumps(counts), file=file)
 
 
+def watch_the_loop(report):
+    from archond.blocking import at_hand
+
+    def guard_this_thread(home, original=at_hand.guard_this_thread):
+        from loop_watch import LoopWatch
+
+        original(home)
+        LoopWatch(home, report).install()
+
+    at_hand.guard_this_thread = guard_this_thread
+
+
+if "ARCHON_TEST_LOOP" in os.environ and "serve" in sys.orig_argv:
+    watch_the_loop(os.environ["ARCHON_TEST_LOOP"])
 if "ARCHON_TEST_TRIPWIRE" in os.environ:
     lay_tripwire(Path(os.environ["ARCHON_TEST_TRIPWIRE"]))
 if "ARCHON_TEST_CENSUS" in os.environ:
