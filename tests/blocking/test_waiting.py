@@ -39,7 +39,7 @@ async def test_a_place_that_hangs_keeps_one_thread_and_comes_back(mount, tmp_pat
     assert await look_at(Place(tmp_path, "another"), lambda: 1) == 1
 
     mount.answers.set()
-    while jobs._slow:  # noqa: ASYNC110
+    while jobs._slow:
         await trio.sleep(0.01)
     assert await look_at(place, mount.read) == "content"
 
@@ -75,7 +75,7 @@ async def test_long_work_is_no_hang(tmp_path):
 async def test_a_cancelled_wait_leaves_its_thread(mount):
     async with trio.open_nursery() as nursery:
         nursery.start_soon(in_thread, mount.read)
-        while not mount.callers:  # noqa: ASYNC110
+        while not mount.callers:
             await trio.sleep(0.01)
         nursery.cancel_scope.cancel()
     assert not mount.answers.is_set()
