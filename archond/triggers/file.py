@@ -261,6 +261,10 @@ def _check_binding_of(trigger: Trigger, bindings: dict[str, BindingTable], where
             f"{where}: its binding has per = {binding.per!r}, but nothing gives that input",
             hint="add it to the `inputs` of the trigger or of the binding",
         )
+    try:
+        trigger.check_binding(binding)
+    except ValueError as error:
+        raise ConfigError(f"{where}: {error}") from error
 
 
 def _check_capacities(bindings: dict[str, BindingTable], where: str) -> None:

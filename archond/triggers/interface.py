@@ -13,6 +13,7 @@ import msgspec
 from msgspec import Raw, StructMeta
 
 from archond.clock import Timestamp
+from archond.config.binding_table import BindingTable
 from archond.config.home import Home
 from archond.journal.store import Work
 from archond.journal.triggers import Progress
@@ -177,6 +178,9 @@ class Trigger(
     def next_times(self, progress: Progress, now: float) -> list[Timestamp]:
         """`progress` has only its source, unless `run` stored it under these settings."""
         return [progress.due_at] if progress.due_at else []
+
+    def check_binding(self, binding: BindingTable) -> None:
+        """Raise ValueError, naming the fix, if the two can't work together."""
 
     def lacks(self, progress: Progress) -> list[str]:
         """What `run` has found missing, and waits for. This makes the trigger unavailable."""

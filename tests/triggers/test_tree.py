@@ -94,7 +94,7 @@ def test_a_root_that_vanishes_is_a_problem_and_not_a_change(tmp_path):
     write(tmp_path / "in/a")
     with closing(Watched(tmp_path / "in")) as watched:
         shutil.rmtree(tmp_path / "in")
-        with pytest.raises(ConfigError, match="Can't list"):
+        with pytest.raises(ConfigError, match="does not exist"):
             watched.changes()
 
 

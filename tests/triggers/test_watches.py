@@ -4,9 +4,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from archond.triggers.watch import Watch
-from tests.support.site import until
-from tests.support.triggers import define, ran, status, until_status
+from tests.support.triggers import define, ran, until_status
 
 
 def watch(site):
@@ -33,21 +31,12 @@ def test_a_trigger_enabled_without_a_daemon_knows_its_files_from_then(any_site):
     assert changes(site, 1) == [{"added": ["new"]}]
 
 
-def test_a_burst_that_never_rests_fires_all_the_same():
-    def fires_at(**keys):
-        return Watch(name="w", binding="b", path="/", **keys).fires_at(0, 1000)
-
-    assert [fires_at(), fires_at(debounce="30s"), fires_at(debounce="5m")] == [20, 60, 300]
-    assert fires_at(max_wait="1h") == 1002
-
-
 def test_a_folder_that_comes_back_is_watched_again(site):
     site.write("in/kept", "")
     site.serve()
     watch(site)
     away = (site.project / "in").rename(site.project / "away")
     assert "does not exist" in until_status(site, "in", "unavailable")["missing"][0]
-    until(lambda: status(site, "in")["failures"])
     site.write("away/new", "")
     shutil.move(away, site.project / "in")
     assert changes(site, 1) == [{"added": ["new"]}]

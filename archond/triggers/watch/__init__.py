@@ -1,5 +1,6 @@
-"""A watch fires when the files under a path have changed and are at rest again."""
+"""A watch fires when the files under a path have changed and are finished."""
 
+from archond.config.binding_table import BindingTable
 from archond.config.home import Home
 from archond.journal.store import Work
 from archond.journal.triggers import Progress
@@ -7,6 +8,7 @@ from archond.model.signal import Signal
 from archond.triggers.bound import BoundTrigger
 from archond.triggers.interface import Clues, SampleEvent
 from archond.triggers.runtime import LoopRuntime, TriggerRuntime
+from archond.triggers.watch.memory import WatchMemory
 from archond.triggers.watch.settings import WatchSettings
 
 
@@ -16,10 +18,20 @@ class Watch(WatchSettings, frozen=True):
         return Clues(("path",), "--path")
 
     def in_words(self) -> str:
-        return f"On changes to {self.path}"
+        return f"On each file in {self.path}" if self.each else f"On changes to {self.path}"
 
     def revision_settings(self) -> object:
         return self.path, self.recursive, self.include, self.ignore
+
+    def check_binding(self, binding: BindingTable) -> None:
+        drops_requests = binding.overlap in ("skip", "latest")
+        if self.each and drops_requests and binding.per not in self.inputs_with_the_file():
+            raise ValueError(
+                f"with `each`, overlap = {binding.overlap!r} would drop files: use 'queue'"
+            )
+
+    def lacks(self, progress: Progress) -> list[str]:
+        return progress.recall(WatchMemory).lacks if progress.revision == self.revision else []
 
     def check_ready(self, home: Home) -> None:
         from archond.triggers.watch.tree import Tree
@@ -31,7 +43,8 @@ class Watch(WatchSettings, frozen=True):
     ) -> list[Signal]:
         from archond.triggers.watch.tree import Tree
 
-        return [bound.signal(Tree(self, home.path).describe({}))]
+        tree = Tree(self, home.path)
+        return [bound.signal(tree.describe_one("example") if self.each else tree.describe({}))]
 
     async def run(self, runtime: LoopRuntime, bound: BoundTrigger) -> None:
         from archond.triggers.watch.loop import WatchLoop
@@ -44,10 +57,11 @@ class Watch(WatchSettings, frozen=True):
     async def start_without_daemon(self, runtime: TriggerRuntime, bind: Work[BoundTrigger]) -> None:
         """List the files now, so that what changes before a daemon starts still fires."""
         from archond.triggers.watch.known_files import save_baseline
-        from archond.triggers.watch.tree import Tree
+        from archond.triggers.watch.survey import Survey
 
         bound = await runtime.commit(bind)
-        if not self.has_started(await runtime.commit(bound.progress)):
-            tree = Tree(self, runtime.home.path)
-            await runtime.offload(lambda: tree.refresh([""], None))
-            await save_baseline(runtime, bound, tree)
+        if not self.has_started(progress := await runtime.commit(bound.progress)):
+            known = progress.recall(WatchMemory).mounts_of(self.path)
+            survey = await runtime.offload(lambda: Survey(self, runtime.home.path, known))
+            await runtime.offload(lambda: survey.refresh(everything=True))
+            await save_baseline(runtime, bound, self, survey)

@@ -2,17 +2,20 @@
 
 import errno
 import os
+import select
 import socket
 import sys
 import threading
 from collections import deque
-from contextlib import suppress
+from collections.abc import Container
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Protocol
+from typing import Literal, Protocol
 
-from archond.triggers.watch.tree import Listener, Tree
+from archond.triggers.watch.tree import Listener, Tree, folder_of
 
-_SHARED_FILE_SYSTEMS = ("nfs", "cifs", "smb", "afpfs", "webdav", "9p", "ceph", "fuse.", "virtiofs")
+Heard = Literal["created", "written", "closed"]
+
 _LIMITS = {
     errno.ENOSPC: "fs.inotify.max_user_watches",
     errno.EMFILE: "fs.inotify.max_user_instances",
@@ -30,13 +33,16 @@ class FileEvents(Listener, Protocol):
     def take(self) -> set[str]:
         """The folders in which something may have changed since the last call."""
 
+    def last_heard(self, path: str) -> Heard | None:
+        """What a file's writer did last, as far as `take` has learnt."""
+
+    def forget_all_but(self, paths: Container[str]) -> None: ...
+
     def close(self) -> None: ...
 
 
 def open_events(tree: Tree) -> FileEvents:
     """Raises NoEvents, as does `watch` when it meets the system's limit."""
-    if (kind := _file_system(tree.root)).startswith(_SHARED_FILE_SYSTEMS):
-        raise NoEvents(f"a {kind} mount does not report what other machines change")
     return Inotify(tree) if sys.platform == "linux" else Watchfiles(tree)
 
 
@@ -47,11 +53,26 @@ class Inotify:
         from inotify_simple import INotify, flags
 
         try:
-            self._inotify = INotify(nonblocking=True)
+            with ExitStack() as opened:
+                self._inotify = opened.enter_context(INotify(nonblocking=True))
+                # inotify is silent about a new mount, and about a lazy unmount. The table is not.
+                table = opened.enter_context(Path("/proc/self/mountinfo").open("rb", buffering=0))
+                self._both = opened.enter_context(select.epoll())
+                self._both.register(self._inotify, select.EPOLLIN)
+                self._both.register(table, select.EPOLLIN | select.EPOLLET)
+                self._opened = opened.pop_all()
         except OSError as error:
             raise _no_events(error) from error
         self._tree = tree
+        self._heard: dict[str, Heard] = {}
+        self._moving: tuple[int, Heard | None] = 0, None
+        self._flags = flags
         self._is_folder = int(flags.ISDIR)
+        self._meanings: dict[int, Heard] = {
+            flags.CREATE: "created",
+            flags.MODIFY: "written",
+            flags.CLOSE_WRITE: "closed",
+        }
         self._mask = flags.ONLYDIR | flags.EXCL_UNLINK | flags.DELETE_SELF | flags.MOVE_SELF
         self._mask |= flags.CREATE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO
         self._mask |= flags.MODIFY | flags.ATTRIB | flags.CLOSE_WRITE
@@ -59,15 +80,15 @@ class Inotify:
         self._watches: dict[str, int] = {}
 
     def fileno(self) -> int:
-        return int(self._inotify.fileno())
+        return self._both.fileno()
 
     def watch(self, folder: str) -> None:
         try:
             watch = self._inotify.add_watch(self._tree.root / folder, self._mask)
-        except (FileNotFoundError, NotADirectoryError, PermissionError):
-            return
         except OSError as error:
-            raise _no_events(error) from error
+            if error.errno in (errno.ENOSPC, errno.ENOMEM):
+                raise _no_events(error) from error
+            return  # Listing the folder will fail too, and say why.
         if self._watches.get(folder) != watch:
             self.unwatch(folder)
         self._folders[watch], self._watches[folder] = folder, watch
@@ -81,19 +102,39 @@ class Inotify:
                 self._inotify.rm_watch(watch)
 
     def take(self) -> set[str]:
-        touched: set[str] = set()
-        for watch, mask, _, name in self._inotify.read(timeout=0):
+        # A disk that went and came back during a listing leaves changes that are not real.
+        has_mounted = any(ready != self._inotify.fileno() for ready, _ in self._both.poll(0))
+        touched = set(self._tree.folders() if has_mounted and self._tree.changes else ())
+        for watch, mask, cookie, name in self._inotify.read(timeout=0):
             if watch == -1:  # The kernel's queue overflowed.
-                return set(self._tree.folders())
-            folder = self._folders.get(watch)
-            if folder is None or folder in touched:
+                self._heard.clear()
+                touched.update(self._tree.folders())
+            elif (folder := self._folders.get(watch)) is None:
                 continue
-            if not name or mask & self._is_folder or self._tree.cares_for(folder + name):
+            elif not name or mask & self._is_folder:
                 touched.add(folder)
+            elif (path := folder + name) in self._heard or self._tree.cares_for(path):
+                touched.add(folder)
+                self._hear(path, mask, cookie)
         return touched
 
+    def last_heard(self, path: str) -> Heard | None:
+        return self._heard.get(path)
+
+    def forget_all_but(self, paths: Container[str]) -> None:
+        self._heard = {path: heard for path, heard in self._heard.items() if path in paths}
+
     def close(self) -> None:
-        self._inotify.close()
+        self._opened.close()
+
+    def _hear(self, path: str, mask: int, cookie: int) -> None:
+        if heard := self._meanings.get(mask):
+            self._heard[path] = heard
+        elif mask == self._flags.MOVED_FROM:
+            self._moving = cookie, self._heard.pop(path, None)
+        elif mask == self._flags.MOVED_TO:
+            # To move a file in from elsewhere is the usual way to say that it is finished.
+            self._heard[path] = (cookie == self._moving[0] and self._moving[1]) or "closed"
 
 
 class Watchfiles:
@@ -125,7 +166,13 @@ class Watchfiles:
         paths = [self._paths.popleft() for _ in range(len(self._paths))]
         if None in paths:
             return set(self._tree.folders())
-        return {folder for path in paths if path for folder in (f"{path}/", _parent(path))}
+        return {folder for path in paths if path for folder in (f"{path}/", folder_of(path))}
+
+    def last_heard(self, path: str) -> Heard | None:
+        return None
+
+    def forget_all_but(self, paths: Container[str]) -> None:
+        pass
 
     def close(self) -> None:
         self._stop.set()
@@ -157,18 +204,6 @@ class Watchfiles:
                 self._failure = error
 
 
-def _parent(path: str) -> str:
-    return path[: path.rfind("/") + 1]
-
-
 def _no_events(error: OSError) -> NoEvents:
     limit = _LIMITS.get(error.errno or 0)
     return NoEvents(f"the limit {limit} is reached; raise it with sysctl" if limit else str(error))
-
-
-def _file_system(path: Path) -> str:
-    import psutil
-
-    path = path.resolve()
-    mounts = {Path(mount.mountpoint): mount.fstype for mount in psutil.disk_partitions(all=True)}
-    return next((mounts[each] for each in (path, *path.parents) if each in mounts), "")

@@ -1,23 +1,33 @@
-"""The loop of a watch: wait for a burst of changes to end, and then fire once."""
+"""The loop of a watch: look whenever something may have changed, and fire for what is finished."""
 
 import math
+from contextlib import closing
+from functools import partial
+from itertools import islice
 
 import trio
 
+from archond.errors import Overloaded
 from archond.journal import triggers
+from archond.journal.transaction import Transaction
 from archond.model.duration import duration
+from archond.model.signal import Signal
 from archond.triggers.bound import BoundTrigger
 from archond.triggers.runtime import LoopRuntime
 from archond.triggers.watch import known_files
-from archond.triggers.watch.file_events import FileEvents, NoEvents, open_events
+from archond.triggers.watch.memory import WatchMemory
 from archond.triggers.watch.settings import WatchSettings
-from archond.triggers.watch.tree import FileChange, Tree
+from archond.triggers.watch.survey import Survey
+from archond.triggers.watch.tree import FileChange, Tree, TreeAway
 
 POLL_SECONDS = 2
 SWEEP_SECONDS = 600
-"""Events can't tell of everything: a parent of the path may be renamed, or mounted over."""
+"""Events can't tell of everything: a parent of the path may be renamed."""
 REST_FACTOR = 10
 """Between scans it rests this many times as long as one takes, so no tree keeps a core busy."""
+FULL_LINE_SECONDS = 30
+REQUESTS_AT_ONCE = 50
+"""In one commit, so that deliveries get in between."""
 
 
 class WatchLoop:
@@ -25,86 +35,102 @@ class WatchLoop:
         self._runtime = runtime
         self._bound = bound
         self._watch = watch
-        self._events: FileEvents | None = None
         self._interval = duration(watch.poll_every) if watch.poll_every else POLL_SECONDS
         self._rested_at = self._sweep_at = -math.inf
+        self._memory = WatchMemory()
+        self._reported: object = None
 
     async def run(self) -> None:
-        runtime, bound = self._runtime, self._bound
-        is_known = (await runtime.commit(bound.progress)).seen is not None
-        self._tree = await self._runtime.in_own_thread(lambda: Tree(self._watch, runtime.home.path))
-        try:
-            await self._listen()
+        self._memory = (await self._runtime.commit(self._bound.progress)).recall(WatchMemory)
+        while True:
+            try:
+                await self._watch_while_there()
+            except TreeAway as away:
+                known = self._memory.mounts_of(self._watch.path)
+                await self._report(WatchMemory.of(self._watch.path, known, [str(away)]), None, None)
+                await trio.sleep(min(self._interval, POLL_SECONDS))
+
+    async def _watch_while_there(self) -> None:
+        runtime, bound, watch = self._runtime, self._bound, self._watch
+        known = self._memory.mounts_of(watch.path)
+        survey = await runtime.in_own_thread(lambda: Survey(watch, runtime.home.path, known))
+        with closing(survey):
+            if not watch.poll_every:
+                await runtime.in_own_thread(survey.listen)
+            is_known = (await runtime.commit(bound.progress)).seen is not None
             if is_known:
-                await known_files.load(runtime, bound, self._tree)
-            await self._refresh(everything=True)
+                await known_files.load(runtime, bound, survey.tree)
+            await self._refresh(survey, everything=True)
             if not is_known:
-                await known_files.save_baseline(runtime, bound, self._tree)
-            await runtime.commit(lambda tx: triggers.note_attempt(tx, bound.source, None))
+                await known_files.save_baseline(runtime, bound, watch, survey)
             while True:
-                await self._wait_for_burst()
-                await self._fire(self._tree.take_changes())
-        finally:
-            if self._events:
-                self._events.close()
+                await self._wait(survey, await self._look(survey))
 
-    async def _fire(self, changes: dict[str, FileChange]) -> None:
+    async def _look(self, survey: Survey) -> float:
+        """Gives the time of the next look, if no event comes first."""
+        look = await self._runtime.in_own_thread(partial(survey.look, trio.current_time()))
+        memory = known_files.memory_of(self._watch, survey)
+        if memory != self._memory:  # A disk must be known before any of its files is.
+            await self._report(memory, look.note, look.problem)
+        try:
+            await (self._fire_each if self._watch.each else self._fire)(survey.tree, look.finished)
+        except Overloaded as full:
+            await self._report(memory, look.note, f"{full.message}, so further files wait")
+            await trio.sleep(FULL_LINE_SECONDS)
+            return -math.inf
+        await self._report(memory, look.note, look.problem)
+        return look.next_look
+
+    async def _fire(self, tree: Tree, changes: dict[str, FileChange]) -> None:
         if changes:
-            signal = await self._runtime.in_own_thread(
-                lambda: self._bound.signal(self._tree.describe(changes))
-            )
-            await known_files.save_changes(self._runtime, self._bound, changes, signal)
+            runtime, bound = self._runtime, self._bound
+            signal = await runtime.in_own_thread(lambda: bound.signal(tree.describe(changes)))
+            await known_files.save_changes(runtime, bound, changes, [signal])
+            tree.forget(changes)
 
-    async def _wait_for_burst(self) -> None:
-        """Return when files have changed and are at rest again."""
-        while not self._tree.changes:
-            await self._notice(math.inf)
-        first = last = trio.current_time()
-        while (deadline := self._watch.fires_at(first, last)) > trio.current_time():
-            if await self._notice(deadline):
-                last = trio.current_time()
+    async def _fire_each(self, tree: Tree, changes: dict[str, FileChange]) -> None:
+        """A file's request and its new version are one commit, so it fires exactly once."""
 
-    async def _notice(self, deadline: float) -> bool:
-        """List whatever may have changed, at the deadline at the latest. True if something has."""
+        def signals(page: dict[str, FileChange]) -> list[Signal]:
+            present = (path for path, change in page.items() if change.after)
+            return [self._bound.signal(tree.describe_one(path)) for path in present]
+
+        left = iter(changes.items())
+        while page := dict(islice(left, REQUESTS_AT_ONCE)):
+            made = await self._runtime.in_own_thread(partial(signals, page))
+            await known_files.save_changes(self._runtime, self._bound, page, made)
+            tree.forget(page)
+
+    async def _wait(self, survey: Survey, deadline: float) -> None:
+        """List whatever may have changed, at the deadline at the latest."""
         with trio.move_on_at(min(deadline, self._sweep_at)):
-            if self._events is None:
+            if survey.events is None:
                 await trio.sleep_forever()
             else:
                 await trio.sleep_until(self._rested_at)
-                await trio.lowlevel.wait_readable(self._events)
-        is_sweep = self._events is None or trio.current_time() >= self._sweep_at
-        return await self._refresh(everything=is_sweep)
+                await trio.lowlevel.wait_readable(survey.events)
+        is_sweep = survey.events is None or trio.current_time() >= self._sweep_at
+        await self._refresh(survey, everything=is_sweep)
 
-    async def _refresh(self, *, everything: bool) -> bool:
-        began, events = trio.current_time(), self._events
-
-        def refresh() -> bool:
-            reported = events.take() if events else ()
-            return self._tree.refresh(self._tree.folders() if everything else reported, events)
-
-        try:
-            changed = await self._runtime.in_own_thread(refresh)
-        except NoEvents as reason:
-            await self._fall_back(reason)
-            await self._refresh(everything=True)
-            return True
+    async def _refresh(self, survey: Survey, *, everything: bool) -> None:
+        began = trio.current_time()
+        await self._runtime.in_own_thread(partial(survey.refresh, everything=everything))
         now, debounce = trio.current_time(), duration(self._watch.debounce)
         rest = REST_FACTOR * (now - began)
         self._rested_at = now + min(max(rest, debounce / 20), debounce / 2)
-        if everything:
-            self._sweep_at = now + max(rest, SWEEP_SECONDS if events else self._interval)
-        return changed
+        if everything or survey.events is None:
+            self._sweep_at = now + max(rest, SWEEP_SECONDS if survey.events else self._interval)
 
-    async def _listen(self) -> None:
-        try:
-            if not self._watch.poll_every:
-                self._events = await self._runtime.in_own_thread(lambda: open_events(self._tree))
-            await self._runtime.commit(lambda tx: triggers.note(tx, self._bound.source, None))
-        except NoEvents as reason:
-            await self._fall_back(reason)
+    async def _report(self, memory: WatchMemory, note: str | None, problem: str | None) -> None:
+        """Store what the status shows, if that has changed."""
+        source = self._bound.source
 
-    async def _fall_back(self, reason: NoEvents) -> None:
-        if self._events:
-            self._events.close()
-        self._events, note = None, f"Polling, because {reason}"
-        await self._runtime.commit(lambda tx: triggers.note(tx, self._bound.source, note))
+        def store(tx: Transaction) -> None:
+            triggers.remember(tx, source, memory)
+            triggers.note(tx, source, note)
+            triggers.note_attempt(tx, source, problem)
+            triggers.announce(tx, source)
+
+        if (memory, note, problem) != self._reported:
+            await self._runtime.commit(store)
+            self._memory, self._reported = memory, (memory, note, problem)

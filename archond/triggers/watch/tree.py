@@ -5,24 +5,29 @@ temporary files vanish, and lets one rule serve events, polling and the time spe
 """
 
 import os
-from collections.abc import Iterable
+import stat
+from collections.abc import Iterable, Set
+from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
-from pathspec import GitIgnoreSpec
-
 from archond.errors import ConfigError
 from archond.model.base import Record
+from archond.triggers.watch.patterns import compile_patterns
 from archond.triggers.watch.settings import WatchSettings
 
 DEFAULT_IGNORE = (
-    ".git",
+    *(".git", "lost+found/"),
     *("*.sw[a-p]", "*.swx", "*~", ".#*", "\\#*#", "*___jb_*___", ".goutputstream-*"),
     *("*.tmp", "*.part", "*.crdownload", ".DS_Store"),
 )
 
 Version = str
 """Tells one content of a file from another: its size and its time of modification."""
+
+
+class TreeAway(ConfigError):
+    """The watched path can't be listed for now, which says nothing about its files."""
 
 
 class FileChange(Record, frozen=True, gc=False):
@@ -41,6 +46,8 @@ class _Listing(Record, frozen=True):
     files: dict[str, Version] = {}
     folders: dict[str, int] = {}
     """Their inodes, which show that one was swapped for another of the same name."""
+    troubles: dict[str, str] = {}
+    """Why an entry could not be read. The name "" stands for the folder itself."""
 
 
 class Tree:
@@ -48,8 +55,11 @@ class Tree:
 
     def __init__(self, trigger: WatchSettings, home: Path) -> None:
         path = Path(trigger.path).expanduser()
-        if not path.exists():
-            raise ConfigError(f"{path} does not exist", hint="create it, or correct `path`")
+        try:
+            if stat.S_ISDIR(path.stat().st_mode):
+                os.scandir(path).close()
+        except OSError as error:
+            raise _away(path, error) from error
         if path.resolve() == home.resolve():
             raise ConfigError(
                 f"{path} is ARCHON_HOME, which each run changes, so the trigger would never rest",
@@ -60,14 +70,27 @@ class Tree:
         self.root = path.resolve().parent if self._only else path
         self.recursive = trigger.recursive and not self._only
         self.changes: dict[str, FileChange] = {}
-        self._ignore = _patterns("ignore", [*DEFAULT_IGNORE, *trigger.ignore])
-        self._include = _patterns("include", trigger.include) if trigger.include else None
+        self._ignore = compile_patterns("ignore", [*DEFAULT_IGNORE, *trigger.ignore])
+        self._include = compile_patterns("include", trigger.include) if trigger.include else None
         # The journal changes with every run, so watching it would never end.
         self._home = os.path.relpath(home.resolve(), self.root.resolve()) + "/"
         self._listings = {"": _Listing()}
+        self._troubled: set[str] = set()
+        self._outdated: set[str] = set()
 
     def folders(self) -> list[str]:
         return list(self._listings)
+
+    def has_folder(self, folder: str) -> bool:
+        return folder in self._listings
+
+    def still_wants(self, folder: str) -> bool:
+        """Whether a folder is watched, and is either there or had files when last reported."""
+        had_files = (path.startswith(folder) for path, each in self.changes.items() if each.before)
+        return self.cares_for(folder) and (self.has_folder(folder) or any(had_files))
+
+    def whole_path(self, path: str) -> str:
+        return f"{self.root}/".replace("//", "/") + path
 
     def cares_for(self, path: str) -> bool:
         """Whether a file, or a folder with its final slash, is watched."""
@@ -82,22 +105,53 @@ class Tree:
         """Start from the files as they were last reported."""
         self.changes |= {path: FileChange(version, None) for path, version in files.items()}
 
-    def refresh(self, folders: Iterable[str], listener: Listener | None) -> bool:
-        """List these folders again, and any new ones in them. True if a file has changed."""
-        changed = False
-        waiting = sorted(folders, reverse=True)
+    def refresh(self, folders: Iterable[str], listener: Listener | None) -> None:
+        """List these folders again, any new ones in them, and those whose listing is in doubt."""
+        waiting = sorted({*folders, *self._troubled, *self._outdated}, reverse=True)
+        self._troubled, self._outdated = set(), set()
         while waiting:
             folder = waiting.pop()
             if (old := self._listings.get(folder)) is None:
                 continue
             new = self._listings[folder] = self._list(folder, old, listener)
+            if new.troubles:
+                self._troubled.add(folder)
             for name, _ in old.folders.items() - new.folders.items():
-                changed |= self._drop(folder + name, listener)
+                self._drop(folder + name, listener)
             for name, _ in new.folders.items() - old.folders.items():
                 self._listings[folder + name] = _Listing()
                 waiting.append(folder + name)
-            changed |= self._compare(folder, old.files, new.files)
-        return changed
+            self._compare(folder, old.files, new.files)
+
+    def troubles(self) -> dict[str, str]:
+        """Each file and folder that can't be read, and why."""
+        return {
+            folder + name: reason
+            for folder in self._troubled
+            for name, reason in self._listings[folder].troubles.items()
+        }
+
+    def changes_outside(self, places: Set[str]) -> dict[str, FileChange]:
+        """Without those of these files, and of all that is in these folders."""
+        if not places:
+            return self.changes
+        folders = tuple(place for place in places if place.endswith("/"))
+        changes = self.changes.items()
+        return {
+            path: each for path, each in changes if not (path in places or path.startswith(folders))
+        }
+
+    def stat_if_unchanged(self, path: str) -> os.stat_result | None:
+        """None if a changed file has changed again since it was listed."""
+        with suppress(OSError):
+            if _version(found := os.lstat(self.whole_path(path))) == self.changes[path].after:
+                return found
+        self._outdated.add(folder_of(path))
+        return None
+
+    def forget(self, reported: Iterable[str]) -> None:
+        for path in reported:
+            del self.changes[path]
 
     def take_changes(self) -> dict[str, FileChange]:
         taken, self.changes = self.changes, {}
@@ -108,27 +162,28 @@ class Tree:
         kinds: dict[str, list[str]] = {"paths": [], "added": [], "modified": [], "removed": []}
         for path, change in sorted(changes.items()):
             kind = "added" if not change.before else "modified" if change.after else "removed"
-            shown = printable(f"{self._prefix}{path}")
+            shown = printable(self.whole_path(path))
             kinds["paths"].append(shown)
             kinds[kind].append(shown)
         return {"root": printable(str(self.root)), **kinds}
 
-    @property
-    def _prefix(self) -> str:
-        return f"{self.root}/".replace("//", "/")
+    def describe_one(self, path: str) -> dict[str, str]:
+        """The event of a watch with `each`."""
+        return {"root": printable(str(self.root)), "path": printable(self.whole_path(path))}
 
     def _list(self, folder: str, old: _Listing, listener: Listener | None) -> _Listing:
         if listener:
             listener.watch(folder)
         listing = _Listing()
         try:
-            with os.scandir(self._prefix + folder) as entries:
+            with os.scandir(self.whole_path(folder)) as entries:
                 for entry in entries:
                     self._enter(entry, folder, old, listing)
         except OSError as error:
-            is_gone = isinstance(error, FileNotFoundError | NotADirectoryError | PermissionError)
-            if not (folder and is_gone):
-                raise ConfigError(f"Can't list {error.filename}: {error.strerror}") from error
+            if not folder:
+                raise _away(self.root, error) from error
+            if not isinstance(error, FileNotFoundError | NotADirectoryError):
+                return _Listing(troubles={"": str(error.strerror)})
         return listing
 
     def _enter(self, entry: os.DirEntry[str], folder: str, old: _Listing, new: _Listing) -> None:
@@ -138,26 +193,26 @@ class Tree:
                 if f"{name}/" in old.folders or self.cares_for(f"{folder}{name}/"):
                     new.folders[f"{name}/"] = entry.inode()
             elif name in old.files or self.cares_for(folder + name):
-                stat = entry.stat(follow_symlinks=False)
-                new.files[name] = f"{stat.st_size}:{stat.st_mtime_ns}"
+                new.files[name] = _version(entry.stat(follow_symlinks=False))
         except FileNotFoundError:
             return
+        except OSError as error:
+            new.troubles[name] = str(error.strerror)
 
-    def _drop(self, folder: str, listener: Listener | None) -> bool:
-        changed = False
+    def _drop(self, folder: str, listener: Listener | None) -> None:
         waiting = [folder]
         while waiting:
             folder = waiting.pop()
             listing = self._listings.pop(folder)
+            self._troubled.discard(folder)
             if listener:
                 listener.unwatch(folder)
             waiting += [folder + name for name in listing.folders]
-            changed |= self._compare(folder, listing.files, {})
-        return changed
+            self._compare(folder, listing.files, {})
 
-    def _compare(self, folder: str, old: dict[str, Version], new: dict[str, Version]) -> bool:
+    def _compare(self, folder: str, old: dict[str, Version], new: dict[str, Version]) -> None:
         if old == new:
-            return False
+            return
         for name in old.keys() | new.keys():
             if (after := new.get(name)) == old.get(name):
                 continue
@@ -165,7 +220,10 @@ class Tree:
             before = earlier.before if earlier else old.get(name)
             if before != after:
                 self.changes[folder + name] = FileChange(before, after)
-        return True
+
+
+def folder_of(path: str) -> str:
+    return path[: path.rfind("/") + 1]
 
 
 def printable(path: str) -> str:
@@ -173,8 +231,11 @@ def printable(path: str) -> str:
     return os.fsencode(path).decode(errors="backslashreplace")
 
 
-def _patterns(key: str, lines: list[str]) -> GitIgnoreSpec:
-    try:
-        return GitIgnoreSpec.from_lines(lines)
-    except ValueError as error:
-        raise ConfigError(f"{key}: {error}", hint="write patterns as in .gitignore") from error
+def _away(path: Path, error: OSError) -> TreeAway:
+    if isinstance(error, FileNotFoundError):
+        return TreeAway(f"{path} does not exist", hint="create it, or correct `path`")
+    return TreeAway(f"Can't list {path}: {error.strerror}")
+
+
+def _version(found: os.stat_result) -> Version:
+    return f"{found.st_size}:{found.st_mtime_ns}"

@@ -105,7 +105,9 @@ class Bench(trio.abc.Clock):
 
     async def set(self, **keys):
         binding = {"run": "true", "overlap": "queue"}
-        request = definitions.SetTrigger("t", {"enabled": True} | keys, binding, str(self.folder))
+        request = definitions.SetTrigger(
+            "t", {"enabled": True} | keys, binding, default_cwd=str(self.folder)
+        )
         await definitions.set_trigger(self.context, request)
 
     @asynccontextmanager

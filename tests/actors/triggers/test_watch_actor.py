@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 from archond.errors import ConfigError
+from archond.journal import receipts
+from archond.triggers.watch import settling
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="only inotify reports without a delay")
 both_ways = pytest.mark.parametrize(
@@ -110,12 +112,144 @@ async def test_polling_takes_over_at_the_watch_limit(bench, monkeypatch, limit, 
     assert ("fs.inotify.max_user_watches" in (status.note or "")) == polls
 
 
-async def test_a_failure_is_stored_for_the_status_and_raised_for_the_supervisor(bench):
-    await watch(bench, poll_every="1s")
-    with pytest.RaisesGroup(ConfigError):
+@both_ways
+async def test_a_path_that_is_away_is_waited_for(bench, mode):
+    await watch(bench, **mode)
+    async with bench.running(sleeps_by_wall=False):
+        (bench.folder / "in").rename(bench.folder / "away")
+        await bench.wait(10)
+        status = await bench.status()
+        assert (status.status, status.fired, len(status.missing)) == ("unavailable", 0, 1)
+        (bench.folder / "away").rename(bench.folder / "in")
+        append(bench, "new")
+        await bench.wait(10)
+        assert (await bench.status()).status == "active"
+    assert await changes(bench) == [{"added": ["new"]}]
+
+
+@both_ways
+async def test_a_slow_file_fires_once_at_its_end_and_holds_up_no_other(bench, mode):
+    await watch(bench, **mode)
+    async with bench.running(sleeps_by_wall=False):
+        for second in range(90):
+            append(bench, "slow")
+            if second == 10:
+                append(bench, "quick")
+            if second == 15:
+                assert await changes(bench) == [{"added": ["quick"]}]
+                assert (await bench.status()).note.endswith("slow' to stop changing")
+            await bench.wait(1)
+        await bench.wait(4)
+        assert (await bench.status()).note is None
+    assert await changes(bench) == [{"added": ["quick"]}, {"added": ["slow"]}]
+
+
+@linux
+@both_ways
+async def test_a_stalled_writer_is_waited_for_even_if_it_began_before_the_daemon(
+    bench, monkeypatch, mode
+):
+    await watch(bench, **({"poll_every": "5m"} if mode else {}))
+    with (bench.folder / "in/slow").open("wb", buffering=0) as writer:
+        writer.write(b"half")
+        append(bench, "quick")
         async with bench.running(sleeps_by_wall=False):
-            (bench.folder / "in").rename(bench.folder / "away")
-            await bench.wait(10)
-    status = await bench.status()
-    assert (status.status, status.failures, status.fired) == ("unavailable", 1, 0)
-    assert "Can't list" in status.last_error
+            await bench.wait(300)
+            status = await bench.status()
+            assert status.status == "active" and "slow' to be closed by its writer" in status.note
+            monkeypatch.setattr(settling, "STALLED_SECONDS", 300)
+            await bench.wait(310)
+            status = await bench.status()
+            assert status.status == "failing" and "for an hour" in status.last_error
+            assert await changes(bench) == [{"added": ["quick"]}]
+            writer.close()
+            await bench.wait(310)
+            assert (await bench.status()).status == "active"
+    assert (await changes(bench))[1:] == [{"added": ["slow"]}]
+
+
+@both_ways
+async def test_only_max_wait_fires_for_an_open_file(bench, mode):
+    await watch(bench, max_wait="20s", **mode)
+    async with bench.running(sleeps_by_wall=False):
+        with (bench.folder / "in/log").open("w"):
+            await bench.wait(19)
+            assert await changes(bench) == []
+            await bench.wait(3)
+            assert await changes(bench) == [{"added": ["log"]}]
+
+
+async def test_a_path_that_is_too_long_fails_only_itself(bench):
+    await watch(bench, poll_every="1s")
+    async with bench.running(sleeps_by_wall=False):
+        deep = f"{'x' * 250}/" * 10
+        for top in ("in/a", "b"):
+            (bench.folder / top / deep).mkdir(parents=True)
+        (bench.folder / "b").rename(bench.folder / "in/a" / deep / "b")
+        append(bench, "new")
+        await bench.wait(5)
+        status = await bench.status()
+        assert status.status == "failing" and "File name too long" in status.last_error
+        (bench.folder / "in/a" / deep / "b").rename(bench.folder / "b")
+        await bench.wait(5)
+        assert (await bench.status()).status == "active"
+    assert await changes(bench) == [{"added": ["new"]}]
+
+
+async def names(bench):
+    return [Path(path).name for path in await bench.inputs()]
+
+
+async def test_each_asks_once_for_each_added_or_changed_file(bench):
+    await watch(bench, each=True, inputs={"n": "/path"}, poll_every="1s")
+    async with bench.running(sleeps_by_wall=False):
+        for name in ("b", "a", "old"):
+            append(bench, name)
+        await bench.wait(5)
+        (bench.folder / "in/a").unlink()
+        await bench.wait(5)
+        append(bench, "a")
+        await bench.wait(5)
+    assert await names(bench) == ["a", "b", "old", "a"]
+
+
+@pytest.mark.parametrize("lands", [False, True], ids=["before", "after"])
+async def test_each_is_exactly_once_whichever_commit_a_crash_meets(bench, monkeypatch, lands):
+    await watch(bench, each=True, inputs={"n": "/path"}, poll_every="1s")
+    real, crashes = bench.runtime.commit, 0
+    for number in range(200):
+        append(bench, f"{number:03}")
+
+    async def commit(work):
+        """Lets one page of requests through, and dies at the next."""
+        nonlocal pages
+        is_fatal = "write" in repr(work) and (pages := pages + 1) == 2
+        done = await real(work) if lands or not is_fatal else None
+        if is_fatal:
+            raise ConfigError("crashed")
+        return done
+
+    monkeypatch.setattr(bench.runtime, "commit", commit)
+    for _ in range(5):
+        pages = 0
+        try:
+            async with bench.running(sleeps_by_wall=False):
+                await bench.wait(3)
+        except* ConfigError:
+            crashes += 1
+    assert crashes >= 2
+    assert await names(bench) == [f"{number:03}" for number in range(200)]
+
+
+async def test_files_wait_while_the_line_is_full(bench, monkeypatch):
+    await watch(bench, each=True, inputs={"n": "/path"}, poll_every="1s")
+    for number in range(120):
+        append(bench, f"{number:03}")
+    monkeypatch.setattr(receipts, "MAX_WAITING", 70)
+    async with bench.running(sleeps_by_wall=False):
+        await bench.wait(5)
+        assert "further files wait" in (await bench.status()).last_error
+        monkeypatch.undo()
+        await bench.wait(35)
+        assert (await bench.status()).failures == 0
+    assert await names(bench) == [f"{number:03}" for number in range(120)]
