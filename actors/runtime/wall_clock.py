@@ -16,13 +16,14 @@ class WallClock:
         self._offset = self.time() - trio.current_time()
         self._stepped = trio.Event()
 
-    def check(self) -> None:
-        """Wake the sleepers if the clock was set, or the machine has slept."""
+    def check(self) -> float:
+        """Wake the sleepers if the clock was set, or the machine has slept. Gives the step."""
         offset = self.time() - trio.current_time()
-        if abs(offset - self._offset) > STEP_SECONDS:
+        if abs(step := offset - self._offset) > STEP_SECONDS:
             self._offset = offset
             self._stepped.set()
             self._stepped = trio.Event()
+        return step
 
     async def sleep_until(self, moment: float) -> None:
         """Returns early after a step of the clock, so that the sleeper can check its time."""

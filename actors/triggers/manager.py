@@ -8,10 +8,11 @@ from actors.runtime.children import Children, Wanted
 from actors.runtime.live import Live
 from actors.runtime.wall_clock import WallClock
 from actors.triggers.actor import TriggerActors
+from archond import clock
 from archond.blocking.jobs import Place
 from archond.blocking.waiting import look_at, look_at_file
 from archond.config.files import version_of, write_atomically
-from archond.journal import triggers
+from archond.journal import triggers, wrong_clock
 from archond.log import log
 from archond.model.changes import TopicChanged
 from archond.triggers.file import RELOAD, RELOADED, TriggersFile, read_triggers
@@ -33,10 +34,13 @@ class TriggerManager:
     async def run(self, children: Children) -> None:
         runtime = self._runtime
         loaded: object = None
+        correct_timers = partial(wrong_clock.correct_timers, home=runtime.home.id)
+        await runtime.commit(correct_timers)  # The clock may have been set while we were down.
         with runtime.changes.subscribe(TopicChanged) as mailbox:
             while True:
                 is_asked = RELOAD in await mailbox.take(within=LOOK_SECONDS)
-                self.wall.check()
+                if self.wall.check() < -clock.SKEW_SECONDS:
+                    await runtime.commit(correct_timers)
                 if (state := (await self._version(), runtime.host)) == loaded and not is_asked:
                     continue
                 if loaded and not is_asked:

@@ -61,9 +61,7 @@ def _entry(
 ) -> ImportedEntry:
     command, stdin = split_input(job["command"])
     entry = ImportedEntry(origin, _name_for(command))
-    if job["time"] == "@reboot":
-        entry.obstacle = "@reboot is no schedule: leave it to cron, or make it a systemd unit"
-    elif job.get("user", account.user) != account.user:
+    if job.get("user", account.user) != account.user:
         entry.obstacle = f"It runs as {job['user']}: import it from that account"
     elif "~" in job["time"]:
         entry.obstacle = "`~` picks a time at random: write the one that you want"

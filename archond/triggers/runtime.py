@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
+from archond import clock
 from archond.config.home import Home
 from archond.journal import triggers
 from archond.journal.transaction import Transaction
@@ -45,14 +46,23 @@ class LoopRuntime(TriggerRuntime, Protocol):
 
 
 async def repeat(runtime: LoopRuntime, source: str, step: Callable[[Transaction], float]) -> None:
-    """Commit `step`, sleep until the time that it gives, and so on for ever.
+    while True:
+        await take_step(runtime, source, step)
+
+
+async def take_step(
+    runtime: LoopRuntime, source: str, step: Callable[[Transaction], float]
+) -> float:
+    """Commit `step`, sleep until the time that it gives, and give that time.
 
     A step may be called early, or twice, so it must look in the journal to see whether it is due.
     """
 
-    def attempt(tx: Transaction) -> float:
+    def attempt(tx: Transaction) -> tuple[float, float]:
         triggers.note_attempt(tx, source, None)
-        return step(tx)
+        return step(tx), clock.seconds(tx.now)
 
-    while True:
-        await runtime.sleep_until(await runtime.commit(attempt))
+    due, then = await runtime.commit(attempt)
+    if runtime.time() > then - 1:  # Or else the clock was set back during the commit.
+        await runtime.sleep_until(due)
+    return due

@@ -108,7 +108,7 @@ def test_what_is_left_out_is_listed_and_the_rest_is_imported_once(site):
     file = site.write(
         "crontab",
         """\
-        @reboot start
+        @fortnightly start
         61 * * * * late
         0~30 * * * * random
         * * * *

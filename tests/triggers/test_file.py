@@ -77,7 +77,7 @@ files = "/paths"
         (SCHEDULE + "every = '1h'\nat = '03:30'", "whole days"),
         (SCHEDULE + "every = '1d'\nat = '24:00'", "not a time of day"),
         (SCHEDULE + "cron = '61 * * * *'", "Bad minute"),
-        (SCHEDULE + "cron = '@reboot'", "@daily"),
+        (SCHEDULE + "cron = '@boot'", "@daily"),
         (SCHEDULE + "cron = '@daily'\ntimezone = 'Berln'", "try 'Europe/Berlin'"),
         (SCHEDULE + "cron = '@daily'\ntimezone = '../etc'", "is not a zone"),
         (SCHEDULE + "cron = '@daily'\npath = '/srv'", "unknown key 'path'"),

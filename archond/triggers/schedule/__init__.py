@@ -1,21 +1,26 @@
-"""A schedule fires by the clock: at an interval, or at the times of a cron line."""
+"""A schedule fires at an interval or at the times of a cron line. Or at each boot."""
 
 from collections.abc import Mapping
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
 from archond import clock
 from archond.clock import Timestamp
 from archond.config.home import Home
+from archond.journal import triggers
+from archond.journal.store import Work
 from archond.journal.triggers import Progress
 from archond.model.signal import Signal
 from archond.triggers.bound import BoundTrigger
 from archond.triggers.interface import NEXT_TIMES, Clues, KeyChanges, SampleEvent
 from archond.triggers.keys import removing_rivals
-from archond.triggers.runtime import LoopRuntime, repeat
+from archond.triggers.runtime import LoopRuntime, TriggerRuntime
+from archond.triggers.schedule.boots import boot_signal
+from archond.triggers.schedule.cron_line import AT_BOOT
+from archond.triggers.schedule.history import History
 from archond.triggers.schedule.settings import ScheduleSettings
-from archond.triggers.schedule.slots import fire_if_due, signal_for
+from archond.triggers.schedule.slots import signal_for
 from archond.triggers.schedule.timetable import DueSlot, Timetable
 
 
@@ -34,36 +39,55 @@ class Schedule(ScheduleSettings, frozen=True):
         return changes
 
     def in_words(self) -> str:
-        return self.timetable().in_words()
+        when = "At each boot" if self.is_at_boot else self.timetable().in_words()
+        return f"{when}, with a jitter of {self.jitter}" if self.jitter else when
 
     def revision_settings(self) -> object:
-        return self.timetable()
+        return AT_BOOT if self.is_at_boot else self.timetable()
 
     def check_ready(self, home: Home) -> None:
         """It needs nothing but the clock."""
 
     def next_times(self, progress: Progress, now: float) -> list[Timestamp]:
         """A slot that is overdue comes first, as it fires when the daemon is back."""
-        table, due_at = self.timetable(), progress.due_at
-        if due_at is None:
-            return _times_from(table, next(table.slots(now)))
-        if (due := clock.seconds(due_at)) > now:
-            return _times_from(table, due)
-        return [due_at, *_times_from(table, table.catch_up(due, now).next_due)][:NEXT_TIMES]
+        if self.is_at_boot:
+            return []
+        table, delay = self.timetable(), self.delay_for(progress.source)
+        if progress.due_at is None:
+            return _times_from(table, next(table.slots(now)), delay)
+        due = clock.seconds(progress.due_at) - progress.recall(History).delay
+        if due + delay > now:
+            return _times_from(table, due, delay)
+        later = _times_from(table, table.catch_up(due, now - delay).next_due, delay)
+        return [clock.stamp(due + delay), *later][:NEXT_TIMES]
 
     def sample_signals(
         self, home: Home, bound: BoundTrigger, event: SampleEvent, now: float
     ) -> list[Signal]:
+        if self.is_at_boot:
+            return [boot_signal(bound, clock.stamp(now))]
         slot = next(self.timetable().slots(now))
         return [signal_for(bound, DueSlot(slot, 0, slot))]
 
     async def run(self, runtime: LoopRuntime, bound: BoundTrigger) -> None:
-        await repeat(runtime, bound.source, partial(fire_if_due, bound=bound, schedule=self))
+        from archond.triggers.schedule.loop import follow_boots, follow_clock
+
+        await (follow_boots if self.is_at_boot else follow_clock)(runtime, bound, self)
 
     def has_started(self, progress: Progress) -> bool:
-        return progress.due_at is not None
+        return (progress.seen if self.is_at_boot else progress.due_at) is not None
+
+    async def start_without_daemon(self, runtime: TriggerRuntime, bind: Work[BoundTrigger]) -> None:
+        """Note this boot, so that the next one fires whatever happens to the file."""
+        if self.is_at_boot:
+            from archond.system.platform import boot_id
+
+            bound, boot = await runtime.commit(bind), await runtime.offload(boot_id)
+            if not self.has_started(await runtime.commit(bound.progress)):
+                await runtime.commit(lambda tx: triggers.see(tx, bound.source, boot))
 
 
 @lru_cache(maxsize=4096)
-def _times_from(table: Timetable, slot: float) -> list[Timestamp]:
-    return [clock.stamp(each) for each in (slot, *islice(table.slots_from(slot), NEXT_TIMES - 1))]
+def _times_from(table: Timetable, slot: float, delay: int) -> list[Timestamp]:
+    slots = (slot, *islice(table.slots_from(slot), NEXT_TIMES - 1))
+    return [clock.stamp(each + delay) for each in slots]

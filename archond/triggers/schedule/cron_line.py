@@ -2,6 +2,7 @@
 
 import re
 
+AT_BOOT = "@reboot"
 NICKNAMES = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",

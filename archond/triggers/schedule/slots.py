@@ -12,23 +12,39 @@ from archond.journal.transaction import Transaction
 from archond.model.receipt import Accepted
 from archond.model.signal import Signal
 from archond.triggers.bound import BoundTrigger
+from archond.triggers.schedule.history import History
 from archond.triggers.schedule.settings import ScheduleSettings
 from archond.triggers.schedule.timetable import DueSlot, is_too_far_ahead
 
 GRACE_SECONDS = 60
 """How late a slot may fire without that counting as catching up."""
+SET_BACK_SECONDS = 1
+"""A smaller step back is simply waited out."""
 
 
 def fire_if_due(tx: Transaction, bound: BoundTrigger, schedule: ScheduleSettings) -> float:
-    """Gives the time of the next slot."""
-    table, now = schedule.timetable(), clock.seconds(tx.now)
-    due_at = bound.progress(tx).due_at
-    due = clock.seconds(due_at) if due_at else None
-    if due is None or (due > now and is_too_far_ahead(table, due, now)):
-        return triggers.move(tx, bound.source, next(table.slots(now)))
+    """Gives the time at which the next slot fires, which is later than the slot by the jitter."""
+    table, delay = schedule.timetable(), schedule.delay_for(bound.source)
+    progress, real_now = bound.progress(tx), clock.seconds(tx.now)
+    now = real_now - delay
+
+    def plan(slot: float, history: History, missed: int = 0) -> float:
+        triggers.remember(tx, bound.source, replace(history, planned_at=real_now, delay=delay))
+        return triggers.move(tx, bound.source, history.first_unfired(table, slot) + delay, missed)
+
+    if progress.due_at is None:
+        return plan(next(table.slots(real_now)), History())
+    history = progress.recall(History)
+    due = clock.seconds(progress.due_at) - history.delay
     if due > now:
-        return due
+        if real_now < history.planned_at - SET_BACK_SECONDS or is_too_far_ahead(
+            table, due, real_now
+        ):
+            return plan(min(due, next(table.slots(now))), history.set_back_to(table, now))
+        return due + delay if delay == history.delay else plan(due, history)
     latest = table.catch_up(due, now)
+    if history.has_fired(latest.slot):
+        latest = replace(latest, slot=due)
     signal = signal_for(bound, latest)
     passed_over = not schedule.catch_up and now - latest.slot > GRACE_SECONDS
     if passed_over:
@@ -36,7 +52,8 @@ def fire_if_due(tx: Transaction, bound: BoundTrigger, schedule: ScheduleSettings
         bound.record(tx, replace(signal, outcome="unmatched", reason=reason, matches=[]))
     else:
         _fire_once(tx, bound, schedule.name, signal)
-    return triggers.move(tx, bound.source, latest.next_due, latest.missed + passed_over)
+        history = history.with_fired(table, latest.slot)
+    return plan(latest.next_due, history, latest.missed + passed_over)
 
 
 def signal_for(bound: BoundTrigger, due: DueSlot) -> Signal:

@@ -12,7 +12,7 @@ from cronsim import CronSim, CronSimError
 
 from archond.model.base import Record
 from archond.model.duration import check_duration, duration, duration_in_words
-from archond.triggers.schedule.cron_line import NICKNAMES, plain_line
+from archond.triggers.schedule.cron_line import AT_BOOT, NICKNAMES, plain_line
 
 MAX_COUNTED_SLOTS = 10_000
 """Walking through every slot of a long outage would hold up the daemon."""
@@ -129,7 +129,7 @@ def _from_cron(cron: str, zone: str) -> Calendar:
     except CronSimError as error:
         raise ValueError(
             f"cron = {cron!r}: {error}. Write minute, hour, day of month, month and day of week, "
-            f'as in "30 3 * * *", or one of {", ".join(NICKNAMES)}'
+            f'as in "30 3 * * *", or one of {", ".join([*NICKNAMES, AT_BOOT])}'
         ) from error
     except StopIteration as error:
         raise ValueError(f"cron = {cron!r} names no day that exists") from error

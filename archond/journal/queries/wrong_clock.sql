@@ -1,0 +1,20 @@
+-- name: paused_runs
+SELECT * FROM runs WHERE status = 'paused' AND home = :home AND last_activity_at > :future;
+
+-- name: rate_starts
+UPDATE rate_starts SET started_at = :now WHERE started_at > :future RETURNING binding;
+
+-- name: global_pause
+SELECT since, ends_at FROM global_pause WHERE since > :future;
+
+-- name: preparations
+UPDATE requests SET
+    retry_at = :now,
+    failing_since = CASE WHEN failing_since > :future THEN :now ELSE failing_since END
+WHERE retry_at > :future AND (retry_at > :distant OR failing_since > :future);
+
+-- name: notices
+UPDATE notices SET due_at = :now WHERE route IN (SELECT id FROM routes) AND due_at > :distant;
+
+-- name: routes
+UPDATE routes SET held_until = :now WHERE held_until > :distant;
