@@ -20,7 +20,7 @@ from archond.config.home import Home
 from archond.errors import Unavailable
 from archond.journal import store
 from archond.journal.database import LOCK_WAIT_SECONDS, Database, Locked, Swapped
-from archond.journal.transaction import Transaction
+from archond.journal.transaction import Lengthy, Transaction
 from archond.model.changes import Change, Sweep
 
 if TYPE_CHECKING:
@@ -233,7 +233,12 @@ class Journal:
                 await self._in_thread(database.begin_write)
                 self._require_not_refused()
                 self._check_files()
-            results, changes = store.apply_group(database, works)
+            if any(isinstance(work, Lengthy) for work in works):
+                apply = partial(store.apply_group, database, works)
+                results, changes = await self._in_thread(apply)
+                self._require_not_refused()
+            else:
+                results, changes = store.apply_group(database, works)
             if self._serves_others:
                 await self._in_thread(partial(database.commit, changes))
             else:  # A command has nothing to do until the sync ends, and so spares the hop.

@@ -38,7 +38,7 @@ class Database(Protocol):
     shared: bool
     """Whether it is a server: each statement is a round trip, and other homes may use it."""
     dialect: Mapping[str, str]
-    """The spellings of `{serial}`, `{integer_key}` and `{clustered}` in migrations."""
+    """The spellings of `{serial}`, `{integer_key}`, `{clustered}` and `{bytes}` in migrations."""
     home: Home | None
     """The home for which it was opened. None for a backup, or a journal being copied."""
     asked_at: float

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from archond.errors import ConfigError, Conflict, NotFound, Overloaded
-from archond.journal import lifecycle, line, rates, requests, resources
+from archond.journal import large_inputs, lifecycle, line, rates, requests, resources
 from archond.journal.transaction import Transaction
 from archond.model.admission import Place
 from archond.model.base import new_id, new_ordered_id
@@ -94,7 +94,8 @@ def _request(tx: Transaction, receipt_id: str, signal: Signal, match: Match) -> 
             f"Binding {binding.binding_id!r} runs as the unknown user {binding.run_as_user_id}",
             hint="use the id from `archon trigger whoami`, or `archon user add NAME --id ID`",
         )
-    inputs = binding.launch.inputs | match.event_inputs
+    event_inputs, large = large_inputs.put_aside(tx, match.event_inputs)
+    inputs = binding.launch.inputs | event_inputs
     request = Request(
         id=new_id(),
         receipt_id=receipt_id,
@@ -104,7 +105,8 @@ def _request(tx: Transaction, receipt_id: str, signal: Signal, match: Match) -> 
         status="pending",
         binding=binding,
         revision=match.revision,
-        event_inputs=match.event_inputs,
+        event_inputs=event_inputs,
+        large_inputs=large,
         rules=match.rules,
     )
     if conflict := resources.declare(tx, binding.resource, binding.capacity, binding.defined_in):

@@ -1,11 +1,13 @@
 """Request rows: storing, preparing and settling them, and the snapshots that their plans name."""
 
+from collections.abc import Container
+
 from msgspec.structs import asdict
 
 from archond import clock
 from archond.clock import Timestamp
 from archond.errors import Invalid, NotFound
-from archond.journal import global_pause, line, notices, rates, triggers
+from archond.journal import global_pause, large_inputs, line, notices, rates, triggers
 from archond.journal.transaction import Transaction
 from archond.model.admission import Blocker
 from archond.model.changes import LaneChanged, ReceiptRecorded, RequestArrived, WakeTimeSet
@@ -14,6 +16,8 @@ from archond.model.receipt import Request, RequestStatus
 from archond.model.retry import LONGEST_DELAY_SECONDS, next_preparation
 
 PREPARED_AT_ONCE = 32
+WITHDRAWN_AT_ONCE = 100
+LAST_RANK = 2**62
 
 
 def find(tx: Transaction, request_id: str) -> Request | None:
@@ -46,7 +50,9 @@ def received_at(tx: Transaction, request_id: str) -> Timestamp | None:
 
 def insert(tx: Transaction, request: Request) -> int:
     """Give its rank."""
-    return int(tx.value("requests.insert", **asdict(request)))
+    rank = int(tx.value("requests.insert", **asdict(request)))
+    large_inputs.note_use(tx, request.large_inputs, request_id=request.id)
+    return rank
 
 
 def to_prepare(tx: Transaction, host: str, receipt_id: str | None = None) -> list[Request]:
@@ -77,7 +83,9 @@ def unclaim(tx: Transaction, owner: str, request_id: str | None = None) -> int:
 
 def prepared(tx: Transaction, request: Request, home: str, plan: Plan, snapshot: Snapshot) -> None:
     """Store a request's plan. If two processes prepare it, the first plan is kept."""
+    plan = large_inputs.shortened(tx, plan, request.large_inputs)
     if tx.run("requests.prepared", id=request.id, plan=plan):
+        large_inputs.note_use(tx, plan.large_inputs, request_id=request.id)
         keep_snapshot(tx, snapshot)
         checkout = line.checkout_key(home, plan.checkout)
         skip = int(request.binding.overlap == "skip")
@@ -160,11 +168,19 @@ def withdraw(tx: Transaction, request_id: str) -> None:
     tx.announce(ReceiptRecorded(request.source))
 
 
-def withdraw_all_from(tx: Transaction, source: str) -> int:
-    waiting = tx.all(Request, "requests.waiting_from", source=source)
-    for request in waiting:
-        withdraw(tx, request.id)
-    return len(waiting)
+def withdraw_page(tx: Transaction, sources: Container[str], below: int) -> tuple[int, int | None]:
+    """Withdraw these sources' requests among the last places below a rank.
+
+    Gives their number, and the rank to go on below. It works from the back of the line, or each
+    page would clear the way for the next to start.
+    """
+    page = tx.rows("requests.last_waiting", below=below, limit=WITHDRAWN_AT_ONCE)
+    ours = {request_id: source for _, request_id, source in page if source in sources}
+    for request_id in ours:
+        settle(tx, request_id, "withdrawn")
+    for source in set(ours.values()):
+        tx.announce(ReceiptRecorded(source))
+    return len(ours), page[-1][0] if page else None
 
 
 def settle(

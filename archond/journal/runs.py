@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from archond.errors import Conflict, Invalid, NotFound
-from archond.journal import line, memos, notices, paths, triggers
+from archond.journal import large_inputs, line, memos, notices, paths, triggers
 from archond.journal.transaction import Transaction
 from archond.model.changes import LaneChanged, RunChanged, StepsChanged, WakeTimeSet
 from archond.model.receipt import Request
@@ -62,6 +62,8 @@ def save_steps(tx: Transaction, run_id: str, changed: Iterable[Step]) -> None:
 def insert(tx: Transaction, run: Run) -> Run:
     run = paths.of_run(run, tx.database.home)  # Its request may have been prepared before a move.
     run = timed(run, tx.now)
+    if (plan := large_inputs.shortened(tx, run.plan, {})) is not run.plan:
+        run = replace(run, plan=plan)
     tx.run(
         "runs.insert",
         **asdict(run),
@@ -69,6 +71,7 @@ def insert(tx: Transaction, run: Run) -> Run:
         project=run.plan.project,
         checkout=_held_checkout(run),
     )
+    large_inputs.note_use(tx, plan.large_inputs, run_id=run.id)
     _count(tx, run, +1)
     tx.announce(RunChanged(run.id, run.status))
     return run

@@ -3,12 +3,15 @@
 from pathlib import Path
 
 from archond.errors import Conflict
+from archond.journal import large_inputs
 from archond.journal.transaction import Transaction
 from archond.model.base import Record, new_id
 
 MIGRATIONS = {int(p.name[:4]): p for p in Path(__file__).with_name("migrations").glob("*.sql")}
 """The lowest number is the baseline, which makes the whole schema of the first release."""
 VERSION = max(MIGRATIONS)
+_IN_PYTHON = {13: large_inputs.move_out_of_rows}
+"""What a migration does after its SQL."""
 
 
 class Schema(Record, frozen=True):
@@ -34,5 +37,7 @@ def apply_missing(tx: Transaction, up_to: int = VERSION) -> Schema:
     for number in sorted(each for each in MIGRATIONS if before.version < each <= up_to):
         for statement in MIGRATIONS[number].read_text("utf-8").split(";\n")[:-1]:
             tx.database.execute(statement.format_map(tx.database.dialect))
+        if finish := _IN_PYTHON.get(number):
+            finish(tx)
         tx.run("schema.record", number=number, journal_id=before.journal_id)
     return Schema(up_to, before.journal_id)

@@ -41,6 +41,7 @@ class SQLite:
         "serial": "INTEGER PRIMARY KEY",
         "integer_key": "INTEGER PRIMARY KEY",
         "clustered": "WITHOUT ROWID",
+        "bytes": "BLOB",
     }
 
     def __init__(self, path: Path) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, TypeVar, Union, get_args, get_origin
+from typing import Any, Generic, TypeVar, Union, get_args, get_origin
 
 import msgspec
 from msgspec import Struct
@@ -22,6 +22,7 @@ from archond.journal.database import Database, Rows
 from archond.model.changes import Change
 from archond.model.run import Run
 
+T = TypeVar("T")
 S = TypeVar("S", bound=Struct)
 
 _SCALARS = {str, int, float, bytes, NoneType}
@@ -82,6 +83,20 @@ class Transaction:
             if type(value) not in _SCALARS:
                 parameters[name] = msgspec.json.encode(value).decode()
         return self.database.execute(sql, parameters)
+
+
+class Lengthy(Generic[T]):
+    """Marks work whose few statements may each take long, so that a daemon does it in a thread.
+
+    Work of many short statements must go in pages instead: a thread waits for the interpreter after
+    each one.
+    """
+
+    def __init__(self, work: Callable[[Transaction], T]) -> None:
+        self._work = work
+
+    def __call__(self, tx: Transaction) -> T:
+        return self._work(tx)
 
 
 @cache

@@ -30,6 +30,8 @@ class Plan(Record, frozen=True, omit_defaults=True):
     worktree: Worktree | None = None
     """Made at `working_path` before the first step. Its branch is always set."""
     inputs: Inputs = {}
+    large_inputs: dict[str, str] = {}
+    """The inputs that are only previews here, with the digests of their values in the journal."""
     message: str = ""
     run_config: dict[str, Any] = {}
     environment: Environment | None = None

@@ -53,6 +53,8 @@ class Request(Record, frozen=True):
     revision: str
     event_inputs: Inputs
     rules: list[Rule]
+    large_inputs: dict[str, str] = {}
+    """As in `Plan`, for `event_inputs`."""
     owner: str | None = None
     """Who is preparing it."""
     plan: Plan | None = None

@@ -1,6 +1,10 @@
 """Input values. They stay JSON text from sender to step, so that no digit is ever rounded."""
 
+import codecs
 import hashlib
+import re
+from collections.abc import Iterator
+from contextlib import suppress
 from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal
 
 import msgspec
@@ -10,6 +14,10 @@ from archond.errors import Invalid
 
 Inputs = dict[str, Raw]
 
+_STRING_START = re.compile(rb'[ \t\r\n]*"')
+_PIECE_BYTES = 64 * 1024
+_LONGEST_CHARACTER_BYTES = len(r"\ud83d\ude00")
+
 
 def as_value(thing: object) -> Raw:
     return Raw(msgspec.json.encode(thing))
@@ -17,8 +25,46 @@ def as_value(thing: object) -> Raw:
 
 def as_text(value: Raw) -> str:
     """What a step sees: a string as it is, and anything else as compact JSON."""
-    compact = msgspec.json.format(value, indent=-1)
-    return msgspec.json.decode(compact, type=str) if compact.startswith(b'"') else compact.decode()
+    return msgspec.json.decode(value, type=str) if is_string(value) else _compact(value).decode()
+
+
+def is_string(value: Raw) -> bool:
+    return _STRING_START.match(memoryview(value)) is not None
+
+
+def text_in_pieces(value: Raw) -> Iterator[str]:
+    """`as_text`, a little at a time. One emoji makes a whole Python string four times as large."""
+    if not is_string(value):
+        json = memoryview(_compact(value))
+        parts = (json[at : at + _PIECE_BYTES] for at in range(0, len(json), _PIECE_BYTES))
+        yield from codecs.iterdecode(map(bytes, parts), "utf-8")
+        return
+    rest = memoryview(msgspec.json.decode(value, type=Raw))[1:-1]
+    while rest:
+        text, size = _first_piece(rest)
+        yield text
+        rest = rest[size:]
+
+
+def _first_piece(inside_string: memoryview) -> tuple[str, int]:
+    """A cut within an escape or a character does not decode, and is tried a byte earlier."""
+    for size in range(_PIECE_BYTES, _PIECE_BYTES - _LONGEST_CHARACTER_BYTES, -1):
+        with suppress(msgspec.DecodeError, UnicodeError):
+            return msgspec.json.decode(b'"%b"' % bytes(inside_string[:size]), type=str), size
+    raise Invalid("An input is not text")
+
+
+def beginning(value: Raw, length: int) -> str:
+    """The first characters of a string, or of other JSON, and an ellipsis if there are more."""
+    if is_string(value):
+        text = next(text_in_pieces(value), "")
+    else:
+        text = str(memoryview(value)[:_PIECE_BYTES], errors="ignore")
+    return text if len(text) <= length else f"{text[:length]}…"
+
+
+def _compact(value: Raw) -> bytes:
+    return msgspec.json.format(value, indent=-1)
 
 
 def as_texts(inputs: Inputs) -> dict[str, str]:

@@ -3,9 +3,11 @@
 import binascii
 import codecs
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from typing import TypeVar
+from io import BytesIO
+from itertools import accumulate
+from typing import Any, TypeVar
 from urllib.parse import parse_qsl
 
 import msgspec
@@ -20,6 +22,13 @@ T = TypeVar("T")
 
 MAX_DEPTH = 100
 MAX_FORM_FIELDS = 1000
+MAX_HALF_CHARACTERS = 10_000
+
+_OPENED_WHOLE_BYTES = 64 * 1024
+"""Listing an array's or an object's members serves many pointers in one pass, but takes up to
+thirty times its size. In a longer body, each pointer makes a pass that keeps only its own value."""
+_HIGHEST_PICKED_INDEX = 10_000
+_PIECE_BYTES = 64 * 1024
 
 _ANY = msgspec.json.Decoder(Raw)
 _OBJECT = msgspec.json.Decoder(dict[str, Raw])
@@ -27,8 +36,9 @@ _ARRAY = msgspec.json.Decoder(list[Raw])
 _OPENING = re.compile(rb"[ \t\r\n]*([\[{]?)")
 _INDEX = re.compile(r"0|[1-9][0-9]{0,17}")
 _STRAY_PERCENT = re.compile(rb"%(?![0-9a-fA-F]{2})")
-_STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"')
-_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+_DEPTH_CHANGES = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+_NO_FIELD_NAME = re.compile(r'["\\\x00-\x1f]')
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 _SURROGATE_IN_CONTEXT = re.compile(
     rb"\\(?:\\|u[dD][89abAB]..\\u[dD][c-fC-F]..|(u[dD][89a-fA-F][0-9a-fA-F]{2}))"
@@ -54,14 +64,13 @@ class Document:
 
     def __init__(self, body: bytes, headers: Mapping[str, str] | None = None) -> None:
         if not body.isascii():
-            decode_text(body)
+            _require_utf8(body)
         body = body.removeprefix(codecs.BOM_UTF8)
-        self._has_surrogates = _SURROGATE.search(body) is not None
-        if self._has_surrogates:
-            body = _SURROGATE_IN_CONTEXT.sub(lambda m: _HALF_CHARACTER if m[1] else m[0], body)
-        self._body = body
+        self._body = _mark_half_characters(body) if _SURROGATE.search(body) else body
+        self._has_surrogates = self._body is not body
         self._headers = headers or {}
         self._opened: dict[str, _Members] = {}
+        self._picked: dict[str, Raw | None] = {}
 
     @classmethod
     def of(cls, thing: object) -> "Document":
@@ -69,7 +78,10 @@ class Document:
 
     def check(self) -> None:
         """Raise Malformed unless the whole body is JSON."""
-        self._members("")
+        if len(self._body) > _OPENED_WHOLE_BYTES:
+            self._find("")
+        else:
+            self._members("")
 
     def decode(self, decoder: msgspec.json.Decoder[T]) -> T:
         return _decode(decoder, self._body)
@@ -112,6 +124,11 @@ class Document:
         if not pointer:
             return self.decode(_ANY)
         parent, key = _last_step(pointer)
+        if len(self._body) > _OPENED_WHOLE_BYTES and _can_pick(key):
+            if pointer not in self._picked:
+                holder = self._find(parent) if parent else self._body
+                self._picked[pointer] = None if holder is None else _pick(holder, key)
+            return self._picked[pointer]
         members = self._members(parent)
         if isinstance(members, dict):
             return members.get(key)
@@ -165,6 +182,33 @@ def decode_text(body: bytes) -> str:
         raise Invalid("Body is not UTF-8") from error
 
 
+def _require_utf8(body: bytes) -> None:
+    try:
+        for _ in codecs.iterdecode(_pieces(body), "utf-8"):
+            pass
+    except UnicodeDecodeError as error:
+        raise Invalid("Body is not UTF-8") from error
+
+
+def _pieces(body: bytes) -> Iterator[bytes]:
+    return (body[at : at + _PIECE_BYTES] for at in range(0, len(body), _PIECE_BYTES))
+
+
+def _mark_half_characters(body: bytes) -> bytes:
+    """Gives `body` itself if it has none."""
+    marked, view, end = BytesIO(), memoryview(body), 0
+    halves = (found for found in _SURROGATE_IN_CONTEXT.finditer(body) if found[1])
+    for count, half in enumerate(halves):
+        if count == MAX_HALF_CHARACTERS:
+            raise Invalid(f"Body has over {MAX_HALF_CHARACTERS:,} halves of surrogate pairs")
+        marked.writelines((view[end : half.start()], _HALF_CHARACTER))
+        end = half.end()
+    if not end:
+        return body
+    marked.write(view[end:])
+    return marked.getvalue()
+
+
 def _decode(decoder: msgspec.json.Decoder[T], json: bytes | Raw) -> T:
     try:
         return decoder.decode(json)
@@ -191,6 +235,29 @@ def _open(json: bytes | Raw) -> _Members:
     return None
 
 
+def _can_pick(key: str) -> bool:
+    is_far = _INDEX.fullmatch(key) and int(key) > _HIGHEST_PICKED_INDEX
+    return not (is_far or _NO_FIELD_NAME.search(key))
+
+
+def _pick(json: bytes | Raw, key: str) -> Raw | None:
+    """One member of an array or an object. A struct's decoder skips what it has no field for."""
+    opening = _opening(json)
+    if opening == b"{" or (opening == b"[" and _INDEX.fullmatch(key)):
+        member: Raw = _decode(_picker(key, in_array=opening == b"["), json).member
+        return member or None
+    _decode(_ANY, json)
+    return None
+
+
+@lru_cache(maxsize=1024)
+def _picker(key: str, *, in_array: bool) -> msgspec.json.Decoder[Any]:
+    before = [f"before_{index}" for index in range(int(key) if in_array else 0)]
+    fields = [(name, Raw, Raw()) for name in (*before, "member")]
+    kind = msgspec.defstruct("Picked", fields, array_like=in_array, rename={"member": key})
+    return msgspec.json.Decoder(kind)
+
+
 @lru_cache(maxsize=4096)
 def _last_step(pointer: str) -> tuple[str, str]:
     parent, _, token = pointer.rpartition("/")
@@ -198,7 +265,21 @@ def _last_step(pointer: str) -> tuple[str, str]:
 
 
 def _too_deep(json: bytes) -> bool:
-    brackets = _STRING.sub(b"", json).translate(bytes.maketrans(b"{}", b"[]"), _NOT_BRACKETS)
-    for _ in range(MAX_DEPTH):
-        brackets = brackets.replace(b"[]", b"")  # Peels off the innermost level.
-    return bool(brackets)
+    depth = 0
+    for brackets in _brackets(json):
+        depths = list(accumulate(memoryview(brackets).cast("b"), initial=depth))
+        if max(depths) > MAX_DEPTH:
+            return True
+        depth = depths[-1]
+    return False
+
+
+def _brackets(json: bytes) -> Iterator[bytes]:
+    """Those outside strings, a piece at a time, as 1 for an opening one and -1 for a closing."""
+    in_string, backslash = False, b""
+    for piece in _pieces(json):
+        unescaped = (backslash + piece).replace(b"\\\\", b"").replace(b'\\"', b"")
+        backslash = b"\\" if unescaped.endswith(b"\\") else b""
+        parts = unescaped.translate(_DEPTH_CHANGES, _NOT_STRUCTURE).split(b'"')
+        yield b"".join(parts[in_string::2])
+        in_string ^= len(parts) % 2 == 0

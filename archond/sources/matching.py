@@ -8,11 +8,13 @@ from archond.clock import Timestamp
 from archond.model.base import Record
 from archond.model.binding import Binding
 from archond.model.signal import Match, Miss, Rule, Signal, SourceActor
-from archond.model.values import Inputs, as_text, digest
+from archond.model.values import Inputs, as_text, beginning, digest
 from archond.sources.document import Inexact
 
 MAX_SEEN_LENGTH = 200
 """A receipt keeps what its rules saw, and must not become a copy of the body."""
+_LONGEST_COMPARED_BYTES = 2**20
+"""Nobody writes so long a value in a rule, and making text of one takes several times its size."""
 
 Lookup = Callable[[str], Raw | None]
 
@@ -31,6 +33,8 @@ class Condition(Record, frozen=True):
             return Rule(self.subject, self.wanted, f"a value that {problem}", False)
         if value is None:
             return Rule(self.subject, self.wanted, None, False)
+        if len(value) > _LONGEST_COMPARED_BYTES:
+            return Rule(self.subject, self.wanted, beginning(value, MAX_SEEN_LENGTH), False)
         seen = as_text(value)
         passed = seen in self.wanted or (
             self.any_case and any(seen.lower() == wanted.lower() for wanted in self.wanted)

@@ -32,12 +32,26 @@ if sys.platform == "linux":
         )
         return int(uid)
 
+    _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
     def return_free_memory() -> None:
         """glibc keeps the holes that threads leave in its heaps, and a daemon would only grow."""
         import ctypes
 
         if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
             trim(0)
+
+    @cache
+    def expect_large_blocks() -> None:
+        """Keep them out of glibc's heaps, where it puts them once one of their size was freed.
+
+        There they would be copied as they grow, and each thread's heap would keep its own.
+        """
+        import ctypes
+
+        if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
+            set_option(_M_MMAP_THRESHOLD, 2**20)
+            set_option(_M_TRIM_THRESHOLD, 2**21)
 
     @contextmanager
     def exit_descriptor(pid: int) -> Iterator[int]:
@@ -71,6 +85,9 @@ else:
 
     def return_free_memory() -> None:
         """The allocator of macOS does this by itself."""
+
+    def expect_large_blocks() -> None:
+        """The allocator of macOS always maps them apart."""
 
     def peer_uid(sock: Socket) -> int:
         xucred = sock.getsockopt(_SOL_LOCAL, _LOCAL_PEERCRED, _XUCRED_SIZE)

@@ -15,6 +15,8 @@ FILES = sorted(path.stem for path in Path(archond.journal.__file__).with_name("q
 QUERIES = [f"{file}.{name}" for file in FILES for name in queries_in(file)]
 GROWING = {"deliveries", "receipts", "requests", "line", "runs", "steps", "resources", "notices"}
 COLD = {
+    "large_inputs.long_requests",
+    "large_inputs.long_runs",
     "homes.drop_routes",
     "homes.latest_run",
     "homes.take_runs",
@@ -24,7 +26,7 @@ COLD = {
     "health.waiting",
     "routes.delete_unserved",
 }
-"""A backup's summary, the metrics of what waits now, the removal of a route, and a home's move."""
+"""For backups, metrics of what waits now, removing a route, moving a home, and upgrading."""
 
 
 @pytest.fixture(scope="module")

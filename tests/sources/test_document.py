@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from archond.errors import Invalid
+from archond.sources import document
 from archond.sources.document import (
     MAX_DEPTH,
     Document,
@@ -23,6 +24,16 @@ values = st.recursive(
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(keys, inner, max_size=4),
 )
 FORM = {"content-type": "application/x-www-form-urlencoded; charset=utf-8"}
+
+
+@pytest.fixture(autouse=True, params=["short", "long"], scope="module")
+def length(request):
+    """Every body is also read as a long one is: pointer by pointer, and in pieces."""
+    with pytest.MonkeyPatch.context() as patch:
+        if request.param == "long":
+            patch.setattr(document, "_OPENED_WHOLE_BYTES", 0)
+            patch.setattr(document, "_PIECE_BYTES", 3)
+        yield
 
 
 def at(body, pointer):

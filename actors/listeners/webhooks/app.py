@@ -5,6 +5,7 @@ it: when bytes run out the largest upload is refused, and when places run out th
 """
 
 from collections.abc import Awaitable, Callable
+from io import BytesIO
 from typing import Any, TypeVar
 
 import msgspec
@@ -15,6 +16,7 @@ from archond.errors import ArchonError, Overloaded, TooLarge
 from archond.log import log
 from archond.model.base import Record
 from archond.sources.interface import Delivery
+from archond.system import platform
 
 T = TypeVar("T")
 Receive = Callable[[], Awaitable[Any]]
@@ -89,7 +91,7 @@ class WebhookApp:
         await (_refuse_unread(early, receive, send) if early else _send(reply, send))
 
     async def _read(self, upload: _Upload, announced: int, receive: Receive) -> bytes:
-        chunks: list[bytes] = []
+        body = BytesIO()  # Unlike a join of chunks, this never holds the body twice.
         self._uploading[upload] = None
         try:
             if self._deliveries > self._max_concurrent:
@@ -101,10 +103,10 @@ class WebhookApp:
                         raise _Refused(refusal(400, "The body was cut short"))
                     if upload.evicted:
                         break
-                    chunks.append(message["body"])
+                    body.write(message["body"])
                     self._buffer(upload, len(message["body"]))
                     if not message["more_body"] and not upload.evicted:
-                        return b"".join(chunks)
+                        return body.getvalue()
                 else:
                     raise _Refused(refusal(TooLarge.status, "Payload too large"))
             if upload.evicted:
@@ -112,11 +114,13 @@ class WebhookApp:
             raise _Refused(refusal(408, f"The body took over {BODY_SECONDS} seconds"))
         finally:
             self._uploading.pop(upload, None)
-            chunks.clear()
+            body.close()
 
     def _buffer(self, upload: _Upload, size: int) -> None:
         upload.size += size
         self._buffered += size
+        if upload.size > _SMALL_BYTES:
+            platform.expect_large_blocks()
         if self._buffered > MAX_BUFFERED_BYTES - RESERVED_BYTES:
             largest = max(self._uploading, key=lambda each: each.size)
             if largest.size > _SMALL_BYTES or self._buffered > MAX_BUFFERED_BYTES:

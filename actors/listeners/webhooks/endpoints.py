@@ -11,6 +11,7 @@ import msgspec
 from actors.listeners.webhooks.app import Endpoint, Response, examine, refusal
 from actors.runtime.live import Live
 from archond.errors import ConfigError, Hung, Unauthenticated
+from archond.journal import large_inputs
 from archond.model.refusals import UNKNOWN_NAME
 from archond.model.signal import Signal, trigger_source
 from archond.operations.runs.github_checks import signal_check
@@ -134,7 +135,8 @@ class _Trigger:
         if isinstance(event, Challenge):
             return Response(200, msgspec.json.encode(event))
         assert self._receiver is not None
-        accepted = await self._runtime.commit(lambda tx: self._bound.record(tx, event))
+        record = large_inputs.sized(event, lambda tx: self._bound.record(tx, event))
+        accepted = await self._runtime.commit(record)
         answer = {"status": accepted.status, "job": accepted.request_id}
         return Response(self._receiver.status, msgspec.json.encode(answer))
 

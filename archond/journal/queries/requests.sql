@@ -1,10 +1,10 @@
 -- name: insert
 INSERT INTO requests (
     id, receipt_id, source, host, lane, status, binding, revision, event_inputs, rules, error,
-    reason, blocker
+    reason, blocker, large_inputs
 ) VALUES (
     :id, :receipt_id, :source, :host, :lane, :status, :binding, :revision, :event_inputs, :rules,
-    :error, :reason, :blocker
+    :error, :reason, :blocker, :large_inputs
 ) RETURNING seq;
 
 -- name: by_id
@@ -20,9 +20,9 @@ SELECT * FROM requests WHERE receipt_id = :receipt_id ORDER BY seq;
 SELECT * FROM requests WHERE status = 'pending' AND retry_at IS NULL AND host = :host
 ORDER BY seq LIMIT :limit;
 
--- name: waiting_from
-SELECT requests.* FROM line JOIN requests ON requests.id = line.id
-WHERE rank > 0 AND source = :source AND status IN ('pending', 'preparing', 'queued');
+-- name: last_waiting
+SELECT rank, line.id, source FROM line JOIN requests ON requests.id = line.id
+WHERE rank > 0 AND rank < :below ORDER BY rank DESC LIMIT :limit;
 
 -- name: claim
 UPDATE requests SET status = 'preparing', owner = :owner WHERE id = :id AND status = 'pending';

@@ -14,7 +14,7 @@ from archond.journal.transaction import Transaction
 from archond.model.base import View, new_id
 from archond.model.run import Run
 from archond.operations.base import Context, Runtime, operation, own_host
-from archond.operations.runs.files import remove_discarded
+from archond.operations.runs.files import remove_discarded, remove_unused_inputs
 from archond.operations.runs.worktrees import clean_worktrees
 from archond.triggers.file import Retention, check_triggers
 from archond.workflow.engine import run_files
@@ -54,6 +54,7 @@ async def prune(context: Context, request: Prune) -> Pruned:
     snapshots = await pruner.snapshots() if runs or receipts else 0
     worktrees = await clean_worktrees(runtime, older_than_days=horizon.days_ago(), dry_run=dry_run)
     if not dry_run and (runs or receipts):
+        await remove_unused_inputs(runtime)
         await _shrink_journal(runtime)
     removed = [each.path for each in worktrees if each.removed]
     return Pruned(True, dry_run, runs, receipts, snapshots, removed, file_bytes, as_of)

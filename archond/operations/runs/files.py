@@ -16,8 +16,9 @@ from msgspec import Meta
 
 from archond import clock
 from archond.errors import NotFound
-from archond.journal import retention, runs
+from archond.journal import large_inputs, retention, runs
 from archond.journal.sqlite_files import refuse_if_journal
+from archond.journal.transaction import Lengthy
 from archond.model.base import View
 from archond.model.log_row import Row
 from archond.model.run import Run, RunStatus
@@ -141,9 +142,17 @@ def _open_below(root: str, path: str) -> BinaryIO:
 
 async def remove_discarded(runtime: Runtime) -> int:
     """Remove the files of this home's deleted runs, and give their size."""
-    home, size = runtime.home, 0
+    home, size, had_large_inputs = runtime.home, 0, False
 
     while gone := await runtime.read(partial(retention.discarded, home=home.id)):
         size += await runtime.offload(partial(run_files.remove, home, gone))
         await runtime.commit(partial(retention.note_files_removed, home=home.id, removed=gone))
+        had_large_inputs = had_large_inputs or any(run.plan.large_inputs for run in gone)
+    if had_large_inputs:
+        await remove_unused_inputs(runtime)
     return size
+
+
+async def remove_unused_inputs(runtime: Runtime) -> None:
+    for digest in await runtime.read(large_inputs.unused):
+        await runtime.commit(Lengthy(partial(large_inputs.delete_if_unused, digest=digest)))

@@ -3,7 +3,7 @@
 from typing import Any, get_args
 
 from archond import clock
-from archond.journal import listing, runs
+from archond.journal import large_inputs, listing, runs
 from archond.journal.transaction import Transaction
 from archond.model.base import View
 from archond.model.pause import Pause
@@ -113,7 +113,7 @@ async def get_run(context: Context, request: ById) -> RunDetail:
         run = runs.get(tx, request.id)
         steps = listing.step_previews(tx, run.id, PREVIEW_LENGTH + 1)
         return RunDetail(
-            run=run_view(run),
+            run=run_view(large_inputs.whole_run(tx, run)),
             nodes=[_node(step) for step in steps],
             children=[run_view(child) for child in runs.children(tx, run)],
             pause=run.open_pause,

@@ -3,6 +3,7 @@
 import re
 import socket
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Annotated
 
 from msgspec import Meta
@@ -12,7 +13,7 @@ from archond.config.home import Home
 from archond.config.variables import variable
 from archond.errors import Conflict, Invalid
 from archond.journal import requests, triggers
-from archond.journal.transaction import Transaction
+from archond.journal.transaction import Lengthy
 from archond.model.base import Name, Strict, View
 from archond.model.signal import trigger_source
 from archond.operations.base import Context, Nothing, Runtime, operation, own_host
@@ -210,13 +211,14 @@ async def _disable_in_journal(
 ) -> int:
     """A daemon does this for itself. Without one, a slot that passes meanwhile would be overdue."""
     sources = [trigger_source(own_host(runtime) or "", name) for name in names]
-
-    def work(tx: Transaction) -> int:
-        for source in sources:
-            triggers.disable(tx, source, forget=forget)
-        return sum(requests.withdraw_all_from(tx, source) for source in sources if withdraw)
-
-    return await runtime.commit(work)
+    for source in sources:
+        await runtime.commit(Lengthy(partial(triggers.disable, source=source, forget=forget)))
+    withdrawn, below = 0, requests.LAST_RANK if withdraw else None
+    while below:
+        page = partial(requests.withdraw_page, sources=sources, below=below)
+        count, below = await runtime.commit(page)
+        withdrawn += count
+    return withdrawn
 
 
 def _switch(names: list[str], *, on: bool) -> Callable[[Draft], None]:

@@ -6,7 +6,7 @@ from msgspec.structs import asdict, replace
 
 from archond import clock
 from archond.clock import Timestamp
-from archond.journal import admission, global_pause, line, listing, rates, requests
+from archond.journal import admission, global_pause, large_inputs, line, listing, rates, requests
 from archond.journal.transaction import Transaction
 from archond.model.admission import Blocker, explain
 from archond.model.base import View, made_at
@@ -134,6 +134,7 @@ def _miss_view(receipt: Receipt, miss: Miss) -> BindingView:
 
 
 def _binding_view(tx: Transaction, request: Request) -> BindingView:
+    request = large_inputs.whole_request(tx, request)
     run = listing.find(tx, request.id)
     blocker, explanation = _fate(tx, request, run)
     prepared = request.status not in ("pending", "preparing", "rejected")

@@ -1,7 +1,7 @@
 """Asking again for what a receipt asked for."""
 
 from archond.errors import Invalid, NotFound
-from archond.journal import receipts, requests
+from archond.journal import large_inputs, receipts, requests
 from archond.journal.transaction import Transaction
 from archond.model.base import View
 from archond.model.receipt import Accepted
@@ -27,7 +27,9 @@ async def replay(context: Context, request: Replay) -> ReceiptView:
     """Start again with a receipt's inputs. A named trigger's binding is taken as it is today."""
     runtime = context.runtime
     receipt = await runtime.read(lambda tx: receipts.get(tx, request.id))
-    made = await runtime.read(lambda tx: requests.of_receipt(tx, receipt.id))
+    made = await runtime.read(
+        lambda tx: [large_inputs.whole_request(tx, r) for r in requests.of_receipt(tx, receipt.id)]
+    )
     if not made:
         raise Invalid(
             f"The receipt is {receipt.outcome}: it resolved no inputs, and bodies are not kept",

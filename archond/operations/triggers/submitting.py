@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from archond.journal import receipts
+from archond.journal import large_inputs, receipts
 from archond.model.receipt import Accepted
 from archond.model.signal import Signal
 from archond.operations.base import Context, operation
@@ -13,7 +13,8 @@ from archond.operations.triggers.receipt_views import ReceiptView, pruned_view, 
 @operation("signal.submit", "admin")
 async def submit(context: Context, request: Signal) -> Accepted:
     """Record a signal durably. Its hosts take it from there."""
-    return await context.runtime.commit(lambda tx: receipts.accept(tx, request))
+    accept = large_inputs.sized(request, lambda tx: receipts.accept(tx, request))
+    return await context.runtime.commit(accept)
 
 
 async def conclude_firing(

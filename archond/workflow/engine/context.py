@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import msgspec
 from msgspec import Raw
@@ -16,7 +16,7 @@ from archond.model.base import new_id
 from archond.model.log_row import Row
 from archond.model.pause import Answer, Pause, PauseKind
 from archond.model.step import Conversation, NodeProgress, Output, Step, StepState
-from archond.model.values import as_text, as_value
+from archond.model.values import as_text, as_value, is_string
 from archond.workflow.engine.endings import Paused
 from archond.workflow.engine.ledger import ClaimedRun
 from archond.workflow.engine.outputs import keep
@@ -31,14 +31,18 @@ Performer = Callable[["Visit", Any], Awaitable[Output]]
 """Does the work of one kind of node. `endings` has the ways to end without an output."""
 
 
-class Value(NamedTuple):
+_LONG_BYTES = 2**20
+
+
+@dataclass
+class Value:
     text: str
     is_json: bool = False
     """Whether the text is JSON for something other than a string."""
 
     @classmethod
     def of_json(cls, raw: Raw) -> "Value":
-        return cls(as_text(raw), not bytes(raw).lstrip().startswith(b'"'))
+        return LongValue(raw) if len(raw) > _LONG_BYTES else cls(as_text(raw), not is_string(raw))
 
     @classmethod
     def of(cls, literal: object) -> "Value":
@@ -46,6 +50,21 @@ class Value(NamedTuple):
 
     def as_json(self) -> Raw:
         return Raw(self.text.encode()) if self.is_json else as_value(self.text)
+
+
+class LongValue(Value):
+    """One that no environment could hold. It stays JSON unless something refers to its text."""
+
+    def __init__(self, raw: Raw) -> None:
+        self.raw = raw
+        self.is_json = not is_string(raw)
+
+    @property
+    def text(self) -> str:  # type: ignore[override]
+        return as_text(self.raw)
+
+    def as_json(self) -> Raw:
+        return self.raw
 
 
 class Execution:

@@ -2,11 +2,12 @@
 
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from archond.errors import Invalid
 from archond.model.step import Output
-from archond.workflow.engine.context import Visit
+from archond.model.values import text_in_pieces
+from archond.workflow.engine.context import LongValue, Visit
 from archond.workflow.engine.endings import Failure, Skipped
 from archond.workflow.engine.nodes.work import conform, with_retries
 from archond.workflow.engine.outputs import MAX_INLINE_BYTES, SPOOLED_BYTES, keep_printed
@@ -17,6 +18,7 @@ from archond.workflow.language.schema import Code
 MAX_ARGUMENT_BYTES = 128 * 1024 - 1
 """Linux's limit on one argument, or one variable with its name."""
 _MAX_VALUES_BYTES = min(os.sysconf("SC_ARG_MAX") // 2, 2**20)
+_PIECE_LENGTH = 64 * 1024
 
 
 def environment_for(
@@ -31,37 +33,51 @@ def environment_for(
         # A step that runs `archon` must not lend its own inputs to a run that omits them.
         environment.pop(variable_for(name), None)
         environment.pop(f"{variable_for(name)}_FILE", None)
-    inputs = {variable_for(name): value.text for name, value in visit.inputs.items()}
+    inputs = {
+        variable_for(name): value if isinstance(value, LongValue) else value.text
+        for name, value in visit.inputs.items()
+    }
     variables = variables_of(visit)
     if visit.frame.linked.is_command:
         # A script written for cron means its own $LOG_DIR, and may well delete what is there.
         ours = variables.keys() - environment.keys() - {"LOG_DIR"}
         variables = {name: variables[name] for name in ours}
-    values = {**variables, **inputs, **extra}
+    values: dict[str, str | LongValue] = {**variables, **inputs, **extra}
     room, long = _MAX_VALUES_BYTES, []
     for name, text in values.items():
-        size = len(name) + 1 + len(text if text.isascii() else _as_bytes(text))
-        if size <= min(room, MAX_ARGUMENT_BYTES) and "\0" not in text:
-            room -= size
-            environment[name] = _for_process(text)
-            continue
+        if isinstance(text, str) and len(text) <= MAX_ARGUMENT_BYTES:
+            size = len(name) + 1 + len(text if text.isascii() else _as_bytes(text))
+            if size <= min(room, MAX_ARGUMENT_BYTES) and "\0" not in text:
+                room -= size
+                environment[name] = _for_process(text)
+                continue
         if f"{name}_FILE" in values:
             raise Invalid(f"${name} needs ${name}_FILE, which is another input", hint="rename it")
         environment.pop(name, None)
         environment[f"{name}_FILE"] = private_file(visit, text)
-        if "\0" not in text:
+        if not any("\0" in piece for piece in _pieces(text)):
             long.append(name)
     return environment, long
 
 
-def private_file(visit: Visit, text: str) -> str:
+def private_file(visit: Visit, text: str | LongValue) -> str:
     """A file that lasts until the step ends. A daemon that takes over comes to the same name."""
-    content, folder = _as_bytes(text), visit.execution.files
-    path = folder / hashlib.sha256(visit.path.encode() + content).hexdigest()[:32]
-    visit.cleanup.callback(path.unlink, missing_ok=True)
+    folder, digest = visit.execution.files, hashlib.sha256(visit.path.encode())
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    (staged := path.with_suffix(".new")).write_bytes(content)
+    staged = folder / f"{digest.hexdigest()[:32]}.new"
+    with staged.open("wb") as file:
+        for piece in map(_as_bytes, _pieces(text)):
+            digest.update(piece)
+            file.write(piece)
+    path = folder / digest.hexdigest()[:32]
+    visit.cleanup.callback(path.unlink, missing_ok=True)
     return str(staged.replace(path))
+
+
+def _pieces(text: str | LongValue) -> Iterable[str]:
+    if isinstance(text, LongValue):
+        return text_in_pieces(text.raw)
+    return (text[at : at + _PIECE_LENGTH] for at in range(0, len(text), _PIECE_LENGTH))
 
 
 def fits_an_argument(code: str) -> bool:

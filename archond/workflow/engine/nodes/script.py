@@ -36,6 +36,7 @@ def code_of(visit: Visit, node: Script) -> str:
 
 def _value(visit: Visit, reference: Reference) -> tuple[str, bool]:
     """A whole output has no type of its own, so it counts as JSON if it reads as JSON."""
-    text, is_json = resolve(visit, reference)
+    value = resolve(visit, reference)
+    text, is_json = value.text, value.is_json
     is_whole_output = reference.kind in ("node", "previous") and not reference.fields
     return text, is_json or (is_whole_output and as_json(text) is not None)
