@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import cli.importing
     import cli.installation
     import cli.isolation
+    import cli.logs
     import cli.mcp
     import cli.notice
     import cli.plugin
@@ -94,6 +95,7 @@ archon = Group(
     pause=(cli.daemon.pause, "Keep recording signals, and start nothing."),
     unpause=(cli.daemon.unpause, "End a pause, and start what has waited."),
     open=(cli.access.open_console, "Print a one-time link that signs in to the console."),
+    logs=(cli.logs.logs, "Print the output of a trigger's latest run."),
     trigger=trigger,
     workflow=workflow,
     validate=(cli.workflow.definitions.validate, "Check workflows."),

@@ -107,7 +107,9 @@ async def _run_engine(runtime: Live, run: Run, ledger: "_Ledger", processes: Pro
         if _keeper_lost_in(error):
             raise
         log.exception("run_crashed", run_id=run.id)
-        return Ending("failed", error=f"The engine crashed with {error!r}")
+        return Ending(
+            "failed", error=processes.masker.mask_text(f"The engine crashed with {error!r}")
+        )
 
 
 def _keeper_lost_in(error: BaseException) -> KeeperLost | None:

@@ -25,7 +25,7 @@ _SIGNING_SECRET_PREFIX = "whsec_"
 
 
 def step_environment(home: Home, plan: Plan, user_id: str) -> dict[str, str]:
-    repository = read_env_file(Path(plan.project, ".archon/.env"))
+    repository = read_env_file(_project_env_file(plan))
     configured = run_settings(home, plan.project, plan.run_config).env
     return _layered(home, plan, user_id, repository | configured)
 
@@ -39,6 +39,21 @@ def environment_place(plan: Plan, user_id: str) -> Place:
     """Where a run's variables and settings are read."""
     env_file = plan.environment and plan.environment.env_file
     return Place(plan.cwd, ("environment", plan.project, env_file, user_id))
+
+
+def env_files(home: Home, plan: Plan, user_id: str) -> list[Path]:
+    """Those that a run's variables come from. Any may be missing."""
+    files = [home.dotenv, _project_env_file(plan), user_env_file(home, user_id)]
+    named = plan.environment and plan.environment.env_file
+    return [*files, _named_env_file(named, plan.cwd)] if named else files
+
+
+def _project_env_file(plan: Plan) -> Path:
+    return Path(plan.project, ".archon/.env")
+
+
+def _named_env_file(written: str, cwd: str) -> Path:
+    return Path(cwd) / Path(written).expanduser()
 
 
 def user_env_file(home: Home, user_id: str) -> Path:
@@ -103,7 +118,7 @@ def _users_own(path: Path) -> dict[str, str]:
 def _bindings_own(binding: Environment, cwd: str) -> dict[str, str]:
     if binding.env_file is None:
         return binding.env
-    path = Path(cwd) / Path(binding.env_file).expanduser()
+    path = _named_env_file(binding.env_file, cwd)
     if version_of(path) is None:
         raise ConfigError(f"The binding's env_file {path} does not exist")
     return read_env_file(path) | binding.env

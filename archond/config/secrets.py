@@ -25,7 +25,7 @@ CHAT_TOKENS = {
 _SECRET_ENV = re.compile(r'"\w*[sS]ecretEnv"\s*:\s*"(\w+)"')
 _ALWAYS_WITHHELD = frozenset({"WEBHOOK_SECRET"}).union(*CHAT_TOKENS.values())
 
-_read_secret_file = until_changed(read_text)
+read_secret_file = until_changed(read_text)
 
 
 def secrets_of(home: Home, credential: Credential) -> list[str]:
@@ -35,7 +35,7 @@ def secrets_of(home: Home, credential: Credential) -> list[str]:
         problem = f"The variable {credential.name} is not set"
         hint = f"add it to {home.dotenv}"
     else:
-        text = _read_secret_file(_file_of(credential.path))
+        text = read_secret_file(_file_of(credential.path))
         problem = f"{credential.path} is empty"
         hint = "write the secret into it"
     if found := [line.strip() for line in text.split("\n") if line.strip()]:
@@ -48,7 +48,7 @@ async def look_up_secrets(credential: Credential, patience: float = PATIENCE_SEC
     if not isinstance(credential, EnvCredential):
         path = _file_of(credential.path)
         with suppress(ConfigError):  # `secrets_of` raises it again.
-            await look_at_file(path, partial(_read_secret_file, path), patience)
+            await look_at_file(path, partial(read_secret_file, path), patience)
 
 
 @cache

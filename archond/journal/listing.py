@@ -1,5 +1,6 @@
 """Finding and counting runs. Nothing here changes one."""
 
+from archond.clock import Timestamp
 from archond.journal.transaction import Transaction
 from archond.model.run import Run, RunStatus
 from archond.model.step import Step
@@ -39,6 +40,15 @@ def _narrowest_first(**filters: str | None) -> dict[str, str | None]:
     names = [*filters, *(f"by_{name}" for name in filters)]
     given = {f"by_{name}" if name in indexed else name: value for name, value in filters.items()}
     return dict.fromkeys(names) | given
+
+
+def of_source(
+    tx: Transaction, source: str, *, failed: bool = False, before: int | None = None, limit: int
+) -> list[tuple[str, int, Timestamp]]:
+    """The id, number and start of its newest runs. One that waits for a retry has failed too."""
+    query = "runs.failed_of_source" if failed else "runs.of_source"
+    rows = tx.rows(query, source=source, before=before, limit=limit)
+    return [(run_id, number, started_at) for run_id, number, started_at in rows]
 
 
 def counts(tx: Transaction, project: str | None = None) -> dict[str, int]:

@@ -14,17 +14,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from archond import clock
+from archond.keeper.last_words import LastWords
 from archond.keeper.logs import RunLog
 from archond.keeper.loop import Loop
 from archond.keeper.protocol import Exit, Start
+from archond.model.masking.masker import Masker
 from archond.system import marks
 from archond.system.marks import RUN_MARKER, Mark
 from archond.system.platform import exit_descriptor
 
 if TYPE_CHECKING:
     from archond.keeper.stopping import Stopped
-
-STDERR_TAIL_BYTES = 8 * 1024
 
 LAST_WORDS_SECONDS = 0.25
 """After an exit, how long a child such as the `tee` of `exec > >(tee log)` may still add output."""
@@ -51,6 +51,7 @@ class Child:
         start: Start,
         mark: Mark,
         log: RunLog | None,
+        masker: Masker,
         *,
         grew: Callable[[], None],
         ended: Callable[[Exit], None],
@@ -59,7 +60,7 @@ class Child:
         self._loop, self._mark, self._log = loop, mark, log
         self._grew, self._ended = grew, ended
         self._output = _Output(start)
-        self._stderr = b""
+        self._masker, self._last_words = masker, LastWords(masker)
         self._process: subprocess.Popen[bytes] | None = None
         self._pipes: dict[int, str] = {}
         self._exit_watch = ExitStack()
@@ -123,22 +124,24 @@ class Child:
         if not chunk:
             self._close(pipe)
             return False
-        if self._log and self.start.logged_as:
-            self._log.printed(stream, self.start.logged_as, chunk)
-        if stream == "stderr":
-            self._stderr = (self._stderr + chunk)[-STDERR_TAIL_BYTES:]
-        else:
+        self._log_printed(stream, chunk)
+        if stream == "stderr" or not self.start.prints_data:
+            self._last_words.add(stream, chunk)
+        if stream == "stdout":
             self._output.add(chunk)
             if self.start.followed:
                 self._grew()
         return True
 
     def _close(self, pipe: int) -> None:
-        stream = self._pipes.pop(pipe)
-        if self._log and self.start.logged_as:
-            self._log.printed(stream, self.start.logged_as, b"")
+        self._log_printed(self._pipes.pop(pipe), b"")
         self._loop.unwatch(pipe)
         os.close(pipe)
+
+    def _log_printed(self, stream: str, chunk: bytes) -> None:
+        if self._log and self.start.logged_as:
+            kind = self.start.stdout_as if stream == "stdout" else stream
+            self._log.printed(kind, self.start.logged_as, chunk)
 
     def _put_off_time_out(self) -> None:
         silence = time.monotonic() + (self.start.idle_timeout or math.inf)
@@ -184,14 +187,16 @@ class Child:
         code = None if process is None else process.wait() if self._has_exited else process.poll()
         lingers = process and not start.leaves_background and _has_members(process.pid)
         output.close()
+        stdout = bytes(output.head)
         self._ended(
             Exit(
                 id=start.id,
                 code=-signal.SIGKILL if code is None else code,
-                stdout=bytes(output.head),
+                stdout=stdout,
                 size=output.size,
                 ends_line=output.ends_line,
-                stderr=self._stderr,
+                secrets=self._masker.found_in(stdout) if start.is_attempt else [],
+                last_words=self._last_words.text(),
                 timed_out=self._timed_out,
                 run_timed_out=self._run_timed_out,
                 problem=self._problem or output.problem,

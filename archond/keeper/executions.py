@@ -17,6 +17,7 @@ from archond.keeper.protocol import (
     Finished,
     Grew,
     Log,
+    Mask,
     Open,
     Opened,
     Release,
@@ -25,6 +26,7 @@ from archond.keeper.protocol import (
     Stop,
 )
 from archond.keeper.records import Entry, History, Logged, RecordFile, Started, Unusable
+from archond.model.masking.masker import NO_SECRETS
 from archond.system.marks import Mark
 
 if TYPE_CHECKING:
@@ -53,6 +55,8 @@ class Keeper:
         match request:
             case Log():
                 kept.log_once(request)
+            case Mask():
+                kept.mask(request)
             case Start():
                 kept.start(request)
             case Stop():
@@ -104,6 +108,7 @@ class _Kept:
         self._has_history = False
         self._record: RecordFile | None = None
         self._log: RunLog | None = None
+        self._masker = NO_SECRETS
         self._finish: Finish | None = None
         self._is_stopping = False
         self._obstacle: str | None = None
@@ -111,7 +116,7 @@ class _Kept:
         try:
             for folder in (*request.folders, *filter(None, [request.artifacts])):
                 _path(folder).mkdir(parents=True, exist_ok=True)
-            self._log = RunLog(request.log, request.run_id) if request.log else None
+            self._log = RunLog(loop, request.log, request.run_id) if request.log else None
         except OSError as error:
             self._obstacle = f"Can't create {os.fsdecode(error.filename)}: {error.strerror}"
 
@@ -146,6 +151,11 @@ class _Kept:
             self._log.add(request.row)
             self._note(Logged(request.key))
 
+    def mask(self, request: Mask) -> None:
+        self._masker = self._masker.including(request.secrets)
+        if self._log:
+            self._log.masker = self._masker
+
     def start(self, start: Start) -> None:
         if start.id in self.children:
             self._answer(Grew(start.id))
@@ -161,6 +171,7 @@ class _Kept:
                 start,
                 Mark(self._request.run_id, start.id),
                 self._log,
+                self._masker,
                 grew=partial(self._answer, Grew(start.id)),
                 ended=self._ended,
             )

@@ -16,6 +16,7 @@ from archond.keeper.protocol import (
     Finish,
     Finished,
     Log,
+    Mask,
     Open,
     Opened,
     Release,
@@ -26,6 +27,8 @@ from archond.keeper.time_limit import TimeLimit
 from archond.log import log
 from archond.model.base import new_id
 from archond.model.log_row import Row
+from archond.model.masking.forms import Secret
+from archond.model.masking.masker import NO_SECRETS
 
 MAX_OUTPUT_BYTES = 16 * 1024 * 1024
 
@@ -46,6 +49,8 @@ class Processes:
         self.time_limit = time_limit or TimeLimit()
         self.started: set[str] = set()
         """Those of the adopted attempts that had started."""
+        self.masker = NO_SECRETS
+        """The same as the keeper's, for text that does not pass through there."""
         self._link, self._name, self._run_id = link, execution, run_id
         self._is_open = False
 
@@ -91,6 +96,11 @@ class Processes:
     def log(self, row: Row, key: str) -> None:
         """An event is always followed by a commit or a start, and travels with that."""
         self._link.send(Log(self._name, row, key), now=not row.is_event)
+
+    def mask(self, secrets: list[Secret]) -> None:
+        if (masker := self.masker.including(secrets)) is not self.masker:
+            self.masker = masker
+            self._link.send(Mask(self._name, secrets), now=False)
 
     async def flush(self) -> None:
         await self._link.flush()
@@ -140,6 +150,7 @@ class Processes:
         assert isinstance(exit, Exit)
         if exit.run_timed_out:
             await self.time_limit.expire()
+        self.mask(exit.secrets)
         if exit.problem:
             raise Invalid(exit.problem)
         return exit

@@ -11,6 +11,7 @@ import msgspec
 
 from archond.clock import Timestamp
 from archond.model.log_row import Row
+from archond.model.masking.forms import Secret
 
 VERSION = 1
 """Of the messages, and of the records that hold some of them."""
@@ -47,6 +48,13 @@ class Log(Message, frozen=True):
     """A daemon that takes over repeats what was not yet committed. Each key is written once."""
 
 
+class Mask(Message, frozen=True):
+    """Add to the secrets that the log, and the programs that start from now on, must not show."""
+
+    execution: str
+    secrets: list[Secret]
+
+
 class Start(Message, frozen=True):
     """Run a program. Asking twice for one `id` starts it once, and gives the same `Exit`."""
 
@@ -73,6 +81,10 @@ class Start(Message, frozen=True):
     """Whether to say each time that the spool has grown."""
     logged_as: str | None = None
     """The step under whose name what it prints goes to the log."""
+    stdout_as: str = "stdout"
+    """The type of the rows that its standard output becomes there."""
+    prints_data: bool = False
+    """Whether its standard output is not for people, and so no part of its last words."""
     is_attempt: bool = False
     """Otherwise it is safe to repeat, as git's commands are, and it ends with its client."""
     leaves_background: bool = False
@@ -122,8 +134,10 @@ class Exit(Message, frozen=True):
     size: int = 0
     """Of all that it printed there."""
     ends_line: bool = False
-    stderr: bytes = b""
-    """Only its end."""
+    secrets: list[Secret] = []
+    """Those in `stdout`. A daemon that takes over may no longer find them in their files."""
+    last_words: str = ""
+    """The end of what it printed, masked."""
     timed_out: bool = False
     run_timed_out: bool = False
     problem: str | None = None
@@ -144,13 +158,13 @@ class Exit(Message, frozen=True):
     @property
     def reason(self) -> str:
         """What happened, to follow the name of what ran."""
-        if self.timed_out:
-            return "timed out"
         names = {-each.value: each.name for each in signal.Signals}
         killed = f"was killed by {names.get(self.code, f'signal {-self.code}')}"
         what = killed if self.code < 0 else f"exited with code {self.code}"
-        complaint = self.stderr.decode(errors="replace").strip()
-        return f"{what}: {complaint}" if complaint else what
+        return self.with_last_words("timed out" if self.timed_out else what)
+
+    def with_last_words(self, what: str) -> str:
+        return f"{what}: {self.last_words}" if self.last_words else what
 
 
 class Finished(Message, frozen=True):
@@ -159,7 +173,7 @@ class Finished(Message, frozen=True):
     """What could not be written or stopped, for the daemon's own log."""
 
 
-Request = Open | Log | Start | Stop | Finish | Release
+Request = Open | Log | Mask | Start | Stop | Finish | Release
 Answer = Opened | Grew | Exit | Finished
 
 

@@ -16,6 +16,10 @@ class Row(Record, frozen=True, omit_defaults=True):
     error: str | None = None
     duration_ms: int | None = None
     cost_usd: float | None = None
+    omitted: int | None = None
+    """On a note that stands for the middle of a long output: how many bytes that had."""
+    offset: int | None = None
+    """Its place in the log, which stays the same when earlier rows are taken out."""
 
     @property
     def is_event(self) -> bool:

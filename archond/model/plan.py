@@ -33,6 +33,8 @@ class Plan(Record, frozen=True, omit_defaults=True):
     large_inputs: dict[str, str] = {}
     """The inputs that are only previews here, with the digests of their values in the journal."""
     message: str = ""
+    exact_inputs: str | None = None
+    """For a child whose inputs or message hold a secret: the file of its parent's that has them."""
     run_config: dict[str, Any] = {}
     environment: Environment | None = None
     resource: str | None = None

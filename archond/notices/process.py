@@ -13,12 +13,14 @@ import trio
 from archond.config.console import console_address
 from archond.config.environment import without_credentials
 from archond.config.home import Home
+from archond.config.masked_values import secrets_among
 from archond.config.secrets import CHAT_TOKENS
 from archond.config.settings import read_settings
 from archond.config.variables import read_env_file
 from archond.errors import ArchonError, Invalid
 from archond.log import log
 from archond.model.base import Record
+from archond.model.masking.masker import NO_SECRETS, MaskedStream
 from archond.model.notice import Alert, Notice
 from archond.notices import protocol
 from archond.notices.errors import Undelivered
@@ -28,7 +30,6 @@ from archond.notices.rpc import REPLY_SECONDS, Peer
 from archond.notices.wording import clipped
 
 GRACE_SECONDS = 10
-_SECRET_NAME = re.compile("TOKEN|SECRET|PASSWORD|KEY|WEBHOOK")
 
 
 class Setup(Record, frozen=True):
@@ -58,6 +59,10 @@ class PluginProcess:
         self.peer = Peer(process.stdio, reply_seconds)
         self._process = process
         self._environment = environment
+        hooks = frozenset(
+            name for name in environment if "WEBHOOK" in name and "ARCHON" not in name
+        )
+        self._masker = NO_SECRETS.including(secrets_among(environment, hooks))
         self._last_words = ""
         self._ended = trio.Event()
 
@@ -118,8 +123,9 @@ class PluginProcess:
 
     async def _relay_stderr(self) -> None:
         assert self._process.stderr is not None
+        stream = MaskedStream(self._masker)
         async for chunk in self._process.stderr:
-            text = self._redacted(chunk.decode(errors="replace"), last=2000)
+            text = self._redacted(stream.feed(bytes(chunk)).decode(errors="replace"), last=2000)
             lines = [line for line in text.splitlines() if re.search(r"\w", line)]
             self._last_words = lines[-1].strip(" |")[:300] if lines else self._last_words
             log.warning("plugin_stderr", pid=self._process.pid, text=text)
@@ -127,10 +133,7 @@ class PluginProcess:
             await trio.sleep(0.1)
 
     def _redacted(self, text: str, last: int = 1000) -> str:
-        for name, value in self._environment.items():
-            if len(value) >= 8 and _SECRET_NAME.search(name):
-                text = text.replace(value.strip(), f"<{name}>")
-        return clipped(text.strip()[-last:], 2 * last)
+        return clipped(self._masker.mask_text(text).strip()[-last:], 2 * last)
 
 
 @asynccontextmanager

@@ -7,13 +7,13 @@ import asyncclick as click
 
 from archond.config.files import read_json
 from archond.config.home import cli_identity
-from archond.errors import Invalid
+from archond.errors import Invalid, NotFound
 from archond.model.signal import Rule
 from archond.model.values import Inputs
 from archond.operations.base import ById
 from archond.operations.triggers import receipts
 from archond.operations.triggers.receipt_views import ReceiptView, RequestView
-from cli.support.calls import call, call_as_host, call_here
+from cli.support.calls import call, call_as_host, call_here, cold
 from cli.support.commands import command
 from cli.support.output import ago, json_when_piped, note, print_facts, print_json, print_table, say
 
@@ -25,8 +25,13 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--config", type=_FILE, help="A JSON file with one binding, in place of NAME.")
 @click.option("--delivery-id", help="Firing again with this id starts nothing again.")
 @click.option("--inputs", "inputs_file", type=_FILE, help="A JSON object of event inputs.")
+@click.option("--follow", "-f", is_flag=True, help="Show its output, and exit with its outcome.")
 def fire(
-    name: str | None, config: Path | None, delivery_id: str | None, inputs_file: Path | None
+    name: str | None,
+    config: Path | None,
+    delivery_id: str | None,
+    inputs_file: Path | None,
+    follow: bool,
 ) -> None:
     """Ask for one run of a named trigger, or of the binding in a file."""
     from archond.operations.triggers import fire_file
@@ -45,7 +50,21 @@ def fire(
         receipt = call(fire_trigger, FireTrigger(name, delivery_id, inputs))
     else:
         raise Invalid("Give either a trigger's name or --config FILE")
-    _finish_with(receipt)
+    _follow(receipt) if follow else _finish_with(receipt)
+
+
+def _follow(receipt: ReceiptView) -> None:
+    """Only a run that completes is a success: a request that was skipped did no work."""
+    from archond.operations.triggers.logs import follow_request
+    from cli.support.pieces import show
+
+    request_id = next((each.request_id for each in receipt.bindings), None)
+    if request_id is None:
+        raise NotFound(f"The receipt {receipt.id} has no request to follow: {receipt.reason}")
+    if receipt.repeat:
+        note("-- this delivery id was fired before, so nothing new was asked for")
+    last = show(follow_request(cold(), request_id))
+    sys.exit(0 if last and last.outcome == "completed" else 1)
 
 
 @command()

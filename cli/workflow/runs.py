@@ -130,7 +130,7 @@ def logs(run_id: str, follow: bool, form: str | None) -> None:
         )
     as_text = form == "text" or (form is None and sys.stdout.isatty())
     while True:
-        rows, reached = read_rows(detail.transcript_path, offset)
+        rows, reached, _ = read_rows(detail.transcript_path, offset)
         if as_text:
             sys.stdout.write("".join(f"{render(row)}\n" for row in rows))
         else:

@@ -83,7 +83,7 @@ async def test_output_input_and_exit_code_arrive_exactly():
     content = os.urandom(3_000_000)
     exit = await alone("cat; echo oops >&2; exit 3", stdin=content)
     assert (exit.stdout, exit.overflowed, exit.ok) == (content, False, False)
-    assert exit.reason == "exited with code 3: oops"
+    assert exit.reason.startswith("exited with code 3: ") and "oops" in exit.last_words
 
 
 async def test_a_signal_is_named():
@@ -106,8 +106,8 @@ async def test_a_flood_is_capped_and_memory_stays_flat():
     exit = await alone("head -c 50000000 /dev/zero | tee /dev/stderr", keep=1000)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    kept = len(exit.stdout), exit.size, len(exit.stderr)
-    assert kept == (1000, 50_000_000, child.STDERR_TAIL_BYTES)
+    kept = len(exit.stdout), exit.size
+    assert kept == (1000, 50_000_000)
     assert peak < 2_000_000
 
 

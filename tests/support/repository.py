@@ -103,5 +103,6 @@ class Repository:
                 env=env | {"ARTIFACTS_DIR": run.artifacts_path},
                 processes=processes,
                 attempt=new_id(),
+                step="agent",
                 say=lambda *row: self.reports.append(row),
             )

@@ -2,10 +2,11 @@
 
 import mimetypes
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing
 from functools import partial
 from importlib import import_module
-from typing import Any, BinaryIO
+from typing import Any
 from urllib.parse import quote
 
 import trio
@@ -22,14 +23,15 @@ from actors.listeners.console.exchange import (
     runtime,
 )
 from actors.listeners.console.rest import TABLE, Endpoint
+from archond.model.masking.masker import NO_SECRETS
 from archond.operations.admin import health
 from archond.operations.base import Nothing
 from archond.operations.runs import files
+from archond.operations.runs.masked_artifacts import masked_chunks, refuse_if_secret
 
 routes = Blueprint("api", __name__)
 
 _PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-_CHUNK_BYTES = 256 * 1024
 
 
 async def _translate(route: Endpoint, /, **given: str) -> Response:
@@ -78,19 +80,44 @@ async def stream() -> Response:
 @routes.get("/api/artifacts/<run_id>/<path:path>")
 async def artifact(run_id: str, path: str) -> Response:
     """Pictures and text are shown, and HTML and SVG only as their source."""
-    file, name = await files.open_artifact(context(), run_id, path), path.rpartition("/")[2]
+    file, masker = await files.open_artifact(context(), run_id, path)
+    name = path.rpartition("/")[2]
     guess, compression = mimetypes.guess_type(f"/{name}")
-    if guess in _PICTURES and not compression:
-        return _file(file, name, guess, "inline")
-    if b"\0" in await trio.to_thread.run_sync(os.pread, file.fileno(), 8192, 0):
-        return _file(file, name, "application/octet-stream", "attachment")
-    return _file(file, name, "text/plain; charset=utf-8", "inline")
+    picture = guess if guess in _PICTURES and not compression else None
+    start = await trio.to_thread.run_sync(os.pread, file.fileno(), 8192, 0)
+    if not (picture or b"\0" in start or start.startswith(b"%PDF-")):
+        return _file(masked_chunks(file, masker), name, "text/plain; charset=utf-8", "inline")
+    if g.caller.role != "admin" or g.caller.read_only:
+        await runtime().offload(partial(refuse_if_secret, file, masker))
+    exact = masked_chunks(file, NO_SECRETS)
+    if picture:
+        return _file(exact, name, picture, "inline")
+    return _file(exact, name, "application/octet-stream", "attachment")
 
 
 @routes.get("/api/runs/<run_id>/transcript")
 async def transcript(run_id: str) -> Response:
-    file = await files.open_log(context(), run_id)
-    return _file(file, f"{run_id}.jsonl", "application/x-ndjson", "attachment")
+    chunks = masked_chunks(await files.open_log(context(), run_id), NO_SECRETS)
+    return _file(chunks, f"{run_id}.jsonl", "application/x-ndjson", "attachment")
+
+
+@routes.get("/api/triggers/<name>/logs")
+async def trigger_logs(name: str) -> Response:
+    """What `archon logs` prints. It lasts no longer than the reader's credential does."""
+    from archond.operations.triggers.logs import ReadLogs, open_logs
+
+    pieces = await open_logs(context(), from_query(ReadLogs, {"name": name}))
+    look_again = g.get("look_again")
+
+    async def chunks() -> AsyncIterator[bytes]:
+        async with aclosing(pieces):
+            async for piece in pieces:
+                if piece.text:
+                    yield (f"-- {piece.text}\n" if piece.is_remark else piece.text).encode()
+                elif look_again and not await look_again():
+                    return
+
+    return _lasting(chunks(), "text/plain; charset=utf-8", {"X-Accel-Buffering": "no"})
 
 
 @routes.get("/api/openapi.json")
@@ -117,11 +144,10 @@ async def _imported(name: str) -> Any:
     return await runtime().offload(partial(import_module, f"actors.listeners.console.{name}"))
 
 
-def _file(file: BinaryIO, name: str, content_type: str, disposition: str) -> Response:
+def _file(file: Iterator[bytes], name: str, content_type: str, disposition: str) -> Response:
     async def chunks() -> AsyncIterator[bytes]:
-        with file:
-            while chunk := await trio.to_thread.run_sync(file.read, _CHUNK_BYTES):
-                yield chunk
+        while (chunk := await trio.to_thread.run_sync(next, file, None)) is not None:
+            yield chunk
 
     headers = {
         "Content-Disposition": f"{disposition}; filename*=UTF-8''{quote(name, safe='')}",

@@ -22,6 +22,12 @@ _WHO = {
 }
 _REFUSALS = (400, 401, 403, 404, 409, 413, 429, 503)
 _REFERENCE = "#/components/schemas/{name}"
+_LOGS_QUERY = (
+    ("failed", "boolean"),
+    ("since", "string"),
+    ("step", "string"),
+    ("follow", "boolean"),
+)
 _PUBLISHED_AS = {
     "ErrorBody": "archond.control.Refusal",
     "Refusal": "archond.model.refusals.Refusal",
@@ -152,6 +158,19 @@ def _other_paths(health: Schema, refusals: Schema) -> dict[str, Schema]:
                 "/api/runs/{id}/transcript",
                 "A run's whole log.",
                 _content({}, "OK", "application/x-ndjson"),
+            ),
+            get(
+                "/api/triggers/{name}/logs",
+                "What a trigger's latest run printed.",
+                _content({}, "OK", "text/plain"),
+                tags=["Triggers"],
+                parameters=[
+                    _parameter("name", "path", {"type": "string"}, True),
+                    *(
+                        _parameter(name, "query", {"type": kind}, False)
+                        for name, kind in _LOGS_QUERY
+                    ),
+                ],
             ),
         ]
     )

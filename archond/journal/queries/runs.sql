@@ -54,6 +54,17 @@ SELECT * FROM runs WHERE TRUE
     AND seq < (SELECT seq FROM runs WHERE id = :before) -- optional
 ORDER BY seq DESC LIMIT :limit;
 
+-- name: of_source
+SELECT id, seq, started_at FROM runs WHERE source = :source
+    AND seq < :before -- optional
+ORDER BY seq DESC LIMIT :limit;
+
+-- name: failed_of_source
+SELECT id, seq, started_at FROM runs
+WHERE source = :source AND (status = 'failed' OR retry_at IS NOT NULL)
+    AND seq < :before -- optional
+ORDER BY seq DESC LIMIT :limit;
+
 -- name: asking
 SELECT * FROM runs WHERE question IS NOT NULL
     AND project || '' = :project -- optional

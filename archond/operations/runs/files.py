@@ -21,12 +21,13 @@ from archond.journal.sqlite_files import refuse_if_journal
 from archond.journal.transaction import Lengthy
 from archond.model.base import View
 from archond.model.log_row import Row
+from archond.model.masking.masker import Masker
 from archond.model.run import Run, RunStatus
 from archond.operations.base import ById, Context, Runtime, operation
+from archond.operations.runs.masked_artifacts import masker_of
 from archond.workflow.engine import run_files
 from archond.workflow.engine.transcript import read_rows
 
-TAIL_BYTES = 128 * 1024
 MAX_ARTIFACTS = 500
 MAX_DEPTH = 32
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -35,7 +36,7 @@ _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 class ReadLog(View, frozen=True):
     id: str
     offset: Annotated[int, Meta(ge=0, le=2**40)] | None = None
-    """In bytes: 0, or the `next` of an earlier answer. Without it, the end of the log is given."""
+    """0, or the `next` of an earlier answer. Without it, the end of the log is given."""
 
 
 class Log(View, frozen=True):
@@ -64,12 +65,8 @@ async def read_log(context: Context, request: ReadLog) -> Log:
     run = await _run_of_this_home(context, request.id)
 
     def read() -> Log:
-        size = 0
-        with suppress(FileNotFoundError):
-            size = Path(run.transcript_path).stat().st_size
-        start = max(0, size - TAIL_BYTES) if request.offset is None else request.offset
-        rows, end = read_rows(run.transcript_path, start)
-        return Log(run.status, rows, start, end, more=start < end < size)
+        rows, end, more = read_rows(run.transcript_path, request.offset)
+        return Log(run.status, rows, (rows[0].offset or 0) if rows else end, end, more)
 
     return await context.runtime.offload(read)
 
@@ -84,9 +81,10 @@ async def list_artifacts(context: Context, request: ById) -> Artifacts:
     return Artifacts(found[:MAX_ARTIFACTS], more=len(found) > MAX_ARTIFACTS)
 
 
-async def open_artifact(context: Context, run_id: str, path: str) -> BinaryIO:
+async def open_artifact(context: Context, run_id: str, path: str) -> tuple[BinaryIO, Masker]:
     run = await _run_of_this_home(context, run_id)
-    return await context.runtime.offload(partial(_open_below, run.artifacts_path, path))
+    masker = await masker_of(context.runtime.home, run)
+    return await context.runtime.offload(partial(_open_below, run.artifacts_path, path)), masker
 
 
 async def open_log(context: Context, run_id: str) -> BinaryIO:

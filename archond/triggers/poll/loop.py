@@ -9,7 +9,7 @@ from archond.journal.transaction import Transaction
 from archond.triggers.bound import BoundTrigger
 from archond.triggers.poll.results import MAX_RESULT_BYTES, Look, ResultReader
 from archond.triggers.poll.settings import PollSettings
-from archond.triggers.poll.targets import fetch_url, run_command, stop_leftover_command
+from archond.triggers.poll.targets import fetch_url, masked, run_command, stop_leftover_command
 from archond.triggers.runtime import LoopRuntime
 
 ITEMS_AT_ONCE = 100
@@ -54,7 +54,7 @@ class PollLoop:
         if look.seen != seen:
             for first in range(0, len(look.signals) or 1, ITEMS_AT_ONCE):
                 await runtime.commit(partial(self._record, look, first))
-        return look.problem
+        return look.problem and await masked(runtime, poll, self._bound.binding, look.problem)
 
     def _record(self, look: Look, first: int, tx: Transaction) -> None:
         for signal in look.signals[first : first + ITEMS_AT_ONCE]:

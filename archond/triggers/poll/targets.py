@@ -1,13 +1,17 @@
 """Getting a poll's result from its command or its URL. A failure raises ArchonError."""
 
-from archond.blocking.waiting import look_at
-from archond.config.environment import environment_place, operator_environment
+from functools import partial
+
+from archond.config.environment import operator_environment
+from archond.config.masked_values import read_with_secrets, secrets_among
 from archond.config.secrets import look_up_secrets, secrets_of
 from archond.errors import Invalid
 from archond.keeper.processes import processes_for
 from archond.keeper.stopping import stop
 from archond.model.binding import Binding
 from archond.model.duration import duration
+from archond.model.masking.forms import Secret
+from archond.model.masking.masker import NO_SECRETS
 from archond.model.plan import Plan
 from archond.system.marks import Mark
 from archond.triggers.poll.results import MAX_RESULT_BYTES
@@ -15,18 +19,30 @@ from archond.triggers.poll.settings import PollSettings
 from archond.triggers.runtime import LoopRuntime
 
 
+async def masked(runtime: LoopRuntime, poll: PollSettings, binding: Binding, error: str) -> str:
+    """An error may quote a result, and that may repeat the secret that it was asked with."""
+    _, secrets = await _variables(runtime, poll, binding)
+    address = secrets_among({"URL": poll.url or ""})
+    return NO_SECRETS.including(address + secrets).mask_text(error)
+
+
+async def _variables(
+    runtime: LoopRuntime, poll: PollSettings, binding: Binding
+) -> tuple[dict[str, str], list[Secret]]:
+    home, cwd, user_id = runtime.home, binding.launch.cwd, binding.run_as_user_id
+    plan = Plan(poll.name, "", cwd, cwd, cwd, "", environment=binding.launch.environment)
+    read = partial(operator_environment, home, plan, user_id)
+    return await read_with_secrets(home, plan, user_id, read)
+
+
 async def run_command(runtime: LoopRuntime, poll: PollSettings, binding: Binding) -> bytes:
     """What it prints. It is stopped as soon as that is more than a result may have."""
-    cwd = binding.launch.cwd
-    plan = Plan(poll.name, "", cwd, cwd, cwd, "", environment=binding.launch.environment)
-    env = await look_at(
-        environment_place(plan, binding.run_as_user_id),
-        lambda: operator_environment(runtime.home, plan, binding.run_as_user_id),
-    )
+    env, secrets = await _variables(runtime, poll, binding)
     async with processes_for(await runtime.keeper.link(), _marker(runtime, poll)) as processes:
+        processes.mask(secrets)
         ended = await processes.run(
             ["bash", "-c", poll.command or ""],
-            cwd=cwd,
+            cwd=binding.launch.cwd,
             env=env,
             timeout=duration(poll.timeout),
             keep=MAX_RESULT_BYTES + 1,

@@ -41,10 +41,11 @@ async def take_turn(
     env: Mapping[str, str],
     processes: Processes,
     attempt: str,
+    step: str,
     say: Say,
 ) -> Reply:
     try:
-        reply = await _take_turn(turn, home, run, dict(env), processes, attempt, say)
+        reply = await _take_turn(turn, home, run, dict(env), processes, attempt, step, say)
     except (Invalid, OSError, RecursionError) as error:
         raise AgentFailed(str(error), "fatal") from error
     if not reply.text.strip():
@@ -59,6 +60,7 @@ async def _take_turn(
     env: dict[str, str],
     processes: Processes,
     attempt: str,
+    step: str,
     say: Say,
 ) -> Reply:
     plan = run.plan
@@ -106,6 +108,9 @@ async def _take_turn(
             spool=files.stream,
             spool_limit=MAX_STREAM_BYTES,
             follow=agent.hear,
+            logged_as=step if agent.prints_text else None,
+            stdout_as="assistant",
+            prints_data=not agent.prints_text,
         )
     if exit.timed_out:
         raise AgentFailed(f"{name} timed out: it was silent for {idle_seconds:g} s", "transient")

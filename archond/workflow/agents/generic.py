@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 class Generic(Agent):
     honours = frozenset({"systemPrompt"})
+    prints_text = True
 
     def __init__(self, call: Invocation) -> None:
         super().__init__(call)

@@ -65,6 +65,8 @@ class Agent(ABC):
     """The keys of `AgentOptions` that it can act on, beside the model."""
     own_folder: ClassVar[OwnFolder | None] = None
     has_sandbox: ClassVar[bool] = False
+    prints_text: ClassVar[bool] = False
+    """Whether it prints its reply as it is. The keeper then logs that, as it does a step's."""
 
     def __init__(self, call: Invocation) -> None:
         self.call = call
@@ -112,7 +114,8 @@ class Agent(ABC):
         if self._said_bytes > MAX_REPLY_BYTES:
             raise AgentFailed(f"The agent's reply is over {MAX_REPLY_BYTES >> 20} MiB", "fatal")
         self.said.append(text)
-        self.call.say("assistant", text)
+        if not self.prints_text:
+            self.call.say("assistant", text)
 
     def use_tool(self, summary: str) -> None:
         long = len(summary) > _TOOL_SUMMARY_LENGTH

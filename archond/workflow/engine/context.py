@@ -14,6 +14,7 @@ from archond import clock
 from archond.errors import ArchonError
 from archond.model.base import new_id
 from archond.model.log_row import Row
+from archond.model.masking.masker import Masker
 from archond.model.pause import Answer, Pause, PauseKind
 from archond.model.step import Conversation, NodeProgress, Output, Step, StepState
 from archond.model.values import as_text, as_value, is_string
@@ -87,6 +88,10 @@ class Execution:
     @cached_property
     def files(self) -> Path:
         return Path(self.run.files_path)
+
+    @property
+    def masker(self) -> Masker:
+        return self.processes.masker
 
     @property
     def cost_usd(self) -> float | None:
@@ -181,7 +186,7 @@ class Visit:
             self.started_at,
             None if state in ("running", "paused") else self.ended_at or clock.now(),
             output.text if output else None,
-            error,
+            self.execution.masker.mask_text(error),
             self.cost_usd,
             memo,
         )
@@ -199,7 +204,7 @@ class Visit:
             self.record("running")
 
     async def keep(self, text: str, fields: list[str] | None = None) -> Output:
-        return await keep(text, self.execution.files, fields)
+        return await keep(text, self.execution.files, self.execution.masker, fields)
 
     async def keep_json(self, **values: object) -> Output:
         return await self.keep(msgspec.json.encode(values).decode(), list(values))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,11 @@ from msgspec.structs import replace
 
 from archond import clock
 from archond.config.environment import step_environment
+from archond.config.masked_values import read_with_secrets
 from archond.errors import ArchonError, Invalid
 from archond.model.log_row import Row
 from archond.model.run import Ending, RunOutcome
+from archond.workflow.engine.child_inputs import with_secrets
 from archond.workflow.engine.context import Execution, Frame, Performer, Value
 from archond.workflow.engine.endings import Halt, Paused
 from archond.workflow.engine.ledger import ClaimedRun
@@ -78,7 +81,9 @@ async def execute(claimed: ClaimedRun, performers: Performers = PERFORMERS) -> E
         )
         first = "workflow_resume" if claimed.steps else "workflow_start"
         processes.log(row(first, content=run.plan.message[:1000]), "first")
-        ending = replace(await _run(execution), cost_usd=execution.cost_usd)
+        ending = await _run(execution)
+        error = execution.masker.mask_text(ending.error)
+        ending = replace(ending, error=error, cost_usd=execution.cost_usd)
     finally:
         stop_all = ending.status == "cancelled"
         if ending is _STOPPED and processes.time_limit.exceeded:
@@ -101,7 +106,8 @@ async def _run(execution: Execution) -> Ending:
     for step in steps_told_why(execution.steps, run):
         execution.record(step)
     try:
-        frame.inputs = {name: Value.of_json(raw) for name, raw in plan.inputs.items()}
+        execution.run = run = await with_secrets(run)
+        frame.inputs = {name: Value.of_json(raw) for name, raw in run.plan.inputs.items()}
         await _set_up(execution)
         await run_frame(frame)
         _check_success(frame)
@@ -117,9 +123,11 @@ async def _run(execution: Execution) -> Ending:
 
 
 async def _set_up(execution: Execution) -> None:
-    run = execution.run
+    home, run = execution.home, execution.run
     try:
-        execution.environment = step_environment(execution.home, run.plan, run.user_id)
+        read = partial(step_environment, home, run.plan, run.user_id)
+        execution.environment, secrets = await read_with_secrets(home, run.plan, run.user_id, read)
+        execution.processes.mask(secrets)
         await open_checkout(execution.home, run.plan, execution.processes)
     except (ArchonError, OSError) as error:
         if not execution.processes.started:

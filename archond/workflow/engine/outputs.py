@@ -1,4 +1,8 @@
-"""A step's output. A short text lives in the journal; anything else in a file, with a preview."""
+"""A step's output. A short text lives in the journal; anything else in a file, with a preview.
+
+So does one that holds a secret. Its file is among the run's own, which no route serves and no
+backup takes, and the journal has only the masked text.
+"""
 
 import hashlib
 import os
@@ -10,6 +14,7 @@ import trio
 
 from archond.errors import Invalid
 from archond.keeper.protocol import Exit
+from archond.model.masking.masker import MaskedStream, Masker
 from archond.model.step import Output
 
 MAX_INLINE_BYTES = 32 * 1024
@@ -32,23 +37,32 @@ def read_whole(output: Output) -> str:
     return data.decode(errors="surrogateescape")
 
 
-async def keep(text: str, folder: Path, fields: list[str] | None = None) -> Output:
-    output = await _keep_bytes(text.encode(errors="surrogateescape"), folder)
+async def keep(text: str, folder: Path, masker: Masker, fields: list[str] | None = None) -> Output:
+    output = await _keep_bytes(text.encode(errors="surrogateescape"), folder, masker)
     return Output(output.text, output.file, fields)
 
 
-async def keep_printed(exit: Exit, spool: Path) -> Output:
+async def keep_printed(exit: Exit, spool: Path, masker: Masker) -> Output:
     """What a program printed, without its last newline. The spool stays the keeper's."""
     size = exit.size - exit.ends_line
     if not exit.overflowed:
-        return await _keep_bytes(exit.stdout[:size], spool.parent)
-    return _with_preview(exit.stdout, size, await trio.to_thread.run_sync(_store, spool, size))
+        return await _keep_bytes(exit.stdout[:size], spool.parent, masker)
+    path = await trio.to_thread.run_sync(_store, spool, size)
+    return _with_preview(exit.stdout, size, path, masker)
 
 
-async def _keep_bytes(data: bytes, folder: Path) -> Output:
-    if len(data) <= MAX_INLINE_BYTES and (text := _as_text(data)).encode() == data:
-        return Output(text)
+async def _keep_bytes(data: bytes, folder: Path, masker: Masker) -> Output:
+    is_short_text = len(data) <= MAX_INLINE_BYTES and _as_text(data).encode() == data
+    shown = masker.mask(data) if is_short_text else b""
+    if is_short_text and shown == data:
+        return Output(data.decode())
+    path = await keep_in_file(data, folder)
+    if is_short_text:
+        return Output(_as_text(shown), str(path))
+    return _with_preview(data, len(data), path, masker)
 
+
+async def keep_in_file(data: bytes, folder: Path) -> Path:
     def write() -> Path:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=folder) as staged:
@@ -56,12 +70,13 @@ async def _keep_bytes(data: bytes, folder: Path) -> Output:
             staged.flush()
             return _store(Path(staged.name), len(data))
 
-    return _with_preview(data, len(data), await trio.to_thread.run_sync(write))
+    return await trio.to_thread.run_sync(write)
 
 
-def _with_preview(head: bytes, size: int, path: Path) -> Output:
+def _with_preview(head: bytes, size: int, path: Path, masker: Masker) -> Output:
     kept = f"the first {MAX_OUTPUT_BYTES >> 20} MiB" if size > MAX_OUTPUT_BYTES else "all"
-    preview = _as_text(head[:MAX_INLINE_BYTES])
+    is_whole = size <= MAX_INLINE_BYTES
+    preview = _as_text(MaskedStream(masker).feed(head[:MAX_INLINE_BYTES], final=is_whole))
     return Output(f"{preview}\n[output of {size} bytes: {kept} in {path}]", str(path))
 
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from archond.config.home import Home
+from archond.keeper.log_file import staged_path
 from archond.log import log
 from archond.model.run import Run
 from archond.system.program import detached_log
@@ -35,6 +36,7 @@ def _paths(home: Home, runs: Iterable[Run]) -> Iterator[Path]:
         # Whatever the journal says, nothing outside the home is removed.
         if Path(run.plan.output_root).resolve().is_relative_to(home.workspaces.resolve()):
             yield Path(run.transcript_path)
+            yield staged_path(Path(run.transcript_path))
             yield Path(run.files_path)
             yield Path(run.artifacts_path)
             yield state_folder(run)

@@ -2,31 +2,48 @@
 
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
-import msgspec
-
+from archond.keeper.log_file import last_rows, rows_from
 from archond.model.log_row import Row
 from archond.text import printable
 
-_READ_BYTES = 2**20
+PRINTED = ("stdout", "stderr", "assistant")
+"""The types of row that hold what a step printed."""
+
+_PAGE_BYTES = 2**20
+_END_BYTES = 128 * 1024
 
 
-def read_rows(path: str, offset: int = 0) -> tuple[list[Row], int]:
-    """About a megabyte of whole rows from `offset`, and the offset to go on from.
+class Page(NamedTuple):
+    rows: list[Row]
+    next: int
+    """The offset to go on from. It stays as it was when there is nothing more, or no file yet."""
+    more: bool = False
 
-    The offset stays as it is when there is nothing more for now, or no file yet.
-    """
-    try:
-        with Path(path).open("rb") as file:
-            file.seek(offset)
-            lines = [line for line in file.readlines(_READ_BYTES) if line.endswith(b"\n")]
-    except FileNotFoundError:
-        return [], offset
-    rows = []
-    for line in lines:
-        with suppress(msgspec.DecodeError, UnicodeError):  # A row torn by a crash or a full disk.
-            rows.append(msgspec.json.decode(line, type=Row))
-    return rows, offset + sum(map(len, lines))
+
+def read_rows(path: str, offset: int | None = 0) -> Page:
+    """About a megabyte of whole rows from `offset`, or with None the last few."""
+    rows: list[Row] = []
+    reached, size = offset or 0, 0
+    with suppress(FileNotFoundError), Path(path).open("rb") as file:
+        found = rows_from(file, offset) if offset is not None else last_rows(file, _END_BYTES)
+        for row, after in found:
+            if size >= _PAGE_BYTES:
+                return Page(rows, reached, more=True)
+            rows.append(row)
+            reached, size = after, size + after - (row.offset or 0)
+    return Page(rows, reached)
+
+
+def last_printed(path: str, length: int) -> str:
+    """The end of what a run's steps printed, in all its executions."""
+    text, page = "", Page([], 0, more=True)
+    while page.more:
+        page = read_rows(path, page.next)
+        said = (row.content or "" for row in page.rows if row.type in PRINTED)
+        text = "".join([text, *said])[-2 * length :]
+    return text.strip()[-length:].replace("\0", "")
 
 
 def render(row: Row) -> str:

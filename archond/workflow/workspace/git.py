@@ -56,7 +56,11 @@ async def run(
 ) -> bytes:
     """Run a command that may take long, as one of a run's processes, so that cancel ends it."""
     exit = await processes.run(
-        _argv(folder, args), cwd="/", env=_environment(env), timeout=_TIMEOUT_SECONDS
+        _argv(folder, args),
+        cwd="/",
+        env=_environment(env),
+        timeout=_TIMEOUT_SECONDS,
+        prints_data=True,
     )
     if not exit.ok:
         raise GitFailed(f"In {folder}, git {args[0]} {exit.reason}")

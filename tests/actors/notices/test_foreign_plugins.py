@@ -102,7 +102,7 @@ def test_a_plugin_that_dies_or_babbles_is_replaced_and_the_notice_still_goes_out
         pause(site, fault)
         assert pigeon.wait_for(NOTICE, number)["params"]["notice"]["message"] == fault
     assert [event["error"] for event in daemon.events("actor_failed")] == [
-        "The plugin exited with code 1: lost my way with <PIGEON_TOKEN>",
+        "The plugin exited with code 1: lost my way with ${PIGEON_TOKEN}",
         "The plugin wrote a line that is not JSON-RPC",
     ]
     assert sum("archon-chat-pigeon" in " ".join(p.cmdline()) for p in site.processes()) == 1

@@ -112,7 +112,7 @@ async def test_a_generic_provider_is_asked_for_json_and_may_fence_it(repo):
     answer = 'Here:\n```json\n{"n": 1.10}\n```\n'
     reply = await repo.turn(await repo.start(), answer, provider="echo", schema={"type": "object"})
     assert find_json(reply.text) == '{"n":1.10}'
-    assert '{"type":"object"}' in "".join(text for _, text in repo.reports)
+    assert '{"type":"object"}' in reply.text
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from msgspec import Raw
 from msgspec.structs import replace
 
-from archond.keeper.logs import MAX_STEP_BYTES
+from archond.keeper.logs import KEPT_BYTES
 from archond.workflow.engine import outputs, transcript
 from tests.support.programs import need
 
@@ -289,9 +289,9 @@ async def test_a_flood_of_output_is_capped_visibly_in_flat_memory(shop):
     assert run.status == "completed"
     assert peak < 8 * 2**20
     assert "the first 64 MiB in" in run.steps["flood"].output
-    assert Path(run.run.transcript_path).stat().st_size < 2 * MAX_STEP_BYTES
-    said = [(row.step, row.content) for row in run.rows if row.type in ("note", "stdout")]
-    assert said[-2:] == [("flood", "[log limit reached: rest omitted]"), ("quiet", "done\n")]
+    assert Path(run.run.transcript_path).stat().st_size < 4 * KEPT_BYTES
+    said = [row for row in run.rows if row.type in ("note", "stdout")]
+    assert sum(row.omitted or len(row.content) for row in said) == size + len("done\n")
 
 
 async def test_a_cut_output_is_never_passed_on(shop, monkeypatch):

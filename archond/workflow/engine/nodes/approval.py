@@ -45,7 +45,7 @@ def as_options(choices: list[Choice]) -> list[Option]:
 
 def message_of(visit: Visit, template: str) -> str:
     """What a person is shown. It travels in the run's row and in notices, so it has a limit."""
-    message = fill(visit, template).strip()
+    message = visit.execution.masker.mask_text(fill(visit, template)).strip()
     if (over := len(message) - MAX_MESSAGE_LENGTH) > 0:
         return f"{message[:MAX_MESSAGE_LENGTH]}\n[{over} more characters omitted]"
     return message

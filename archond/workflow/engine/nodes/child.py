@@ -12,6 +12,7 @@ from archond.model.binding import Worktree
 from archond.model.plan import Plan
 from archond.model.run import Ending
 from archond.model.step import ChildProgress, FailedItem, Output
+from archond.workflow.engine.child_inputs import without_secrets
 from archond.workflow.engine.context import Execution, Value, Visit
 from archond.workflow.engine.endings import Paused
 from archond.workflow.engine.nodes.fan_out import ItemResult, fan_out, items_of
@@ -78,6 +79,7 @@ async def _run(
         resource=None,
         capacity=1,
     )
+    plan = await without_secrets(execution, plan)
     if node.isolation == "worktree":
         plan = await trio.to_thread.run_sync(
             partial(_isolated, execution, plan, workflow, child_id)

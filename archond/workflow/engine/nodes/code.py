@@ -107,10 +107,13 @@ async def run_code(
         if attempt_id in execution.processes.started:
             visit.ended_at = ended.ended_at
         if ended.timed_out:
-            raise Failure(f"timed out after {node.timeout:.0f} ms", "transient")
+            raise Failure(
+                ended.with_last_words(f"timed out after {node.timeout:.0f} ms"), "transient"
+            )
         if ended.code != 0:
             raise Failure(f"{argv[0]} {ended.reason}")
-        return await conform(visit, await keep_printed(ended, spool), node.output_format)
+        output = await keep_printed(ended, spool, execution.masker)
+        return await conform(visit, output, node.output_format)
 
     try:
         return await with_retries(visit, node.retry, attempt)

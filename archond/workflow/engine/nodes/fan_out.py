@@ -57,7 +57,9 @@ async def fan_out(
             else:
                 results[index] = _as_json(result)
         except (ArchonError, OSError, UnicodeError) as error:
-            failed[index] = FailedItem(True, describe(error), "failed")
+            failed[index] = FailedItem(
+                True, visit.execution.masker.mask_text(describe(error)), "failed"
+            )
 
     limit = len(items) if spread.max_parallel == "all" else spread.max_parallel
     try:

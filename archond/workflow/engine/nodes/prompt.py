@@ -73,6 +73,7 @@ async def ask(
                 env=environment,
                 processes=execution.processes,
                 attempt=attempt_id,
+                step=visit.path,
                 say=lambda kind, text: visit.log(kind, text, key=f"{attempt_id} {next(rows)}"),
             )
         except AgentFailed as failed:

@@ -43,17 +43,21 @@ def _timed_pause(visit: Visit, wait: WaitCondition) -> Pause:
     if wait.event is None:
         return visit.new_pause("time", message=f"Waiting until {resume_at}", resume_at=resume_at)
     event = fill(visit, wait.event)
-    message = f"Waiting for the event {event}, until {resume_at}"
+    message = visit.execution.masker.mask_text(f"Waiting for the event {event}, until {resume_at}")
     return visit.new_pause("event", message=message, resume_at=resume_at, event=event)
 
 
 async def _attention(visit: Visit, wait: WaitCondition) -> Output:
+    mask, options = visit.execution.masker.mask_text, _options(visit, wait)
+    exact = {mask(option.id): option.id for option in options}
+    if len(exact) < len(options):
+        raise Invalid("Two options have one id once the secret in them is masked")
     question = visit.new_pause(
         "attention",
         message=message_of(visit, wait.attention or ""),
         form=wait.form,
-        options=_options(visit, wait),
-        labels={key: fill(visit, label) for key, label in wait.labels.items()},
+        options=[Option(mask(option.id), mask(option.label)) for option in options],
+        labels={key: mask(fill(visit, label)) for key, label in wait.labels.items()},
     )
     asked, progress = visit.memo.pause, visit.progress(WaitProgress)
     changed = asked and (asked.message, asked.options) != (question.message, question.options)
@@ -62,11 +66,12 @@ async def _attention(visit: Visit, wait: WaitCondition) -> Output:
         progress.asked_again = True
         raise visit.pause_at(question)
     answer = visit.answer_to(question)
+    choices = [exact.get(choice, choice) for choice in answer.choices]
     if wait.form == "message":
         return await visit.keep_json(text=answer.text)
     if wait.form == "multi_select":
-        return await visit.keep_json(decisions=answer.choices, text=answer.text)
-    return await visit.keep_json(decision=answer.choices[0], text=answer.text)
+        return await visit.keep_json(decisions=choices, text=answer.text)
+    return await visit.keep_json(decision=choices[0], text=answer.text)
 
 
 def _options(visit: Visit, wait: WaitCondition) -> list[Option]:

@@ -1,0 +1,1 @@
+"""Showing `${NAME}` in place of a secret. `forms` says what to look for, and `masker` finds it."""
