@@ -1,7 +1,5 @@
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from datetime import datetime
 
 import pytest
 
@@ -10,36 +8,13 @@ from archond.config.home import Home
 from archond.journal import store, triggers
 from archond.triggers.file import parse_triggers
 from archond.triggers.schedule.slots import fire_if_due
+from tests.support.clock import at, own_clock
 from tests.support.site import until
 from tests.support.triggers import define, ran, receipts
 
-SHIFTED_CLOCK = """
-import os, time
-real = time.time
-time.time = lambda: real() + float(os.readlink(os.environ["CLOCK_SHIFT"]))
-"""
 
-
-def at(text):
-    return datetime.fromisoformat(f"2027-01-{text}Z").timestamp()
-
-
-@pytest.fixture
-def set_clock(site):
-    """Sets the wall clock of the site's processes, and leaves their monotonic clock alone."""
-    site.write(site.folder / "clock/sitecustomize.py", SHIFTED_CLOCK)
-    link = site.folder / "clock/shift"
-    site.env |= {"PYTHONPATH": str(link.parent), "CLOCK_SHIFT": str(link)}
-
-    def set_to(text):
-        link.with_name("next").symlink_to(str(at(text) - time.time()))
-        link.with_name("next").replace(link)
-
-    return set_to
-
-
-def test_a_slot_fires_on_time_after_the_machine_has_slept(site, set_clock):
-    set_clock("05T01:00")
+def test_a_slot_fires_on_time_after_the_machine_has_slept(site):
+    set_clock = own_clock(site, "05T01:00")
     site.serve()
     define(site, "nine", "--cron", "0 9 * * *", "--timezone", "UTC", "--map", "n=/time")
     set_clock("05T08:59:59")

@@ -1,10 +1,18 @@
 import json
 import os
+import random
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
-from tests.support.triggers import define, ran, until_status
+import pytest
+
+from tests.support.programs import need
+from tests.support.site import ARCHON, until
+from tests.support.triggers import define, ran, status, until_status
+
+NOBODY = 65534
 
 
 def watch(site):
@@ -41,3 +49,77 @@ def test_a_folder_that_comes_back_is_watched_again(site):
     shutil.move(away, site.project / "in")
     assert changes(site, 1) == [{"added": ["new"]}]
     until_status(site, "in", "active")
+
+
+def test_cp_rsync_and_a_move_each_give_one_run_with_the_whole_file(site):
+    content = "x" * 400_000
+    source = site.write("source", content)
+    (site.project / "in").mkdir()
+    site.serve()
+    keys = ("--path", "in", "--each", "--debounce", "200ms")
+    define(site, "in", *keys, run='wc -c "$INPUTS_PATH" >> ran')
+    rsync = [need("rsync"), "--archive", "--bwlimit=200", source]
+    copies = [
+        [*rsync, "in/synced"],
+        [*rsync, "--inplace", "in/in-place"],
+        ["cp", "-p", source, "in"],
+    ]
+    for copy in [subprocess.Popen(each, cwd=site.project) for each in copies]:
+        assert copy.wait() == 0
+    source.rename(site.project / "in/moved")
+    names = ("in-place", "moved", "source", "synced")
+    assert sorted(ran(site, 4)) == [f"{len(content)} {site.project}/in/{name}" for name in names]
+    assert status(site, "in")["fired"] == 4
+
+
+def test_each_refuses_what_would_drop_a_file(site):
+    keys = ("trigger", "set", "in", "--path", ".", "--each", "--run", "true")
+    assert "would drop files" in site.fails(*keys, "--overlap", "latest")
+    assert "has no '/paths'" in site.fails(*keys, "--map", "files=/paths")
+    site.archon(*keys, "--overlap", "latest", "--per", "path")
+
+
+def test_a_path_that_is_too_long_for_an_index_is_remembered(any_site):
+    site, chance = any_site, random.Random(1)
+    deep = "/".join(chance.randbytes(120).hex() for _ in range(14))
+    path = site.write(f"in/{deep}/file", "")
+    watch(site)
+    path.write_text("changed")
+    site.serve(host=None)
+    assert changes(site, 1) == [{"modified": ["file"]}]
+
+
+@pytest.mark.skipif(sys.platform != "linux" or os.geteuid() != 0, reason="needs two accounts")
+def test_another_accounts_writer_is_waited_for_and_its_closed_folder_is_named(site, monkeypatch):
+    """The daemon has no capabilities, so it gets no lease and can't look into the writers."""
+    inbox = site.write("in/private/old", "").parents[1]
+    inbox.chmod(0o777)
+    define(site, "in", "--path", "in", "--debounce", "100ms", "--map", "n=")
+    plain = site.write("plain", f'#!/bin/sh\nexec setpriv --bounding-set=-all {ARCHON} "$@"\n')
+    plain.chmod(0o755)
+
+    def writer(name):
+        command = ["sh", "-c", f"exec >{name}; echo half; read go; echo rest"]
+        process = subprocess.Popen(command, cwd=inbox, user=NOBODY, stdin=subprocess.PIPE)
+        until(lambda: (inbox / name).exists() and (inbox / name).stat().st_size)
+        return process
+
+    def until_note(text):
+        until(lambda: text in (status(site, "in")["note"] or ""), what=text)
+
+    writer("early").communicate()
+    os.chown(inbox / "private", NOBODY, NOBODY)
+    (inbox / "private").chmod(0o700)
+    with monkeypatch.context() as patch:
+        patch.setattr("tests.support.site.ARCHON", str(plain))
+        site.serve(host=None)
+    error = until_status(site, "in", "failing")["lastError"]
+    assert error.endswith("private/' can't be read: Permission denied")
+
+    stalled = writer("stalled")
+    until_note("stalled' to be closed by its writer")
+    assert changes(site, 1) == [{"added": ["early"]}]
+    stalled.communicate()
+    (inbox / "private").chmod(0o755)
+    until_status(site, "in", "active")
+    assert changes(site, 2) == [{"added": ["early"]}, {"added": ["stalled"]}]
