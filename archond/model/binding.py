@@ -12,6 +12,8 @@ from archond.model.values import Inputs
 
 Overlap = Literal["skip", "queue", "coalesce", "latest"]
 Capacity = Annotated[int, Meta(ge=1, le=10_000)]
+KnownMounts = dict[str, list[str]]
+"""For each mount point, what lies there beneath its disk, such as an automounter."""
 
 
 class DefaultIsolation(Strict, frozen=True, tag_field="kind", tag="default"):
@@ -50,6 +52,8 @@ class Launch(Strict, frozen=True, omit_defaults=True):
     command: str | None = None
     """Run this as a one-step workflow called `workflow_name`, instead of looking one up."""
     environment: Environment | None = None
+    mounts: KnownMounts = {}
+    """The disks that a watch's files are on. No first step starts while one is away."""
 
     def __post_init__(self) -> None:
         if not self.cwd.startswith("/"):

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import field
 
 from archond.model.base import Record
-from archond.model.binding import Environment, Worktree
+from archond.model.binding import Environment, KnownMounts, Worktree
 from archond.model.values import Inputs
 
 
@@ -40,3 +40,4 @@ class Plan(Record, frozen=True, omit_defaults=True):
     resource: str | None = None
     """What the workflow itself declares, for runs that no binding starts."""
     capacity: int = 1
+    mounts: KnownMounts = {}

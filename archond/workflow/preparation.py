@@ -77,6 +77,7 @@ def prepare(
         message=message,
         run_config=run_config or {},
         environment=launch.environment,
+        mounts=launch.mounts,
         resource=claim.name if claim else None,
         capacity=claim.capacity if claim else 1,
         **asdict(placement),

@@ -3,9 +3,7 @@
 from urllib.parse import quote, unquote
 
 from archond.model.base import Record
-
-KnownMounts = dict[str, list[str]]
-"""For each mount point, what was mounted there beneath the disk, such as an automounter."""
+from archond.model.binding import KnownMounts
 
 
 class WatchMemory(Record, frozen=True):

@@ -2,21 +2,19 @@
 
 To a listing, an unmounted disk and an emptied folder look the same. So a watch remembers the mount
 that holds its path and those below it, and a disk is away while its mount is missing from the
-system's table. Mounts are known by their place, as a device's name and number change between boots.
+system's table.
 """
 
 import os
-from contextlib import suppress
+from collections.abc import Iterable
 from pathlib import Path
 
-from archond.triggers.watch.memory import KnownMounts
+from archond.model.binding import KnownMounts
+from archond.system.mounts import MountTable, as_folder, beneath, read_mounts
 from archond.triggers.watch.tree import Tree, TreeAway, printable
 
 _SHARED_FILE_SYSTEMS = ("nfs", "cifs", "smb", "afpfs", "webdav", "9p", "ceph", "fuse.", "virtiofs")
 _IF_FOR_GOOD = "mount it, or if it is gone for good, disable and enable the trigger"
-
-_Table = dict[str, list[str]]
-"""For each mount point, `TYPE DEVICE` of all that is mounted there, the visible one last."""
 
 
 class Mounts:
@@ -27,18 +25,18 @@ class Mounts:
         self.known = known
         self.away: dict[str, str] = {}
         """For each folder of the tree whose disk is away, what to tell the operator."""
-        self._path = _as_folder(os.path.realpath(Path(path).expanduser()))
-        self._table = self._read()
+        self._path = as_folder(os.path.realpath(Path(path).expanduser()))
+        self._table, _ = self._read()
 
     def update(self, tree: Tree) -> bool:
         """Call it after a listing. True if a mount has changed, so that the listing is in doubt."""
-        before, self._table = self._table, self._read()
+        before, (self._table, missing) = self._table, self._read()
         holder = self._holder(self._path)
         known, self.away = {}, {}
         for point, stack in self._table.items():
             if point != "/" and (point == holder or tree.has_folder(self._folder(point))):
-                known[point] = sorted(set(stack) - {stack[-1]})
-        for point in self._missing(self._table):
+                known[point] = beneath(stack)
+        for point in missing:
             if tree.still_wants(folder := self._folder(point)):
                 known[point], self.away[folder] = self.known[point], str(_away(point))
         self.known = known
@@ -52,34 +50,18 @@ class Mounts:
         types = (self._table[point][-1].split()[0] for point in points if point in self._table)
         return next((each for each in types if each.startswith(_SHARED_FILE_SYSTEMS)), None)
 
-    def _read(self) -> _Table:
-        table = self._related_mounts()
-        if missing := self._missing(table):
-            for point in missing:
-                with suppress(OSError):
-                    os.scandir(point).close()  # An automounter brings an idle disk back for this.
-            table = self._related_mounts()
-        for point in self._missing(table):
+    def holding(self, paths: Iterable[str]) -> KnownMounts:
+        """The mounts that these files are on, of those whose names can be stored."""
+        points = {self._holder(self._path + path) for path in paths} & self.known.keys()
+        return {point: self.known[point] for point in sorted(points) if point == printable(point)}
+
+    def _read(self) -> tuple[MountTable, list[str]]:
+        known = {point: each for point, each in self.known.items() if self._is_related(point)}
+        table, missing = read_mounts(known)
+        for point in missing:
             if self._path.startswith(point):
                 raise _away(point)
-        return table
-
-    def _related_mounts(self) -> _Table:
-        import psutil
-
-        table: _Table = {}
-        for mount in psutil.disk_partitions(all=True):
-            if self._is_related(point := _as_folder(mount.mountpoint)):
-                table.setdefault(point, []).append(f"{mount.fstype} {printable(mount.device)}")
-        return table
-
-    def _missing(self, table: _Table) -> list[str]:
-        """The known mounts of which at most what lay beneath them is left."""
-        return [
-            point
-            for point, beneath in self.known.items()
-            if self._is_related(point) and set(table.get(point, ())) <= set(beneath)
-        ]
+        return {point: stack for point, stack in table.items() if self._is_related(point)}, missing
 
     def _is_related(self, point: str) -> bool:
         return self._path.startswith(point) or point.startswith(self._path)
@@ -90,10 +72,6 @@ class Mounts:
     def _folder(self, point: str) -> str:
         """As the tree names it. One above the path stays absolute, which no folder there is."""
         return point.removeprefix(self._path)
-
-
-def _as_folder(path: str) -> str:
-    return f"{path.rstrip('/')}/"
 
 
 def _away(point: str) -> TreeAway:

@@ -6,8 +6,8 @@ from heapq import nsmallest
 from pathlib import Path
 
 from archond.model.base import Record
+from archond.model.binding import KnownMounts
 from archond.triggers.watch.file_events import FileEvents, NoEvents, open_events
-from archond.triggers.watch.memory import KnownMounts
 from archond.triggers.watch.mounts import Mounts
 from archond.triggers.watch.settings import WatchSettings
 from archond.triggers.watch.settling import Settling

@@ -1,6 +1,7 @@
 """`wait`: for a duration, a time, an event or a person's attention."""
 
 import msgspec
+from msgspec.structs import replace
 
 from archond import clock
 from archond.errors import Invalid
@@ -19,6 +20,8 @@ async def perform(visit: Visit, node: Wait) -> Output:
         return await _attention(visit, node.wait)
     pause = visit.memo.pause or _timed_pause(visit, node.wait)
     now = clock.now()
+    if pause.answer is None and pause.since > clock.after(now, clock.SKEW_SECONDS):
+        pause = replace(_timed_pause(visit, node.wait), id=pause.id)  # The clock was ahead.
     if pause.ready_at is None or (pause.answer is None and now < pause.ready_at):
         raise visit.pause_at(pause)
     waited = clock.seconds(pause.answer.at if pause.answer else now) - clock.seconds(pause.since)
