@@ -78,6 +78,7 @@ def assemble(home: Home, inherited: handover.Handover) -> Lifetime:
     cold, host = Cold(home), host_id(home)
     lock = become_daemon(home, cold.owner, host, held=inherited.lock)
     triggers, sources = _read_configuration(home)
+    _ = home.real_workspaces  # Finding it follows links, which the loop must not do later.
     runtime = Live(cold, is_daemon=True, host=host)
     runtime.triggers, runtime.inherited = triggers, dict(inherited.listeners)
     if runtime.journal.shared:

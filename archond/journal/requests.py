@@ -55,10 +55,15 @@ def insert(tx: Transaction, request: Request) -> int:
     return rank
 
 
-def to_prepare(tx: Transaction, host: str, receipt_id: str | None = None) -> list[Request]:
-    """A host's oldest unclaimed requests that lack a plan, or all such of one receipt."""
+def to_prepare(
+    tx: Transaction, host: str, receipt_id: str | None = None, *, more: int = 0
+) -> list[Request]:
+    """A host's oldest unclaimed requests that lack a plan, or all such of one receipt.
+
+    `more` makes room for those that the caller is still working on.
+    """
     if receipt_id is None:
-        return tx.all(Request, "requests.pending", host=host, limit=PREPARED_AT_ONCE)
+        return tx.all(Request, "requests.pending", host=host, limit=PREPARED_AT_ONCE + more)
     made = of_receipt(tx, receipt_id)
     return [each for each in made if each.host == host and each.awaits_preparation]
 

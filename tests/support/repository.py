@@ -16,7 +16,7 @@ from archond.workflow.agents.driver import take_turn
 from archond.workflow.agents.turn import Turn
 from archond.workflow.language.agent_options import AgentOptions
 from archond.workflow.workspace.placement import decide_placement
-from archond.workflow.workspace.worktrees import open_checkout
+from archond.workflow.workspace.worktrees import check_folder, open_worktree
 from tests.support.keeper import some_processes
 
 
@@ -75,7 +75,8 @@ class Repository:
 
     async def open(self, plan):
         async with some_processes() as processes:
-            await open_checkout(self.home, plan, processes)
+            check_folder(plan)
+            await open_worktree(self.home, plan, processes)
         return Path(plan.working_path)
 
     async def start(self, isolation=None, **rest):

@@ -46,7 +46,7 @@ async def prepare(runtime: Runtime, host: str, receipt_id: str | None = None) ->
     under_way: dict[str, tuple[Request, Job[_Prepared]]] = {}
 
     def next_batch(tx: Transaction) -> list[Request]:
-        found = requests.to_prepare(tx, host, receipt_id)
+        found = requests.to_prepare(tx, host, receipt_id, more=len(under_way))
         batch = [request for request in found if request.id not in under_way]
         return batch if runtime.is_daemon else requests.claim(tx, batch, runtime.owner)
 

@@ -1,13 +1,18 @@
 """What a trigger lacks in order to work. It is looked up each time, and never stored."""
 
-from collections.abc import Callable, Sequence
-from functools import cache, partial
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
+from archond.blocking.jobs import BRIEF_SECONDS, Job, Place
+from archond.blocking.waiting import look_at, look_at_each
 from archond.config.binding_table import BindingTable
+from archond.config.files import version_of
 from archond.config.home import Home, project_root
 from archond.config.settings import run_settings
-from archond.errors import ArchonError, ConfigError
+from archond.config.variables import read_env_file
+from archond.errors import ArchonError, ConfigError, Hung
 from archond.journal import users
 from archond.journal.transaction import Transaction
 from archond.model.base import new_id
@@ -16,6 +21,11 @@ from archond.model.values import as_value
 from archond.operations.base import Runtime
 from archond.triggers.file import NoHost, TriggersFile
 from archond.triggers.interface import Trigger
+
+_TOGETHER_SECONDS = 0.2
+
+_Checks = dict[Hashable, tuple[str, Callable[[], list[str]]]]
+"""Each with what to name if it hangs."""
 
 
 async def what_is_missing(
@@ -28,38 +38,59 @@ async def what_is_missing(
         return {name: _problems(partial(users.run_as, tx, name)) for name in run_as if name}
 
     about_users = await runtime.read(unknown_users)
+    home, host = runtime.home, config.host_in(runtime.home)
+    checks: _Checks = {}
+    for trigger in chosen:
+        table = config.bindings[trigger.binding]
+        if (key := _launch_key(table, trigger)) not in checks:
+            binding = table.as_binding(host or "", "", config.path, "")
+            checks[key] = table.cwd, partial(_about_launch, home, host, binding, trigger)
+        what = f"What the trigger {trigger.name!r} reads"
+        checks[trigger.name] = what, partial(_about_kind, home, config, trigger)
+    found = await _look(checks)
+    return {
+        trigger.name: [
+            *_about_host(runtime, host),
+            *about_users.get(config.bindings[trigger.binding].run_as, []),
+            *found[_launch_key(config.bindings[trigger.binding], trigger)],
+            *found[trigger.name],
+        ]
+        for trigger in chosen
+    }
 
-    def look() -> dict[str, list[str]]:
-        home, host = runtime.home, config.host_in(runtime.home)
-        launches: dict[object, list[str]] = {}
-        missing = {}
-        for trigger in chosen:
-            table = config.bindings[trigger.binding]
-            if (key := _launch_key(table, trigger)) not in launches:
-                binding = table.as_binding(host or "", "", config.path, "")
-                launches[key] = _about_launch(home, host, binding, trigger)
-            missing[trigger.name] = [
-                *_about_host(runtime, host),
-                *about_users.get(table.run_as, []),
-                *launches[key],
-                *_about_kind(home, config, trigger),
-            ]
-        return missing
 
-    return await runtime.offload(look)
-
-
-def workflow_warnings(
+async def workflow_warnings(
     home: Home, config: TriggersFile, chosen: Sequence[Trigger]
 ) -> dict[str, list[str]]:
-    """By trigger: what is doubtful in its workflow, and in those that it calls. Blocking."""
-    host, about = config.host_in(home), cache(partial(_warnings_about, home, config.path))
+    """By trigger: what is doubtful in its workflow, and in those that it calls."""
+    host, about = config.host_in(home), partial(_warnings_about, home, config.path)
     tables = {trigger.name: config.bindings[trigger.binding] for trigger in chosen}
-    return {
-        name: about(Path(table.cwd).expanduser(), table.workflow)
+    used = {
+        name: (Path(table.cwd).expanduser(), table.workflow)
         for name, table in tables.items()
         if table.workflow and table.host in (None, host)
     }
+    found = await _look({key: (str(key[0]), partial(about, *key)) for key in used.values()})
+    return {name: found[key] for name, key in used.items()}
+
+
+async def _look(checks: _Checks) -> dict[Hashable, list[str]]:
+    """One thread does them all. If it hangs, each gets its own, to show which is at fault."""
+
+    def check_all() -> dict[Hashable, list[str]]:
+        return {key: check() for key, (_, check) in checks.items()}
+
+    with suppress(Hung):
+        return await look_at(Place("", tuple(checks)), check_all, _TOGETHER_SECONDS)
+    jobs = {key: Job(check, Place(at, key), BRIEF_SECONDS) for key, (at, check) in checks.items()}
+    await look_at_each(list(jobs.values()))
+    found = {}
+    for key, job in jobs.items():
+        try:
+            found[key] = job.result()
+        except ArchonError as error:
+            found[key] = [str(error)]
+    return found
 
 
 def _warnings_about(home: Home, path: str | None, folder: Path, workflow: str) -> list[str]:
@@ -83,7 +114,7 @@ def _about_host(runtime: Runtime, host: str | None) -> list[str]:
     return []
 
 
-def _launch_key(table: BindingTable, trigger: Trigger) -> object:
+def _launch_key(table: BindingTable, trigger: Trigger) -> Hashable:
     """All that `_about_launch` depends on. Many bindings differ only in their command."""
     place = table.host, table.cwd, table.isolation, table.env_file
     return place, table.workflow, tuple(table.inputs), tuple(trigger.inputs)
@@ -112,8 +143,10 @@ def _check_workflow(home: Home, binding: Binding, trigger: Trigger) -> None:
 
 def _check_env_file(binding: Binding) -> None:
     path = binding.launch.environment.env_file if binding.launch.environment else None
-    if path and not Path(path).is_file():
-        raise ConfigError(f"The env_file {path} does not exist", hint="create it")
+    if path:
+        if version_of(path) is None:
+            raise ConfigError(f"The env_file {path} does not exist", hint="create it")
+        read_env_file(Path(path))
 
 
 def _check_listener(home: Home, config: TriggersFile) -> None:
@@ -129,6 +162,8 @@ def _problems(*checks: Callable[[], object]) -> list[str]:
     for check in checks:
         try:
             check()
+        except Hung:
+            raise
         except ArchonError as error:
             found.append(str(error))
         except OSError as error:

@@ -104,7 +104,7 @@ async def trigger_status(context: Context, request: AskStatus) -> TriggerList:
     missing = await what_is_missing(runtime, config, chosen)
     warnings: dict[str, list[str]] = {}
     if request.warnings:
-        warnings = await runtime.offload(lambda: workflow_warnings(runtime.home, config, chosen))
+        warnings = await workflow_warnings(runtime.home, config, chosen)
     address = runtime.addresses.get("webhooks")
     paused, retries = await runtime.read(
         lambda tx: (global_pause.current(tx), timers.next_retries(tx))

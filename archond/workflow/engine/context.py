@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Raw
 
 from archond import clock
+from archond.blocking.waiting import in_thread
 from archond.errors import ArchonError
 from archond.model.base import new_id
 from archond.model.log_row import Row
@@ -26,6 +27,7 @@ from archond.workflow.language.agent_options import AgentOptions
 from archond.workflow.language.bundle import Bundle, Linked
 from archond.workflow.language.schema import AnyNode, Node
 
+T = TypeVar("T")
 P = TypeVar("P", bound=NodeProgress)
 
 Performer = Callable[["Visit", Any], Awaitable[Output]]
@@ -82,6 +84,9 @@ class Execution:
         self.performers = performers
         self.environment: dict[str, str] = {}
         self.variables: dict[str, str] = {}
+        self.has_large_values = any(step.memo.file for step in self.steps.values()) or any(
+            len(raw) > _LONG_BYTES for raw in self.run.plan.inputs.values()
+        )
         self.obstacle: ArchonError | OSError | None = None
         """Why nothing new can start. Steps that were taken over are still seen to their end."""
 
@@ -100,6 +105,7 @@ class Execution:
 
     def record(self, step: Step) -> None:
         self.steps[step.path] = step
+        self.has_large_values |= bool(step.memo.file)
         self.ledger.note(step)
 
     async def commit(self) -> None:
@@ -176,10 +182,16 @@ class Visit:
     def record(
         self, state: StepState, output: Output | None = None, error: str | None = None
     ) -> Step:
+        self.execution.record(step := self.as_step(state, output, error))
+        return step
+
+    def as_step(
+        self, state: StepState, output: Output | None = None, error: str | None = None
+    ) -> Step:
         memo = self.memo.copy()
         if output:
             memo.file, memo.fields = output.file, output.fields
-        step = Step(
+        return Step(
             self.path,
             self.node.kind,
             state,
@@ -190,8 +202,6 @@ class Visit:
             self.cost_usd,
             memo,
         )
-        self.execution.record(step)
-        return step
 
     async def commit(self) -> None:
         """Make it durable that this step runs. Nothing may be spawned before."""
@@ -202,6 +212,10 @@ class Visit:
         if cost_usd is not None:
             self.cost_usd = (self.cost_usd or 0) + cost_usd
             self.record("running")
+
+    async def with_values(self, work: Callable[[], T]) -> T:
+        """Do what reads or writes the run's values: in a thread, once any of them is large."""
+        return await in_thread(work) if self.execution.has_large_values else work()
 
     async def keep(self, text: str, fields: list[str] | None = None) -> Output:
         return await keep(text, self.execution.files, self.execution.masker, fields)

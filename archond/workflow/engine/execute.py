@@ -9,6 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from archond import clock
+from archond.blocking.waiting import in_thread
 from archond.config.environment import step_environment
 from archond.config.masked_values import read_with_secrets
 from archond.errors import ArchonError, Invalid
@@ -32,10 +33,10 @@ from archond.workflow.engine.nodes import (
 from archond.workflow.engine.resolution import field_of
 from archond.workflow.engine.resuming import is_taken_over, steps_told_why
 from archond.workflow.engine.scheduler import describe, raise_failures, result_of, run_frame
-from archond.workflow.engine.variables import run_variables
+from archond.workflow.engine.variables import configured_variables, frozen_files, run_variables
 from archond.workflow.language import schema
 from archond.workflow.language.bundle import thaw
-from archond.workflow.workspace.worktrees import open_checkout
+from archond.workflow.workspace.worktrees import check_folder, open_worktree
 
 Performers = Mapping[type[schema.Node], Performer]
 
@@ -124,16 +125,24 @@ async def _run(execution: Execution) -> Ending:
 
 async def _set_up(execution: Execution) -> None:
     home, run = execution.home, execution.run
+    execution.variables = run_variables(run)
+
+    def read() -> dict[str, str]:
+        execution.variables = execution.variables | configured_variables(execution)
+        if not execution.processes.started:
+            check_folder(run.plan)
+        return step_environment(home, run.plan, run.user_id)
+
     try:
-        read = partial(step_environment, home, run.plan, run.user_id)
         execution.environment, secrets = await read_with_secrets(home, run.plan, run.user_id, read)
         execution.processes.mask(secrets)
-        await open_checkout(execution.home, run.plan, execution.processes)
+        await open_worktree(home, run.plan, execution.processes)
     except (ArchonError, OSError) as error:
         if not execution.processes.started:
             raise
         execution.obstacle = error
-    execution.variables = await run_variables(execution)
+    if len(execution.snapshot.files) > 1:  # Scripts, or a pack, beside the bundle itself.
+        await in_thread(partial(frozen_files, execution))
 
 
 def _check_success(frame: Frame) -> None:

@@ -10,8 +10,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-import trio
-
+from archond.blocking.waiting import in_thread
 from archond.errors import Invalid
 from archond.keeper.protocol import Exit
 from archond.model.masking.masker import MaskedStream, Masker
@@ -47,7 +46,7 @@ async def keep_printed(exit: Exit, spool: Path, masker: Masker) -> Output:
     size = exit.size - exit.ends_line
     if not exit.overflowed:
         return await _keep_bytes(exit.stdout[:size], spool.parent, masker)
-    path = await trio.to_thread.run_sync(_store, spool, size)
+    path = await in_thread(lambda: _store(spool, size))
     return _with_preview(exit.stdout, size, path, masker)
 
 
@@ -70,7 +69,7 @@ async def keep_in_file(data: bytes, folder: Path) -> Path:
             staged.flush()
             return _store(Path(staged.name), len(data))
 
-    return await trio.to_thread.run_sync(write)
+    return await in_thread(write)
 
 
 def _with_preview(head: bytes, size: int, path: Path, masker: Masker) -> Output:

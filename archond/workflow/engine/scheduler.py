@@ -5,6 +5,7 @@ from functools import partial
 
 import trio
 
+from archond.blocking.waiting import in_thread
 from archond.errors import ArchonError, Invalid
 from archond.model.pause import Pause
 from archond.model.step import Memo, Output, Step
@@ -116,9 +117,17 @@ async def _visit(frame: Frame, node: Node, *, alone: bool) -> Step:
             step = await _run_node(visit, states)
         finally:
             if not execution.processes.were_let_go:
-                visit.cleanup.close()
+                await _clean_up(visit)
     frame.steps[node.id] = step
     return step
+
+
+async def _clean_up(visit: Visit) -> None:
+    if "NODE_SCRATCH_DIR" not in visit.variables:
+        visit.cleanup.close()
+        return
+    with trio.CancelScope(shield=True):  # The step may have left any amount there.
+        await in_thread(visit.cleanup.close)
 
 
 async def _run_node(visit: Visit, states: set[str]) -> Step:
@@ -127,9 +136,9 @@ async def _run_node(visit: Visit, states: set[str]) -> Step:
     if not (visit.earlier and is_taken_over(visit.earlier, visit.execution.run)):
         visit.pause_if_stopping()
     try:
-        _check_conditions(visit, states)
+        await visit.with_values(partial(_check_conditions, visit, states))
         visit.log("node_start", node.kind)
-        step = _complete(visit, await _perform(visit))
+        step = await _complete(visit, await _perform(visit))
     except Skipped as skip:
         visit.memo.skip_reason = str(skip)
         visit.log("node_skipped", str(skip))
@@ -179,7 +188,7 @@ def _operand(visit: Visit, reference: Reference) -> str:
 async def _perform(visit: Visit) -> Output:
     node, execution = visit.node, visit.execution
     if isinstance(node, Work) and node.with_:
-        visit.inputs = visit.inputs | bind(visit, node.with_)
+        visit.inputs = visit.inputs | await visit.with_values(partial(bind, visit, node.with_))
     perform = execution.performers[type(node)]
     if node.mutates_checkout:
         return await perform(visit, node)
@@ -192,7 +201,7 @@ async def _perform(visit: Visit) -> Output:
     return output
 
 
-def _complete(visit: Visit, output: Output) -> Step:
+async def _complete(visit: Visit, output: Output) -> Step:
     # Nothing goes on from a completed step, so it keeps only what later steps ask of it.
     visit.memo = Memo(
         visit.memo.basis,
@@ -202,7 +211,8 @@ def _complete(visit: Visit, output: Output) -> Step:
         counts_as=visit.memo.counts_as,
         output_type=visit.node.output_type,
     )
-    step = visit.record("completed", output)
+    step = visit.as_step("completed", output)
     if visit.node.output_type:
-        write_artifact(visit.execution.run, step)
+        await in_thread(partial(write_artifact, visit.execution.run, step))
+    visit.execution.record(step)
     return step

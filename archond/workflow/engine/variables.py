@@ -4,10 +4,9 @@ import shutil
 from functools import partial
 from pathlib import Path
 
-import trio
-
 from archond.config.settings import run_settings
 from archond.model.base import new_id
+from archond.model.run import Run
 from archond.workflow.engine.artifacts import node_outcomes, typed_artifacts
 from archond.workflow.engine.context import Execution, Visit
 from archond.workflow.language.references import TEXT_VARIABLES
@@ -17,20 +16,24 @@ _LISTINGS = {"TYPED_ARTIFACTS_FILE", "NODE_OUTCOMES_FILE"}
 _PER_STEP = {"NODE_SCRATCH_DIR", *_LISTINGS}
 
 
-async def run_variables(execution: Execution) -> dict[str, str]:
-    run, plan = execution.run, execution.run.plan
-    variables = dict.fromkeys(TEXT_VARIABLES, "") | {
+def run_variables(run: Run) -> dict[str, str]:
+    plan = run.plan
+    return dict.fromkeys(TEXT_VARIABLES, "") | {
         "WORKFLOW_ID": run.id,
         "ARTIFACTS_DIR": run.artifacts_path,
         "STATE_DIR": f"{plan.output_root}/state",
         "LOG_DIR": run.transcript_path.rpartition("/")[0],
-        "DOCS_DIR": run_settings(execution.home, plan.project, plan.run_config).docs_path,
         "ARGUMENTS": plan.message,
         "USER_MESSAGE": plan.message,
     }
+
+
+def configured_variables(execution: Execution) -> dict[str, str]:
+    """Those that come from the operator's files. Blocking."""
+    home, plan = execution.home, execution.run.plan
+    variables = {"DOCS_DIR": run_settings(home, plan.project, plan.run_config).docs_path}
     if plan.worktree or "BASE_BRANCH" in execution.bundle.mentions:
-        branch = await trio.to_thread.run_sync(base_branch, execution.home, plan)
-        variables["BASE_BRANCH"] = branch or ""
+        variables["BASE_BRANCH"] = base_branch(home, plan) or ""
     return variables
 
 

@@ -31,10 +31,10 @@ def check_folder(plan: Plan) -> None:
         raise Invalid(f"The folder {plan.working_path} no longer exists")
 
 
-async def open_checkout(home: Home, plan: Plan, processes: Processes) -> None:
+async def open_worktree(home: Home, plan: Plan, processes: Processes) -> None:
     """See that the run's worktree is there, if it has one. One that exists is used as it stands."""
     if plan.worktree is None:
-        return await look_at(environment_place(plan, ""), partial(check_folder, plan))
+        return
     path = Path(plan.working_path)
     # While this file exists no step has run in the worktree, so a half-made one may be discarded.
     unfinished = path.with_name(f".{path.name}.unfinished")

@@ -23,7 +23,7 @@ LONGEST_STEP_SECONDS = 0.5
 _FILE_EVENTS = {"open", "os.listdir", "os.scandir", "os.mkdir", "os.remove", "os.rmdir"}
 _FILE_EVENTS |= {"os.rename", "os.link", "os.chmod", "os.utime", "os.truncate"}
 _NEVER = {"subprocess.Popen", "shutil.rmtree", "os.walk", "socket.gethostbyname"}
-_SYSTEM = ("/proc", "/dev", "/sys", "/etc", "/usr/share", sys.prefix, sys.base_prefix)
+_SYSTEM = ("/proc", "/dev", "/sys", "/etc", "/usr", sys.prefix, sys.base_prefix)
 _lstat = os.lstat
 
 

@@ -21,13 +21,17 @@ _LOAD = """LC_ALL=C IFS= read -r -d '' {0} <"${0}_FILE" || :; """
 
 
 async def perform(visit: Visit, node: Bash) -> Output:
+    return await run_code(visit, node, *await visit.with_values(lambda: _command(visit, node)))
+
+
+def _command(visit: Visit, node: Bash) -> tuple[list[str], dict[str, str]]:
     template = parse(node.bash, inputs_only=visit.frame.linked.is_command)
     values = {expansion.variable: _value(visit, expansion) for expansion in template.expansions}
     environment, long = environment_for(visit, values)
     # On the script's first line, so that bash's line numbers stay the author's.
     code = "".join(map(_LOAD.format, long)) + template.code
     argv = ["bash", "-c", code] if fits_an_argument(code) else ["bash", private_file(visit, code)]
-    return await run_code(visit, node, argv, environment)
+    return argv, environment
 
 
 def _value(visit: Visit, expansion: Expansion) -> str:

@@ -3,9 +3,10 @@
 from functools import partial
 from pathlib import Path
 
-import trio
 from msgspec.structs import asdict, replace
 
+from archond.blocking.jobs import Place
+from archond.blocking.waiting import look_at
 from archond.errors import Invalid
 from archond.model.base import new_id
 from archond.model.binding import Worktree
@@ -81,8 +82,8 @@ async def _run(
     )
     plan = await without_secrets(execution, plan)
     if node.isolation == "worktree":
-        plan = await trio.to_thread.run_sync(
-            partial(_isolated, execution, plan, workflow, child_id)
+        plan = await look_at(
+            Place(plan.cwd, "placement"), partial(_isolated, execution, plan, workflow, child_id)
         )
     generation = visit.memo.generation
     key = visit.path + item + (f"#{generation}" if generation else "")

@@ -1,7 +1,10 @@
 """`prompt` and `command`: one turn of an agent."""
 
+from functools import partial
 from itertools import count
 
+from archond.blocking.jobs import Place
+from archond.blocking.waiting import look_at
 from archond.config.settings import run_settings
 from archond.errors import Invalid
 from archond.model.step import Conversation, Output
@@ -52,13 +55,14 @@ async def ask(
 
     execution, plan = visit.execution, visit.execution.run.plan
     options = options.over(visit.frame.options)
-    provider = choose(options, run_settings(execution.home, plan.project, plan.run_config)).provider
+    read = partial(run_settings, execution.home, plan.project, plan.run_config)
+    provider = choose(options, await look_at(Place(plan.project, "settings"), read)).provider
     continued = session.id if session and session.provider == provider else None
     if must_continue and continued is None:
         hint = "resume a node that completed, with the same provider"
         raise Invalid(f"there is no {provider} conversation to resume", hint=hint)
-    prompt = fill(visit, text).strip()
-    environment, _ = environment_for(visit)
+    prompt = await visit.with_values(lambda: fill(visit, text).strip())
+    environment, _ = await visit.with_values(partial(environment_for, visit))
 
     async def attempt(attempt_id: str) -> Output:
         has_started, rows = attempt_id in execution.processes.started, count()

@@ -20,11 +20,11 @@ async def perform(visit: Visit, node: Script) -> Output:
     else:
         runner = ["uv", "run", *(f"--with={dependency}" for dependency in node.deps)]
         as_file, as_argument, as_stdin = [], ["python", "-c"], ["python", "-"]
-    environment, _ = environment_for(visit)
+    environment, _ = await visit.with_values(partial(environment_for, visit))
     if node.name:
         path = frozen_files(visit.execution) / visit.frame.linked.scripts[node.name]
         return await run_code(visit, node, [*runner, *as_file, str(path)], environment)
-    code = code_of(visit, node)
+    code = await visit.with_values(partial(code_of, visit, node))
     if fits_an_argument(code):
         return await run_code(visit, node, [*runner, *as_argument, code], environment)
     return await run_code(visit, node, [*runner, *as_stdin], environment, code.encode())

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 
 import trio
 
+from archond.blocking.waiting import in_thread
 from archond.model.base import new_id
 from archond.model.step import Attempt, Output
 from archond.workflow.engine.context import Visit
@@ -54,9 +55,9 @@ async def conform(visit: Visit, output: Output, schema: JsonSchema | None) -> Ou
     """The output as the JSON that its schema asks for."""
     if schema is None:
         return output
-    document = structured.find_json(read_whole(output))
+    document = await in_thread(lambda: structured.find_json(read_whole(output)))
     if document is None:
         raise Failure(f"the output is not JSON: {output.text[:200]!r}", "schema")
-    if why := await trio.to_thread.run_sync(structured.mismatch, document, schema):
+    if why := await in_thread(lambda: structured.mismatch(document, schema)):
         raise Failure(f"the output does not fit output_format: {why}", "schema")
     return await visit.keep(document, structured.declared_fields(schema))
