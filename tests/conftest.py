@@ -7,7 +7,12 @@ from hypothesis import HealthCheck, settings
 from archond.config.home import Home
 from tests.support.site import Site
 
-pytest_plugins = ["tests.support.notice_fixtures", "tests.support.workflow_fixtures"]
+pytest_plugins = [
+    "tests.support.binary",
+    "tests.support.notice_fixtures",
+    "tests.support.workflow_fixtures",
+]
+collect_ignore = ["platforms"]  # Too slow for CI. Each of its files has a `make` target.
 
 settings.register_profile(
     "seeded",

@@ -6,40 +6,30 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 
 import psutil
 import pytest
 
 from archond import __version__
+from archond.operations.base import Operation
 from archond.sources.schemes import SCHEMES
 from archond.sources.verifier import sign
 from tests.support import site as site_module
+from tests.support.binary import NEXT_VERSION
 from tests.support.console import GATE, chromium
+from tests.support.counting import COUNT, assert_ran_once_with_whole_log
 from tests.support.manual import PROJECT
 from tests.support.notices import configure
-from tests.support.programs import need
 from tests.support.site import SECRET, until
 from tests.support.slack import CHANNEL, Slack
+from tests.support.stopping import posting
+from tests.support.triggers import define, define_hook
 
 pytestmark = pytest.mark.timeout(900)
 VERSION = f"archond {__version__}\n"
-
-
-@pytest.fixture(scope="session")
-def binary(tmp_path_factory, worker_id):
-    if given := os.environ.get("ARCHON_TEST_COMMAND"):
-        return Path(given)
-    need("cc")
-    own = tmp_path_factory.getbasetemp()
-    folder = (own if worker_id == "master" else own.parent) / "binary"
-    folder.mkdir(exist_ok=True)
-    with (folder / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # One worker builds it for all.
-        if not (folder / "archon").exists():
-            build = [sys.executable, PROJECT / "packaging/build.py", folder / "archon"]
-            subprocess.run(build, check=True)
-    return folder / "archon"
 
 
 @pytest.fixture
@@ -80,17 +70,24 @@ def test_from_nothing_to_a_run_approved_in_the_console(site):
     assert daemon.stop() == 0
 
 
-def test_it_holds_every_module_and_what_they_import(site):
+def test_it_holds_every_module_and_finds_every_operation(site):
     """A source in a `.py` file runs inside it, and may use the standard library too."""
     modules = [
         ".".join(path.relative_to(PROJECT).with_suffix("").parts)
         for package in ("archond", "actors", "supervisors", "cli")
         for path in (PROJECT / package).rglob("[!_]*.py")
     ]
+    use_cases = [import_module(name) for name in modules if name.startswith("archond.operations.")]
+    members = [each for module in use_cases for each in vars(module).values()]
+    operations = sorted({each.name for each in members if isinstance(each, Operation)})
+    assert "run.cancel" in operations
     source = site.write(
         "probe.py",
         f"""
         import importlib, zoneinfo
+        from archond.operations.lookup import operation_named
+        for name in {operations}:
+            operation_named(name)
         for name in {[*modules, "anyio._backends._trio", "smtplib", "xml.etree.ElementTree"]}:
             importlib.import_module(name)
         zoneinfo.reset_tzpath([])
@@ -137,6 +134,45 @@ def test_detached_runs_outlive_their_starters_and_the_binary_itself(any_site, bi
     assert daemon.stop() == 0
     site.write("go", "")
     site.wait_for_runs(2)
+
+
+def test_a_step_finishes_under_the_next_build_and_no_delivery_is_refused(
+    site, binary, next_binary, monkeypatch
+):
+    installed = Path(shutil.copy(binary, site.folder / "archon"))
+    monkeypatch.setattr(site_module, "ARCHON", str(installed))
+    define_hook(site, "note", run="true")
+    define(site, "count", "--every", "365d", run=COUNT)
+    daemon = site.serve(host=None)
+    site.archon("trigger", "fire", "count")
+    run_id = until(lambda: [path.stem for path in site.project.glob("*.starts")])[0]
+    (old_keeper,) = keepers(site)
+    assert old_keeper.exe() == psutil.Process(daemon.process.pid).exe()
+
+    with posting(f"{daemon.address('webhooks')}/hooks/note") as statuses:
+        Path(shutil.copy(next_binary, site.folder / "new")).replace(installed)
+        site.archon("restart")
+        status = site.json("status")
+        assert (status["pid"], status["version"]) == (daemon.process.pid, NEXT_VERSION)
+        site.wait_for_runs(len(site.wait_for_runs(0)) + 2)  # They don't wait for the old keeper.
+        site.write(f"{run_id}.go", "")
+        site.wait_for(run_id, "completed")
+
+    assert statuses.keys() == {202}
+    assert site.sql("SELECT count(*) FROM receipts") == [(statuses[202] + 1,)]
+    log = site.archon("workflow", "logs", run_id).stdout
+    assert_ran_once_with_whole_log(lambda name: (site.project / name).read_text(), run_id, log)
+    until(lambda: old_keeper not in keepers(site), what="the old keeper to exit")
+    assert site.sql("SELECT error FROM runs WHERE status = 'failed'") == []
+
+
+def keepers(site):
+    found = []
+    for process in site.processes():
+        with suppress(psutil.NoSuchProcess):
+            if "--keeper" in process.cmdline():
+                found.append(process)
+    return found
 
 
 def test_a_shipped_plugin_delivers(site):
