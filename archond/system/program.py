@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Collection
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -89,15 +90,12 @@ def _outside_this_unit() -> list[str]:
     """Under systemd, ask for a scope of our own: it kills what is left in a unit that ends."""
     if "INVOCATION_ID" not in os.environ:
         return []
-    scope = [
-        "systemd-run",
-        "--user" if os.geteuid() else "--system",
-        "--scope",
-        "--quiet",
-        "--collect",
-    ]
-    try:
-        subprocess.run([*scope, "true"], check=True, capture_output=True, timeout=5)
-    except (OSError, subprocess.SubprocessError):
-        return []
-    return scope
+    manager = "--user" if os.geteuid() else "--system"
+    plain = ["systemd-run", manager, "--scope", "--quiet", "--collect"]
+    # Or one step that runs out of memory would stop the scope, with the keeper and all other steps.
+    # A systemd before 253 may not know this property of scopes.
+    for scope in ([*plain, "--property=OOMPolicy=continue"], plain):
+        with suppress(OSError, subprocess.SubprocessError):
+            subprocess.run([*scope, "true"], check=True, capture_output=True, timeout=5)
+            return scope
+    return []
