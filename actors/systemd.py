@@ -10,6 +10,7 @@ import trio
 
 from actors.runtime.live import Live
 from archond.model.actor import each_actor
+from archond.system.service_managers import START_SECONDS
 
 STATUS_SECONDS = 30
 VARIABLES = ("NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID")
@@ -23,13 +24,13 @@ def take_variables() -> dict[str, str]:
 
 async def report_to_systemd(runtime: Live) -> None:
     """The tree's last child: by its start, each listener is open or has failed to open."""
-    given = take_variables()
-    if not given.get("NOTIFY_SOCKET"):
+    if not take_variables().get("NOTIFY_SOCKET"):
         return
     every: float = STATUS_SECONDS
-    if given.get("WATCHDOG_USEC") and given.get("WATCHDOG_PID") in (None, str(os.getpid())):
-        every = min(int(given["WATCHDOG_USEC"]) / 3e6, every)
     _notify("READY=1", _status(runtime))
+    if period := _watchdog_microseconds():
+        _notify(f"WATCHDOG_USEC={period}")  # A restart has lengthened it.
+        every = min(period / 3e6, every)
     # A failing actor is its supervisor's business. Only a stuck event loop needs a restart.
     while True:
         await trio.sleep(every)
@@ -37,13 +38,22 @@ async def report_to_systemd(runtime: Live) -> None:
 
 
 def report_restarting() -> None:
-    """The new program's READY=1 ends it. The watchdog goes on, so it gets a whole period."""
-    _notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}", "WATCHDOG=1")
+    """The new program's READY=1 ends it. The watchdog goes on, so it must allow a whole start."""
+    _notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
+    if _watchdog_microseconds():
+        _notify(f"WATCHDOG_USEC={START_SECONDS * 1_000_000}")
 
 
 def report_stopping() -> None:
     """Only once nothing is waited for, since this starts the unit's TimeoutStopSec."""
     _notify("STOPPING=1")
+
+
+def _watchdog_microseconds() -> int:
+    """0 if this process is not watched."""
+    given = take_variables()
+    is_ours = given.get("WATCHDOG_PID") in (None, str(os.getpid()))
+    return int(given.get("WATCHDOG_USEC") or 0) if is_ours else 0
 
 
 def _notify(*lines: str) -> None:

@@ -162,6 +162,7 @@ class SystemdService(Service):
             f"RestartPreventExitStatus={STOPPED_ON_PURPOSE}",
             f"SuccessExitStatus={STOPPED_ON_PURPOSE}",
             f"WatchdogSec={WATCHDOG_SECONDS}",
+            f"TimeoutStartSec={service_managers.START_SECONDS}",
             f"TimeoutStopSec={STOP_SECONDS}",
             "# Running steps and detached runs outlive the daemon.",
             "KillMode=process",

@@ -7,6 +7,9 @@ from pathlib import Path
 
 from archond.errors import ConfigError
 
+START_SECONDS = 900
+"""A start may have to migrate a large journal, and would begin that anew each time it is killed."""
+
 
 def user_units() -> Path:
     return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "systemd/user")
@@ -45,7 +48,8 @@ def check_printable(texts: Iterable[str]) -> None:
 def call(*argv: str, hint: str, stdin: str = "") -> str:
     """What a manager's command prints. Raises ConfigError if it fails."""
     try:
-        done = subprocess.run(argv, input=stdin, capture_output=True, text=True, timeout=180)
+        patience = START_SECONDS + 120  # A restart is a stop and a start.
+        done = subprocess.run(argv, input=stdin, capture_output=True, text=True, timeout=patience)
     except (OSError, subprocess.TimeoutExpired) as error:
         raise ConfigError(f"Can't run {argv[0]}: {error}", hint=hint) from error
     if done.returncode:

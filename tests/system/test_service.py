@@ -3,10 +3,14 @@
 import json
 import os
 import plistlib
+import re
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
+from queue import SimpleQueue
 
 import psutil
 import pytest
@@ -14,6 +18,7 @@ import pytest
 from archond.config.home import Home
 from archond.config.variables import read_env_file
 from archond.system.service import STOPPED_ON_PURPOSE, LaunchdService, SystemdService
+from archond.system.service_managers import START_SECONDS
 from tests.support.programs import need
 from tests.support.site import until
 
@@ -216,24 +221,44 @@ def test_a_launch_agent_is_loaded_replaced_and_removed(site, here):
     assert not path.exists()
 
 
+@contextmanager
+def notifications(name):
+    """Read all the time, as systemd does: the socket holds only ten messages."""
+    messages = SimpleQueue()
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager, ThreadPoolExecutor() as pool:
+        manager.bind(name.replace("@", "\0"))
+
+        def read():
+            while message := manager.recv(4096):
+                messages.put(message)
+
+        pool.submit(read)
+        try:
+            yield lambda: messages.get(timeout=60)
+        finally:
+            manager.shutdown(socket.SHUT_RD)
+
+
 @on_linux
 @pytest.mark.parametrize("abstract", [False, True])
 def test_the_daemon_reports_to_systemd_and_no_step_can(site, abstract, monkeypatch):
     monkeypatch.chdir(site.project)  # A socket's path must be short.
     name = f"@archond-test-{os.getpid()}" if abstract else "notify"
-    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
-        manager.bind(name.replace("@", "\0"))
-        manager.settimeout(60)
+    with notifications(name) as receive:
         daemon = site.serve(env={"NOTIFY_SOCKET": name, "WATCHDOG_USEC": "900000"})
-        assert manager.recv(4096).startswith(b"READY=1\nSTATUS=Serving http://127.0.0.1:")
-        assert manager.recv(4096).startswith(b"WATCHDOG=1\n")
+        assert receive().startswith(b"READY=1\nSTATUS=Serving http://127.0.0.1:")
+        assert receive() == b"WATCHDOG_USEC=900000"
+        assert receive().startswith(b"WATCHDOG=1\n")
 
         site.archon("restart")
-        while not (message := manager.recv(4096)).startswith(b"RELOADING=1\nMONOTONIC_USEC="):
+        while not (message := receive()).startswith(b"RELOADING=1\nMONOTONIC_USEC="):
             assert message.startswith(b"WATCHDOG=1")
-        while not (message := manager.recv(4096)).startswith(b"READY=1"):
-            assert b"WATCHDOG=1" in message
-        assert manager.recv(4096).startswith(b"WATCHDOG=1\n")
+        periods = []
+        while not (message := receive()).startswith(b"READY=1"):
+            periods += re.findall(rb"WATCHDOG_USEC=(\d+)", message)
+        assert int(periods[-1]) == START_SECONDS * 1_000_000
+        assert receive() == b"WATCHDOG_USEC=900000"
+        assert receive().startswith(b"WATCHDOG=1\n")
 
         site.workflow("show", "nodes: [{id: a, bash: env}]")
         run = site.wait_for(site.fire("show")["runId"], "completed")
@@ -244,6 +269,5 @@ def test_the_daemon_reports_to_systemd_and_no_step_can(site, abstract, monkeypat
         site.fire("hold")
         until((site.project / "began").exists)
         daemon.process.terminate()
-        manager.settimeout(60)
-        while (message := manager.recv(4096)) != b"STOPPING=1":
+        while (message := receive()) != b"STOPPING=1":
             assert message.startswith(b"WATCHDOG=1")
