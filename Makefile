@@ -2,13 +2,20 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test coverage check bench binary
+.PHONY: demo test test-systemd test-pythons coverage check bench binary
 
 demo: $(VENV)/installed
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/installed-dev
 	$(BIN)/pytest --numprocesses 3 --dist worksteal
+
+# These two are too slow for CI. docs/reliability.md says what they need.
+test-systemd: $(VENV)/installed-dev
+	$(BIN)/pytest --verbose tests/platforms/test_systemd.py
+
+test-pythons: $(VENV)/installed-dev
+	$(BIN)/pytest --verbose tests/platforms/test_pythons.py
 
 # Far slower than `test`, so CI leaves it out. TESTS=tests/cli picks tests.
 coverage: $(VENV)/installed-dev
