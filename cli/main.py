@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     import cli.resources
     import cli.storage
     import cli.trigger.definitions
+    import cli.trigger.failures
     import cli.trigger.receipts
     import cli.trigger.schedule
     import cli.trigger.trials
@@ -54,6 +55,8 @@ trigger = Group(
     list=cli.trigger.receipts.list_receipts,
     inspect=cli.trigger.receipts.inspect,
     replay=cli.trigger.receipts.replay,
+    retry=cli.trigger.failures.retry,
+    dismiss=cli.trigger.failures.dismiss,
     withdraw=cli.trigger.receipts.withdraw,
     drain=cli.trigger.receipts.drain,
     execute=cli.trigger.receipts.execute,

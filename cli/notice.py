@@ -45,5 +45,8 @@ def status() -> None:
     )
     if alerts:
         say("")
-        rows = [(each.alert.title, ago(each.since), each.alert.detail) for each in alerts]
+        rows = [
+            (each.alert.title + " (flapping)" * each.flapping, ago(each.since), each.alert.detail)
+            for each in alerts
+        ]
         print_table(("ALERT", "RAISED", "DETAIL"), rows)

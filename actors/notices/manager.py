@@ -83,9 +83,11 @@ class NoticeManager:
     async def _apply(self, files: _Files) -> None:
         runtime, settings = self._runtime, files.settings
         platforms = defaultdict[str, list[str]](list)
+        chats: dict[str, str | None] = {}
         for chat in settings.attention_notices:
-            platforms[chat.platform].append(chat_route(chat.platform, chat.destination))
-        chats = {route_id for ids in platforms.values() for route_id in ids}
+            route_id = chat_route(chat.platform, chat.destination)
+            platforms[chat.platform].append(route_id)
+            chats[route_id] = chat.name
         await runtime.commit(lambda tx: routes.set_chat_routes(tx, runtime.home.id, chats))
 
         await self._routes.reconcile(await self._wanted_routes(platforms))

@@ -16,6 +16,8 @@ class Sifted(NamedTuple, Generic[T]):
     data: dict[str, Any]
     """What `value` was made from."""
     warnings: list[str]
+    problem: str | None = None
+    """Set when the file is broken, and this is the last good version of it."""
 
 
 def read_sifted(path: Path, kind: type[T]) -> Sifted[T]:
@@ -48,7 +50,8 @@ def last_good(kind: type[T]) -> Callable[[Path], Sifted[T]]:
         return kept[path]
 
     def fall_back(path: Path, error: Invalid) -> Sifted[T]:
-        return kept[path]._replace(warnings=[f"{error}; its last good version is in force"])
+        problem = f"{error}; its last good version is in force"
+        return kept[path]._replace(warnings=[problem], problem=problem)
 
     def read_unless_hung(path: Path) -> Sifted[T]:
         try:

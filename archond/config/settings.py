@@ -17,6 +17,7 @@ from archond.config.home import Home
 from archond.config.keys import Sifted, last_good, read_sifted
 from archond.errors import Invalid
 from archond.model.base import Name, Record, View
+from archond.model.binding import ROUTE_NAME
 
 Effort = Literal["minimal", "low", "medium", "high", "xhigh", "max", "ultra", "persistent"]
 Tier = Literal["small", "medium", "large"]
@@ -93,6 +94,8 @@ class NoticeRoute(View, frozen=True):
     platform: Name
     written: Name | int = field(name="destination")
     """Telegram's chat ids are numbers, which nobody thinks of quoting."""
+    name: Annotated[str, Meta(pattern=ROUTE_NAME)] | None = None
+    """For a binding's `routes`. Several routes may share one."""
 
     @property
     def destination(self) -> str:
@@ -181,6 +184,11 @@ class RunSettings(Record, frozen=True):
 
 def read_settings(home: Home) -> Settings:
     return _home_file(home.settings).value
+
+
+def settings_problem(home: Home) -> str | None:
+    """Why the home's file is broken, while its last good version is in force."""
+    return _home_file(home.settings).problem
 
 
 def read_run_config(path: Path) -> dict[str, Any]:

@@ -247,6 +247,7 @@ def _start(tx: Transaction, place: Place, starter: Starter) -> Run:
         source=request.source,
         receipt_id=request.receipt_id,
         binding_id=binding.binding_id,
+        item=request.item,
         controls=binding.controls,
         detach=int(binding.detach),
         crash_tries=CRASH_TRIES if binding.on_crash == "resume" else 0,
@@ -259,7 +260,7 @@ def _start(tx: Transaction, place: Place, starter: Starter) -> Run:
 def _continue(tx: Transaction, run: Run, owner: str | None) -> Run:
     slot = _free_slot(tx, run.resource, run.lane) if run.slot is None else run.slot
     # A retry leaves its pause behind, so that the engine takes it for a failed run that resumes.
-    afresh = {"pause": None, "error": None} if run.retry_at else {}
+    afresh = {"pause": None, "error": None} if run.retry_at or run.status == "failed" else {}
     return runs.move(tx, run, "running" if owner else "pending", slot=slot, owner=owner, **afresh)
 
 

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from archond import clock
 from archond.journal.transaction import Transaction
 from archond.model.actor import Host
+from archond.model.signal import trigger_source
 
 HEARTBEAT_SECONDS = 15
 SILENT_AFTER_SECONDS = 60
@@ -12,6 +13,14 @@ SILENT_AFTER_SECONDS = 60
 
 def seen(tx: Transaction, host: str, home: str) -> None:
     tx.run("hosts.seen", id=host, home=home, now=tx.now)
+
+
+def forget(tx: Transaction, host: str) -> None:
+    tx.run("hosts.forget", id=host)
+
+
+def has_enabled_triggers(tx: Transaction, host: str) -> bool:
+    return bool(tx.value("hosts.has_triggers", prefix=trigger_source(host, "")))
 
 
 def all_hosts(tx: Transaction) -> list[Host]:

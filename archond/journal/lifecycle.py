@@ -63,7 +63,7 @@ def end(
     if ending.status == "failed":
         tx.run("runs.cut_off_steps", run_id=run.id, now=tx.now, error=ending.error)
         return _retry_or_fail(tx, run, ending.error)
-    return runs.move(tx, run, ending.status, pause=None, error=ending.error)
+    return runs.move(tx, run, ending.status, pause=None, error=ending.error, printed=ending.printed)
 
 
 def _retry_or_fail(tx: Transaction, run: Run, error: str | None) -> Run:

@@ -4,7 +4,7 @@ The line is one table with a row, a `Place`, for everything that waits for a slo
 resource reads its own rows in order of rank:
 
     below -BAND      paused runs that are ready to continue, and kept their slot
-    -BAND to 0       paused runs that are ready to continue, and need a slot
+    -BAND to 0       those that need a slot, and failed runs that a person retries
     above 0          requests, by order of arrival
 
 A request's row lasts from its receipt until it is admitted, skipped, rejected, superseded or
@@ -154,7 +154,16 @@ def join_aside(tx: Transaction, run: Run) -> None:
     stand_aside(tx, run.id, _binding_of(run))
 
 
+def join_as_failed(tx: Transaction, run: Run) -> bool:
+    """Let a failed run wait to go on. It stays `failed` meanwhile. False if it waits already."""
+    is_new = tx.one(Place, "line.by_id", id=run.id) is None
+    if is_new:
+        _join(tx, run)
+    return is_new
+
+
 def _join(tx: Transaction, run: Run) -> None:
+    has_failed = run.status == "failed"  # Then it has let go of its checkout.
     top = 0 if run.slot is None else -_BAND
     last = tx.value("line.last_rank_below", below=top)
     tx.run(
@@ -166,7 +175,8 @@ def _join(tx: Transaction, run: Run) -> None:
         home=run.home,
         owner=run.owner,
         binding=_binding_of(run),
-        is_retry=int(run.retry_at is not None),
+        checkout=checkout_key(run.home, run.plan.checkout) if has_failed else "",
+        is_retry=int(has_failed or run.retry_at is not None),
     )
     tx.announce(LaneChanged(run.resource, run.lane))
 

@@ -1,4 +1,4 @@
-"""The notices that each route is owed, and the open alerts.
+"""The notices that each route is owed.
 
 A notice is stored in the same commit as the event that it tells of, for the routes that exist then.
 It is sent before it is recorded as sent, so a crash between the two repeats it and never loses it.
@@ -9,11 +9,10 @@ from msgspec.structs import replace
 from archond import clock
 from archond.clock import Timestamp
 from archond.journal.transaction import Transaction
-from archond.model import alert as alerts
-from archond.model.alert import OpenAlert
 from archond.model.base import Record, new_id
-from archond.model.changes import NoticeOwed, TopicChanged
+from archond.model.changes import NoticeOwed
 from archond.model.notice import (
+    WEB_PUSH,
     Alert,
     Attention,
     FollowUp,
@@ -24,18 +23,15 @@ from archond.model.notice import (
     retry_delay,
     subject_of,
 )
-from archond.model.receipt import Request
 from archond.model.run import LIVE, Run
-
-ALERTS_CHANGED = TopicChanged("alerts")
 
 LEASE_SECONDS = 60
 """Longer than any send may take. After it, another daemon takes over from one that died."""
 REST_SECONDS = 1
 """However many notices wait, a failing service is asked no more often than this."""
 MAX_UNSENT_ABOUT_ONE_SUBJECT = 4
-FAILURE_REMEMBERED_SECONDS = 30 * 86_400
-"""Then a failed run's alert is dropped, since its binding may never run again to clear it."""
+MAX_UNSENT_REPORTS = 100
+"""For each lane of a binding. While a route is down, older ones make way."""
 
 
 class OwedNotice(Record, frozen=True):
@@ -59,52 +55,52 @@ def note_run(tx: Transaction, before: Run, run: Run) -> None:
         return
     if run.status == "paused" and run.pause and run.pause.needs_person:
         asked = question(run, run.pause)
-        if tx.run("notices.ask", id=run.pause.id, subject=run.id, notice=asked, now=tx.now):
-            tx.announce(NoticeOwed())
+        for route in routes_that_hear(tx, _routes_of(tx, run)):
+            key = {"id": run.pause.id, "route": route, "subject": run.id}
+            if tx.run("notices.ask", **key, notice=asked, now=tx.now):
+                tx.announce(NoticeOwed())
     elif run.status not in LIVE:
-        _close(tx, follow_up(run))
-        if run.source and run.status == "failed":
-            raise_alert(tx, alerts.run_failed(run))
-        elif run.source and run.status == "completed":
-            clear_alert(tx, alerts.runs_subject(run.source, run.binding_id, run.lane), run=run)
+        close(tx, follow_up(run))
 
 
-def note_rejection(tx: Transaction, request: Request, reason: str) -> None:
-    raise_alert(tx, alerts.request_rejected(request, reason))
+def _routes_of(tx: Transaction, run: Run) -> list[str] | None:
+    """A question goes out even under `notify = "never"`, or its run would wait for ever."""
+    parent = tx.one(Run, "runs.by_id", id=run.parent_id) if run.parent_id else None
+    return _routes_of(tx, parent) if parent else run.controls.routes
 
 
-def raise_alert(tx: Transaction, alert: Alert, watch: str | None = None) -> None:
-    """Open an alert, and owe it to each route that has not been told of it."""
-    tx.run("alerts.open", subject=alert.subject, watch=watch, now=tx.now, alert=alert)
-    tx.announce(ALERTS_CHANGED)
-    told = tx.rows("notices.open_routes", subject=alert.subject)
-    for (route,) in set(tx.rows("routes.ids")).difference(told):
-        unsent = tx.rows("notices.unsent_about", subject=alert.subject, route=route)
-        if len(unsent) < MAX_UNSENT_ABOUT_ONE_SUBJECT:
-            owe(tx, route, alert)
-        else:
-            # It flaps while the route is down. Dropping the unsent recovery leaves the alert open.
-            tx.run("notices.delete", seq=unsent[-1][0])
+def routes_that_hear(tx: Transaction, audience: list[str] | None) -> set[str]:
+    """The ids of the routes that these names or platforms stand for. None stands for all.
+
+    If none of them exists any more, all routes hear: a slip in a name must not silence a job.
+    """
+    known = tx.rows("routes.names")
+    if audience is not None:
+        named = {route for route, name in known if {name, route.partition(":")[0]} & {*audience}}
+        if named or not audience or WEB_PUSH in audience:
+            return named
+    return {route for route, _ in known}
 
 
-def clear_alert(tx: Transaction, subject: str, *, run: Run | None = None, why: str = "") -> None:
-    if cleared := tx.one(OpenAlert, "alerts.clear", subject=subject):
-        tx.announce(ALERTS_CHANGED)
-        _close(tx, alerts.recovery(cleared.alert, run, why))
+def owe_alert(tx: Transaction, route: str, alert: Alert) -> None:
+    """However long a route is down, it is owed little about a subject, and the last is true."""
+    key = {"subject": alert.subject, "route": route}
+    unsent = list(tx.rows("notices.unsent_about", **key))
+    if not unsent:
+        tx.run("notices.forget", **key)  # Or each reminder would leave a row.
+    elif len(unsent) >= MAX_UNSENT_ABOUT_ONE_SUBJECT:
+        if unsent[-1][1]:  # A recovery that no longer holds.
+            tx.run("notices.delete", seq=unsent.pop()[0])
+        tx.run("notices.reword", seq=unsent[-1][0], notice=alert)
+        return
+    owe(tx, route, alert)
 
 
-def forget_old_failures(tx: Transaction, now: Timestamp) -> None:
-    before = clock.after(now, -FAILURE_REMEMBERED_SECONDS)
-    for (subject,) in tx.rows("alerts.forget", before=before):
-        forget(tx, subject)
-
-
-def watched_alerts(tx: Transaction, watch: str | None = None) -> list[Alert]:
-    return [found.alert for found in tx.all(OpenAlert, "alerts.watched", watch=watch)]
-
-
-def newest_alerts(tx: Transaction, limit: int) -> list[OpenAlert]:
-    return tx.all(OpenAlert, "alerts.newest", limit=limit)
+def owe_report(tx: Transaction, route: str, report: Alert) -> None:
+    unsent = tx.rows("notices.unsent_about", subject=report.subject, route=route)
+    if len(unsent) >= MAX_UNSENT_REPORTS:
+        tx.run("notices.delete", seq=unsent[0][0])
+    owe(tx, route, report, closes=True)
 
 
 def count_unsent(tx: Transaction, route_id: str) -> int:
@@ -121,7 +117,8 @@ def forget(tx: Transaction, subject: str, route_id: str | None = None) -> None:
     tx.run("notices.forget", subject=subject, route=route_id)
 
 
-def _close(tx: Transaction, notice: Notice) -> None:
+def close(tx: Transaction, notice: Notice) -> None:
+    """Owe the last word on a subject to the routes that were told of it."""
     for (route,) in tx.rows("notices.open_routes", subject=subject_of(notice)):
         owe(tx, route, notice, closes=True)
 

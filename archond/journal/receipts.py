@@ -108,6 +108,7 @@ def _request(tx: Transaction, receipt_id: str, signal: Signal, match: Match) -> 
         event_inputs=event_inputs,
         large_inputs=large,
         rules=match.rules,
+        item=signal.item and _as_item(signal.item),
     )
     if conflict := resources.declare(tx, binding.resource, binding.capacity, binding.defined_in):
         request = replace(
@@ -183,6 +184,13 @@ def _join(
     if binding.rate or any(place.rated for place in replaced):
         rates.let_through(tx, binding.key)
     tx.announce(RequestArrived(request.host))
+
+
+def _as_item(text: str) -> str:
+    """Short enough for an index, and still telling a person which file it is."""
+    if len(text) <= 2 * _MAX_KEY_LENGTH:
+        return text
+    return f"{digest(text)[:16]}…{text[-_MAX_KEY_LENGTH:]}"
 
 
 def _as_key(text: str) -> str:

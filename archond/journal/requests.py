@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 from archond import clock
 from archond.clock import Timestamp
 from archond.errors import Invalid, NotFound
-from archond.journal import global_pause, large_inputs, line, notices, rates, triggers
+from archond.journal import failures, global_pause, large_inputs, line, rates, triggers
 from archond.journal.transaction import Transaction
 from archond.model.admission import Blocker
 from archond.model.changes import LaneChanged, ReceiptRecorded, RequestArrived, WakeTimeSet
@@ -147,6 +147,11 @@ def retry_now(tx: Transaction, request_id: str) -> None:
     tx.announce(RequestArrived(tx.value("requests.retry_now", id=request_id)))
 
 
+def retry_all_from(tx: Transaction, source: str) -> None:
+    for (request_id,) in tx.rows("requests.retrying_from", source=source):
+        retry_now(tx, request_id)
+
+
 def retry_due(tx: Transaction) -> None:
     for (request_id,) in tx.rows("requests.retries_due", now=tx.now, limit=line.DUE_AT_ONCE):
         retry_now(tx, request_id)
@@ -154,7 +159,7 @@ def retry_due(tx: Transaction) -> None:
 
 def note_rejection(tx: Transaction, request: Request, reason: str) -> None:
     triggers.note_rejection(tx, request, reason)
-    notices.note_rejection(tx, request, reason)
+    failures.note_rejection(tx, request, reason)
     tx.announce(ReceiptRecorded(request.source))
 
 

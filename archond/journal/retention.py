@@ -1,6 +1,7 @@
 """Finding and deleting old runs, receipts and snapshots, a page at a time.
 
-Delivery ids are never deleted, so that a delivery that is sent again can't start twice.
+Delivery ids are never deleted, so that a delivery that is sent again can't start twice. Nor is
+the run or the receipt of an open failure, so that it can be retried.
 
 A snapshot can go when no waiting request and no run names it. Finding that out takes many
 transactions, during which a new request may start to use one. So a pruner first lists every
@@ -18,7 +19,7 @@ from msgspec import field
 
 from archond import clock
 from archond.clock import Timestamp
-from archond.journal import paths, runs
+from archond.journal import failures, paths, runs
 from archond.journal.transaction import Transaction
 from archond.model.base import Record
 from archond.model.changes import TopicChanged
@@ -54,6 +55,7 @@ class _ReceiptRow(Record, frozen=True):
     status: str | None
     host: str | None
     run_id: str | None
+    open_failure: str | None
 
 
 class _PlanSnapshot(Record, frozen=True):
@@ -93,7 +95,8 @@ def ended_runs(
         **before._asdict(),
         limit=RUNS_AT_ONCE,
     )
-    families = [runs.family(tx, runs.get(tx, run_id)) for _, _, run_id in rows]
+    ids = [run_id for _, _, run_id in rows if not failures.of_request(tx, run_id)]
+    families = [runs.family(tx, runs.get(tx, run_id)) for run_id in ids]
     ended = [family for family in families if not any(run.status in LIVE for run in family)]
     return [run for family in ended for run in family], Cursor(*rows[-1][:2]) if rows else None
 
@@ -125,7 +128,8 @@ def spent_receipts(
 
     def is_spent(row: _ReceiptRow) -> bool:
         ours = not tx.database.shared or row.host in (None, host)
-        return ours and row.status not in WAITING and (row.run_id is None or row.run_id in gone)
+        is_over = row.status not in WAITING and row.open_failure is None
+        return ours and is_over and (row.run_id is None or row.run_id in gone)
 
     rows = tx.all(_ReceiptRow, "retention.receipts", after=after, limit=ROWS_AT_ONCE)
     old = [row for row in rows if row.received_at < before]

@@ -1,8 +1,8 @@
 """Route rows: the chat destinations in each home's settings, and the subscribed browsers."""
 
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Mapping
 
-from archond.journal import notices
+from archond.journal import alerts
 from archond.journal.transaction import Transaction
 from archond.model.changes import NoticeOwed, TopicChanged
 from archond.model.notice import PluginState, Route, Subscription, browser_route
@@ -14,12 +14,17 @@ def of_home(tx: Transaction, home: str) -> list[Route]:
     return tx.all(Route, "routes.of_home", home=home)
 
 
-def add(tx: Transaction, route_id: str, home: str) -> None:
-    """A new route is owed the alerts that a check keeps open, and nothing else from before."""
-    if tx.run("routes.insert", id=route_id):
-        for alert in notices.watched_alerts(tx):
-            notices.owe(tx, route_id, alert)
-    tx.run("routes.serve", id=route_id, home=home)
+def names_elsewhere(tx: Transaction, home: str) -> set[str]:
+    """The names and platforms of the routes that other homes serve."""
+    found = tx.rows("routes.names_elsewhere", home=home)
+    return {word for route, name in found for word in (route.partition(":")[0], name) if word}
+
+
+def add(tx: Transaction, route_id: str, home: str, name: str | None = None) -> None:
+    is_new = tx.run("routes.insert", id=route_id)
+    tx.run("routes.serve", id=route_id, home=home, name=name)
+    if is_new:
+        alerts.tell_new_route(tx, route_id)
     tx.announce(ROUTES_CHANGED)
 
 
@@ -46,9 +51,10 @@ def report(
             tx.announce(NoticeOwed())
 
 
-def set_chat_routes(tx: Transaction, home: str, wanted: Set[str]) -> None:
-    present = {route.id for route in of_home(tx, home) if route.subscription is None}
-    for route_id in wanted - present:
-        add(tx, route_id, home)
-    for route_id in present - wanted:
+def set_chat_routes(tx: Transaction, home: str, wanted: Mapping[str, str | None]) -> None:
+    """`wanted` has each route's id, with its name."""
+    present = {route.id: route.name for route in of_home(tx, home) if route.subscription is None}
+    for route_id, name in wanted.items() - present.items():
+        add(tx, route_id, home, name)
+    for route_id in present.keys() - wanted.keys():
         remove(tx, route_id, home)

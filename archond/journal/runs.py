@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from archond.errors import Conflict, Invalid, NotFound
-from archond.journal import large_inputs, line, memos, notices, paths, triggers
+from archond.journal import failures, large_inputs, line, memos, notices, paths, triggers
 from archond.journal.transaction import Transaction
 from archond.model.changes import LaneChanged, RunChanged, StepsChanged, WakeTimeSet
 from archond.model.receipt import Request
@@ -80,17 +80,25 @@ def insert(tx: Transaction, run: Run) -> Run:
 def delete(tx: Transaction, run: Run) -> None:
     if run.status in LIVE:
         raise Invalid(f"The run is {run.status}", hint="cancel it first")
+    if run.status == "failed":
+        failures.dismiss_run(tx, run.id, "Its run was deleted.")
     tx.run("runs.delete", id=run.id)
     _count(tx, run, -1)
     tx.announce(RunChanged(run.id, "deleted"))
 
 
 def move(tx: Transaction, before: Run, status: RunStatus, **changes: Any) -> Run:
-    """Change a run, and wake whoever waits for what it lets go of."""
+    """Change a run, and wake whoever waits for what it lets go of.
+
+    `changes` are its new fields and, when it completes, `printed` from its `Ending`.
+    """
+    printed = changes.pop("printed", "")
     if status != before.status and status not in NEXT[before.status]:
         raise Conflict(f"The run is {before.status}, and can't become {status}")
     if before.status == "running" and status != "running":
         changes.setdefault("execution", before.execution + 1)
+    if status in _EXECUTING and before.status not in _EXECUTING:
+        changes["resumed_at"] = tx.now
     run = replace(before, status=status, last_activity_at=tx.now, completed_at=None, **changes)
     if status not in LIVE:
         run = replace(run, slot=None, owner=None, cancel_requested_at=None, completed_at=tx.now)
@@ -120,12 +128,13 @@ def move(tx: Transaction, before: Run, status: RunStatus, **changes: Any) -> Run
     notices.note_run(tx, before, run)
     if not run.parent_id:
         _wake_waiters(tx, before, run)
+        failures.note_run(tx, before, run, printed)
     return run
 
 
 def _wake_waiters(tx: Transaction, before: Run, run: Run) -> None:
-    if before.status == "paused":
-        if run.status != "paused":
+    if before.status in ("paused", "failed"):
+        if run.status != before.status:
             line.leave(tx, run.id, wake=run.status not in LIVE)
         elif run.owner != before.owner:
             tx.run("line.hand_over", id=run.id, owner=run.owner)

@@ -8,15 +8,17 @@ import msgspec
 from archond import clock
 from archond.clock import Timestamp
 from archond.journal.transaction import Transaction
-from archond.model.base import Record
+from archond.model.alert import shortened
+from archond.model.base import Record, made_at
 from archond.model.changes import TopicChanged
+from archond.model.pace import Pace, learn
 from archond.model.receipt import Accepted, Request, RequestStatus
+from archond.model.refusals import Refusal
 from archond.model.run import Run, RunStatus
 from archond.model.signal import Miss, Outcome, trigger_source
 
 R = TypeVar("R", bound=Record)
 
-MAX_ERROR_CHARACTERS = 500
 FILES_AT_ONCE = 250
 """Watched files are read and written a page at a time, so that deliveries get in between."""
 
@@ -44,12 +46,25 @@ class Progress(Record, frozen=True):
     coalesced: int = 0
     duplicates: int = 0
     missed: int = 0
+    own_error: str | None = None
+    run_error: str | None = None
+    """The latest of each kind. `last_error` is the later of the two."""
+    missed_slot: Timestamp | None = None
+    """The latest slot that was not run, until a run completes."""
+    refused: Refusal | None = None
+    """Deliveries that were refused in a row, until one is authentic."""
+    pace: Pace | None = None
     memory: str | None = None
     """What its kind has stored with `remember`. Unlike `seen`, it outlives a new revision."""
 
     def recall(self, kind: type[R]) -> R:
         """Each field of `kind` needs a default, as the memory may be empty or another kind's."""
         return msgspec.json.decode(self.memory or "{}", type=kind)
+
+
+class _Paced(Record, frozen=True):
+    source: str
+    pace: Pace | None
 
 
 class RecentReceipt(Record, frozen=True):
@@ -148,29 +163,69 @@ def note_attempt(tx: Transaction, source: str, error: str | None) -> None:
         announce(tx, source)
 
 
+def note_missed(tx: Transaction, source: str, slot: float) -> None:
+    """No run stands for this slot. One that a later run catches up with is only counted."""
+    tx.run("triggers.missed", source=source, slot=clock.stamp(slot))
+    announce(tx, source)
+
+
+def note_refused(tx: Transaction, source: str, in_a_row: Refusal) -> None:
+    tx.run("triggers.refused", source=source, refused=in_a_row)
+    announce(tx, source)
+
+
+def note_verified(tx: Transaction, source: str) -> None:
+    if tx.run("triggers.verified", source=source):
+        announce(tx, source)
+
+
+def forgive_failed_runs(tx: Transaction, source: str) -> None:
+    tx.run("triggers.forgive_failed_runs", source=source)
+
+
+def forgive_all(tx: Transaction, source: str) -> None:
+    """Its failed runs, its missed slot and its refused deliveries no longer count against it."""
+    tx.run("triggers.forgive_all", source=source)
+    announce(tx, source)
+
+
 def note_run(tx: Transaction, before: Run, run: Run) -> None:
-    if run.status != before.status and run.status in ("completed", "failed"):
-        error = None if run.status == "completed" else f"The run {run.id} failed: {run.error}"
-        _note_outcome(tx, run.source, run.binding_id, run.id, error)
+    """An outcome counts for the trigger that asked, and for any whose own request joined this."""
+    source = run.source
+    if run.status == before.status or not (source and source.startswith(_ANY_TRIGGER)):
+        return
+    if run.status == "completed":
+        key = {"source": source, "binding": run.binding_id, "request": run.id, "now": tx.now}
+        for each in tx.all(_Paced, "triggers.run_completed", **key):
+            announce(tx, each.source)
+            if each.source == source:
+                _learn_from(tx, run, each.pace)
+    elif run.status == "failed":
+        _note_failure(tx, source, run.binding_id, run.id, f"The run {run.id} failed: {run.error}")
+    else:
+        announce(tx, source)  # It may have been stuck.
+        if run.open_pause and run.open_pause.kind not in ("retry", "shutdown"):
+            _learn_from(tx, run, get(tx, source).pace)
+
+
+def _learn_from(tx: Transaction, run: Run, pace: Pace | None) -> None:
+    now, began = clock.seconds(tx.now), clock.seconds(run.executing_since)
+    waited = began - made_at(run.receipt_id) if run.receipt_id and not run.resumed_at else 0
+    if (learned := learn(pace, now, max(0, now - began), max(0, waited))) != pace:
+        tx.run("triggers.keep_pace", source=run.source, pace=learned)
 
 
 def note_rejection(tx: Transaction, request: Request, reason: str) -> None:
-    error = f"The request {request.id} was rejected: {reason}"
-    _note_outcome(tx, request.source, request.binding.binding_id, request.id, error)
+    if request.source.startswith(_ANY_TRIGGER):
+        error = f"The request {request.id} was rejected: {reason}"
+        _note_failure(tx, request.source, request.binding.binding_id, request.id, error)
 
 
-def _note_outcome(
-    tx: Transaction, source: str | None, binding: str | None, request: str, error: str | None
+def _note_failure(
+    tx: Transaction, source: str, binding: str | None, request: str, error: str
 ) -> None:
-    """It counts for the trigger that asked, and for any whose own request joined this one."""
-    if not (source and source.startswith(_ANY_TRIGGER)):
-        return
     key = {"source": source, "binding": binding, "request": request, "now": tx.now}
-    if error is None:
-        affected = tx.rows("triggers.run_completed", **key)
-    else:
-        affected = tx.rows("triggers.run_failed", **key, error=_storable(error))
-    for (each,) in affected:
+    for (each,) in tx.rows("triggers.run_failed", **key, error=_storable(error)):
         announce(tx, each)
 
 
@@ -191,4 +246,4 @@ def announce(tx: Transaction, source: str) -> None:
 
 
 def _storable(error: str) -> str:
-    return error[:MAX_ERROR_CHARACTERS].replace("\0", "").encode(errors="replace").decode()
+    return shortened(error).replace("\0", "").encode(errors="replace").decode()

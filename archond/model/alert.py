@@ -1,63 +1,125 @@
 """What can go wrong while nobody looks, in the words of its alert and of its recovery."""
 
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
 from msgspec.structs import replace
 
 from archond.clock import Timestamp
 from archond.model.base import View, new_id
-from archond.model.notice import Alert, Trouble, run_path
+from archond.model.damping import STEADY_SECONDS, Word
+from archond.model.duration import roughly
+from archond.model.health import Concern
+from archond.model.notice import Alert, run_path
 from archond.model.receipt import Request
 from archond.model.run import Run
+from archond.model.signal import trigger_of
 from archond.model.values import digest
 
 MAX_DETAIL_CHARACTERS = 500
+MAX_ITEM_CHARACTERS = 120
 
+_TROUBLED = {
+    "missed": "The trigger {name} missed a slot",
+    "refused": "The trigger {name} refuses its deliveries",
+}
 _RECOVERED = {
     "failed": "{name} works again",
     "overdue": "{name} is no longer overdue",
     "failing": "{name} is no longer failing",
     "unavailable": "{name} is available again",
-    "silent": "The host {name} no longer holds up a queue",
+    "stuck": "{name} is no longer stuck",
+    "missed": "{name} is back on schedule",
+    "refused": "{name} takes deliveries again",
+    "configuration": "{name} is in order again",
+    "silent": "The host {name} no longer holds up any work",
 }
 
 
 class OpenAlert(View, frozen=True):
     alert: Alert
     since: Timestamp
+    flapping: bool = False
 
 
-def runs_subject(source: str | None, binding_id: str | None, lane: str) -> str:
-    """Each lane has its own: one branch's success says nothing of another's failure."""
-    return f"runs:{digest((source, binding_id, lane))}"
+def runs_subject(source: str | None, binding_id: str | None, lane: str, item: str | None) -> str:
+    """Each lane has its own: one branch's success says nothing of another's failure.
+
+    All items share one, so that a hundred bad files are not a hundred alerts.
+    """
+    return f"runs:{digest((source, binding_id, '' if item else lane))}"
 
 
 def run_failed(run: Run) -> Alert:
-    alert = _failed(run.source or "", run.binding_id or "", run.lane, "failed", run.error or "")
-    return replace(alert, path=run_path(run.id), run_id=run.id)
+    return replace(_about_run(run, "failed"), detail=shortened(run.error or ""))
+
+
+def run_report(run: Run, printed: str) -> Alert:
+    """How a run ended, for a binding whose `notify` asks to hear more than alerts."""
+    verb = "was cancelled" if run.status == "cancelled" else run.status
+    about = _about_run(run, verb)
+    return replace(
+        about,
+        subject=f"report:{about.subject}",
+        kind="failed" if run.status == "failed" else "report",
+        detail=shortened(run.error or printed),
+    )
 
 
 def request_rejected(request: Request, reason: str) -> Alert:
-    binding_id = request.binding.binding_id
-    alert = _failed(request.source, binding_id, request.lane, "could not start", reason)
-    return replace(alert, path=f"receipts/{request.receipt_id}")
+    work = request.source, request.binding.binding_id, request.lane, request.item
+    about = _about_work(*work, "could not start")
+    return replace(about, detail=shortened(reason), path=f"receipts/{request.receipt_id}")
 
 
-def _failed(source: str, binding_id: str, lane: str, verb: str, reason: str) -> Alert:
-    name = source.rpartition("/")[2] if source.startswith("trigger:") else binding_id
-    name += f" ({lane})" if lane else ""
-    subject = runs_subject(source, binding_id, lane)
-    return Alert(subject, "failed", name, f"{name} {verb}", reason[:MAX_DETAIL_CHARACTERS])
+def _about_run(run: Run, verb: str) -> Alert:
+    about = _about_work(run.source or "", run.binding_id or "", run.lane, run.item, verb)
+    return replace(about, path=run_path(run.id), run_id=run.id)
 
 
-def trigger_trouble(source: str, name: str, kind: Trouble, detail: str) -> Alert:
-    """From failing to unavailable is no news, but being overdue as well is."""
-    subject = f"{'overdue' if kind == 'overdue' else 'broken'}:{source}"
-    title = f"The trigger {name} is {kind}"
-    return Alert(subject, kind, name, title, detail[:MAX_DETAIL_CHARACTERS], "triggers")
+def _about_work(source: str, binding_id: str, lane: str, item: str | None, verb: str) -> Alert:
+    name = named[1] if (named := trigger_of(source)) else binding_id
+    name += f" ({lane})" if lane and not item else ""
+    # An item is a stranger's text, and a line break in a title would start the body.
+    which = f" for {shortened(' '.join(item.split()), MAX_ITEM_CHARACTERS)}" if item else ""
+    subject = runs_subject(source, binding_id, lane, item)
+    return Alert(subject, "failed", name, f"{name} {verb}{which}")
 
 
-def host_silent(host: str, resource: str, release: str) -> Alert:
+def among_others(alert: Alert, open_failures: int) -> Alert:
+    return replace(alert, title=f"{alert.title} ({open_failures} failures are open)")
+
+
+def of_concerns(source: str, name: str, concerns: Sequence[Concern]) -> Iterator[Alert]:
+    """From failing to unavailable is no news, but being overdue or stuck as well is."""
+    for kind, alike in groupby(concerns, lambda concern: concern.alert):
+        if kind:
+            found = list(alike)
+            subject = f"{'broken' if kind in ('failing', 'unavailable') else kind}:{source}"
+            title = _TROUBLED.get(kind, "The trigger {name} is " + kind).format(name=name)
+            detail = shortened("\n".join(map(str, found)))
+            yield Alert(subject, kind, name, title, detail, found[0].path or f"triggers/{name}")
+
+
+def file_broken(home: str, name: str, problem: str) -> Alert:
+    subject = f"configuration:{home}/{name}"
+    return Alert(
+        subject, "configuration", name, f"{name} is broken", shortened(problem), "triggers"
+    )
+
+
+def host_holds_up_queue(host: str, resource: str, release: str) -> Alert:
     title = f"The host {host} is silent, and holds up a queue"
     detail = f"Nothing else starts on {resource}. Bring the host back, or run: {release}"
+    return Alert(f"silent:{host}", "silent", host, title, detail, "resources")
+
+
+def host_gone(host: str, seen_at: Timestamp) -> Alert:
+    title = f"The host {host} is silent, so its triggers don't fire"
+    detail = (
+        f"It was last heard from at {seen_at}. Bring it back or, if it is gone for good, run: "
+        f"archon trigger dismiss --host {host}"
+    )
     return Alert(f"silent:{host}", "silent", host, title, detail, "resources")
 
 
@@ -65,7 +127,27 @@ def trial() -> Alert:
     return Alert(f"test:{new_id()}", "test", "archond", "A test from archond", "This route works.")
 
 
-def recovery(alert: Alert, run: Run | None, why: str) -> Alert:
+def in_words(alert: Alert, word: Word, open_for: float) -> Alert:
+    """The notice that says `word` of an alert."""
+    match word:
+        case "start":
+            return alert
+        case "reminder":
+            return replace(alert, title=f"Still open after {roughly(open_for)}: {alert.title}")
+        case "flapping":
+            rule = f"You hear again once it has been steady for {roughly(STEADY_SECONDS)}."
+            detail = f"It comes and goes. {rule}\n{alert.detail}"
+            return replace(alert, kind="flapping", title=f"Flapping: {alert.title}", detail=detail)
     title = _RECOVERED[alert.kind].format(name=alert.name)
-    recovered = replace(alert, kind="recovered", title=title, detail=why)
-    return replace(recovered, path=run_path(run.id), run_id=run.id) if run else recovered
+    return replace(alert, kind="recovered", title=title, detail="")
+
+
+def called_off(alert: Alert, why: str) -> Alert:
+    """The end of an alert whose trouble was not mended, which must not read as an all-clear."""
+    return replace(alert, kind="closed", title=f"Closed: {alert.title}", detail=why)
+
+
+def shortened(text: str, limit: int = MAX_DETAIL_CHARACTERS) -> str:
+    """An error's start says what failed, and its end says why. So the middle goes."""
+    start = limit // 4
+    return text if len(text) <= limit else f"{text[:start]} … {text[start + 3 - limit :]}"

@@ -1,5 +1,6 @@
 """A binding says what to run, as whom, where, and on which resource."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
@@ -11,6 +12,7 @@ from archond.model.rate import parse_rate
 from archond.model.values import Inputs
 
 Overlap = Literal["skip", "queue", "coalesce", "latest"]
+ROUTE_NAME = r"^[a-z0-9][a-z0-9_-]{0,63}\Z"
 Capacity = Annotated[int, Meta(ge=1, le=10_000)]
 KnownMounts = dict[str, list[str]]
 """For each mount point, what lies there beneath its disk, such as an automounter."""
@@ -87,6 +89,13 @@ class Controls(Strict, frozen=True, omit_defaults=True, kw_only=True):
     rate: Annotated[
         str | None, flag("N/DURATION", "At most so many starts, such as 10/1h. The rest wait.")
     ] = None
+    notify: Annotated[
+        Literal["failure", "output", "always", "never"],
+        flag("WHEN", "failure (default), output (also if it prints anything), always or never."),
+    ] = "failure"
+    routes: Annotated[
+        list[str] | None, flag("NAME", "Only this route hears of it: its name, or a platform.")
+    ] = None
 
     def __post_init__(self) -> None:
         """Raises ValueError, naming the key and the fix, for what a type can't check."""
@@ -94,6 +103,24 @@ class Controls(Strict, frozen=True, omit_defaults=True, kw_only=True):
         check_duration("retry_delay", self.retry_delay, "100ms", "7d")
         if self.rate is not None:
             parse_rate(self.rate)
+        if self.routes is not None:
+            _check_routes(self.routes)
+
+
+def audience(controls: Controls) -> list[str] | None:
+    """The names of the routes that hear a binding's alerts. None means all."""
+    return [] if controls.notify == "never" else controls.routes
+
+
+def _check_routes(names: list[str]) -> None:
+    """The mistake is not quoted: it is likely a destination, which may be a secret."""
+    if not names:
+        raise ValueError('routes is empty: leave it out for all routes, or set notify = "never"')
+    if not all(re.match(ROUTE_NAME, name) for name in names):
+        raise ValueError(
+            'routes takes one lower-case word for each route: a platform such as "ntfy", or the '
+            "`name` that you give a route in config.yaml. Destinations never go in this file"
+        )
 
 
 class Binding(Controls, frozen=True, kw_only=True):

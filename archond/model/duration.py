@@ -39,6 +39,15 @@ def duration_in_words(text: str) -> str:
     return " ".join(f"{count} {unit}{'' if count == '1' else 's'}" for count, unit in parts)
 
 
+def roughly(seconds: float) -> str:
+    """In the largest unit of which there are two or more, or just one: `90 minutes`, `1 day`."""
+    for unit in ("day", "hour", "minute", "second"):
+        count = max(0, seconds) * 1000 / _MILLISECONDS[unit]
+        if count >= 2 or 1 <= count < 1.05:
+            break
+    return f"{int(count)} {unit}{'' if int(count) == 1 else 's'}"
+
+
 def check_duration(key: str, text: str | None, least: str, most: str = "3650d") -> None:
     if text is None:
         return

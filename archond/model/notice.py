@@ -44,15 +44,25 @@ class FollowUp(_AboutRun, frozen=True, tag="terminal"):
     total_cost_usd: float | None = None
 
 
-Trouble = Literal["failed", "overdue", "failing", "unavailable", "silent"]
+Trouble = Literal[
+    "failed",
+    "overdue",
+    "failing",
+    "unavailable",
+    "stuck",
+    "missed",
+    "refused",
+    "configuration",
+    "silent",
+]
 
 
 class Alert(View, frozen=True, tag_field="type", tag="alert"):
     subject: str
     """What is being watched. An alert and its recovery have the same."""
-    kind: Trouble | Literal["recovered", "test"]
+    kind: Trouble | Literal["flapping", "recovered", "closed", "report", "test"]
     name: str
-    """The trigger, binding or host."""
+    """The trigger, binding, host or file."""
     title: str
     detail: str = ""
     path: str = ""
@@ -91,6 +101,8 @@ class Route(Record, frozen=True):
     error: str | None = None
     """Why the last send failed, if it did."""
     last_sent_at: Timestamp | None = None
+    name: str | None = None
+    """By which a binding's `routes` can choose it."""
 
 
 def chat_route(platform: str, destination: str) -> str:

@@ -55,6 +55,8 @@ class Request(Record, frozen=True):
     rules: list[Rule]
     large_inputs: dict[str, str] = {}
     """As in `Plan`, for `event_inputs`."""
+    item: str | None = None
+    """As in `Signal`."""
     owner: str | None = None
     """Who is preparing it."""
     plan: Plan | None = None

@@ -36,6 +36,8 @@ class Ending(Record, frozen=True):
     outcome: RunOutcome | None = None
     error: str | None = None
     cost_usd: float | None = None
+    printed: str = ""
+    """The end of a completed run's output, if its binding's `notify` asks for that."""
 
 
 class Run(Record, frozen=True, kw_only=True):
@@ -54,6 +56,8 @@ class Run(Record, frozen=True, kw_only=True):
     source: str | None = None
     receipt_id: str | None = None
     binding_id: str | None = None
+    item: str | None = None
+    """As in `Signal`."""
     parent_id: str | None = None
     parent_step: str | None = None
     controls: Controls = Controls()
@@ -80,6 +84,8 @@ class Run(Record, frozen=True, kw_only=True):
     error: str | None = None
     cost_usd: float | None = None
     started_at: Timestamp
+    resumed_at: Timestamp | None = None
+    """When it last went on from a pause or a failure."""
     last_activity_at: Timestamp
     completed_at: Timestamp | None = None
 
@@ -87,6 +93,10 @@ class Run(Record, frozen=True, kw_only=True):
     def execution_name(self) -> str:
         """By which the keeper knows it."""
         return f"{self.id}.{self.execution}"
+
+    @property
+    def executing_since(self) -> Timestamp:
+        return self.resumed_at or self.started_at
 
     @property
     def open_pause(self) -> Pause | None:

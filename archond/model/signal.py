@@ -60,6 +60,15 @@ class Signal(View, frozen=True):
     occurred_at: Timestamp | None = None
     actor: SourceActor | None = None
     replay_of: str | None = None
+    item: str | None = None
+    """Names the one thing that it is about, such as a poll's item or a file.
+
+    If its run fails, only a success for the same item makes up for that.
+    """
+
+    def __post_init__(self) -> None:
+        if self.item == "":
+            raise ValueError("item must not be empty")
 
 
 def trigger_source(host: str, name: str) -> str:

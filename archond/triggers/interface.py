@@ -182,6 +182,14 @@ class Trigger(
     def check_binding(self, binding: BindingTable) -> None:
         """Raise ValueError, naming the fix, if the two can't work together."""
 
+    def period(self, now: float) -> float | None:
+        """Seconds between its next firings, if it keeps to times. Waits are measured by it."""
+        return None
+
+    def needed_paths(self) -> list[str]:
+        """Files and folders that `check_ready` depends on. Credentials need not be named."""
+        return []
+
     def lacks(self, progress: Progress) -> list[str]:
         """What `run` has found missing, and waits for. This makes the trigger unavailable."""
         return []

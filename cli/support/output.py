@@ -17,7 +17,8 @@ _COLOURS = {
     **dict.fromkeys(
         ("failed", "failing", "rejected", "malformed", "unavailable", "restarting"), 31
     ),
-    **dict.fromkeys(("paused", "pending", "queued"), 33),
+    **dict.fromkeys(("stuck", "blocked", "refusing", "overdue", "missed"), 31),
+    **dict.fromkeys(("paused", "pending", "queued", "retrying", "stopped"), 33),
 }
 
 

@@ -4,6 +4,7 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from archond.clock import Timestamp
+from archond.model.health import BY_DESIGN, Concern
 from archond.model.refusals import UNKNOWN_NAME, Refusal
 from archond.operations.triggers.status import TriggerList, TriggerView
 from cli.support.output import ago, json_when_piped, note, print_facts, print_json, print_table, say
@@ -54,8 +55,8 @@ def _print_all(found: TriggerList) -> None:
             ),
         )
     for each in found.triggers:
-        if each.status in ("unavailable", "failing"):
-            say(f"{each.name}: {'; '.join(each.missing) or each.last_error}")
+        for concern in _worth_a_line(each):
+            say(f"{each.name}: {concern}")
         if each.retry_at:
             say(f"{each.name}: a failure is retried at {_in_its_zone(each, each.retry_at)}")
     for name, refusals in found.refused_elsewhere.items():
@@ -88,12 +89,25 @@ def _print_one(trigger: TriggerView) -> None:
     )
     if trigger.missing:
         say("\nMissing:" + "".join(f"\n- {each}" for each in trigger.missing))
+    if concerns := [each for each in _worth_a_line(trigger) if each.status != "unavailable"]:
+        say("".join(f"\n{each.status.capitalize()}: {each}" for each in concerns))
+    if trigger.newest_failures:
+        print()
+        print_table(
+            ("OPEN FAILURE", "FAILED", "ITEM", "ERROR"),
+            ((f.request_id, ago(f.failed_at), f.item, f.error) for f in trigger.newest_failures),
+        )
     if trigger.recent:
         print()
         print_table(
             ("RECEIPT", "RECEIVED", "RESULT", "DETAIL"),
             ((f.receipt_id, ago(f.received_at), f.outcome, f.detail) for f in trigger.recent),
         )
+
+
+def _worth_a_line(trigger: TriggerView) -> list[Concern]:
+    """A pause and a stopped daemon are said once for all triggers, and a retry in local time."""
+    return [each for each in trigger.concerns if each.status not in (*BY_DESIGN, "stopped")]
 
 
 def _in_its_zone(trigger: TriggerView, moment: Timestamp) -> str:

@@ -23,7 +23,10 @@ def test_one_line_replaces_a_crontab_entry_on_a_fresh_home(site):
     done = site.archon(*line, "--enable", env=env)
     assert "No daemon is running" in done.stderr and "`archon serve`" in done.stderr
     (view,) = json.loads(done.stdout)["triggers"]
-    assert (view["status"], view["description"]) == ("active", "At 03:30 every day (Europe/Berlin)")
+    assert (view["status"], view["description"]) == (
+        "stopped",
+        "At 03:30 every day (Europe/Berlin)",
+    )
     assert [moment[11:16] in ("01:30", "02:30") for moment in view["next"]] == [True] * 3
     assert in_file(site)["bindings"][0]["cwd"] == str(site.project)
 

@@ -9,7 +9,7 @@ import pytest
 
 from archond import clock
 from archond.config.home import Home
-from archond.journal import notices, routes, store
+from archond.journal import alerts, failures, notices, routes, store
 from archond.journal.transaction import queries_in
 from archond.model.notice import Alert
 from tests.support.notices import pause
@@ -54,7 +54,7 @@ def alert(subject):
 
 
 def test_a_lease_keeps_other_homes_out_until_it_ends_but_not_a_restart(ledger):
-    ledger.do(notices.raise_alert, alert("a"))
+    ledger.do(alerts.raise_alert, alert("a"))
     assert ledger.claim("home")
     assert ledger.claim("other") is None
     assert ledger.claim("home")
@@ -63,9 +63,9 @@ def test_a_lease_keeps_other_homes_out_until_it_ends_but_not_a_restart(ledger):
 
 
 def test_a_rate_limit_binds_every_home_and_every_notice(ledger):
-    ledger.do(notices.raise_alert, alert("a"))
+    ledger.do(alerts.raise_alert, alert("a"))
     ledger.do(notices.record_failure, ledger.claim(), "slow down", 600)
-    ledger.do(notices.raise_alert, alert("b"))
+    ledger.do(alerts.raise_alert, alert("b"))
     ledger.do(routes.report, ["chat:a"], "home", "active", None)
     ledger.time += 590
     assert ledger.claim("home") is ledger.claim("other") is None
@@ -84,10 +84,10 @@ def test_whatever_happens_a_route_hears_trouble_and_recovery_in_turn(ledger):
     for _ in range(400):
         subject, roll = dice.choice("abc"), dice.random()
         if roll < 0.3:
-            ledger.do(notices.raise_alert, alert(subject))
+            ledger.do(alerts.raise_alert, alert(subject))
             broken.add(subject)
         elif roll < 0.6:
-            ledger.do(notices.clear_alert, subject)
+            ledger.do(alerts.clear_alert, subject, by_person=True)
             broken.discard(subject)
         elif entry := ledger.claim():
             if roll < 0.8:
@@ -104,22 +104,22 @@ def test_whatever_happens_a_route_hears_trouble_and_recovery_in_turn(ledger):
 
 
 def test_a_new_route_hears_of_what_is_still_wrong_and_old_failures_are_forgotten(ledger):
-    ledger.do(notices.raise_alert, alert("watched"), "a watch")
-    ledger.do(notices.raise_alert, alert("run"))
+    ledger.do(alerts.raise_alert, alert("watched"), "a watch")
+    ledger.do(alerts.raise_alert, alert("run"))
     ledger.do(routes.add, "chat:b", "home")
     assert [notice.subject for notice in ledger.drain("chat:b")] == ["watched"]
     assert len(ledger.drain()) == 2
 
-    ledger.time += notices.FAILURE_REMEMBERED_SECONDS + 60
-    ledger.do(lambda tx: notices.forget_old_failures(tx, tx.now))
+    ledger.time += failures.REMEMBERED_SECONDS + 60
+    ledger.do(lambda tx: failures.forget_old(tx, tx.now))
     for subject in ("watched", "run"):
-        ledger.do(notices.raise_alert, alert(subject))
+        ledger.do(alerts.raise_alert, alert(subject))
     assert [notice.subject for notice in ledger.drain()] == ["run"]
 
 
 def test_no_query_reads_through_a_table_that_can_be_long(site):
     with closing(store.open_journal(Home(site.home))) as database:
-        for file in ("notices", "routes", "alerts"):
+        for file in ("notices", "routes", "alerts", "failures"):
             for name, sql in queries_in(file).items():
                 values = dict.fromkeys(re.findall(r":(\w+)", sql), "1")
                 explained = database.execute(f"EXPLAIN QUERY PLAN {sql}", values).fetchall()

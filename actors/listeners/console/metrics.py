@@ -10,11 +10,13 @@ from prometheus_client.registry import Collector
 
 from archond import clock
 from archond.model.actor import each_actor
+from archond.model.health import Status
 from archond.model.resource import Load
 from archond.model.run import RunStatus
 from archond.operations.admin import daemon, health
 from archond.operations.base import Context, Nothing
-from archond.operations.triggers.status import AskStatus, Status, TriggerList, trigger_status
+from archond.operations.notices.routes import list_routes
+from archond.operations.triggers.status import AskStatus, TriggerList, trigger_status
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
 
@@ -39,15 +41,17 @@ class _Snapshot(Collector):
 
 async def exposition(context: Context) -> bytes:
     status = await daemon.status(context, Nothing())
-    well = await health.health(context, Nothing())
+    questions = await health.count_questions(context, Nothing())
     snapshot = _Snapshot()
     add = snapshot.add
     add("info", "The daemon.", "version store", {(status.version, status.store): 1})
     runs = {(each,): status.runs.get(each, 0) for each in get_args(RunStatus)}
     add("runs", "Runs in the journal.", "status", runs)
-    add("open_questions", "Runs that wait for a person.", "", {(): well.open_questions})
+    add("open_questions", "Runs that wait for a person.", "", {(): questions})
     # A route's id may hold a secret, such as an ntfy topic.
-    routes = Counter((r.id.partition(":")[0], r.state) for r in well.attention_destinations)
+    routes = Counter(
+        (r.id.partition(":")[0], r.state) for r in await list_routes(context, Nothing())
+    )
     add("notice_routes", "Routes for notices.", "platform state", routes)
     restarts: Counter[tuple[str, ...]] = Counter()
     for path, actor in each_actor(status.actors):
@@ -83,6 +87,13 @@ def _add_triggers(snapshot: _Snapshot, found: TriggerList) -> None:
         "When a trigger's run last completed.",
         "trigger",
         {(t.name,): clock.seconds(t.last_success_at) for t in triggers if t.last_success_at},
+    )
+    failed = {(t.name,): t.open_failures for t in triggers}
+    add(
+        "trigger_open_failures",
+        "Failures that are neither made good nor dismissed.",
+        "trigger",
+        failed,
     )
     for field, text in (
         ("fired", "Signals that asked for a run."),

@@ -109,7 +109,7 @@ async def triggers() -> Response:
 @routes.get("/triggers/<name>")
 async def trigger(name: str) -> Response:
     found = await trigger_status(context(), AskStatus(name, RECENT))
-    return await _page("trigger", trigger=found.triggers[0])
+    return await _page("trigger", trigger=found.triggers[0], problem=found.problem)
 
 
 @routes.get("/resources")

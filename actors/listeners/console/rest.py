@@ -8,7 +8,7 @@ from archond.operations.admin import access, daemon, pausing
 from archond.operations.base import Operation
 from archond.operations.notices import routes
 from archond.operations.runs import files, graph, resources
-from archond.operations.triggers import fire_named, receipts, status
+from archond.operations.triggers import failures, fire_named, receipts, status
 
 if TYPE_CHECKING:
     from archond.operations.runs import workflows
@@ -61,6 +61,8 @@ TABLE = {
         Endpoint("POST", "/api/triggers/{name}/disable", definitions.disable_trigger),
         Endpoint("POST", "/api/triggers/{name}/fire", fire_named.fire_trigger),
         Endpoint("GET", "/api/next", upcoming.upcoming),
+        Endpoint("POST", "/api/triggers/{name}/retry", failures.retry_failures),
+        Endpoint("POST", "/api/triggers/{name}/dismiss", failures.dismiss_failures),
         Endpoint("POST", "/api/reload", definitions.reload_triggers),
     ],
     "Receipts": [
@@ -81,6 +83,7 @@ TABLE = {
     "Daemon": [
         Endpoint("GET", "/api/me", access.me),
         Endpoint("GET", "/api/status", daemon.status),
+        Endpoint("POST", "/api/hosts/{host}/dismiss", failures.dismiss_host),
         Endpoint("POST", "/api/pause", pausing.pause),
         Endpoint("POST", "/api/unpause", pausing.unpause),
     ],

@@ -2,16 +2,23 @@
 does the same for all: verify, count a refusal, commit, answer.
 """
 
+import math
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Protocol, TypeVar
 
 import msgspec
+import trio
+from msgspec.structs import replace
 
 from actors.listeners.webhooks.app import Endpoint, Response, examine, refusal
 from actors.runtime.live import Live
-from archond.errors import ConfigError, Hung, Unauthenticated
-from archond.journal import large_inputs
+from archond.errors import ArchonError, ConfigError, Hung, Unauthenticated
+from archond.journal import large_inputs, triggers
+from archond.journal.transaction import Transaction
+from archond.model.health import REFUSALS_IN_A_ROW
+from archond.model.receipt import Accepted
 from archond.model.refusals import UNKNOWN_NAME
 from archond.model.signal import Signal, trigger_source
 from archond.operations.runs.github_checks import signal_check
@@ -29,6 +36,8 @@ _CHECKS_PATH = "/webhooks/github"
 _OK = Response(200, b"OK", b"text/plain")
 _UNAUTHENTICATED = refusal(401, "Unauthenticated")
 _MALFORMED = refusal(400, "Malformed payload")
+_NOTE_EVERY_SECONDS = 60
+"""Anyone can be refused, so refusals must not be a way to make the journal work."""
 
 
 class Destination(Protocol[Event]):
@@ -86,7 +95,11 @@ class Endpoints:
         key = trigger.name if trigger else None  # So that strangers' names take no memory.
         if key not in self._triggers:
             self._triggers[key] = _Trigger(runtime, config, trigger)
-        return await take_in(runtime, self._triggers[key], delivery)
+        destination = self._triggers[key]
+        answer = await take_in(runtime, destination, delivery)
+        if answer is destination.refused:
+            await destination.note_refusal()
+        return answer
 
 
 class _Trigger:
@@ -97,6 +110,10 @@ class _Trigger:
 
     _bound: BoundTrigger
     _receiver: Receiver | None = None
+    _refused_in_a_row = 0
+    _noted_at = -math.inf
+    _may_be_noted = True
+    """Whether the journal may say that it refuses all deliveries, as it may after a restart."""
 
     def __init__(self, runtime: Live, config: TriggersFile, trigger: Trigger | None) -> None:
         self._runtime = runtime
@@ -135,10 +152,32 @@ class _Trigger:
         if isinstance(event, Challenge):
             return Response(200, msgspec.json.encode(event))
         assert self._receiver is not None
-        record = large_inputs.sized(event, lambda tx: self._bound.record(tx, event))
-        accepted = await self._runtime.commit(record)
+        was_noted, self._refused_in_a_row, self._noted_at = self._may_be_noted, 0, -math.inf
+
+        def record(tx: Transaction) -> Accepted:
+            if was_noted:
+                triggers.note_verified(tx, self._bound.source)
+            return self._bound.record(tx, event)
+
+        accepted = await self._runtime.commit(large_inputs.sized(event, record))
+        self._may_be_noted = self._noted_at > -math.inf
         answer = {"status": accepted.status, "job": accepted.request_id}
         return Response(self._receiver.status, msgspec.json.encode(answer))
+
+    async def note_refusal(self) -> None:
+        """Enough of them in a row are stored, for the trigger's health."""
+        runtime = self._runtime
+        latest = max(runtime.refusals.of(self.name), key=lambda each: each.last_at)
+        if self._receiver is None or latest.cause == "unavailable":
+            return  # The sender is not at fault.
+        self._refused_in_a_row += 1
+        is_due = trio.current_time() >= self._noted_at + _NOTE_EVERY_SECONDS
+        if self._refused_in_a_row >= REFUSALS_IN_A_ROW and is_due:
+            self._noted_at, self._may_be_noted = trio.current_time(), True
+            in_a_row = replace(latest, count=self._refused_in_a_row)
+            # A stranger gets the same answer whatever the state of the journal.
+            with suppress(ArchonError):
+                await runtime.commit(lambda tx: triggers.note_refused(tx, self.name, in_a_row))
 
 
 class _Source:

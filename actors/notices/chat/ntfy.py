@@ -14,6 +14,7 @@ from archond.notices.wording import clipped, headline
 MAX_TEXT_BYTES = 3000
 """Over 4,096 a message becomes an attachment."""
 _USUAL, _HIGH = 3, 4
+_NO_TROUBLE = ("recovered", "closed", "report", "test")
 
 
 class Ntfy(Plugin):
@@ -36,7 +37,7 @@ class Ntfy(Plugin):
 
     async def send(self, text: Text) -> Empty:
         title, _, message = text.text.partition("\n")
-        priority = _USUAL if text.metadata.get("alert") in ("recovered", "test") else _HIGH
+        priority = _USUAL if text.metadata.get("alert") in _NO_TROUBLE else _HIGH
         link = text.metadata.get("url", "")
         await self._publish(text.conversation_id, title, message, link, priority)
         return Empty()

@@ -13,5 +13,26 @@ ORDER BY name;
 -- name: waiting
 SELECT count(*) FROM line;
 
+-- name: executing
+SELECT id, source, home, workflow_name, coalesce(resumed_at, started_at) AS since FROM runs
+WHERE status IN ('pending', 'running') AND coalesce(parent_id, '') = '';
+
+-- name: first_of_binding
+SELECT * FROM line WHERE binding = :binding ORDER BY rank LIMIT 1;
+
+-- name: arrived_at
+-- A request that has replaced another has that one's rank, and has waited since that one came.
+SELECT min(received_at) FROM receipts WHERE id IN (
+    SELECT receipt_id FROM requests WHERE seq = :rank
+    UNION ALL SELECT receipt_id FROM requests WHERE id = :id
+);
+
+-- name: skipped
+SELECT blocker FROM requests WHERE id = :id AND status = 'skipped';
+
+-- name: newest_holder
+SELECT id FROM runs WHERE resource = :resource AND lane = :lane AND slot IS NOT NULL
+ORDER BY coalesce(resumed_at, started_at) DESC LIMIT 1;
+
 -- name: questions
 SELECT count(*) FROM runs WHERE question IS NOT NULL;

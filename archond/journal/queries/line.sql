@@ -3,8 +3,10 @@ INSERT INTO line (rank, id, resource, lane, kind, host, twin, binding, rated, ov
 VALUES (:rank, :id, :resource, :lane, 'unprepared', :host, :twin, :binding, :rated, :rated);
 
 -- name: join_as_continuation
-INSERT INTO line (rank, id, resource, lane, kind, home, owner, binding, is_retry)
-VALUES (:rank, :id, :resource, :lane, 'continuation', :home, :owner, :binding, :is_retry);
+INSERT INTO line (rank, id, resource, lane, kind, home, owner, binding, checkout, is_retry)
+VALUES (
+    :rank, :id, :resource, :lane, 'continuation', :home, :owner, :binding, :checkout, :is_retry
+);
 
 -- name: leave
 DELETE FROM line WHERE id = :id RETURNING *;
@@ -76,7 +78,9 @@ SELECT resource, lane FROM line WHERE resource > :resource ORDER BY resource, la
 SELECT DISTINCT lane FROM line WHERE resource = :resource;
 
 -- name: continuations
-SELECT * FROM line WHERE rank < 0 AND home = :home AND owner IS NULL AND aside = '' ORDER BY rank;
+SELECT * FROM line WHERE rank < 0 AND home = :home AND owner IS NULL AND aside = ''
+    AND (SELECT status FROM runs WHERE runs.id = line.id) = 'paused'
+ORDER BY rank;
 
 -- name: holders
 SELECT id, status, slot, seq FROM runs

@@ -1,6 +1,6 @@
 -- name: ask
 INSERT INTO notices (id, route, subject, closes, notice, due_at)
-SELECT :id, routes.id, :subject, 0, :notice, :now FROM routes WHERE TRUE
+VALUES (:id, :route, :subject, 0, :notice, :now)
 ON CONFLICT (subject, route, id) DO NOTHING;
 
 -- name: insert
@@ -13,7 +13,7 @@ SELECT route FROM notices WHERE subject = :subject GROUP BY route
 HAVING max(seq) = max(CASE WHEN closes = 0 THEN seq END);
 
 -- name: unsent_about
-SELECT seq FROM notices WHERE subject = :subject AND route = :route AND due_at || '' <> ''
+SELECT seq, closes FROM notices WHERE subject = :subject AND route = :route AND due_at || '' <> ''
 ORDER BY seq;
 
 -- name: next
@@ -37,6 +37,9 @@ UPDATE notices SET due_at = NULL, conversation = :conversation WHERE seq = :seq 
 -- name: failed
 UPDATE notices SET due_at = :due_at, failures = failures + 1
 WHERE seq = :seq AND id = :id AND due_at IS NOT NULL;
+
+-- name: reword
+UPDATE notices SET notice = :notice WHERE seq = :seq;
 
 -- name: delete
 DELETE FROM notices WHERE seq = :seq;

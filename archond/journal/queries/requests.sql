@@ -1,10 +1,10 @@
 -- name: insert
 INSERT INTO requests (
     id, receipt_id, source, host, lane, status, binding, revision, event_inputs, rules, error,
-    reason, blocker, large_inputs
+    item, reason, blocker, large_inputs
 ) VALUES (
     :id, :receipt_id, :source, :host, :lane, :status, :binding, :revision, :event_inputs, :rules,
-    :error, :reason, :blocker, :large_inputs
+    :error, :item, :reason, :blocker, :large_inputs
 ) RETURNING seq;
 
 -- name: by_id
@@ -49,6 +49,9 @@ SELECT id FROM requests WHERE retry_at <= :now ORDER BY retry_at LIMIT :limit;
 
 -- name: retry_all_at
 UPDATE requests SET retry_at = :now WHERE retry_at IS NOT NULL;
+
+-- name: retrying_from
+SELECT id FROM requests WHERE retry_at IS NOT NULL AND source = :source;
 
 -- name: retry_now
 UPDATE requests SET retry_at = NULL WHERE id = :id RETURNING host;

@@ -19,10 +19,12 @@ SELECT run FROM discarded_runs WHERE home = :home LIMIT :limit;
 DELETE FROM discarded_runs WHERE home = :home AND id = :id;
 
 -- name: receipts
-SELECT receipts.seq, received_at, requests.status, requests.host, runs.id AS run_id
+SELECT receipts.seq, received_at, requests.status, requests.host, runs.id AS run_id,
+    failures.request_id AS open_failure
 FROM (SELECT * FROM receipts WHERE seq > :after ORDER BY seq LIMIT :limit) AS receipts
 LEFT JOIN requests ON requests.receipt_id = receipts.id
 LEFT JOIN runs ON runs.id = requests.id
+LEFT JOIN failures ON failures.request_id = requests.id
 ORDER BY receipts.seq;
 
 -- name: delete_receipt

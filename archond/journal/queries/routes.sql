@@ -2,7 +2,8 @@
 INSERT INTO routes (id) VALUES (:id) ON CONFLICT (id) DO NOTHING;
 
 -- name: serve
-INSERT INTO route_homes (route, home) VALUES (:id, :home) ON CONFLICT (route, home) DO NOTHING;
+INSERT INTO route_homes (route, home, name) VALUES (:id, :home, :name)
+ON CONFLICT (route, home) DO UPDATE SET name = excluded.name;
 
 -- name: subscribe
 UPDATE routes SET subscription = :subscription, user_id = :user_id, error = NULL WHERE id = :id;
@@ -16,14 +17,18 @@ DELETE FROM route_homes WHERE route = :id AND home = :home;
 -- name: delete_unserved
 DELETE FROM routes WHERE id = :id AND NOT EXISTS (SELECT 1 FROM route_homes WHERE route = :id);
 
--- name: ids
-SELECT id FROM routes;
+-- name: names
+SELECT route, name FROM route_homes;
+
+-- name: names_elsewhere
+SELECT route, name FROM route_homes WHERE home <> :home;
 
 -- name: held
 SELECT held_by, held_until FROM routes WHERE id = :id;
 
 -- name: of_home
-SELECT routes.*, state, detail FROM routes JOIN route_homes ON route = id WHERE home = :home ORDER BY id;
+SELECT routes.*, state, detail, name FROM routes JOIN route_homes ON route = id
+WHERE home = :home ORDER BY id;
 
 -- name: waiting
 SELECT count(*) FROM notices WHERE route = :id AND due_at IS NOT NULL;

@@ -2,11 +2,11 @@
 INSERT INTO runs (
     id, status, user_id, workflow_name, project, plan, home, resource, lane, slot, checkout, host,
     owner, source, receipt_id, binding_id, parent_id, parent_step, detach, crash_tries,
-    controls, deadline, started_at, last_activity_at
+    item, controls, deadline, started_at, last_activity_at
 ) VALUES (
     :id, :status, :user_id, :workflow_name, :project, :plan, :home, :resource, :lane, :slot,
     :checkout, :host, :owner, :source, :receipt_id, :binding_id, :parent_id, :parent_step, :detach,
-    :crash_tries, :controls, :deadline, :started_at, :last_activity_at
+    :crash_tries, :item, :controls, :deadline, :started_at, :last_activity_at
 );
 
 -- name: update
@@ -17,7 +17,7 @@ UPDATE runs SET
     retries_used = :retries_used, free_retries_used = :free_retries_used, retry_at = :retry_at,
     deadline = :deadline, seconds_left = :seconds_left,
     outcome = :outcome, result = :result, error = :error, cost_usd = :cost_usd,
-    last_activity_at = :last_activity_at, completed_at = :completed_at
+    resumed_at = :resumed_at, last_activity_at = :last_activity_at, completed_at = :completed_at
 WHERE id = :id;
 
 -- name: delete

@@ -16,6 +16,7 @@ UPDATE triggers SET binding = :binding WHERE source = :source;
 
 -- name: disable
 UPDATE triggers SET
+    missed_slot = NULL, refused = NULL,
     enabled_at = NULL, revision = NULL, due_at = NULL, seen = NULL, note = NULL, failures = 0,
     memory = NULL
 WHERE source = :source;
@@ -49,21 +50,41 @@ ON CONFLICT (source) DO UPDATE SET
 UPDATE triggers SET duplicates = duplicates + 1 WHERE source = :source;
 
 -- name: failed
-UPDATE triggers SET failures = failures + 1, last_error = :error, last_error_at = :now
+UPDATE triggers SET
+    failures = failures + 1, own_error = :error, last_error = :error, last_error_at = :now
 WHERE source = :source;
 
 -- name: recovered
 UPDATE triggers SET failures = 0 WHERE source = :source AND failures > 0;
 
 -- name: run_completed
-UPDATE triggers SET failed_runs = 0, last_success_at = :now
+UPDATE triggers SET failed_runs = 0, missed_slot = NULL, last_success_at = :now
+WHERE binding = :binding AND (source = :source OR last_request = :request)
+RETURNING source, pace;
+
+-- name: run_failed
+UPDATE triggers SET
+    failed_runs = failed_runs + 1, run_error = :error, last_error = :error, last_error_at = :now
 WHERE binding = :binding AND (source = :source OR last_request = :request)
 RETURNING source;
 
--- name: run_failed
-UPDATE triggers SET failed_runs = failed_runs + 1, last_error = :error, last_error_at = :now
-WHERE binding = :binding AND (source = :source OR last_request = :request)
-RETURNING source;
+-- name: keep_pace
+UPDATE triggers SET pace = :pace WHERE source = :source;
+
+-- name: missed
+UPDATE triggers SET missed_slot = :slot WHERE source = :source;
+
+-- name: refused
+UPDATE triggers SET refused = :refused WHERE source = :source;
+
+-- name: verified
+UPDATE triggers SET refused = NULL WHERE source = :source AND refused IS NOT NULL;
+
+-- name: forgive_failed_runs
+UPDATE triggers SET failed_runs = 0 WHERE source = :source;
+
+-- name: forgive_all
+UPDATE triggers SET failed_runs = 0, missed_slot = NULL, refused = NULL WHERE source = :source;
 
 -- name: recent
 SELECT

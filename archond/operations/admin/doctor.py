@@ -14,6 +14,7 @@ from archond.config.variables import variable
 from archond.errors import ArchonError
 from archond.model.actor import each_actor
 from archond.model.base import Strict, View
+from archond.model.health import BY_DESIGN, fix_at_sender
 from archond.model.notice import WEB_PUSH
 from archond.notices.plugins import find_plugin
 from archond.operations.admin import checkup
@@ -27,11 +28,6 @@ _HINTED = re.compile(r"(.*) \(([^()]*)\)", re.DOTALL)
 """An ArchonError as text."""
 _ASKS_OTHERS = ("ports", "programs", "service")
 """These areas wait for name servers and for programs."""
-_AT_SENDER = {
-    "wrong_signature": "give the sender the same secret",
-    "missing_signature": "give the sender a secret, and check the trigger's `auth`",
-    "stale_timestamp": "check both machines' clocks",
-}
 
 
 class Examine(Strict, frozen=True):
@@ -155,14 +151,17 @@ def _triggers(found: TriggerList) -> Iterator[Finding]:
             hinted = _HINTED.fullmatch(warning)
             problem, fix = hinted.groups() if hinted else (warning, "correct the workflow")
             yield Finding("warning", f"In the workflow of {trigger.name!r}, {problem}", fix)
-        if trigger.status == "failing":
-            why = trigger.last_error or next((each.detail for each in trigger.recent), None)
-            yield Finding("warning", f"{trigger.name!r} is failing: {why or 'its runs fail'}", see)
+        for concern in trigger.concerns:
+            # What is missing is an error above, and a daemon that is down is under "service".
+            if concern.status not in (*BY_DESIGN, "unavailable", "stopped"):
+                is_so = (
+                    "has missed a slot" if concern.status == "missed" else f"is {concern.status}"
+                )
+                message = f"{trigger.name!r} {is_so}: {concern.detail}"
+                yield Finding("warning", message, concern.fix or see)
         for refusal in trigger.refused:
             message = f"{trigger.name!r} has refused {refusal.count} deliveries: {refusal.cause}"
-            yield Finding(
-                "note", message, f"if they were yours, {_AT_SENDER.get(refusal.cause, see)}"
-            )
+            yield Finding("note", message, f"if they were yours, {fix_at_sender(refusal.cause)}")
 
 
 def _plugins(home: Home) -> Iterator[Finding]:

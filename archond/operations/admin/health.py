@@ -1,14 +1,19 @@
 """How busy and how well the daemon is, in numbers."""
 
+from collections import Counter
+
 from archond import __version__
-from archond.config.settings import read_settings
+from archond.config.settings import read_settings, settings_problem
+from archond.errors import ConfigError
 from archond.journal import global_pause, listing, resources
 from archond.model.actor import each_actor
 from archond.model.base import View
 from archond.model.global_pause import GlobalPause
+from archond.model.health import BY_DESIGN, Status
 from archond.model.resource import Load
 from archond.operations.base import Context, Nothing, operation
 from archond.operations.notices.routes import list_routes
+from archond.operations.triggers.status import AskStatus, trigger_status
 
 
 class Concurrency(View, frozen=True):
@@ -24,6 +29,7 @@ class Destination(View, frozen=True):
 
 class Health(View, frozen=True):
     status: str
+    """`ok`, or `degraded` while a trigger needs someone or a file is broken."""
     adapter: str
     version: str
     concurrency: Concurrency
@@ -34,11 +40,13 @@ class Health(View, frozen=True):
     restarting: list[str]
     """The actors that have failed, and wait to be started again."""
     paused: GlobalPause | None
+    triggers: dict[Status, int]
+    """How many of this host's triggers have each status."""
 
 
 @operation("daemon.health", "read")
 async def health(context: Context, request: Nothing) -> Health:
-    """What is executing and waiting, and the state of each route for notices."""
+    """What is executing and waiting, and how the triggers and the routes for notices are doing."""
     runtime = context.runtime
     counts, waiting, paused = await runtime.read(
         lambda tx: (listing.counts(tx), resources.count_waiting(tx), global_pause.current(tx))
@@ -46,8 +54,14 @@ async def health(context: Context, request: Nothing) -> Health:
     routes = [Destination(each.id, each.state) for each in await list_routes(context, Nothing())]
     platforms = {each.id.partition(":")[0] for each in routes if each.state == "active"}
     running = counts.get("running", 0)
+    try:
+        found = await trigger_status(context, AskStatus(recent=0))
+        statuses, is_broken = Counter(each.status for each in found.triggers), bool(found.problem)
+    except ConfigError:
+        statuses, is_broken = Counter(), True
+    is_broken = is_broken or settings_problem(runtime.home) is not None
     return Health(
-        status="ok",
+        status="degraded" if is_broken or statuses.keys() - BY_DESIGN else "ok",
         adapter="web",
         version=__version__,
         concurrency=Concurrency(running, waiting, read_settings(runtime.home).max_concurrent_runs),
@@ -57,6 +71,7 @@ async def health(context: Context, request: Nothing) -> Health:
         attention_destinations=routes,
         restarting=[path for path, actor in each_actor(runtime.actors()) if not actor.running],
         paused=paused,
+        triggers=dict(statuses),
     )
 
 

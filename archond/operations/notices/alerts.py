@@ -1,39 +1,48 @@
-"""Looking for trouble that no commit announces: silence, and triggers that can't work."""
+"""Looking for trouble that is no one trigger's: silent hosts, and broken files."""
 
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Sequence
 
 from archond import clock
-from archond.journal import admission, hosts, line, notices, requests, resources
+from archond.config.home import Home
+from archond.config.settings import settings_problem
+from archond.config.variables import read_env_file
+from archond.errors import ArchonError
+from archond.journal import admission, alerts, hosts, line, requests, resources
 from archond.journal.transaction import Transaction
-from archond.model import alert as alerts
+from archond.model import alert as wording
 from archond.model.admission import Place
 from archond.model.changes import LaneChanged
 from archond.model.notice import Alert
 from archond.operations.base import Runtime
-from archond.operations.triggers.status import TriggerView
+from archond.triggers.file import TriggersFile
 
 UNKNOWN_HOST_SECONDS = 300
 """A host without a daemon shows no sign of life but its drains, so it gets longer."""
 
 
-def overdue_from(trigger: TriggerView) -> float | None:
-    if not (trigger.enabled and trigger.enabled_at and trigger.expect_every_seconds):
-        return None
-    since = max(trigger.enabled_at, trigger.last_success_at or "")
-    return clock.seconds(since) + trigger.expect_every_seconds
+def broken_files(home: Home, config: TriggersFile) -> list[Alert]:
+    """Blocking."""
+    problems = {
+        home.triggers: config.problem and f"{config.problem}; its last good version is in force",
+        home.settings: settings_problem(home),
+    }
+    try:
+        read_env_file(home.dotenv)
+    except ArchonError as error:
+        problems[home.dotenv] = f"{error}; runs fail until it is corrected"
+    return [wording.file_broken(home.id, path.name, why) for path, why in problems.items() if why]
 
 
-def trigger_troubles(trigger: TriggerView, now: float) -> Iterator[Alert]:
-    """The alerts that a trigger deserves now. Failed runs are left out: each raised its own."""
-    about = trigger.source, trigger.name
-    if trigger.status == "unavailable":
-        yield alerts.trigger_trouble(*about, "unavailable", "; ".join(trigger.missing))
-    elif trigger.status == "failing" and trigger.failures:
-        yield alerts.trigger_trouble(*about, "failing", trigger.last_error or "")
-    if (deadline := overdue_from(trigger)) and deadline <= now:
-        expected = f"It should succeed every {trigger.settings['expect_every']}"
-        last = f"last did at {trigger.last_success_at}" if trigger.last_success_at else "never has"
-        yield alerts.trigger_trouble(*about, "overdue", f"{expected}, and {last}.")
+def gone_hosts(tx: Transaction, own: Container[str]) -> list[Alert]:
+    """An alert for each silent host that has enabled triggers, unless its home has a new name."""
+    known = hosts.all_hosts(tx)
+    alive = {host.home for host in known if not host.silent}
+    return [
+        wording.host_gone(host.id, host.seen_at)
+        for host in known
+        if host.home not in alive and host.home not in own
+        if hosts.has_enabled_triggers(tx, host.id)
+    ]
 
 
 def silent_hosts(tx: Transaction, lanes: Sequence[LaneChanged], own: Container[str]) -> list[Alert]:
@@ -60,20 +69,20 @@ def silent_hosts(tx: Transaction, lanes: Sequence[LaneChanged], own: Container[s
                 if wait.cause in ("host", "preparation"):
                     verb = "workflow cancel" if place.kind == "continuation" else "trigger withdraw"
                     remedy = f"archon {verb} {place.id}"
-                    found.append(alerts.host_silent(name, each.resource, remedy))
+                    found.append(wording.host_holds_up_queue(name, each.resource, remedy))
     return found
 
 
 async def settle(
-    runtime: Runtime, watch: str, raised: Sequence[Alert], cleared: Mapping[str, str]
+    runtime: Runtime, watch: str, raised: Sequence[Alert], cleared: Collection[str]
 ) -> None:
-    """Open alerts, and close others by subject, each with a reason that may be empty."""
+    """Open alerts, and clear others by subject."""
 
     def record(tx: Transaction) -> None:
         for alert in raised:
-            notices.raise_alert(tx, alert, watch)
-        for subject, why in cleared.items():
-            notices.clear_alert(tx, subject, why=why)
+            alerts.raise_alert(tx, alert, watch)
+        for subject in cleared:
+            alerts.clear_alert(tx, subject)
 
     if raised or cleared:
         await runtime.commit(record)

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from archond.clock import Timestamp
 from archond.config.settings import read_settings
 from archond.errors import ArchonError, NotFound, Overloaded, Unauthenticated
-from archond.journal import notices, routes
+from archond.journal import alerts, notices, routes
 from archond.journal.transaction import Transaction
-from archond.model import alert as alerts
+from archond.model import alert as wording
 from archond.model.alert import OpenAlert
 from archond.model.base import View
 from archond.model.notice import (
@@ -169,7 +169,7 @@ def _chat_view(tx: Transaction, runtime: Runtime, route: Route) -> RouteView:
 @operation("alert.list", "read")
 async def list_alerts(context: Context, request: Nothing) -> list[OpenAlert]:
     """What has gone wrong and not yet recovered, newest first."""
-    return await context.runtime.read(partial(notices.newest_alerts, limit=MAX_ALERTS_LISTED))
+    return await context.runtime.read(partial(alerts.newest, limit=MAX_ALERTS_LISTED))
 
 
 @operation("route.test", "act")
@@ -188,7 +188,7 @@ async def try_route(context: Context, request: TryRoute) -> list[Trial]:
             hint="add one to attentionNotices in config.yaml, or subscribe a browser",
         )
     attempt = _try_in_line if runtime.is_daemon else _try_here
-    return [Trial(route.id, await attempt(runtime, route, alerts.trial())) for route in chosen]
+    return [Trial(route.id, await attempt(runtime, route, wording.trial())) for route in chosen]
 
 
 async def _try_in_line(runtime: Runtime, route: Route, trial: Alert) -> str | None:

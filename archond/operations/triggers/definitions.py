@@ -17,6 +17,7 @@ from archond.journal.transaction import Lengthy
 from archond.model.base import Name, Strict, View
 from archond.model.signal import trigger_source
 from archond.operations.base import Context, Nothing, Runtime, operation, own_host
+from archond.operations.triggers.failures import dismiss_all
 from archond.operations.triggers.readiness import what_is_missing
 from archond.operations.triggers.reloading import until_listening, until_loaded, until_started
 from archond.operations.triggers.status import AskStatus, TriggerList, trigger_status
@@ -157,6 +158,8 @@ async def remove_trigger(context: Context, request: Named) -> Removed:
 
     await _edit(context.runtime, edit)
     await _disable_in_journal(context.runtime, [name], forget=True)
+    source = trigger_source(own_host(context.runtime) or "", name)
+    await dismiss_all(context.runtime, source, "Its trigger was removed.", only=[])
     return Removed(name)
 
 

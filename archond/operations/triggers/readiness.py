@@ -8,15 +8,17 @@ from pathlib import Path
 from archond.blocking.jobs import BRIEF_SECONDS, Job, Place
 from archond.blocking.waiting import look_at, look_at_each
 from archond.config.binding_table import BindingTable
+from archond.config.credentials import credential_files
 from archond.config.files import version_of
 from archond.config.home import Home, project_root
-from archond.config.settings import run_settings
+from archond.config.settings import read_settings, run_settings
 from archond.config.variables import read_env_file
 from archond.errors import ArchonError, ConfigError, Hung
-from archond.journal import users
+from archond.journal import routes, users
 from archond.journal.transaction import Transaction
 from archond.model.base import new_id
 from archond.model.binding import Binding
+from archond.model.notice import WEB_PUSH
 from archond.model.values import as_value
 from archond.operations.base import Runtime
 from archond.triggers.file import NoHost, TriggersFile
@@ -38,6 +40,7 @@ async def what_is_missing(
         return {name: _problems(partial(users.run_as, tx, name)) for name in run_as if name}
 
     about_users = await runtime.read(unknown_users)
+    elsewhere = await runtime.read(partial(routes.names_elsewhere, home=runtime.home.id))
     home, host = runtime.home, config.host_in(runtime.home)
     checks: _Checks = {}
     for trigger in chosen:
@@ -54,9 +57,23 @@ async def what_is_missing(
             *about_users.get(config.bindings[trigger.binding].run_as, []),
             *found[_launch_key(config.bindings[trigger.binding], trigger)],
             *found[trigger.name],
+            *_problems(partial(_check_routes, home, config.bindings[trigger.binding], elsewhere)),
         ]
         for trigger in chosen
     }
+
+
+def needed_paths(home: Home, config: TriggersFile) -> list[Path]:
+    """While these stay as they are, so does most of what the enabled triggers lack."""
+    named = {
+        path
+        for trigger in config.triggers.values()
+        if trigger.enabled and (table := config.bindings[trigger.binding])
+        for path in (table.cwd, table.env_file, *trigger.needed_paths())
+        if path
+    }
+    paths = {home.dotenv, home.settings, *(Path(path).expanduser() for path in named)}
+    return sorted(paths.union(credential_files(home)))
 
 
 async def workflow_warnings(
@@ -147,6 +164,20 @@ def _check_env_file(binding: Binding) -> None:
         if version_of(path) is None:
             raise ConfigError(f"The env_file {path} does not exist", hint="create it")
         read_env_file(Path(path))
+
+
+def _check_routes(home: Home, table: BindingTable, elsewhere: set[str]) -> None:
+    if table.routes is None:
+        return
+    written = read_settings(home).attention_notices
+    own = {word for route in written for word in (route.platform, route.name) if word}
+    known = {WEB_PUSH} | own | elsewhere
+    if unknown := [name for name in table.routes if name not in known]:
+        raise ConfigError(
+            f"There is no route {unknown[0]!r}",
+            hint=f"choose from {', '.join(sorted(known))}, or give a route in {home.settings} "
+            f"`name: {unknown[0]}`",
+        )
 
 
 def _check_listener(home: Home, config: TriggersFile) -> None:

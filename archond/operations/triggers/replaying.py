@@ -1,5 +1,7 @@
 """Asking again for what a receipt asked for."""
 
+from msgspec.structs import replace
+
 from archond.errors import Invalid, NotFound
 from archond.journal import large_inputs, receipts, requests
 from archond.journal.transaction import Transaction
@@ -40,7 +42,7 @@ async def replay(context: Context, request: Replay) -> ReceiptView:
         again = Signal(
             receipt.source, None, receipt.digest, "matched", None, matches, replay_of=receipt.id
         )
-        return receipts.accept(tx, again)
+        return receipts.accept(tx, replace(again, item=made[0].item))
 
     if request.as_recorded or (named := trigger_of(receipt.source)) is None:
         recorded = [Match(each.binding, each.revision, each.event_inputs) for each in made]

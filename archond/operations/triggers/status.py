@@ -1,32 +1,32 @@
 """How each named trigger is doing, and why."""
 
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from msgspec import Meta
-from msgspec.structs import replace
 
 from archond import clock
 from archond.clock import Timestamp
-from archond.journal import global_pause, timers, triggers
+from archond.journal import failures, global_pause, triggers
 from archond.journal.transaction import Transaction
 from archond.journal.triggers import Progress, RecentReceipt
 from archond.model.base import View
-from archond.model.duration import duration
+from archond.model.failure import OpenFailure
 from archond.model.global_pause import GlobalPause
+from archond.model.health import Concern, Status
 from archond.model.receipt import WAITING, RequestStatus
 from archond.model.refusals import Refusal
 from archond.model.run import RunStatus
-from archond.model.signal import Outcome, trigger_source
-from archond.operations.base import Context, operation, own_host
+from archond.model.signal import Outcome
+from archond.operations.base import Context, Runtime, operation, own_host
+from archond.operations.triggers.health import Assessment, assess
 from archond.operations.triggers.readiness import what_is_missing, workflow_warnings
 from archond.operations.triggers.receipt_views import explain_request
 from archond.triggers.file import read_triggers
 from archond.triggers.interface import Trigger
 
 VIEWS_AT_ONCE = 10
-
-Status = Literal["disabled", "active", "paused", "retrying", "failing", "unavailable"]
+FAILURES_SHOWN = 20
 
 
 class AskStatus(View, frozen=True):
@@ -54,6 +54,8 @@ class TriggerView(View, frozen=True):
     """What its receipts and runs have as their source."""
     enabled: bool
     status: Status
+    concerns: list[Concern]
+    """Each reason why it is not `active`, the gravest first."""
     description: str
     settings: dict[str, Any]
     url: str | None
@@ -72,6 +74,9 @@ class TriggerView(View, frozen=True):
     last_error_at: Timestamp | None
     failures: int
     failed_runs: int
+    open_failures: int
+    newest_failures: list[OpenFailure]
+    """Some of those, if one trigger was asked for."""
     retry_at: Timestamp | None
     """The earliest retry that one of its runs or requests waits for."""
     fired: int
@@ -105,32 +110,13 @@ async def trigger_status(context: Context, request: AskStatus) -> TriggerList:
     warnings: dict[str, list[str]] = {}
     if request.warnings:
         warnings = await workflow_warnings(runtime.home, config, chosen)
-    address = runtime.addresses.get("webhooks")
-    paused, retries = await runtime.read(
-        lambda tx: (global_pause.current(tx), timers.next_retries(tx))
-    )
+    assessed = await assess(runtime, config, chosen, missing)
 
-    def view(tx: Transaction, trigger: Trigger) -> TriggerView:
-        source, lacks, url = trigger_source(host or "", trigger.name), missing[trigger.name], None
-        if trigger.hook and trigger.enabled and runtime.is_daemon:
-            url = address and address + trigger.hook.url_path
-            lacks = lacks or ([] if url else ["The webhook port is not open (see `archon status`)"])
-        progress, rows = triggers.get(tx, source), triggers.recent(tx, source, request.recent)
-        lacks = list(dict.fromkeys([*trigger.lacks(progress), *lacks]))
-        refused = runtime.refusals.of(source)
-        recent = [_as_firing(tx, row) for row in rows]
-        found = _view(trigger, progress, lacks, url, refused, recent, clock.seconds(tx.now))
-        held = "paused" if paused else "retrying" if source in retries else None
-        status = held if held and found.status == "active" else found.status
-        return replace(
-            found,
-            status=status,
-            retry_at=retries.get(source),
-            warnings=warnings.get(trigger.name, []),
-        )
+    def view(tx: Transaction, each: Assessment) -> TriggerView:
+        return _view(tx, runtime, each, request, warnings.get(each.trigger.name, []))
 
     def page(first: int, tx: Transaction) -> list[TriggerView]:
-        return [view(tx, trigger) for trigger in chosen[first : first + VIEWS_AT_ONCE]]
+        return [view(tx, each) for each in assessed[first : first + VIEWS_AT_ONCE]]
 
     views: list[TriggerView] = []
     for first in range(0, len(chosen), VIEWS_AT_ONCE):
@@ -138,33 +124,34 @@ async def trigger_status(context: Context, request: AskStatus) -> TriggerList:
         await runtime.sleep(0)  # Lets deliveries in between.
     refused = runtime.refusals.all().items()
     elsewhere = {name: each for name, each in refused if not name.startswith("trigger:")}
+    paused = await runtime.read(global_pause.current)
     return TriggerList(host, runtime.is_daemon, config.problem, views, elsewhere, paused)
 
 
 def _view(
-    trigger: Trigger,
-    progress: Progress,
-    missing: list[str],
-    url: str | None,
-    refused: list[Refusal],
-    recent: list[Firing],
-    now: float,
+    tx: Transaction, runtime: Runtime, assessed: Assessment, asked: AskStatus, warnings: list[str]
 ) -> TriggerView:
+    trigger, progress, facts = assessed.trigger, assessed.progress, assessed.facts
+    source, address = progress.source, runtime.addresses.get("webhooks")
+    recent = triggers.recent(tx, source, asked.recent) if asked.recent else []
     return TriggerView(
         name=trigger.name,
         type=trigger.type,
         binding=trigger.binding,
-        source=progress.source,
+        source=source,
         enabled=trigger.enabled,
-        status=_status(trigger, progress, missing),
+        status=assessed.health.status,
+        concerns=assessed.health.concerns,
         description=trigger.in_words(),
         settings=trigger.shown_settings(),
-        url=url,
-        missing=missing,
-        warnings=[],
+        url=address + trigger.hook.url_path
+        if address and trigger.hook and trigger.enabled
+        else None,
+        missing=list(facts.missing),
+        warnings=warnings,
         note=progress.note,
-        next=_next_times(trigger, progress, now),
-        expect_every_seconds=duration(trigger.expect_every) if trigger.expect_every else None,
+        next=_next_times(trigger, progress, clock.seconds(tx.now)),
+        expect_every_seconds=facts.expect_every,
         enabled_at=progress.enabled_at,
         last_fired_at=progress.last_fired_at,
         last_success_at=progress.last_success_at,
@@ -172,22 +159,16 @@ def _view(
         last_error_at=progress.last_error_at,
         failures=progress.failures,
         failed_runs=progress.failed_runs,
-        retry_at=None,
+        open_failures=facts.open_failures,
+        newest_failures=failures.newest(tx, source, FAILURES_SHOWN) if asked.name else [],
+        retry_at=facts.retry_at,
         fired=progress.fired,
         coalesced=progress.coalesced,
         duplicates=progress.duplicates,
         missed=progress.missed,
-        refused=refused,
-        recent=recent,
+        refused=runtime.refusals.of(source),
+        recent=[_as_firing(tx, row) for row in recent],
     )
-
-
-def _status(trigger: Trigger, progress: Progress, missing: list[str]) -> Status:
-    if not trigger.enabled:
-        return "disabled"
-    if missing:
-        return "unavailable"
-    return "failing" if progress.failures or progress.failed_runs else "active"
 
 
 def _next_times(trigger: Trigger, progress: Progress, now: float) -> list[Timestamp]:

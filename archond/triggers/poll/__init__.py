@@ -54,6 +54,9 @@ class Poll(PollSettings, frozen=True):
         if self.credential:
             secrets_of(home, self.credential)
 
+    def period(self, now: float) -> float | None:
+        return None if self.has_target else duration(self.every)
+
     def sample_signals(
         self, home: Home, bound: BoundTrigger, event: SampleEvent, now: float
     ) -> list[Signal]:

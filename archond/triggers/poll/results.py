@@ -3,6 +3,8 @@
 import hashlib
 from typing import TypeGuard
 
+from msgspec.structs import replace
+
 from archond.errors import Invalid
 from archond.model.base import Record
 from archond.model.binding import Binding
@@ -80,7 +82,7 @@ class ResultReader:
             elif item_id not in signals:
                 # Only the id is digested: an item whose other fields change is no new item.
                 signal = self._signal(delivery_id(item_id), digest(item_id), result, baseline)
-                signals[item_id] = signal
+                signals[item_id] = replace(signal, item=signal.delivery_id)
         return Look(digest(list(signals)), list(signals.values()), passed_over, problem)
 
     def _id_of(self, item: Document) -> str:

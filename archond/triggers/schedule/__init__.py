@@ -61,6 +61,10 @@ class Schedule(ScheduleSettings, frozen=True):
         later = _times_from(table, table.catch_up(due, now - delay).next_due, delay)
         return [clock.stamp(due + delay), *later][:NEXT_TIMES]
 
+    def period(self, now: float) -> float | None:
+        times = [clock.seconds(each) for each in self.next_times(Progress(""), now)]
+        return times[1] - times[0] if times[1:] else None
+
     def sample_signals(
         self, home: Home, bound: BoundTrigger, event: SampleEvent, now: float
     ) -> list[Signal]:

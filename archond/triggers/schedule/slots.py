@@ -50,6 +50,7 @@ def fire_if_due(tx: Transaction, bound: BoundTrigger, schedule: ScheduleSettings
     if passed_over:
         reason = f"missed {latest.missed + 1}, and catch_up is off"
         bound.record(tx, replace(signal, outcome="unmatched", reason=reason, matches=[]))
+        triggers.note_missed(tx, bound.source, latest.slot)
     else:
         _fire_once(tx, bound, schedule.name, signal)
         history = history.with_fired(table, latest.slot)

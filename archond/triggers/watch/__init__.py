@@ -38,6 +38,9 @@ class Watch(WatchSettings, frozen=True):
 
         Tree(self, home.path)
 
+    def needed_paths(self) -> list[str]:
+        return [self.path]
+
     def sample_signals(
         self, home: Home, bound: BoundTrigger, event: SampleEvent, now: float
     ) -> list[Signal]:

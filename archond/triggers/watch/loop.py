@@ -6,6 +6,7 @@ from functools import partial
 from itertools import islice
 
 import trio
+from msgspec.structs import replace
 
 from archond.errors import Overloaded
 from archond.journal import triggers
@@ -92,8 +93,8 @@ class WatchLoop:
         """A file's request and its new version are one commit, so it fires exactly once."""
 
         def signals(page: dict[str, FileChange]) -> list[Signal]:
-            present = (path for path, change in page.items() if change.after)
-            return [self._bound.signal(tree.describe_one(path)) for path in present]
+            events = (tree.describe_one(path) for path, change in page.items() if change.after)
+            return [replace(self._bound.signal(event), item=event["path"]) for event in events]
 
         left = iter(changes.items())
         while page := dict(islice(left, REQUESTS_AT_ONCE)):

@@ -33,6 +33,7 @@ from archond.workflow.engine.nodes import (
 from archond.workflow.engine.resolution import field_of
 from archond.workflow.engine.resuming import is_taken_over, steps_told_why
 from archond.workflow.engine.scheduler import describe, raise_failures, result_of, run_frame
+from archond.workflow.engine.transcript import last_printed
 from archond.workflow.engine.variables import configured_variables, frozen_files, run_variables
 from archond.workflow.language import schema
 from archond.workflow.language.bundle import thaw
@@ -54,6 +55,7 @@ PERFORMERS: Performers = {
     schema.Wait: wait.perform,
 }
 
+_PRINTED_LENGTH = 500
 _STOPPED = Ending("cancelled", error="stopped")
 _LAST_ROW = {
     "completed": "workflow_complete",
@@ -96,6 +98,9 @@ async def execute(claimed: ClaimedRun, performers: Performers = PERFORMERS) -> E
             cost_usd=ending.cost_usd,
         )
         await processes.finish(stop_all=stop_all, last_row=last, is_final=ending.pause is None)
+    if ending.status == "completed" and run.controls.notify in ("output", "always"):
+        printed = await in_thread(partial(last_printed, run.transcript_path, _PRINTED_LENGTH))
+        return replace(ending, printed=printed)
     return ending
 
 

@@ -95,7 +95,7 @@ def test_failures_in_a_row_are_told_once_and_a_lost_owner_counts(any_site, told,
     until((site.project / "started").exists)
     daemon.kill()
     site.serve()
-    assert told(3)[2] == "nightly failed"
+    assert told(3)[2] == "Flapping: nightly failed"
     assert "owner_lost" in pigeon.heard("chat/send")[2]["params"]["text"]
 
 
@@ -115,9 +115,7 @@ def test_a_trigger_that_is_failing_or_unavailable_is_told(site, told):
     assert told(2)[1] == "nightly is no longer failing"
 
     trigger(site, type="watch", path=str(site.project / "inbox"))
-    assert told(3)[2] == "The trigger nightly is unavailable"
-    (site.project / "inbox").mkdir()
-    assert told(4)[3] == "nightly is available again"
+    assert told(3)[2] == "Flapping: The trigger nightly is unavailable"
 
 
 def test_a_silent_host_at_the_head_of_a_queue_is_told_with_the_way_out(any_site, told, pigeon):
@@ -136,7 +134,7 @@ def test_a_silent_host_at_the_head_of_a_queue_is_told_with_the_way_out(any_site,
     advice = pigeon.heard("chat/send")[0]["params"]["text"].splitlines()[1]
     site.archon(*advice.partition("run: archon ")[2].split())
     operate(site, announce, Announce([Sweep()]))
-    assert told(2)[1] == "The host attic no longer holds up a queue"
+    assert told(2)[1] == "The host attic no longer holds up any work"
 
 
 class Monitor(Service):

@@ -10,7 +10,7 @@ import trio
 from actors.notices.route import FINISH_SECONDS, serve_chat
 from actors.runtime.live import Live
 from archond import clock
-from archond.journal import notices, routes
+from archond.journal import alerts, notices, routes
 from archond.model.notice import MAX_RETRY_SECONDS, Alert
 from archond.notices.errors import Undelivered
 from archond.operations.cold import Cold
@@ -62,7 +62,7 @@ class Route:
     async def alert(self, *names):
         for name in names:
             alert = Alert(name, "failing", name, f"{name} is failing")
-            await self.runtime.commit(lambda tx, alert=alert: notices.raise_alert(tx, alert))
+            await self.runtime.commit(lambda tx, alert=alert: alerts.raise_alert(tx, alert))
 
 
 @pytest.fixture
@@ -81,7 +81,7 @@ async def route(bare_home, nursery, monkeypatch):
 async def test_each_notice_goes_once_and_a_recovery_joins_its_conversation(route, autojump_clock):
     await route.alert("a", "b")
     assert await route.tries(2) == [(0, "a", None), (0, "b", None)]
-    await route.runtime.commit(lambda tx: notices.clear_alert(tx, "a"))
+    await route.runtime.commit(lambda tx: alerts.clear_alert(tx, "a"))
     assert await route.tries(1) == [(0, "a", "thread-a")]
     assert await route.is_silent()
 

@@ -3,6 +3,7 @@
 from contextlib import asynccontextmanager
 from datetime import datetime
 from functools import cached_property
+from unittest.mock import patch
 
 import msgspec
 import pytest
@@ -139,7 +140,9 @@ class Bench(trio.abc.Clock):
         await self._settle()
 
     async def status(self):
-        return (await trigger_status(self.context, AskStatus("t"))).triggers[0]
+        """As a daemon would give it."""
+        with patch.multiple(self.runtime, is_daemon=True, host="lab"):
+            return (await trigger_status(self.context, AskStatus("t"))).triggers[0]
 
     async def receipts(self):
         """Oldest first."""

@@ -1,0 +1,170 @@
+"""Open failures: what becomes of a triggered run's ending, or of a request's rejection.
+
+A failure is about an item, or else about its lane. Only a success of the same closes it, and a
+newer failure of the same takes its place. The failures of one subject share an alert, which is
+raised for as long as any is open. Retention keeps their runs and receipts.
+
+A failed run that `trigger retry` has put in line leaves it when its failure closes or is replaced,
+so that old work never follows the newer work that has made it needless.
+"""
+
+from collections.abc import Iterable
+
+from archond import clock
+from archond.clock import Timestamp
+from archond.journal import alerts, line, notices, triggers
+from archond.journal.transaction import Transaction
+from archond.model import alert as wording
+from archond.model.binding import Controls, audience
+from archond.model.failure import OpenFailure
+from archond.model.notice import Alert
+from archond.model.receipt import Request
+from archond.model.run import LIVE, Run
+
+TOLD_ONE_BY_ONE = 3
+"""So many failed items each get a notice. Further ones are gathered."""
+REMEMBERED_SECONDS = 30 * 86_400
+"""Then a lane's failure is dropped, since that lane may never run again. An item's stays."""
+
+
+class _Worded(OpenFailure, frozen=True):
+    alert: Alert
+
+
+def note_run(tx: Transaction, before: Run, run: Run, printed: str) -> None:
+    if not run.source or run.status == before.status or run.status in LIVE:
+        return
+    notify = run.controls.notify
+    if run.status == "failed":
+        is_told = _open(tx, run, run.controls, wording.run_failed(run))
+        wants_report = notify in ("output", "always") and not is_told
+    elif run.status == "completed":
+        is_told = _close_for(tx, run)
+        wants_report = (notify == "always" and not is_told) or (
+            notify in ("output", "always") and bool(printed)
+        )
+    else:
+        if before.status == "failed":
+            dismiss_run(tx, run.id, "Its run was abandoned.")
+        wants_report = notify == "always" and before.status != "failed"
+    if wants_report:
+        for route in notices.routes_that_hear(tx, audience(run.controls)):
+            notices.owe_report(tx, route, wording.run_report(run, printed))
+
+
+def note_rejection(tx: Transaction, request: Request, reason: str) -> None:
+    _open(tx, request, request.binding, wording.request_rejected(request, reason))
+
+
+def _open(tx: Transaction, work: Run | Request, controls: Controls, alert: Alert) -> bool:
+    """True if anyone is told."""
+    subject, item = alert.subject, work.item or ""
+    replaced = _take(tx, subject, item)
+    tx.run(
+        "failures.insert",
+        subject=subject,
+        item=item,
+        source=work.source,
+        request_id=work.id,
+        receipt_id=work.receipt_id or "",
+        now=tx.now,
+        error=alert.detail,
+        alert=alert,
+    )
+    in_all = int(tx.value("failures.count_about", subject=subject))
+    if alerts.raise_alert(tx, _standing_for(alert, in_all), audience=audience(controls)):
+        return True
+    is_another_item = bool(item) and replaced is None
+    return is_another_item and alerts.add_news(tx, subject, is_urgent=in_all <= TOLD_ONE_BY_ONE)
+
+
+def _standing_for(latest: Alert, in_all: int) -> Alert:
+    return wording.among_others(latest, in_all) if in_all > 1 else latest
+
+
+def _close_for(tx: Transaction, run: Run) -> bool:
+    """True if anyone is told."""
+    subject = wording.runs_subject(run.source, run.binding_id, run.lane, run.item)
+    if not alerts.is_raised(tx, subject):
+        return False  # The one query that a healthy job's run pays.
+    closed = _take(tx, subject, run.item or "")
+    if _others_are_open(tx, subject):
+        return False
+    was_retried = closed is not None and closed.request_id == run.id
+    return alerts.clear_alert(tx, subject, run=run, by_person=was_retried)
+
+
+def _others_are_open(tx: Transaction, subject: str) -> bool:
+    """If so, their alert now names the newest of them."""
+    if latest := tx.one(_Worded, "failures.newest_about", subject=subject):
+        in_all = int(tx.value("failures.count_about", subject=subject))
+        alerts.reword(tx, _standing_for(latest.alert, in_all))
+    return latest is not None
+
+
+def _take(tx: Transaction, subject: str, item: str) -> OpenFailure | None:
+    taken = tx.one(OpenFailure, "failures.delete", subject=subject, item=item)
+    if taken:
+        _call_off_retry(tx, taken)
+    return taken
+
+
+def _call_off_retry(tx: Transaction, failure: OpenFailure) -> None:
+    if tx.value("failures.is_failed_run", id=failure.request_id):
+        line.leave(tx, failure.request_id)
+
+
+def of_source(
+    tx: Transaction, source: str, after: OpenFailure | None, limit: int
+) -> list[OpenFailure]:
+    """One page, oldest first."""
+    at, request_id = (after.failed_at, after.request_id) if after else ("", "")
+    key = {"source": source, "failed_at": at, "request_id": request_id}
+    return tx.all(OpenFailure, "failures.page", **key, limit=limit)
+
+
+def newest(tx: Transaction, source: str, limit: int) -> list[OpenFailure]:
+    return tx.all(OpenFailure, "failures.newest", source=source, limit=limit)
+
+
+def count(tx: Transaction, source: str) -> int:
+    return int(tx.value("failures.count", source=source))
+
+
+def of_request(tx: Transaction, request_id: str) -> OpenFailure | None:
+    return tx.one(OpenFailure, "failures.by_request", request_id=request_id)
+
+
+def asked_again(tx: Transaction, failure: OpenFailure, again: Request) -> None:
+    """It stays open, and now stands or falls with the new request."""
+    subject = wording.runs_subject(again.source, again.binding.binding_id, again.lane, again.item)
+    if subject != failure.subject:
+        dismiss(tx, [failure], "It was asked for again, under another binding or lane.")
+    elif of_request(tx, failure.request_id):  # Else the new one has been rejected already.
+        _call_off_retry(tx, failure)
+        tx.run("failures.follow", old=failure.request_id, new=again.id, receipt=again.receipt_id)
+
+
+def dismiss(tx: Transaction, chosen: Iterable[OpenFailure], why: str) -> None:
+    taken = [each for failure in chosen if (each := _take(tx, failure.subject, failure.item))]
+    for subject in {each.subject for each in taken}:
+        if not _others_are_open(tx, subject):
+            alerts.call_off(tx, subject, why)
+    for source in {each.source for each in taken}:
+        if not newest(tx, source, 1):
+            triggers.forgive_failed_runs(tx, source)
+        triggers.announce(tx, source)
+
+
+def dismiss_run(tx: Transaction, run_id: str, why: str) -> None:
+    if failure := of_request(tx, run_id):
+        dismiss(tx, [failure], why)
+
+
+def forget_old(tx: Transaction, now: Timestamp) -> None:
+    """In silence: the last reminder was a day ago, and nothing has been mended."""
+    before = clock.after(now, -REMEMBERED_SECONDS)
+    for failure in tx.all(OpenFailure, "failures.old_of_lanes", before=before):
+        _take(tx, failure.subject, failure.item)
+    for (subject,) in tx.rows("alerts.forget", before=before):
+        notices.forget(tx, subject)

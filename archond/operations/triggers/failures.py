@@ -1,0 +1,191 @@
+"""Dealing with a trigger's open failures: trying them again, or letting them go."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Literal, TypeVar
+
+from msgspec.structs import replace
+
+from archond.errors import Invalid, NotFound
+from archond.journal import (
+    alerts,
+    failures,
+    hosts,
+    large_inputs,
+    line,
+    listing,
+    receipts,
+    requests,
+    triggers,
+)
+from archond.journal.transaction import Transaction
+from archond.model.alert import runs_subject
+from archond.model.base import Name, View
+from archond.model.binding import Binding
+from archond.model.failure import OpenFailure
+from archond.model.receipt import WAITING
+from archond.model.run import LIVE
+from archond.model.signal import Match, Signal, trigger_source
+from archond.model.values import digest
+from archond.operations.base import Context, Nothing, Runtime, operation, own_host
+from archond.operations.runs import dispatch
+from archond.triggers.file import NoHost, NoTrigger, check_triggers, read_triggers
+
+T = TypeVar("T")
+
+FAILURES_AT_ONCE = 50
+_DISMISSED = "It was dismissed."
+
+
+class WhichFailures(View, frozen=True):
+    name: str
+    only: list[Name] = []
+    """Items, or ids of requests or runs, or the starts of such ids. Empty means all."""
+
+
+class Retry(View, frozen=True):
+    request_id: str
+    """The request, and run, that does the work."""
+    item: str
+    action: Literal["resumed", "asked_again", "under_way"]
+
+
+class Retried(View, frozen=True):
+    name: str
+    retries: list[Retry]
+
+
+class Dismissed(View, frozen=True):
+    name: str
+    dismissed: int
+
+
+class GoneHost(View, frozen=True):
+    host: Name
+
+
+@operation("trigger.retry", "admin")
+async def retry_failures(context: Context, request: WhichFailures) -> Retried:
+    """Go on with each open failed run, and ask again for what was rejected. They wait in line."""
+    runtime = context.runtime
+    config = await runtime.offload(lambda: check_triggers(runtime.home))
+    trigger, host = config.trigger(request.name), own_host(runtime)
+    if host is None:
+        raise NoHost
+
+    def retry(tx: Transaction, some: list[OpenFailure]) -> list[Retry]:
+        binding = config.bind(tx, runtime.home, host, trigger).binding
+        return [_retry(tx, failure, binding) for failure in some]
+
+    done = await _with_each(runtime, trigger_source(host, trigger.name), request.only, retry)
+    if done and not runtime.is_daemon:
+        await dispatch.drain(context, dispatch.Drain(host))
+    return Retried(trigger.name, done)
+
+
+def _retry(tx: Transaction, failure: OpenFailure, binding: Binding) -> Retry:
+    """A run goes on as it was frozen. If its binding has been corrected since, that is no use."""
+    request, run = requests.get(tx, failure.request_id), listing.find(tx, failure.request_id)
+    if request.status in WAITING or (run and run.status in LIVE):
+        return Retry(request.id, failure.item, "under_way")
+    if run and run.status == "failed" and request.binding.launch == binding.launch:
+        is_new = line.join_as_failed(tx, run)
+        return Retry(run.id, failure.item, "resumed" if is_new else "under_way")
+    if failure.item or binding.overlap != "latest":  # Under `latest`, newer work may replace it.
+        binding = replace(binding, overlap="queue")
+    receipt = receipts.get(tx, request.receipt_id)
+    match = Match(binding, digest(binding), large_inputs.whole_request(tx, request).event_inputs)
+    signal = Signal(receipt.source, None, receipt.digest, "matched", "retry", [match])
+    accepted = receipts.accept(tx, replace(signal, replay_of=receipt.id, item=request.item))
+    (again,) = requests.of_receipt(tx, accepted.receipt_id)
+    failures.asked_again(tx, failure, again)
+    return Retry(again.id, failure.item, "asked_again")
+
+
+@operation("trigger.dismiss", "admin")
+async def dismiss_failures(context: Context, request: WhichFailures) -> Dismissed:
+    """Let open failures go. For all of them, also a missed slot and refused deliveries."""
+    runtime, name = context.runtime, request.name
+    config = await runtime.offload(lambda: read_triggers(runtime.home))
+    source, trigger = trigger_source(own_host(runtime) or "", name), config.triggers.get(name)
+    if trigger is None:  # It has been taken out of the file, or it is another kind of source.
+        known = await runtime.read(
+            lambda tx: [each for each in (source, name) if failures.count(tx, each)]
+        )
+        if not known:
+            raise NoTrigger(name, list(config.triggers))
+        source = known[0]
+
+    def the_rest(tx: Transaction, binding: str) -> None:
+        triggers.forgive_all(tx, source)
+        lane = runs_subject(source, binding, "", None)
+        for subject in (f"missed:{source}", f"refused:{source}", lane):
+            alerts.call_off(tx, subject, _DISMISSED)
+
+    count = await dismiss_all(runtime, source, _DISMISSED, request.only)
+    if trigger and not request.only:
+        await runtime.commit(partial(the_rest, binding=trigger.binding))
+    return Dismissed(name, count)
+
+
+async def dismiss_all(runtime: Runtime, source: str, why: str, only: list[str]) -> int:
+    def dismiss(tx: Transaction, some: list[OpenFailure]) -> list[OpenFailure]:
+        failures.dismiss(tx, some, why)
+        return some
+
+    return len(await _with_each(runtime, source, only, dismiss))
+
+
+@operation("host.dismiss", "admin")
+async def dismiss_host(context: Context, request: GoneHost) -> Nothing:
+    """Stop missing a silent host of a shared journal. If it returns, it is watched again."""
+
+    def dismiss(tx: Transaction) -> Nothing:
+        host = next((each for each in hosts.all_hosts(tx) if each.id == request.host), None)
+        if host is None:
+            raise NotFound(f"There is no host {request.host!r}", hint="`archon status` lists them")
+        if not host.silent:
+            raise Invalid(f"The host {host.id!r} is not silent")
+        hosts.forget(tx, host.id)
+        alerts.call_off(tx, f"silent:{host.id}", _DISMISSED)
+        return Nothing()
+
+    return await context.runtime.commit(dismiss)
+
+
+async def _with_each(
+    runtime: Runtime,
+    source: str,
+    only: list[str],
+    act: Callable[[Transaction, list[OpenFailure]], list[T]],
+) -> list[T]:
+    """Act on the failures that are open now, a page in each commit, oldest first."""
+    found: list[OpenFailure] = []
+
+    def next_page(tx: Transaction) -> list[OpenFailure]:
+        return failures.of_source(tx, source, found[-1] if found else None, FAILURES_AT_ONCE)
+
+    while page := await runtime.read(next_page):
+        found += page
+    chosen = list(dict.fromkeys(_named(found, each) for each in only)) if only else found
+
+    def on_those_still_open(some: list[OpenFailure], tx: Transaction) -> list[T]:
+        return act(tx, [now for each in some if (now := failures.of_request(tx, each.request_id))])
+
+    done: list[T] = []
+    for first in range(0, len(chosen), FAILURES_AT_ONCE):
+        some = chosen[first : first + FAILURES_AT_ONCE]
+        done += await runtime.commit(partial(on_those_still_open, some))
+    return done
+
+
+def _named(found: list[OpenFailure], word: str) -> OpenFailure:
+    fitting = [each for each in found if each.item == word] or [
+        each for each in found if each.request_id.startswith(word.lower())
+    ]
+    if len(fitting) > 1:
+        raise Invalid(f"{word!r} fits several open failures", hint="give more of the id")
+    if not fitting:
+        hint = "`archon trigger status NAME` lists them"
+        raise NotFound(f"No open failure has the item or the id {word!r}", hint=hint)
+    return fitting[0]
