@@ -41,6 +41,10 @@ class Command(click.Command):
     def __init__(self, *args: Any, **settings: Any) -> None:
         super().__init__(*args, **settings)
         global_options(self)
+        names = [name for each in self.params for name in (*each.opts, *each.secondary_opts)]
+        if twice := {name for name in names if names.count(name) > 1}:
+            # click would only warn, and then give both options the same value.
+            raise TypeError(f"The command {self.name} has {', '.join(sorted(twice))} twice")
 
     async def invoke(self, ctx: click.Context) -> Any:
         try:

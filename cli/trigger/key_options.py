@@ -49,12 +49,11 @@ def _marked_keys(table: type[Struct]) -> Iterator[tuple[str, inspect.Metadata]]:
 
 def _option(key: str, marked: inspect.Metadata, text: str) -> click.Option:
     name, extra = key.replace("_", "-"), marked.extra or {}
-    members = marked.type.types if isinstance(marked.type, inspect.UnionType) else (marked.type,)
-    types = {type(member) for member in members}
+    types = set(_types_in(marked.type))
     if inspect.BoolType in types:
         return click.Option([f"--{name}/--no-{name}"], default=None, help=text)
     repeats = inspect.ListType in types
-    parsed_as = int if inspect.IntType in types else str
+    parsed_as = float if inspect.FloatType in types else int if inspect.IntType in types else str
     return click.Option(
         [f"--{name}"],
         type=click.Path(path_type=Path) if extra["is_path"] else parsed_as,
@@ -62,6 +61,16 @@ def _option(key: str, marked: inspect.Metadata, text: str) -> click.Option:
         multiple=repeats,
         help=f"{text} May be repeated." if repeats else text,
     )
+
+
+def _types_in(described: inspect.Type) -> Iterator[type[inspect.Type]]:
+    yield type(described)
+    match described:
+        case inspect.UnionType(types=members):
+            for member in members:
+                yield from _types_in(member)
+        case inspect.ListType(item_type=inner) | inspect.Metadata(type=inner):
+            yield from _types_in(inner)
 
 
 def _as_toml(value: object) -> object:
