@@ -12,7 +12,9 @@ from actors.runtime.wall_clock import WallClock
 from archond.errors import ArchonError
 from archond.journal import triggers
 from archond.journal.store import Work
+from archond.journal.transaction import Transaction
 from archond.model.signal import trigger_source
+from archond.triggers.bound import BoundTrigger
 from archond.triggers.file import TriggersFile
 from archond.triggers.interface import Trigger
 
@@ -31,11 +33,15 @@ class TriggerActors:
     async def run(self, host: str, config: TriggersFile, trigger: Trigger) -> None:
         """A failure is stored for the trigger's status, and raised for its supervisor."""
         runtime = self._runtime
+
+        def take_up(tx: Transaction) -> BoundTrigger:
+            bound = config.bind(tx, runtime.home, host, trigger)
+            bound.progress(tx)  # Stores its revision, by which `trigger enable` sees it in force.
+            return bound
+
         try:
             async with self._starting:
-                bound = await runtime.commit(
-                    lambda tx: config.bind(tx, runtime.home, host, trigger)
-                )
+                bound = await runtime.commit(take_up)
             await trigger.run(_LoopRuntime(runtime, self._wall), bound)
         except Exception as error:
             reason = str(error) if isinstance(error, ArchonError) else repr(error)

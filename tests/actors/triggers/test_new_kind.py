@@ -36,7 +36,6 @@ class Countdown(Trigger, frozen=True, kw_only=True):
 
     async def run(self, runtime, bound):
         due = runtime.time() + self.seconds
-        await runtime.commit(bound.progress)
         await runtime.commit(lambda tx: triggers.move(tx, bound.source, due))
         await runtime.sleep_until(due)
         await runtime.commit(lambda tx: bound.record(tx, bound.signal("lift-off")))
@@ -70,6 +69,7 @@ async def test_it_is_set_checked_tried_shown_and_run(bench):
         status = await bench.status()
         await bench.wait(11)
     assert (status.type, status.status, status.url) == ("countdown", "active", None)
+    assert status.enabled_at == "2027-01-05T01:00:00.000Z"
     assert status.description == "Once, after 10 seconds"
     assert status.next == ["2027-01-05T01:00:10.000Z"]
     assert await bench.inputs() == ["lift-off"]
