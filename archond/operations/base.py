@@ -1,12 +1,15 @@
 """What an operation is, and what it may ask of the process that it runs in."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Annotated, Any, Generic, NamedTuple, Protocol, TypeVar
+from contextlib import suppress
+from functools import cached_property
+from importlib import import_module
+from typing import Annotated, Any, Generic, NamedTuple, Protocol, TypeVar, get_type_hints
 
 from msgspec import Meta
 
 from archond.config.home import Home
-from archond.errors import Unavailable
+from archond.errors import NotFound, Unavailable
 from archond.journal.transaction import Transaction
 from archond.model.actor import ActorState
 from archond.model.base import View
@@ -99,6 +102,7 @@ class Operation(Generic[In, Out]):
         self, name: str, access: Access, perform: Callable[[Context, In], Awaitable[Out]]
     ) -> None:
         self.name = name
+        self.module = perform.__module__
         self.access = access
         self.summary = (perform.__doc__ or "").partition("\n")[0]
         self._perform = perform
@@ -109,21 +113,43 @@ class Operation(Generic[In, Out]):
 
     @property
     def takes(self) -> type[In]:
-        return self._hint("request")  # type: ignore[no-any-return]
+        return self._hints["request"]  # type: ignore[no-any-return]
 
     @property
     def gives(self) -> type[Out]:
-        return self._hint("return")  # type: ignore[no-any-return]
+        return self._hints["return"]  # type: ignore[no-any-return]
 
-    def _hint(self, name: str) -> Any:
-        return self._perform.__annotations__[name]
+    @cached_property
+    def _hints(self) -> dict[str, Any]:
+        return get_type_hints(self._perform, include_extras=True)
+
+
+_DECLARED: dict[str, Operation[Any, Any]] = {}
+"""The operations of the modules that this process has imported."""
 
 
 def operation(
     name: str, access: Access
 ) -> Callable[[Callable[[Context, In], Awaitable[Out]]], Operation[In, Out]]:
-    """Declare an operation. `name` is a literal "noun.verb", by which the daemon finds it."""
-    return lambda perform: Operation(name, access, perform)
+    """Declare an operation. `name` is a "noun.verb", by which a command asks the daemon for it."""
+
+    def declare(perform: Callable[[Context, In], Awaitable[Out]]) -> Operation[In, Out]:
+        if name in _DECLARED:
+            raise TypeError(f"{_DECLARED[name].module} already has an operation {name!r}")
+        _DECLARED[name] = Operation(name, access, perform)
+        return _DECLARED[name]
+
+    return declare
+
+
+def operation_named(name: str, module: str = "") -> Operation[Any, Any]:
+    """The caller says which module declares it, so that a daemon imports only those it needs."""
+    if name not in _DECLARED and module.startswith("archond.operations."):
+        with suppress(ModuleNotFoundError):  # The caller is of another version.
+            import_module(module)
+    if name not in _DECLARED:
+        raise NotFound(f"The daemon has no operation {name!r}", hint="restart it after an upgrade")
+    return _DECLARED[name]
 
 
 def own_host(runtime: Runtime) -> str | None:

@@ -32,10 +32,13 @@ def connect(home: Home) -> socket.socket | None:
     return connection
 
 
-def post(connection: socket.socket, operation: str, request: object, *, timeout: float) -> bytes:
+def post(
+    connection: socket.socket, operation: str, request: object, *, timeout: float, module: str = ""
+) -> bytes:
+    """`module` declares the operation. It may be left out for those of the daemon itself."""
     body = msgspec.json.encode(request)
     head = (
-        f"POST /api/operations/{operation} HTTP/1.0\r\nHost: localhost\r\n"
+        f"POST /api/operations/{operation}?module={module} HTTP/1.0\r\nHost: localhost\r\n"
         f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
     )
     with connection, connection.makefile("rb") as replies:

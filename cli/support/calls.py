@@ -44,7 +44,9 @@ def call(operation: Operation[In, Out], request: In) -> Out:
     """
     if (connection := control_socket.connect(home())) is None:
         return call_here(operation, request)
-    reply = control_socket.post(connection, operation.name, request, timeout=DAEMON_ANSWERS_WITHIN)
+    reply = control_socket.post(
+        connection, operation.name, request, module=operation.module, timeout=DAEMON_ANSWERS_WITHIN
+    )
     return msgspec.json.decode(reply, type=operation.gives)
 
 

@@ -34,7 +34,9 @@ def operate(site, operation, request=None):
     """Call an operation in the daemon, without the cost of starting a command."""
     connection = control_socket.connect(Home(site.home))
     return json.loads(
-        control_socket.post(connection, operation.name, request or Nothing(), timeout=60)
+        control_socket.post(
+            connection, operation.name, request or Nothing(), module=operation.module, timeout=60
+        )
     )
 
 

@@ -18,7 +18,8 @@ from actors.runtime.live import Live
 from archond.config.files import MAX_FILE_BYTES, from_json
 from archond.errors import ArchonError, NotFound
 from archond.log import log
-from archond.operations.lookup import operation_named
+from archond.operations.admin import lifetime  # noqa: F401 (loaded before an upgrade replaces it)
+from archond.operations.base import operation_named
 from archond.system.control_socket import ErrorBody
 
 MAX_BODY_BYTES = 4 * 2**20
@@ -55,7 +56,7 @@ def create_app(runtime: Live) -> QuartTrio:
         """The local command calls any operation by its name."""
         if not is_operator():
             raise NotFound("Not found")
-        operation = operation_named(name)
+        operation = operation_named(name, request.args.get("module", ""))
         asked = from_json(await request.get_data(), operation.takes, where="The request")
         return json_response(await operation(runtime.operator, asked))
 

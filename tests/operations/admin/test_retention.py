@@ -147,7 +147,11 @@ def test_deleting_a_run_removes_its_files_and_follows_no_link(site):
     site.wait_for(run_id, "completed")
     assert files_of(site, run_id)
     control_socket.post(
-        control_socket.connect(Home(site.home)), "run.delete", {"id": run_id}, timeout=60
+        control_socket.connect(Home(site.home)),
+        "run.delete",
+        {"id": run_id},
+        module="archond.operations.admin.retention",
+        timeout=60,
     )
     assert (files_of(site, run_id), kept.read_text()) == ([], "mine")
 
