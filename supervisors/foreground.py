@@ -22,7 +22,7 @@ _WAIT_POLL_SECONDS = 0.1
 _SWEEP_SECONDS = 5
 
 
-def own(
+def execute_here(
     cold: Cold, claimed: Sequence[Run], *, observer: Observer | None = None, stay: bool
 ) -> tuple[list[Run], bool]:
     """Execute claimed runs until each ends or pauses. With `stay`, wait out its timed waits.
@@ -30,7 +30,7 @@ def own(
     SIGINT, SIGTERM and SIGHUP stop their steps and fail them, resumably. Gives the runs as they
     then stand, and whether such a signal came.
     """
-    interrupted = trio.run(_own, cold, claimed, observer, stay)
+    interrupted = trio.run(_execute_with_actors, cold, claimed, observer, stay)
     ended = [without_loop(cold.read(partial(runs.get, run_id=run.id))) for run in claimed]
     for run in ended:
         if run.owner == cold.owner and run.status == "paused":
@@ -38,7 +38,9 @@ def own(
     return ended, interrupted
 
 
-async def _own(cold: Cold, claimed: Sequence[Run], observer: Observer | None, stay: bool) -> bool:
+async def _execute_with_actors(
+    cold: Cold, claimed: Sequence[Run], observer: Observer | None, stay: bool
+) -> bool:
     runtime = Live(cold)
     listened_for = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, LOOK_AT_JOURNAL)
     # A command under `nohup` must go on ignoring SIGHUP.

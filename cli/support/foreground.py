@@ -29,7 +29,7 @@ def execute_runs(claimed: Sequence[Run], *, stay: bool) -> list[Run]:
     gc.freeze()
     gc.enable()
     observer = None if flags.quiet else _show_step
-    ended, interrupted = foreground.own(cold(), claimed, observer=observer, stay=stay)
+    ended, interrupted = foreground.execute_here(cold(), claimed, observer=observer, stay=stay)
     if interrupted:
         note("\n".join(map(describe, ended)))
         sys.exit(1)
