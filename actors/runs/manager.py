@@ -23,10 +23,10 @@ async def start_runs(runtime: Live, children: Children) -> None:
         nursery.start_soon(remove_old_records, runtime)
         nursery.start_soon(_recover_strays, runtime, children)
         async for run in runtime.admitted:
-            children.add(run.id, partial(_own, runtime, run), restart=False)
+            children.add(run.id, partial(_claim_and_execute, runtime, run), restart=False)
 
 
-async def _own(runtime: Live, run: Run) -> None:
+async def _claim_and_execute(runtime: Live, run: Run) -> None:
     try:
         if run.detach:
             await runtime.offload(partial(start_detached, runtime.home, run))
