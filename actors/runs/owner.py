@@ -10,7 +10,7 @@ import trio
 from actors.runtime.live import Live
 from archond import clock
 from archond.errors import ArchonError, Unavailable
-from archond.journal import large_inputs, lifecycle, requests, runs
+from archond.journal import large_inputs, lifecycle, runs
 from archond.journal.transaction import Transaction
 from archond.keeper.links import KeeperLost
 from archond.keeper.processes import Processes
@@ -94,7 +94,7 @@ async def _execute(
 async def _run_engine(runtime: Live, run: Run, ledger: "_Ledger", processes: Processes) -> Ending:
     def load(tx: Transaction) -> tuple[Run, Snapshot, dict[str, Step]]:
         steps = {step.path: step for step in runs.steps(tx, run.id)}
-        return large_inputs.whole_run(tx, run), requests.snapshot(tx, run.plan.snapshot), steps
+        return large_inputs.whole_run(tx, run), runtime.snapshots.get(tx, run.plan.snapshot), steps
 
     try:
         whole, snapshot, steps = await _patiently(runtime.read, load)

@@ -8,6 +8,7 @@ import trio
 from actors.runtime.journal import Journal
 from actors.runtime.keeper import HomeKeeper
 from actors.runtime.mailbox import Changes
+from actors.runtime.snapshots import Snapshots
 from archond.blocking.waiting import in_thread
 from archond.errors import Unavailable
 from archond.journal.store import Work
@@ -48,6 +49,7 @@ class Live:
         self.changes = Changes()
         self.journal = Journal(cold.home, cold.database, self.changes, serves_others=is_daemon)
         self.keeper: Keepers = HomeKeeper(cold.home) if is_daemon else OwnKeeper(cold.home.records)
+        self.snapshots = Snapshots()
         self.stopping = trio.Event()
         """Once it is set, each run pauses before its next step."""
         self.addresses: dict[str, str] = {}

@@ -1,0 +1,27 @@
+"""The snapshots that runs have used lately. A digest names its content, so none goes stale."""
+
+from archond.journal import requests
+from archond.journal.transaction import Transaction
+from archond.model.plan import Snapshot
+
+MAX_KEPT_BYTES = 4 * 2**20
+
+
+class Snapshots:
+    def __init__(self) -> None:
+        self._kept: dict[str, tuple[Snapshot, int]] = {}
+        """Each with its size, and the one used longest ago first."""
+        self._bytes = 0
+
+    def get(self, tx: Transaction, digest: str) -> Snapshot:
+        if (entry := self._kept.pop(digest, None)) is None:
+            snapshot = requests.snapshot(tx, digest)
+            size = sum(map(len, snapshot.files.values()))
+            if size > MAX_KEPT_BYTES:
+                return snapshot
+            entry = snapshot, size
+            self._bytes += size
+        self._kept[digest] = entry
+        while self._bytes > MAX_KEPT_BYTES:
+            self._bytes -= self._kept.pop(next(iter(self._kept)))[1]
+        return entry[0]
