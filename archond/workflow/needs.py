@@ -33,12 +33,12 @@ def check_agents(
     unit: Unit, settings: RunSettings, path: str | None, budget: Budget
 ) -> list[Problem]:
     """Each problem with a unit's AI nodes, at the first node that has it."""
-    from archond.workflow.agents.check import check
+    from archond.workflow.agents.check import check_agent
 
     problems, seen = unit.problems.blank(), set()
     for place, options in _turns_of(unit):
         limited = replace(options, max_budget_usd=options.max_budget_usd or budget.max_spend_usd)
-        for objection in check(limited, settings, path=path):
+        for objection in check_agent(limited, settings, path=path):
             if objection.message not in seen:
                 seen.add(objection.message)
                 problems.add(

@@ -21,7 +21,7 @@ from archond.model.base import View
 from archond.sources.loading import load_sources
 from archond.system.service import installed_service
 from archond.triggers.file import check_triggers, host_id, read_triggers
-from archond.workflow.agents.check import check as check_agent
+from archond.workflow.agents.check import check_agent
 from archond.workflow.language.agent_options import AgentOptions
 
 LEAST_FREE_BYTES = 500 * 10**6

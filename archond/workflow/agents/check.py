@@ -23,7 +23,7 @@ _EVERY_PROVIDERS_KEYS = {"provider", "model", "idle_timeout"}
 _UNCONFINE = "or set agents.confine: false in the home's config.yaml"
 
 
-def check(
+def check_agent(
     options: AgentOptions, settings: RunSettings, *, path: str | None = None
 ) -> list[Objection]:
     chosen, operator = choose(options, settings), settings.operator

@@ -18,7 +18,7 @@ from archond.config.settings import Settings, run_settings
 from archond.errors import Invalid
 from archond.keeper.processes import Processes
 from archond.model.run import Run
-from archond.workflow.agents.check import check, confines_itself, find_program, provider_named
+from archond.workflow.agents.check import check_agent, confines_itself, find_program, provider_named
 from archond.workflow.agents.choice import choose
 from archond.workflow.agents.mcp_servers import Server, read_servers
 from archond.workflow.agents.provider import Agent, Invocation
@@ -134,7 +134,7 @@ def _configure(turn: Turn, home: Home, run: Run, env: dict[str, str]) -> _Config
     trusted = operator_environment(home, plan, run.user_id)
     path = trusted.get("PATH")
     # The configuration may have changed since preparation asked the same.
-    for objection in check(turn.options, settings, path=path):
+    for objection in check_agent(turn.options, settings, path=path):
         if objection.level != "warning":
             raise Invalid(objection.message, hint=objection.hint)
     options = choose(turn.options, settings)

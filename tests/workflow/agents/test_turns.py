@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from archond.config.settings import run_settings
 from archond.system import platform
-from archond.workflow.agents.check import check
+from archond.workflow.agents.check import check_agent
 from archond.workflow.agents.choice import choose
 from archond.workflow.agents.strict_schema import loosen, tighten
 from archond.workflow.agents.turn import AgentFailed
@@ -81,7 +81,7 @@ def test_choice(repo, workflow, node, chosen):
 )
 def test_a_limit_is_honoured_or_refused_and_other_keys_warn(repo, keys, found):
     assert [
-        f"{each.level} {each.field}" for each in check(options(**keys), configure(repo))
+        f"{each.level} {each.field}" for each in check_agent(options(**keys), configure(repo))
     ] == found
 
 
@@ -96,7 +96,7 @@ def test_a_limit_is_honoured_or_refused_and_other_keys_warn(repo, keys, found):
 )
 def test_without_namespaces_only_an_agents_own_sandbox_will_do(repo, monkeypatch, keys, refused):
     monkeypatch.setattr(platform, "HAS_NAMESPACES", False)
-    assert bool(check(options(**keys), configure(repo, confine=True))) == refused
+    assert bool(check_agent(options(**keys), configure(repo, confine=True))) == refused
 
 
 async def test_a_generic_provider_gets_the_prompt_and_the_model(repo):
