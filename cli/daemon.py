@@ -26,15 +26,15 @@ def serve(port: int | None, check: bool) -> None:
 
     import trio
 
+    import supervisors.daemon
     from archond.log import log_to
     from archond.system.log_output import drain_standard_output, guard_standard_output
     from archond.system.service import daemon_log
-    from supervisors import daemon as process
 
     if port is not None:
         os.environ["PORT"] = str(port)
     if check:
-        trio.run(process.check, home())
+        trio.run(supervisors.daemon.check, home())
         print_json({"canStart": True}) if flags.json else say("The daemon can start.")
         return
     guard_standard_output(daemon_log(home()))
@@ -45,7 +45,7 @@ def serve(port: int | None, check: bool) -> None:
     gc.freeze()
     gc.enable()
     try:
-        sys.exit(trio.run(process.serve, home()))
+        sys.exit(trio.run(supervisors.daemon.serve, home()))
     finally:
         drain_standard_output()
         sys.stderr = sys.__stderr__  # An error from here on has no later drain.
