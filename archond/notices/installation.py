@@ -30,17 +30,17 @@ async def install(home: Home, path: Path) -> InstallReceipt:
     from archond.notices.process import describe
 
     manifest = read_json(path / MANIFEST_FILE, PluginManifest) if path.is_dir() else None
-    source = path / manifest.executable if manifest else path
-    if not source.is_file():
+    executable_file = path / manifest.executable if manifest else path
+    if not executable_file.is_file():
         raise Invalid(
-            f"There is no file {source}",
+            f"There is no file {executable_file}",
             hint=f"give a plugin's executable, or a folder with it and {MANIFEST_FILE}",
         )
     try:
         home.plugins.mkdir(mode=0o700, parents=True, exist_ok=True)
         with TemporaryDirectory(dir=home.plugins) as staging:
             # The copy is what gets asked, so a plugin that needs files beside it fails now.
-            staged = Path(shutil.copyfile(source, Path(staging, source.name)))
+            staged = Path(shutil.copyfile(executable_file, Path(staging, executable_file.name)))
             staged.chmod(0o700)
             descriptor = await describe(home, staged)
             receipt = _receipt(manifest or _manifest_for(descriptor), descriptor, staged)
@@ -51,7 +51,7 @@ async def install(home: Home, path: Path) -> InstallReceipt:
             write_atomically(written, msgspec.json.format(msgspec.json.encode(receipt)).decode())
             staged.replace(home.plugins / receipt.manifest.executable)
     except OSError as error:
-        raise ConfigError(f"Can't install {source}: {error}") from error
+        raise ConfigError(f"Can't install {executable_file}: {error}") from error
     return receipt
 
 

@@ -1,1 +1,1 @@
-"""Where signals come from: signed deliveries, polls and watched files."""
+"""Verifying, reading and matching deliveries, for webhook sources and triggers alike."""

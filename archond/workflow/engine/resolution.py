@@ -53,13 +53,13 @@ def as_prose(value: Value, name: str) -> str:
 
 def evaluate(visit: Visit, written: object) -> Value:
     """A value as `with` allows it: a literal, a reference, a template or a `from` binding."""
-    if isinstance(written, dict) and (source := whole(str(written.get("from")))):
-        holder = visit.frame.holder_of(source.name)
-        step = holder.steps.get(source.name) if holder else None
+    if isinstance(written, dict) and (origin := whole(str(written.get("from")))):
+        holder = visit.frame.holder_of(origin.name)
+        step = holder.steps.get(origin.name) if holder else None
         if step and step.state != "skipped":
-            return resolve(visit, source)
+            return resolve(visit, origin)
         if "if_skipped" not in written:
-            raise Invalid(f"{source.written}: the node was skipped", hint="add `if_skipped`")
+            raise Invalid(f"{origin.written}: the node was skipped", hint="add `if_skipped`")
         return Value.of(written["if_skipped"])
     if not isinstance(written, str):
         return Value.of(written)

@@ -11,7 +11,7 @@ from archond.workflow.language.problems import Problem, suggest
 
 _YAML = (".yaml", ".yml")
 _SCRIPTS = (".ts", ".js", ".py")
-_NOT_SOURCE = ("node_modules", "__pycache__", ".git", ".venv")
+_SKIPPED_FOLDERS = ("node_modules", "__pycache__", ".git", ".venv")
 
 
 class Stamps:
@@ -129,7 +129,7 @@ class Catalog:
         for path, is_file in entries:
             if is_file:
                 yield path
-            elif depth and path.name not in _NOT_SOURCE:
+            elif depth and path.name not in _SKIPPED_FOLDERS:
                 yield from self.tree(path, depth - 1)
 
     def _project_of(self, folder: Path) -> Path:

@@ -140,8 +140,8 @@ class _Scope:
     def check_context(self, place: KeyPath) -> None:
         if isinstance(self.node, AgentNode) and isinstance(self.node.context, Fork):
             name = self.node.context.resume
-            source, layer = self.known.get(name, (None, 0))
-            if not isinstance(source, AgentNode) or layer >= self.layer:
+            giver, layer = self.known.get(name, (None, 0))
+            if not isinstance(giver, AgentNode) or layer >= self.layer:
                 hint = "name a prompt, command or loop node that this one depends on"
                 self.problems.error(place, f"there is no conversation of {name!r} to resume", hint)
 

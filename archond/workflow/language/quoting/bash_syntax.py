@@ -61,17 +61,17 @@ class Surroundings:
 
 class BashSource:
     def __init__(self, code: str, references: list[Reference]) -> None:
-        self._source = masked(code, references, "${%s}")
+        self._script = masked(code, references, "${%s}")
         self._bodies: dict[Heredoc, Tree] = {}
         self._spans: dict[_Span, tuple[list[tuple[int, int]], list[int]]] = {}
 
     @cached_property
     def _heredocs(self) -> list[Heredoc]:
-        return find_heredocs(self._source)
+        return find_heredocs(self._script)
 
     @cached_property
     def _tree(self) -> Tree:
-        return Tree(without_heredocs(self._source, self._heredocs), "bash")
+        return Tree(without_heredocs(self._script, self._heredocs), "bash")
 
     def heredoc_at(self, position: int) -> Heredoc | None:
         begun = bisect_right(self._heredocs, position, key=lambda each: each.body.start)
@@ -84,16 +84,16 @@ class BashSource:
         if heredoc and heredoc.is_literal:
             return Surroundings([], heredoc)
         if heredoc and heredoc not in self._bodies:
-            body = as_string(self._source, heredoc)
+            body = as_string(self._script, heredoc)
             self._bodies[heredoc] = Tree(body, "bash", heredoc.body.start - 1)
         nodes = (self._bodies[heredoc] if heredoc else self._tree).lineage(reference)
         if nodes[0].type == "comment":
             return None
-        quote = _opening_quote(nodes, self._source[nodes[0].start_byte : position])
+        quote = _opening_quote(nodes, self._script[nodes[0].start_byte : position])
         return Surroundings(nodes, None, quote, self._is_arithmetic(nodes, position, quote))
 
     def _is_arithmetic(self, nodes: list["Node"], position: int, quote: str | None) -> bool:
-        start = self._source.rfind("\n", 0, position) + 1
+        start = self._script.rfind("\n", 0, position) + 1
         for inner, node in pairwise(nodes):
             if node.type in _COMMANDS and not self._starts(node, "$(("):
                 start = max(start, node.start_byte)
@@ -102,7 +102,7 @@ class BashSource:
                 return True
         if self._is_open(_TEST, start, position) and (
             self._is_open(_RIGHT_OPERAND, start, position)
-            or _LEFT_OPERAND.match(self._source, position)
+            or _LEFT_OPERAND.match(self._script, position)
         ):
             return True
         return not quote and any(self._is_open(s, start, position) for s in _ARITHMETIC_SPANS)
@@ -111,10 +111,10 @@ class BashSource:
         """Whether it opens between two offsets, and is not closed again before the second."""
         if span not in self._spans:
             # In a lookahead, so that an opener inside another is found too.
-            found = re.finditer(f"(?=({span.opener}))", self._source, re.MULTILINE)
+            found = re.finditer(f"(?=({span.opener}))", self._script, re.MULTILINE)
             self._spans[span] = (
                 sorted((each.end(1), each.start(1)) for each in found),
-                [each.start() for each in re.finditer(span.closer, self._source)],
+                [each.start() for each in re.finditer(span.closer, self._script)],
             )
         openers, closers = self._spans[span]
         if not (count := bisect_right(openers, (position, position))):
@@ -124,10 +124,10 @@ class BashSource:
         return opened_from >= start and not is_closed
 
     def _starts(self, node: "Node | None", text: str) -> bool:
-        return node is not None and self._source.startswith(text, node.start_byte)
+        return node is not None and self._script.startswith(text, node.start_byte)
 
     def _evaluates(self, node: "Node", inner: "Node", nodes: list["Node"]) -> bool:
-        name = text_of(node.child_by_field_name("name"), self._source)
+        name = text_of(node.child_by_field_name("name"), self._script)
         match node.type:
             case "c_style_for_statement":
                 return inner != node.child_by_field_name("body")
@@ -138,18 +138,18 @@ class BashSource:
                 return offset is not None and offset.start_byte < inner.start_byte
             case "binary_expression" | "unary_expression":
                 test = next((each for each in nodes if each.type == "test_command"), None)
-                operator = text_of(_child(node, "test_operator"), self._source)
+                operator = text_of(_child(node, "test_operator"), self._script)
                 return operator in _EVALUATING_TESTS and self._starts(test, "[[")
             case "command":
                 return name == "let"
             case "variable_assignment":
-                in_list = _LIST_ASSIGNMENT.match(self._source, node.start_byte) is not None
+                in_list = _LIST_ASSIGNMENT.match(self._script, node.start_byte) is not None
                 in_index = self._is_open(_ELEMENT_INDEX, node.start_byte, nodes[0].start_byte)
                 flags = self._flags.get(name.partition("[")[0], "")
                 is_index = in_list and in_index and "A" not in flags
                 return "i" in flags or is_index or self._declares_array(nodes, node, inner, name)
             case "declaration_command" if inner.type != "variable_assignment":
-                name = _declared(inner, self._source)
+                name = _declared(inner, self._script)
                 return self._is_array(name) or "i" in self._flags.get(name, "")
         opening = node.child(0)
         return node.type in _COMMANDS or (opening is not None and opening.type in _ARITHMETIC)
@@ -167,7 +167,7 @@ class BashSource:
 
     @cached_property
     def _assigned_arrays(self) -> set[str]:
-        return set(_ARRAY_ASSIGNMENT.findall(self._source))
+        return set(_ARRAY_ASSIGNMENT.findall(self._script))
 
     @cached_property
     def _flags(self) -> dict[str, str]:
@@ -175,7 +175,7 @@ class BashSource:
         flags: dict[str, str] = {}
         for node in descendants(self._tree.root):
             if node.type == "declaration_command":
-                words = [_declared(child, self._source) for child in node.named_children]
+                words = [_declared(child, self._script) for child in node.named_children]
                 given = "".join(word for word in words if word.startswith("-"))
                 flags |= {word: flags.get(word, "") + given for word in words}
         return flags
@@ -196,9 +196,9 @@ def _opening_quote(nodes: list["Node"], before: str) -> str | None:
     return None
 
 
-def _declared(word: "Node", source: str) -> str:
+def _declared(word: "Node", script: str) -> str:
     """The name or the flags in one argument of `declare`, which may be in quotes."""
-    return text_of(word, source).lstrip("\"'").partition("=")[0]
+    return text_of(word, script).lstrip("\"'").partition("=")[0]
 
 
 def _child(node: "Node", kind: str) -> "Node | None":

@@ -71,63 +71,63 @@ class Heredoc(Record, frozen=True):
     is_literal: bool
 
 
-def find_heredocs(source: str) -> list[Heredoc]:
-    if "<<" not in source:
+def find_heredocs(script: str) -> list[Heredoc]:
+    if "<<" not in script:
         return []
     heredocs: list[Heredoc] = []
     without_body: list[re.Match[str]] = []
     stack: list[_Open] = ["commands"]
     position = 0
-    while found := re.compile(_TOKENS[stack[-1]], re.DOTALL).search(source, position):
+    while found := re.compile(_TOKENS[stack[-1]], re.DOTALL).search(script, position):
         token, position = found[0], found.end()
-        if token in ("case", "esac") and not _starts_command(source, found.start()):
+        if token in ("case", "esac") and not _starts_command(script, found.start()):
             continue
         if token == _CLOSED_BY[stack[-1]] and len(stack) > 1:
             stack.pop()
         elif token == "(" and stack[-1] == "arithmetic":
             stack.append("arithmetic")
-        elif token == "<<" and (operator := _OPERATOR.match(source, found.start())):
+        elif token == "<<" and (operator := _OPERATOR.match(script, found.start())):
             without_body.append(operator)
             position = operator.end()
         elif token == "\n":
             for at, operator in enumerate(without_body):
-                heredocs.append(_measure(source, operator, min(position + bool(at), len(source))))
+                heredocs.append(_measure(script, operator, min(position + bool(at), len(script))))
                 position = heredocs[-1].terminator.stop
             without_body.clear()
         else:
             stack += _OPENED_BY.get(token, [])
-    return heredocs + [_measure(source, operator, len(source)) for operator in without_body]
+    return heredocs + [_measure(script, operator, len(script)) for operator in without_body]
 
 
-def without_heredocs(source: str, heredocs: list[Heredoc]) -> str:
+def without_heredocs(script: str, heredocs: list[Heredoc]) -> str:
     """The script at the same offsets, with each heredoc turned into a redirect from a file."""
     edits: list[Edit] = []
     for heredoc in heredocs:
         start, end = heredoc.operator, heredoc.word.stop
         first, last = heredoc.body.start, heredoc.terminator.stop
         edits += (start, end, "<".ljust(end - start, "u")), (first, last, " " * (last - first))
-    return edited(source, edits)
+    return edited(script, edits)
 
 
-def as_string(source: str, heredoc: Heredoc) -> str:
+def as_string(script: str, heredoc: Heredoc) -> str:
     """The body in the double quotes that it acts like. The first stands for the newline before."""
-    body = source[heredoc.body.start : heredoc.body.stop]
+    body = script[heredoc.body.start : heredoc.body.stop]
     return '"' + _SUBSTITUTION_OR_QUOTE.sub(lambda found: found[1] or "u", body) + '"'
 
 
-def _starts_command(source: str, position: int) -> bool:
-    end = position - run_before(source, position, " \t")
-    return end == 0 or source.endswith(_BEFORE_A_COMMAND, 0, end)
+def _starts_command(script: str, position: int) -> bool:
+    end = position - run_before(script, position, " \t")
+    return end == 0 or script.endswith(_BEFORE_A_COMMAND, 0, end)
 
 
-def _measure(source: str, operator: re.Match[str], start: int) -> Heredoc:
+def _measure(script: str, operator: re.Match[str], start: int) -> Heredoc:
     word = operator[2]
     delimiter = re.sub(
         _QUOTED, lambda part: part[0][1:-1] if part[0][0] != "\\" else part[0][1], word
     )
     indent = r"\t*" if operator[1] else ""
     last_line = re.compile(rf"^{indent}{re.escape(delimiter)}(?=\)|$)", re.MULTILINE)
-    end = last_line.search(source, start)
-    terminator = range(*end.span()) if end else range(len(source), len(source))
+    end = last_line.search(script, start)
+    terminator = range(*end.span()) if end else range(len(script), len(script))
     body = range(start, terminator.start)
     return Heredoc(operator.start(), range(*operator.span(2)), body, terminator, delimiter != word)

@@ -33,10 +33,10 @@ _CHAINS: dict[Grammar, str] = {
 class Tree:
     """A parsed text that stands at `offset` in a script."""
 
-    def __init__(self, source: str, grammar: Grammar, offset: int = 0) -> None:
+    def __init__(self, script: str, grammar: Grammar, offset: int = 0) -> None:
         from tree_sitter import Parser
 
-        tree = Parser(_language(grammar)).parse(source.encode() + b"\n")
+        tree = Parser(_language(grammar)).parse(script.encode() + b"\n")
         root = tree.root_node_with_offset(offset, (0, offset))
         assert root is not None
         self.root, self._chain = root, _CHAINS[grammar]
@@ -68,8 +68,8 @@ def descendants(root: "Node") -> Iterator["Node"]:
         pending.extend(node.children)
 
 
-def text_of(node: "Node | None", source: str) -> str:
-    return source[node.start_byte : node.end_byte] if node else ""
+def text_of(node: "Node | None", script: str) -> str:
+    return script[node.start_byte : node.end_byte] if node else ""
 
 
 def run_before(code: str, position: int, characters: str) -> int:
