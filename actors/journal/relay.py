@@ -20,7 +20,7 @@ _BETWEEN_TELLINGS = 0.02
 
 
 async def sweep(runtime: Live, every: float = SWEEP_SECONDS) -> None:
-    """The safety net under lost messages, and a moment to tidy up."""
+    """Have every actor look at the journal at an interval, in case a message was lost."""
     while True:
         await trio.sleep(every)
         runtime.publish([Sweep()])

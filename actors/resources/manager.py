@@ -1,4 +1,4 @@
-"""One actor for each busy resource: it admits what waits, and retires when nothing stirs."""
+"""One actor for each busy resource: it admits what waits, and ends when it is idle."""
 
 from functools import partial
 

@@ -42,7 +42,7 @@ def environment_place(plan: Plan, user_id: str) -> Place:
 
 
 def env_files(home: Home, plan: Plan, user_id: str) -> list[Path]:
-    """Those that a run's variables come from. Any may be missing."""
+    """The files that a run's variables come from. Any may be missing."""
     files = [home.dotenv, _project_env_file(plan), user_env_file(home, user_id)]
     named = plan.environment and plan.environment.env_file
     return [*files, _named_env_file(named, plan.cwd)] if named else files

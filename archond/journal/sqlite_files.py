@@ -45,7 +45,7 @@ class OpenFiles:
         self.release = weakref.finalize(self, _guarded.pop, key)
 
     def swapped(self) -> list[str]:
-        """The paths that no longer lead to them."""
+        """The paths that no longer lead to the files that were opened."""
         files = zip(self.paths, self.opened, strict=True)
         return [path for path, opened in files if _identity(path) != opened]
 

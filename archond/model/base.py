@@ -32,7 +32,7 @@ def new_ordered_id() -> str:
 
 
 def made_at(ordered_id: str) -> float:
-    """In seconds since the epoch."""
+    """When an id was made, in seconds since the epoch."""
     return int(ordered_id[:8] + ordered_id[9:13], 16) / 1000
 
 

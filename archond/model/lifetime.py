@@ -21,7 +21,7 @@ class RestartDaemon(View, frozen=True):
 
 
 class Departure(View, frozen=True):
-    """The daemon's answer to either, which it gives before it goes."""
+    """The daemon's answer to a stop or a restart, which it gives before it goes."""
 
     steps: int | None
     """How many are running. None if the journal did not say in time."""

@@ -104,7 +104,7 @@ class Document:
         return items
 
     def exact(self, value: Raw) -> Raw:
-        """A part of this document, compact and with a life of its own."""
+        """A part of this document, as a compact copy that does not keep the body in memory."""
         compact = msgspec.json.format(value, indent=-1)
         if self._has_surrogates and _HALF_CHARACTER in compact:
             raise Inexact("holds half of a surrogate pair, which is not text")

@@ -278,7 +278,7 @@ def _status(status: _StatusPayload) -> Event:
 
 
 def _required(name: str, value: T | None) -> T:
-    """For what only the supported actions must have."""
+    """Insist on a field that only the supported actions must have."""
     if value is None:
         raise Malformed(f"invalid_payload: Object missing required field `{name}`")
     return value

@@ -1,4 +1,4 @@
-"""Stopping and restarting a home's daemon from another process, and seeing it through."""
+"""Stopping and restarting a home's daemon from another process, and waiting for the result."""
 
 import os
 import signal

@@ -1,4 +1,4 @@
-"""Marks by which a run's processes are known, wherever they have gone and whatever they have wiped.
+"""Marks by which a run's processes are found, even if they detach or clear their environment.
 
 A mark is a number that a process inherits and has no reason to change. Its upper part stands for
 the run, and its lower part for the attempt. No pid is stored, so a stranger that inherits a number

@@ -1,4 +1,4 @@
-"""The request in hand: who sent it, how it becomes a struct, and how a struct answers it."""
+"""The current request: who sent it, how it becomes a struct, and how a struct answers it."""
 
 from collections.abc import Mapping
 from functools import cache

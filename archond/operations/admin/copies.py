@@ -1,4 +1,4 @@
-"""The two things that a copy of a home can become: that home, or one of its own."""
+"""`archon home adopt` and `separate`: a copy replaces its original, or becomes a new home."""
 
 import os
 from contextlib import closing

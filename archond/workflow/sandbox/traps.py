@@ -1,4 +1,4 @@
-"""What a confined agent could leave behind for an unconfined program to spring.
+"""Files that a confined agent could write, and an unconfined program would later run.
 
 Git runs the programs that a nested repository's config names, even for `git status` in the outer
 one. And whoever writes to a file follows a link that was put in its place.
