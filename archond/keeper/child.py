@@ -44,7 +44,7 @@ class _Spawned(NamedTuple):
     stderr: int
 
 
-class Child:
+class KeptProcess:
     def __init__(
         self,
         loop: Loop,

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from archond.keeper.child import Child
+from archond.keeper.child import KeptProcess
 from archond.keeper.logs import RunLog
 from archond.keeper.loop import Loop
 from archond.keeper.protocol import (
@@ -102,7 +102,7 @@ class _Kept:
 
     def __init__(self, loop: Loop, request: Open, at_rest: Callable[[], None]) -> None:
         self.peer: Peer | None = None
-        self.children: dict[str, Child] = {}
+        self.children: dict[str, KeptProcess] = {}
         self._loop, self._request, self._at_rest = loop, request, at_rest
         self._history = History()
         self._has_history = False
@@ -166,7 +166,7 @@ class _Kept:
         else:
             if start.is_attempt:
                 self._note(Started(start.id, start.spool))
-            child = self.children[start.id] = Child(
+            child = self.children[start.id] = KeptProcess(
                 self._loop,
                 start,
                 Mark(self._request.run_id, start.id),
