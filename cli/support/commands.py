@@ -37,7 +37,7 @@ def global_options(target: C) -> C:
     return target
 
 
-class Command(click.Command):
+class CliCommand(click.Command):
     def __init__(self, *args: Any, **settings: Any) -> None:
         super().__init__(*args, **settings)
         global_options(self)
@@ -63,8 +63,8 @@ class Command(click.Command):
         sys.exit(1)
 
 
-def command(name: str | None = None, **settings: Any) -> Callable[[Callable[..., Any]], Command]:
-    return click.command(name, cls=Command, **settings)
+def command(name: str | None = None, **settings: Any) -> Callable[[Callable[..., Any]], CliCommand]:
+    return click.command(name, cls=CliCommand, **settings)
 
 
 class Group(click.Group):
@@ -73,7 +73,7 @@ class Group(click.Group):
     A member may come with its summary, so that `--help` need not import it either.
     """
 
-    command_class = Command
+    command_class = CliCommand
 
     def __init__(
         self, name: str, summary: str, /, **members: click.Command | tuple[click.Command, str]
