@@ -11,7 +11,7 @@ from msgspec.structs import asdict
 
 from archond.importing.entry import ImportedEntry, as_name
 from archond.importing.hook_rules import carry_rule
-from archond.importing.hooks_file import Argument, Hook, has_template, read_hooks
+from archond.importing.hooks_file import Argument, HookDefinition, has_template, read_hooks
 
 _FORM_PAYLOAD = Argument("payload", "payload")
 """A form's `payload` field, which is the document itself here."""
@@ -22,12 +22,12 @@ def read_hooks_file(path: Path, folder: str) -> Iterator[ImportedEntry]:
     for number, data in enumerate(read_hooks(path), 1):
         origin = f"hook {data.get('id', number) if isinstance(data, dict) else number!r}"
         try:
-            yield _entry(origin, msgspec.convert(data, Hook), folder)
+            yield _entry(origin, msgspec.convert(data, HookDefinition), folder)
         except msgspec.ValidationError as error:
             yield ImportedEntry(origin, obstacle=str(error).replace("`$.", "`"))
 
 
-def _entry(origin: str, hook: Hook, folder: str) -> ImportedEntry:
+def _entry(origin: str, hook: HookDefinition, folder: str) -> ImportedEntry:
     entry = ImportedEntry(origin, as_name(hook.id), {"type": "webhook"})
     carry_rule(entry, hook.trigger_rule)
     cwd = PurePosixPath(folder, hook.command_working_directory)
@@ -44,7 +44,7 @@ def _entry(origin: str, hook: Hook, folder: str) -> ImportedEntry:
     return entry
 
 
-def _script(entry: ImportedEntry, hook: Hook, cwd: PurePosixPath) -> str:
+def _script(entry: ImportedEntry, hook: HookDefinition, cwd: PurePosixPath) -> str:
     lines, assignments = [], []
     for argument in hook.pass_environment_to_command:
         name = argument.envname or f"HOOK_{argument.name}"
@@ -92,7 +92,7 @@ def _inside_form_payload(trigger: dict[str, Any]) -> dict[str, Any]:
     return trigger | {key: each for key, each in (("match", match), ("inputs", inputs)) if each}
 
 
-def _differences(entry: ImportedEntry, hook: Hook) -> Iterator[str]:
+def _differences(entry: ImportedEntry, hook: HookDefinition) -> Iterator[str]:
     if entry.name != hook.id:
         yield f"Its path is no longer /hooks/{hook.id}"
     if {method.strip().upper() for method in hook.http_methods} - {"POST"}:

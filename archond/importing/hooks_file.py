@@ -61,7 +61,7 @@ class HookRule(_Part, frozen=True):
     test: Test | None = msgspec.field(default=None, name="match")
 
 
-class Hook(_Part, frozen=True):
+class HookDefinition(_Part, frozen=True):
     id: str
     execute_command: str
     command_working_directory: str = ""
