@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from archond.errors import ConfigError, Conflict
-from archond.system.native_schedules import Job, Launchd, Systemd, install, remove
+from archond.system.native_schedules import Launchd, NativeSchedule, Systemd, install, remove
 from tests.support.programs import need
 
 AWKWARD = "a b 100%n $HOME ${X}"
@@ -26,7 +26,9 @@ def job(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
     argv = [str(folder / "archon"), "trigger", "fire", "--config", f'{folder}/"q\\.json']
-    return Job("com.archon.trigger.abc", argv, str(folder), str(folder), 1800, run_at_load=False)
+    return NativeSchedule(
+        "com.archon.trigger.abc", argv, str(folder), str(folder), 1800, run_at_load=False
+    )
 
 
 def test_a_launch_agent_holds_the_command_and_no_other_variable(job, tmp_path):
