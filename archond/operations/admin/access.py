@@ -39,7 +39,7 @@ class MakeLink(Grant, frozen=True, kw_only=True):
     """Lead to the listener itself, even if there is a public URL."""
 
 
-class Link(View, frozen=True):
+class SignInLink(View, frozen=True):
     url: str
     user: str
     expires_at: Timestamp | None
@@ -63,7 +63,7 @@ class Me(View, frozen=True):
 
 
 @operation("access.make_link", "operator")
-async def make_link(context: Context, request: MakeLink) -> Link:
+async def make_link(context: Context, request: MakeLink) -> SignInLink:
     """A link that signs one browser in."""
     runtime = context.runtime
     if (address := runtime.addresses.get("console")) is None:
@@ -73,11 +73,13 @@ async def make_link(context: Context, request: MakeLink) -> Link:
     public_url = None if request.local else read_settings(runtime.home).public_url
     base = public_url or address + console_prefix(runtime.home)
 
-    def issue(tx: Transaction) -> Link:
+    def issue(tx: Transaction) -> SignInLink:
         user = _grantee(tx, request)
         link = credentials.issue(tx, "link", "", user.id, request.scope, LINK_SECONDS)
         # Browsers send no fragment, so no proxy logs the secret and no link preview spends it.
-        return Link(f"{base}/sign-in#{link.secret}", user.display_name, link.credential.expires_at)
+        return SignInLink(
+            f"{base}/sign-in#{link.secret}", user.display_name, link.credential.expires_at
+        )
 
     return await runtime.commit(issue)
 
