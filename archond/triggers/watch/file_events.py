@@ -12,7 +12,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Literal, Protocol
 
-from archond.triggers.watch.tree import Listener, Tree, folder_of
+from archond.triggers.watch.tree import FolderObserver, Tree, folder_of
 
 Heard = Literal["created", "written", "closed"]
 
@@ -26,7 +26,7 @@ class NoEvents(Exception):
     """The system can't report this tree's changes. The message says why."""
 
 
-class FileEvents(Listener, Protocol):
+class FileEvents(FolderObserver, Protocol):
     def fileno(self) -> int:
         """Readable when `take` has something to give."""
 

@@ -35,7 +35,7 @@ class FileChange(Record, frozen=True, gc=False):
     after: Version | None
 
 
-class Listener(Protocol):
+class FolderObserver(Protocol):
     """Told of each folder before it is listed, and when it is gone. Folders end with a slash."""
 
     def watch(self, folder: str) -> None: ...
@@ -105,7 +105,7 @@ class Tree:
         """Start from the files as they were last reported."""
         self.changes |= {path: FileChange(version, None) for path, version in files.items()}
 
-    def refresh(self, folders: Iterable[str], listener: Listener | None) -> None:
+    def refresh(self, folders: Iterable[str], listener: FolderObserver | None) -> None:
         """List these folders again, any new ones in them, and those whose listing is in doubt."""
         waiting = sorted({*folders, *self._troubled, *self._outdated}, reverse=True)
         self._troubled, self._outdated = set(), set()
@@ -171,7 +171,7 @@ class Tree:
         """The event of a watch with `each`."""
         return {"root": printable(str(self.root)), "path": printable(self.whole_path(path))}
 
-    def _list(self, folder: str, old: _Listing, listener: Listener | None) -> _Listing:
+    def _list(self, folder: str, old: _Listing, listener: FolderObserver | None) -> _Listing:
         if listener:
             listener.watch(folder)
         listing = _Listing()
@@ -199,7 +199,7 @@ class Tree:
         except OSError as error:
             new.troubles[name] = str(error.strerror)
 
-    def _drop(self, folder: str, listener: Listener | None) -> None:
+    def _drop(self, folder: str, listener: FolderObserver | None) -> None:
         waiting = [folder]
         while waiting:
             folder = waiting.pop()
