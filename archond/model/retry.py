@@ -23,14 +23,14 @@ FREE_AT_USAGE_LIMIT = 12
 LONGEST_DELAY_SECONDS = 3600
 
 
-class Retry(Record, frozen=True):
+class PlannedRetry(Record, frozen=True):
     number: int
     of: int
     is_free: bool
     delay: float
 
 
-def next_retry(run: Run, steps: Sequence[Step]) -> Retry | None:
+def next_retry(run: Run, steps: Sequence[Step]) -> PlannedRetry | None:
     """For a run that has just failed. `steps` are its own and those of its children."""
     controls = run.controls
     if run.receipt_id is None or run.superseded_by or controls.retries == 0:
@@ -41,7 +41,7 @@ def next_retry(run: Run, steps: Sequence[Step]) -> Retry | None:
         (run.retries_used, controls.retries or 0, False),
     ):
         if used < allowed:
-            return Retry(used + 1, allowed, is_free, _delay(controls, used))
+            return PlannedRetry(used + 1, allowed, is_free, _delay(controls, used))
     return None
 
 
