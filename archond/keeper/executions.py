@@ -25,7 +25,7 @@ from archond.keeper.protocol import (
     Start,
     Stop,
 )
-from archond.keeper.records import Entry, History, Logged, RecordFile, Started, Unusable
+from archond.keeper.records import Entry, History, Logged, RecordFile, Spawned, Unusable
 from archond.model.masking.masker import NO_SECRETS
 from archond.system.marks import Mark
 
@@ -165,7 +165,7 @@ class _Kept:
             self._answer(Exit(start.id, 1, problem=self._obstacle))
         else:
             if start.is_attempt:
-                self._note(Started(start.id, start.spool))
+                self._note(Spawned(start.id, start.spool))
             child = self.children[start.id] = KeptProcess(
                 self._loop,
                 start,

@@ -22,7 +22,7 @@ class Header(Message, frozen=True):
     boot: str
 
 
-class Started(Message, frozen=True):
+class Spawned(Message, frozen=True):
     id: str
     spool: bytes | None = None
 
@@ -31,7 +31,7 @@ class Logged(Message, frozen=True):
     key: str
 
 
-Entry = Started | Exit | Logged
+Entry = Spawned | Exit | Logged
 
 _ENTRIES: msgspec.json.Decoder[Entry] = msgspec.json.Decoder(Entry)
 
@@ -44,7 +44,7 @@ class History:
     """What a record says. A keeper also keeps it in memory."""
 
     def __init__(self, entries: Iterable[Entry] = ()) -> None:
-        self.started: dict[str, Started] = {}
+        self.started: dict[str, Spawned] = {}
         self.exits: dict[str, Exit] = {}
         self.logged: set[str] = set()
         for entry in entries:
@@ -52,7 +52,7 @@ class History:
 
     def add(self, entry: Entry) -> None:
         match entry:
-            case Started():
+            case Spawned():
                 self.started[entry.id] = entry
             case Exit():
                 self.exits[entry.id] = entry

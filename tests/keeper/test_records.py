@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from archond.keeper import records
 from archond.keeper.protocol import Exit
-from archond.keeper.records import Logged, RecordFile, Started, Unusable, read, why_lost
+from archond.keeper.records import Logged, RecordFile, Spawned, Unusable, read, why_lost
 
-ENTRIES = [Logged("first"), Started("a"), Exit("a", 3, stdout=b"\xff\n")]
+ENTRIES = [Logged("first"), Spawned("a"), Exit("a", 3, stdout=b"\xff\n")]
 
 
 def written(path, entries=ENTRIES):
@@ -26,7 +26,7 @@ def test_what_was_recorded_is_read_back(tmp_path):
 
 
 def test_a_start_without_an_exit_is_good_only_while_its_keeper_lives(tmp_path):
-    record = written(tmp_path / "r", [Started("a")])
+    record = written(tmp_path / "r", [Spawned("a")])
     assert why_lost(record.path) is None
     assert RecordFile.take(record.path) is None
     record.close(remove=False)
@@ -65,7 +65,7 @@ def test_a_record_that_misses_an_entry_is_emptied(tmp_path, monkeypatch):
     record = written(tmp_path / "r")
     with monkeypatch.context() as patch:
         patch.setattr(records.os, "write", full)
-        record.add(Started("b"))
+        record.add(Spawned("b"))
     record.add(Logged("later"))
     assert "No space left on device" in record.problem
     record.close(remove=False)
