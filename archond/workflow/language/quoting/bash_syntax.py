@@ -13,7 +13,7 @@ from archond.workflow.language.quoting.heredocs import (
     find_heredocs,
     without_heredocs,
 )
-from archond.workflow.language.quoting.syntax import Tree, descendants, masked, text_of
+from archond.workflow.language.quoting.syntax import SyntaxTree, descendants, masked, text_of
 from archond.workflow.language.references import Reference
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ class Surroundings:
 class BashSource:
     def __init__(self, code: str, references: list[Reference]) -> None:
         self._script = masked(code, references, "${%s}")
-        self._bodies: dict[Heredoc, Tree] = {}
+        self._bodies: dict[Heredoc, SyntaxTree] = {}
         self._spans: dict[_Span, tuple[list[tuple[int, int]], list[int]]] = {}
 
     @cached_property
@@ -70,8 +70,8 @@ class BashSource:
         return find_heredocs(self._script)
 
     @cached_property
-    def _tree(self) -> Tree:
-        return Tree(without_heredocs(self._script, self._heredocs), "bash")
+    def _tree(self) -> SyntaxTree:
+        return SyntaxTree(without_heredocs(self._script, self._heredocs), "bash")
 
     def heredoc_at(self, position: int) -> Heredoc | None:
         begun = bisect_right(self._heredocs, position, key=lambda each: each.body.start)
@@ -85,7 +85,7 @@ class BashSource:
             return Surroundings([], heredoc)
         if heredoc and heredoc not in self._bodies:
             body = as_string(self._script, heredoc)
-            self._bodies[heredoc] = Tree(body, "bash", heredoc.body.start - 1)
+            self._bodies[heredoc] = SyntaxTree(body, "bash", heredoc.body.start - 1)
         nodes = (self._bodies[heredoc] if heredoc else self._tree).lineage(reference)
         if nodes[0].type == "comment":
             return None

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from archond.errors import Invalid
 from archond.model.base import Record
 from archond.workflow.language.quoting.syntax import (
-    Tree,
+    SyntaxTree,
     edited,
     is_escaped,
     masked,
@@ -37,7 +37,7 @@ class Insertion(Record, frozen=True):
 def parse(code: str, runtime: str) -> tuple[Insertion, ...]:
     if not (references := find_in_code(code)):
         return ()
-    tree = Tree(masked(code, references), "python" if runtime == "uv" else "typescript")
+    tree = SyntaxTree(masked(code, references), "python" if runtime == "uv" else "typescript")
     insertions = []
     for reference in references:
         nodes = tree.lineage(reference)

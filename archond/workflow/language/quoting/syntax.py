@@ -30,7 +30,7 @@ _CHAINS: dict[Grammar, str] = {
 """The kind of node that nests once for each link of `a && b && c` or `a + b + c`."""
 
 
-class Tree:
+class SyntaxTree:
     """A parsed text that stands at `offset` in a script."""
 
     def __init__(self, script: str, grammar: Grammar, offset: int = 0) -> None:
