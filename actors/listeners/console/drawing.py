@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from archond import clock
 from archond.operations.runs.graph import GraphNode
-from archond.operations.runs.listing import Node
+from archond.operations.runs.listing import StepView
 
 MAX_NODES = 150
 """A larger graph tells less than the list of its steps."""
@@ -75,7 +75,7 @@ def _edge(start: Box, end: Box, across: bool) -> str:
     return f"M{x} {y}V{bend - 13}C{x} {bend} {to_x} {bend} {to_x} {end.y}"
 
 
-def bars(steps: Sequence[Node]) -> list[Bar]:
+def bars(steps: Sequence[StepView]) -> list[Bar]:
     """A step that is running reaches to now. One that waits is only a mark, as it may for days."""
     now = time.time()
     starts = [clock.seconds(step.started_at) for step in steps]

@@ -29,6 +29,7 @@ _LOGS_QUERY = (
     ("follow", "boolean"),
 )
 _PUBLISHED_AS = {
+    "StepView": "Node",
     "ErrorBody": "archond.control.Refusal",
     "Refusal": "archond.model.refusals.Refusal",
 }

@@ -45,7 +45,7 @@ class Runs(View, frozen=True):
 
 
 class WholeRun(RunView, frozen=True):
-    nodes: list[listing.Node]
+    nodes: list[listing.StepView]
     terminal_record: dict[str, Any] | None
 
 

@@ -35,7 +35,7 @@ class RunList(View, frozen=True):
     scope_fallback: bool
 
 
-class Node(View, frozen=True, omit_defaults=True):
+class StepView(View, frozen=True, omit_defaults=True):
     node_id: str
     kind: str
     state: StepState
@@ -48,7 +48,7 @@ class Node(View, frozen=True, omit_defaults=True):
 
 class RunDetail(View, frozen=True):
     run: RunView
-    nodes: list[Node]
+    nodes: list[StepView]
     children: list[RunView]
     pause: Pause | None
     result: str | None
@@ -168,11 +168,11 @@ def _question(run: Run, pause: Pause) -> dict[str, Any]:
     }
 
 
-def _node(step: Step) -> Node:
+def _node(step: Step) -> StepView:
     preview = step.output or None
     if preview and len(preview) > PREVIEW_LENGTH:
         preview = preview[:PREVIEW_LENGTH] + "…"
-    return Node(
+    return StepView(
         step.path,
         step.kind,
         step.state,
