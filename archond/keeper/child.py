@@ -161,7 +161,7 @@ class KeptProcess:
             self._loop.call_at(time.monotonic() + LAST_WORDS_SECONDS, self._conclude)
         self._conclude_when_done()
 
-    def _stopped(self, leader: int | None, stopped: "Stopped | Exception") -> None:
+    def _stopped(self, leader: int | None, stopped: "Signalled | Exception") -> None:
         self._is_stopping = False
         if isinstance(stopped, Exception):
             self._problem = f"Can't stop the step: {stopped!r}"

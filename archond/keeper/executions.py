@@ -218,7 +218,7 @@ class _Kept:
         work = partial(stop, mark) if finish.stop_all else partial(stop_background, mark, sessions)
         self._loop.in_thread(work, partial(self._finished, finish))
 
-    def _finished(self, finish: Finish, stopped: "Stopped | Exception | None") -> None:
+    def _finished(self, finish: Finish, stopped: "Signalled | Exception | None") -> None:
         self._is_stopping = False
         problems = []
         if isinstance(stopped, Exception):
