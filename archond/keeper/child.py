@@ -24,7 +24,7 @@ from archond.system.marks import RUN_MARKER, Mark
 from archond.system.platform import exit_descriptor
 
 if TYPE_CHECKING:
-    pass
+    from archond.keeper.stopping import Signalled
 
 LAST_WORDS_SECONDS = 0.25
 """After an exit, how long a child such as the `tee` of `exec > >(tee log)` may still add output."""

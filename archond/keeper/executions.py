@@ -30,7 +30,7 @@ from archond.model.masking.masker import NO_SECRETS
 from archond.system.marks import Mark
 
 if TYPE_CHECKING:
-    pass
+    from archond.keeper.stopping import Signalled
 
 Peer = Callable[[Answer], None]
 """A client, as the way to answer it."""
