@@ -90,6 +90,6 @@ def test_a_slow_upload_is_waited_for_and_steps_inherit_nothing(site):
     site.write("go", "")
     site.wait_for(run_id, "completed")
     site.workflow("show", "nodes: [{id: a, bash: 'env; ls -l /dev/fd/'}]")
-    shown = str(site.wait_for(site.fire("show")["runId"], "completed"))
+    shown = str(site.wait_for(site.fire("show")["requestId"], "completed"))
     assert "HANDOVER" not in shown and "daemon.lock" not in shown
     until(lambda: not psutil.pid_exists(owner.pid), what="the detached owner to be reaped")
