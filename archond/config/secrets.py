@@ -7,20 +7,13 @@ from pathlib import Path
 
 from archond.blocking.jobs import PATIENCE_SECONDS
 from archond.blocking.waiting import look_at_file
+from archond.config.chat_platforms import CHAT_TOKENS
 from archond.config.credentials import credential_variables
 from archond.config.files import read_text, until_changed
 from archond.config.home import Home
 from archond.config.variables import variable
 from archond.errors import ConfigError
 from archond.model.secret import Credential, EnvCredential
-
-CHAT_TOKENS = {
-    "slack": ("SLACK_BOT_TOKEN", "SLACK_APP_TOKEN"),
-    "telegram": ("TELEGRAM_BOT_TOKEN",),
-    "discord": ("DISCORD_BOT_TOKEN",),
-    "ntfy": ("NTFY_TOKEN",),
-}
-"""The variables that hold chat tokens. Each platform's plugin gets its own, and a step none."""
 
 _SECRET_ENV = re.compile(r'"\w*[sS]ecretEnv"\s*:\s*"(\w+)"')
 _ALWAYS_WITHHELD = frozenset({"WEBHOOK_SECRET"}).union(*CHAT_TOKENS.values())

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from archond import __version__
+from archond.config.chat_platforms import PLATFORMS, Platform
 from archond.config.files import read_json
 from archond.config.home import Home
 from archond.errors import ConfigError
@@ -60,23 +61,19 @@ class PluginProgram(Record, frozen=True):
     """None for a shipped plugin."""
 
 
-def _shipped(platform: str, display_name: str, allowlist: str | None = None) -> Descriptor:
+def _shipped(name: str, platform: Platform) -> Descriptor:
     return Descriptor(
         protocol="archon-chat/1",
-        id=platform,
-        display_name=display_name,
+        id=name,
+        display_name=platform.display_name,
         version=__version__,
         capabilities={"defaultWorkflowDispatch": "background", "attentionNotices": True},
         policy={"workspaceRetention": "retain"},
-        allowlist=Allowlist(allowlist) if allowlist else None,
+        allowlist=Allowlist(platform.allowlist) if platform.allowlist else None,
     )
 
 
-SHIPPED = {
-    "slack": _shipped("slack", "Slack", "SLACK_ALLOWED_USER_IDS"),
-    "telegram": _shipped("telegram", "Telegram", "TELEGRAM_ALLOWED_USER_IDS"),
-    "ntfy": _shipped("ntfy", "ntfy"),
-}
+SHIPPED = {name: _shipped(name, platform) for name, platform in PLATFORMS.items()}
 
 
 def receipt_path(home: Home, plugin_id: str) -> Path:

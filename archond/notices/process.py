@@ -10,11 +10,11 @@ from subprocess import PIPE
 
 import trio
 
+from archond.config.chat_platforms import CHAT_TOKENS
 from archond.config.console import console_address
 from archond.config.environment import without_credentials
 from archond.config.home import Home
 from archond.config.masked_values import secrets_among
-from archond.config.secrets import CHAT_TOKENS
 from archond.config.settings import read_settings
 from archond.config.variables import read_env_file
 from archond.errors import ArchonError, Invalid

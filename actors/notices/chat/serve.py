@@ -2,6 +2,7 @@
 
 import os
 import sys
+from importlib import import_module
 
 import trio
 
@@ -17,7 +18,7 @@ async def serve(platform: str) -> None:
     pipes = (trio.lowlevel.FdStream(os.dup(file.fileno())) for file in (sys.stdout, sys.stdin))
     peer = Peer(trio.StapledStream(*pipes))
     descriptor = SHIPPED[platform]
-    plugin = _plugin_class(platform)(descriptor, peer)
+    plugin = plugin_class(platform)(descriptor, peer)
     async with trio.open_nursery() as nursery:
 
         async def initialize(_: Empty) -> Descriptor:
@@ -35,13 +36,8 @@ async def serve(platform: str) -> None:
         nursery.cancel_scope.cancel()
 
 
-def _plugin_class(platform: str) -> type[Plugin]:
+def plugin_class(platform: str) -> type[Plugin]:
     """Each imports its own libraries, which the others need not carry."""
-    if platform == "slack":
-        from actors.notices.chat.slack import Slack
-
-        return Slack
-    from actors.notices.chat.ntfy import Ntfy
-    from actors.notices.chat.telegram import Telegram
-
-    return Telegram if platform == "telegram" else Ntfy
+    module = import_module(f"actors.notices.chat.{platform}")
+    found: type[Plugin] = getattr(module, platform.capitalize())
+    return found

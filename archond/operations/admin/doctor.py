@@ -7,8 +7,8 @@ from typing import Literal
 
 from archond.blocking.jobs import BRIEF_SECONDS, PATIENCE_SECONDS, Job, Place
 from archond.blocking.waiting import look_at_each
+from archond.config.chat_platforms import PLATFORMS
 from archond.config.home import Home
-from archond.config.secrets import CHAT_TOKENS
 from archond.config.settings import read_settings
 from archond.config.variables import variable
 from archond.errors import ArchonError
@@ -171,8 +171,8 @@ def _plugins(home: Home) -> Iterator[Finding]:
         except ArchonError as error:
             yield from_error(error)
             continue
-        for name in CHAT_TOKENS[platform] if is_shipped else ():
-            if not variable(home, name) and name != "NTFY_TOKEN":  # Public topics need none.
+        for name in PLATFORMS[platform].tokens if is_shipped else ():
+            if not variable(home, name):
                 yield Finding("error", f"{platform} needs {name}", f"add it to {home.dotenv}")
 
 
