@@ -13,6 +13,7 @@ from archond.errors import Invalid
 from archond.operations.base import Nothing
 from archond.operations.triggers import definitions
 from archond.operations.triggers.status import AskStatus, trigger_status
+from archond.triggers.interface import Trigger
 from archond.triggers.registry import KINDS
 from cli.support.calls import call
 from cli.support.commands import command
@@ -56,15 +57,17 @@ def set_trigger(name: str, **options: Any) -> None:
     """Create a trigger with its binding, or change the keys named."""
     settings, binding = _trigger_changes(options), _binding_changes(options)
     trigger_keys = {key for kind in KINDS.values() for key in kind.__struct_fields__}
+    in_either = []
     for key in options["unset"]:
         if key not in (*trigger_keys, *BindingTable.__struct_encode_fields__):
             raise Invalid(f"Neither a trigger nor a binding has the key {key!r}")
-        if key != "timeout":  # Both have it.
+        is_binding_key = key in BindingTable.__struct_encode_fields__
+        if is_binding_key and key in trigger_keys - set(Trigger.__struct_fields__):
+            in_either.append(key)
+        else:
             (settings if key in trigger_keys else binding)[key] = None
     defaults = str(flags.folder), machine_zone(), shell_path()
-    request = definitions.SetTrigger(
-        name, settings, binding, "timeout" in options["unset"], *defaults
-    )
+    request = definitions.SetTrigger(name, settings, binding, in_either, *defaults)
     print_triggers(call(definitions.set_trigger, request), in_detail=True)
 
 

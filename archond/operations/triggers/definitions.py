@@ -54,8 +54,8 @@ class SetTrigger(Strict, frozen=True):
     settings: KeyChanges = {}
     binding: KeyChanges = {}
     """Keys of the trigger's binding, which is made if it is new."""
-    unset_timeout: bool = False
-    """Remove `timeout` from whichever has it: the binding, or a poll, which limits each look."""
+    unset: list[str] = []
+    """Keys to remove from whichever has them, the trigger or its binding, such as `timeout`."""
     default_cwd: str | None = None
     default_timezone: str | None = None
     default_path: str | None = None
@@ -112,8 +112,8 @@ async def set_trigger(context: Context, request: SetTrigger) -> TriggerList:
     def edit(draft: Draft) -> None:
         if request.default_path:
             _initialize(draft, context.runtime.home, request.default_path)
-        if request.unset_timeout:
-            _unset_timeout(draft, request.name)
+        for key in request.unset:
+            _unset(draft, request.name, key)
         _set(draft, request)
 
     config = await _edit(context.runtime, edit, check=[request.name])
@@ -233,18 +233,20 @@ def _switch(names: list[str], *, on: bool) -> Callable[[Draft], None]:
     return edit
 
 
-def _unset_timeout(draft: Draft, name: str) -> None:
+def _unset(draft: Draft, name: str, key: str) -> None:
+    if key == "name":
+        raise Invalid("A name can't be removed")
     trigger = draft.table("triggers", name) or {}
     binding = draft.table("bindings", str(trigger.get("binding"))) or {}
-    if "timeout" in trigger and "timeout" in binding:
+    if key in trigger and key in binding:
         raise Invalid(
-            f"{name!r} has a timeout for each look, and its binding has one for each run",
-            hint="remove one with --setting timeout=null, or with --binding-setting timeout=null",
+            f"Both {name!r} and its binding have `{key}`",
+            hint=f"remove one with --setting {key}=null, or with --binding-setting {key}=null",
         )
-    if "timeout" in trigger:
-        draft.set("triggers", name, {"timeout": None})
-    elif "timeout" in binding:
-        draft.set("bindings", binding["name"], {"timeout": None})
+    if key in trigger:
+        draft.set("triggers", name, {key: None})
+    elif key in binding:
+        draft.set("bindings", binding["name"], {key: None})
 
 
 def _require(draft: Draft, name: str) -> None:
