@@ -15,14 +15,14 @@ from archond.config.masked_values import read_with_secrets
 from archond.errors import ArchonError, Invalid
 from archond.model.log_row import Row
 from archond.model.run import Ending, RunOutcome
+from archond.model.step import Output
 from archond.workflow.engine.child_inputs import with_secrets
-from archond.workflow.engine.context import Execution, Frame, Performer, Value
+from archond.workflow.engine.context import Execution, Frame, Performer, Value, Visit
 from archond.workflow.engine.endings import Halt, Paused
 from archond.workflow.engine.ledger import ClaimedRun
 from archond.workflow.engine.nodes import (
     approval,
     bash,
-    cancel,
     child,
     include,
     loops,
@@ -30,7 +30,7 @@ from archond.workflow.engine.nodes import (
     script,
     wait,
 )
-from archond.workflow.engine.resolution import field_of
+from archond.workflow.engine.resolution import field_of, fill
 from archond.workflow.engine.resuming import is_taken_over, steps_told_why
 from archond.workflow.engine.scheduler import describe, raise_failures, result_of, run_frame
 from archond.workflow.engine.transcript import last_printed
@@ -41,10 +41,17 @@ from archond.workflow.workspace.worktrees import check_folder, open_worktree
 
 Performers = Mapping[type[schema.Node], Performer]
 
+
+async def _cancel(visit: Visit, node: schema.Cancel) -> Output:
+    """The `cancel` node, which ends the run with a reason."""
+    reason = await visit.keep(fill(visit, node.cancel).strip())
+    raise Halt(reason.text)
+
+
 PERFORMERS: Performers = {
     schema.Approval: approval.perform,
     schema.Bash: bash.perform,
-    schema.Cancel: cancel.perform,
+    schema.Cancel: _cancel,
     schema.Child: child.perform,
     schema.Command: prompt.perform,
     schema.Include: include.perform,

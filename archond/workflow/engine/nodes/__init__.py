@@ -1,1 +1,1 @@
-"""One module for each kind of node, and what several kinds share."""
+"""The kinds of node, and what several of them share."""
