@@ -8,11 +8,11 @@ import asyncclick as click
 from archond.config.files import read_json
 from archond.config.home import cli_identity
 from archond.errors import Invalid, NotFound
+from archond.journal.receipt_views import ReceiptView, RequestView
 from archond.model.signal import Rule
 from archond.model.values import Inputs
 from archond.operations.base import ById
 from archond.operations.triggers import receipts
-from archond.operations.triggers.receipt_views import ReceiptView, RequestView
 from cli.support.calls import call, call_as_host, call_here, cold
 from cli.support.commands import command
 from cli.support.output import ago, json_when_piped, note, print_facts, print_json, print_table, say

@@ -7,6 +7,7 @@ from msgspec.structs import asdict
 
 from archond.clock import Timestamp
 from archond.errors import Invalid, NotFound
+from archond.journal.receipt_views import ReceiptView
 from archond.model.base import Name, Record, View
 from archond.model.binding import DefaultIsolation, Isolation, Launch
 from archond.model.log_row import Row
@@ -19,7 +20,6 @@ from archond.operations.notices import routes
 from archond.operations.runs import answers, files, listing, starting, stopping
 from archond.operations.runs.answers import AnswerRun, Text
 from archond.operations.triggers import replaying
-from archond.operations.triggers.receipt_views import ReceiptView
 
 
 class Done(View, frozen=True):

@@ -5,12 +5,12 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from archond.journal import requests
+from archond.journal.receipt_views import ReceiptView
 from archond.model.base import Name, Strict, View
 from archond.model.binding import Binding
 from archond.model.signal import Match, Signal
 from archond.model.values import Inputs, digest, digest_of_meaning
 from archond.operations.base import Context, operation
-from archond.operations.triggers.receipt_views import ReceiptView
 from archond.operations.triggers.submitting import conclude_firing, submit
 
 

@@ -1,13 +1,13 @@
 """Firing a named trigger by hand."""
 
 from archond.errors import Conflict
+from archond.journal.receipt_views import ReceiptView
 from archond.journal.transaction import Transaction
 from archond.model.base import Name, View
 from archond.model.receipt import Accepted
 from archond.model.signal import Match, Signal
 from archond.model.values import Inputs, digest
 from archond.operations.base import Context, operation, own_host
-from archond.operations.triggers.receipt_views import ReceiptView
 from archond.operations.triggers.submitting import conclude_firing
 from archond.sources.verifier import delivery_id
 from archond.triggers.file import NoHost, check_triggers

@@ -48,7 +48,7 @@ async def open_logs(context: Context, request: ReadLogs) -> AsyncGenerator[Piece
 
 async def follow_request(runtime: Runtime, request_id: str) -> AsyncGenerator[Piece, None]:
     """Say why it waits, and then give all that its run prints."""
-    from archond.operations.triggers.receipt_views import explain_request
+    from archond.journal.receipt_views import explain_request
 
     def look(tx: Transaction) -> tuple[Request, str]:
         return requests.get(tx, request_id), explain_request(tx, request_id)

@@ -2,17 +2,17 @@
 
 from archond.errors import Invalid
 from archond.journal import receipts, requests
-from archond.journal.transaction import Transaction
-from archond.model.base import View
-from archond.model.receipt import Receipt
-from archond.operations.base import ById, Context, Limit, operation
-from archond.operations.triggers.receipt_views import (
+from archond.journal.receipt_views import (
     ReceiptSummary,
     ReceiptView,
     RequestView,
     receipt_view,
     request_view,
 )
+from archond.journal.transaction import Transaction
+from archond.model.base import View
+from archond.model.receipt import Receipt
+from archond.operations.base import ById, Context, Limit, operation
 
 
 class ListReceipts(View, frozen=True):

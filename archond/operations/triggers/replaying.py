@@ -4,13 +4,13 @@ from msgspec.structs import replace
 
 from archond.errors import Invalid, NotFound
 from archond.journal import large_inputs, receipts, requests
+from archond.journal.receipt_views import ReceiptView
 from archond.journal.transaction import Transaction
 from archond.model.base import View
 from archond.model.receipt import Accepted
 from archond.model.signal import Match, Signal, trigger_of
 from archond.model.values import digest
 from archond.operations.base import Context, operation, own_host
-from archond.operations.triggers.receipt_views import ReceiptView
 from archond.operations.triggers.submitting import dispatch_and_show
 from archond.triggers.file import check_triggers
 

@@ -8,6 +8,7 @@ from msgspec import Meta
 from archond import clock
 from archond.clock import Timestamp
 from archond.journal import failures, global_pause, triggers
+from archond.journal.receipt_views import explain_request
 from archond.journal.transaction import Transaction
 from archond.journal.triggers import Progress, RecentReceipt
 from archond.model.base import View
@@ -21,7 +22,6 @@ from archond.model.signal import Outcome
 from archond.operations.base import Context, Runtime, operation, own_host
 from archond.operations.triggers.health import Assessment, assess
 from archond.operations.triggers.readiness import what_is_missing, workflow_warnings
-from archond.operations.triggers.receipt_views import explain_request
 from archond.triggers.file import read_triggers
 from archond.triggers.interface import Trigger
 

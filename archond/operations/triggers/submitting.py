@@ -3,11 +3,11 @@
 from msgspec.structs import replace
 
 from archond.journal import large_inputs, receipts
+from archond.journal.receipt_views import ReceiptView, pruned_view, receipt_view
 from archond.model.receipt import Accepted
 from archond.model.signal import Signal
 from archond.operations.base import Context, operation
 from archond.operations.runs import dispatch
-from archond.operations.triggers.receipt_views import ReceiptView, pruned_view, receipt_view
 
 
 @operation("signal.submit", "admin")
