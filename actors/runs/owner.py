@@ -22,7 +22,7 @@ from archond.model.run import Ending, Run
 from archond.model.step import Step
 from archond.model.timeout import timed_out
 from archond.operations.runs.recovery import recover_run
-from archond.workflow.engine.execute import execute as execute_workflow
+from archond.workflow.engine.execute import execute_workflow
 from archond.workflow.engine.ledger import ClaimedRun
 
 P = ParamSpec("P")

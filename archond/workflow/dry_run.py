@@ -21,7 +21,7 @@ from archond.model.step import Output, Step
 from archond.model.values import Inputs, as_value
 from archond.workflow.engine.context import Value, Visit
 from archond.workflow.engine.endings import Paused
-from archond.workflow.engine.execute import PERFORMERS, execute
+from archond.workflow.engine.execute import PERFORMERS, execute_workflow
 from archond.workflow.engine.ledger import ClaimedRun
 from archond.workflow.engine.nodes.prompt import prompt_of
 from archond.workflow.engine.nodes.script import code_of
@@ -87,7 +87,7 @@ async def dry_run(
         async with own_keeper() as keeper:
             processes = Processes(keeper, run.execution_name, run.id)
             claimed = ClaimedRun(home, run, snapshot, {}, runner, processes, trio.Event())
-            ending = await execute(claimed, dict.fromkeys(PERFORMERS, runner.perform))
+            ending = await execute_workflow(claimed, dict.fromkeys(PERFORMERS, runner.perform))
             processes.release()
     unused = [path for path in rehearsal.stubs if path not in runner.stubbed]
     summary = ending.error or ending.result or None

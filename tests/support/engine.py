@@ -16,7 +16,7 @@ from archond.model.pause import Answer
 from archond.model.run import Run
 from archond.model.step import Step
 from archond.model.values import as_value
-from archond.workflow.engine.execute import execute
+from archond.workflow.engine.execute import execute_workflow
 from archond.workflow.engine.ledger import ClaimedRun
 from archond.workflow.engine.outputs import read_whole
 from archond.workflow.engine.transcript import read_rows
@@ -120,7 +120,7 @@ class TrialRun:
             processes = Processes(keeper, run.execution_name, run.id)
             given = self.snapshot, dict(self.steps), self, processes, self.stopping
             try:
-                self.ending = await execute(ClaimedRun(self.home, run, *given))
+                self.ending = await execute_workflow(ClaimedRun(self.home, run, *given))
             finally:
                 processes.release()
         self.pause = self.ending.pause

@@ -72,7 +72,7 @@ _LAST_ROW = {
 }
 
 
-async def execute(claimed: ClaimedRun, performers: Performers = PERFORMERS) -> Ending:
+async def execute_workflow(claimed: ClaimedRun, performers: Performers = PERFORMERS) -> Ending:
     """Raises KeeperLost, perhaps in a group, if the run has to be recovered."""
     run, processes = claimed.run, claimed.processes
     execution = Execution(claimed, thaw(claimed.snapshot), performers)
