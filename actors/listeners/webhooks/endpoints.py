@@ -40,7 +40,7 @@ _NOTE_EVERY_SECONDS = 60
 """Anyone can be refused, so refusals must not be a way to make the journal work."""
 
 
-class Destination(Protocol[Event]):
+class Recipient(Protocol[Event]):
     refused: Response
     """Its answer to a delivery that is not authentic, whatever the cause."""
 
@@ -55,7 +55,7 @@ class Destination(Protocol[Event]):
         """Make the event durable, and give the answer."""
 
 
-async def take_in(runtime: Live, destination: Destination[Event], delivery: Delivery) -> Response:
+async def take_in(runtime: Live, destination: Recipient[Event], delivery: Delivery) -> Response:
     try:
         event = await examine(await destination.reader(), delivery)
     except Unauthenticated as error:
