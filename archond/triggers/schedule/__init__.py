@@ -18,7 +18,7 @@ from archond.triggers.keys import removing_rivals
 from archond.triggers.runtime import LoopRuntime, TriggerRuntime
 from archond.triggers.schedule.boots import boot_signal
 from archond.triggers.schedule.cron_line import AT_BOOT
-from archond.triggers.schedule.history import History
+from archond.triggers.schedule.history import ScheduleMemory
 from archond.triggers.schedule.settings import ScheduleSettings
 from archond.triggers.schedule.slots import signal_for
 from archond.triggers.schedule.timetable import DueSlot, Timetable
@@ -55,7 +55,7 @@ class Schedule(ScheduleSettings, frozen=True):
         table, delay = self.timetable(), self.delay_for(progress.source)
         if progress.due_at is None:
             return _times_from(table, next(table.slots(now)), delay)
-        due = clock.seconds(progress.due_at) - progress.recall(History).delay
+        due = clock.seconds(progress.due_at) - progress.recall(ScheduleMemory).delay
         if due + delay > now:
             return _times_from(table, due, delay)
         later = _times_from(table, table.catch_up(due, now - delay).next_due, delay)

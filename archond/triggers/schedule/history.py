@@ -17,7 +17,7 @@ _SAME_SLOT = 0.002
 """A due time is stored to the millisecond."""
 
 
-class History(Record, frozen=True):
+class ScheduleMemory(Record, frozen=True):
     planned_at: float = 0
     """What the clock said when the due time was stored."""
     delay: int = 0
@@ -28,14 +28,14 @@ class History(Record, frozen=True):
     def has_fired(self, slot: float) -> bool:
         return self._stretch_end(slot) is not None
 
-    def with_fired(self, table: Timetable, slot: float) -> "History":
+    def with_fired(self, table: Timetable, slot: float) -> "ScheduleMemory":
         if self.fired:
             first, last = self.fired[-1]
             if abs(next(table.slots_from(last)) - slot) < _SAME_SLOT:
                 return replace(self, fired=[*self.fired[:-1], (first, slot)])
         return replace(self, fired=[*self.fired, (slot, slot)][-STRETCHES_KEPT:])
 
-    def set_back_to(self, table: Timetable, now: float) -> "History":
+    def set_back_to(self, table: Timetable, now: float) -> "ScheduleMemory":
         """Without the stretches that are too far ahead to wait for."""
         patience = INTERVAL_CORRECTION if isinstance(table, Interval) else CLOCK_CORRECTION
         return replace(self, fired=[each for each in self.fired if each[1] <= now + patience])

@@ -12,7 +12,7 @@ from archond.journal.transaction import Transaction
 from archond.model.receipt import Accepted
 from archond.model.signal import Signal
 from archond.triggers.bound import BoundTrigger
-from archond.triggers.schedule.history import History
+from archond.triggers.schedule.history import ScheduleMemory
 from archond.triggers.schedule.settings import ScheduleSettings
 from archond.triggers.schedule.timetable import DueSlot, is_too_far_ahead
 
@@ -28,13 +28,13 @@ def fire_if_due(tx: Transaction, bound: BoundTrigger, schedule: ScheduleSettings
     progress, real_now = bound.progress(tx), clock.seconds(tx.now)
     now = real_now - delay
 
-    def plan(slot: float, history: History, missed: int = 0) -> float:
+    def plan(slot: float, history: ScheduleMemory, missed: int = 0) -> float:
         triggers.remember(tx, bound.source, replace(history, planned_at=real_now, delay=delay))
         return triggers.move(tx, bound.source, history.first_unfired(table, slot) + delay, missed)
 
     if progress.due_at is None:
-        return plan(next(table.slots(real_now)), History())
-    history = progress.recall(History)
+        return plan(next(table.slots(real_now)), ScheduleMemory())
+    history = progress.recall(ScheduleMemory)
     due = clock.seconds(progress.due_at) - history.delay
     if due > now:
         if real_now < history.planned_at - SET_BACK_SECONDS or is_too_far_ahead(
