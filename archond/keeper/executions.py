@@ -16,7 +16,6 @@ from archond.keeper.protocol import (
     Finish,
     Finished,
     Grew,
-    Log,
     Mask,
     Open,
     Opened,
@@ -24,6 +23,7 @@ from archond.keeper.protocol import (
     Request,
     Start,
     Stop,
+    WriteRow,
 )
 from archond.keeper.records import Entry, History, Logged, RecordFile, Spawned, Unusable
 from archond.model.masking.masker import NO_SECRETS
@@ -53,7 +53,7 @@ class Keeper:
             return
         kept = self._executions[name]
         match request:
-            case Log():
+            case WriteRow():
                 kept.log_once(request)
             case Mask():
                 kept.mask(request)
@@ -146,7 +146,7 @@ class _Kept:
         self._has_history = True
         return Opened(name, started=[each for each in adopts if each in self._history.started])
 
-    def log_once(self, request: Log) -> None:
+    def log_once(self, request: WriteRow) -> None:
         if self._log and request.key not in self._history.logged:
             self._log.add(request.row)
             self._note(Logged(request.key))
@@ -232,7 +232,7 @@ class _Kept:
                 self._log.say("note", None, f"stopped what ran in the background: {names}{hint}")
             problems += [f"{name} is not ours to stop" for name in stopped.untouchable]
         if finish.last_row:
-            self.log_once(Log(finish.execution, finish.last_row, finish.last_row.type))
+            self.log_once(WriteRow(finish.execution, finish.last_row, finish.last_row.type))
         if self._request.artifacts and finish.is_final:
             with suppress(OSError):
                 _path(self._request.artifacts).rmdir()

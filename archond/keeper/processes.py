@@ -15,13 +15,13 @@ from archond.keeper.protocol import (
     Exit,
     Finish,
     Finished,
-    Log,
     Mask,
     Open,
     Opened,
     Release,
     Start,
     Stop,
+    WriteRow,
 )
 from archond.keeper.time_limit import TimeLimit
 from archond.log import log
@@ -95,7 +95,7 @@ class Processes:
 
     def log(self, row: Row, key: str) -> None:
         """An event is always followed by a commit or a start, and travels with that."""
-        self._link.send(Log(self._name, row, key), now=not row.is_event)
+        self._link.send(WriteRow(self._name, row, key), now=not row.is_event)
 
     def mask(self, secrets: list[Secret]) -> None:
         if (masker := self.masker.including(secrets)) is not self.masker:

@@ -41,7 +41,7 @@ class Open(Message, frozen=True):
     """The attempts that the journal has as running."""
 
 
-class Log(Message, frozen=True):
+class WriteRow(Message, frozen=True):
     execution: str
     row: Row
     key: str
@@ -173,7 +173,7 @@ class Finished(Message, frozen=True):
     """What could not be written or stopped, for the daemon's own log."""
 
 
-Request = Open | Log | Mask | Start | Stop | Finish | Release
+Request = Open | WriteRow | Mask | Start | Stop | Finish | Release
 Answer = Opened | Grew | Exit | Finished
 
 
