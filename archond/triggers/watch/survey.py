@@ -20,7 +20,7 @@ PATHS_SHOWN = 3
 LONGEST_PATH_SHOWN = 120
 
 
-class Look(Record, frozen=True):
+class Findings(Record, frozen=True):
     finished: dict[str, FileChange]
     next_look: float
     note: str | None
@@ -60,7 +60,7 @@ class Survey:
             self._poll_instead(reason)
             self.refresh(everything=True)
 
-    def look(self, now: float) -> Look:
+    def look(self, now: float) -> Findings:
         """Call it right after `refresh`. What it gives stays among the tree's changes."""
         tree, settling = self.tree, self._settling
         troubles = tree.troubles()
@@ -74,7 +74,7 @@ class Survey:
         recheck = self.events and (awaited or troubles or self.mounts.away)
         if self.events:
             self.events.forget_all_but(tree.changes)
-        return Look(
+        return Findings(
             {path: changes[path] for path in finished},
             min(settling.next_look, now + RECHECK_SECONDS if recheck else math.inf),
             ". ".join(each for each in notes if each) or None,
