@@ -17,7 +17,7 @@ from archond import clock
 from archond.keeper.last_words import LastWords
 from archond.keeper.logs import RunLog
 from archond.keeper.loop import Loop
-from archond.keeper.protocol import Exit, Start
+from archond.keeper.protocol import Exit, Spawn
 from archond.model.masking.masker import Masker
 from archond.system import marks
 from archond.system.marks import RUN_MARKER, Mark
@@ -48,7 +48,7 @@ class KeptProcess:
     def __init__(
         self,
         loop: Loop,
-        start: Start,
+        start: Spawn,
         mark: Mark,
         log: RunLog | None,
         masker: Masker,
@@ -219,7 +219,7 @@ class KeptProcess:
 class _Output:
     """The start of what a process printed, and all of it in a file once it is longer."""
 
-    def __init__(self, start: Start) -> None:
+    def __init__(self, start: Spawn) -> None:
         self.head = bytearray()
         self.size = 0
         self.ends_line = False
@@ -252,7 +252,7 @@ class _Output:
             data = data[os.write(self._file, data) :]
 
 
-def _spawn(start: Start, mark: Mark, inherited: list[int]) -> _Spawned:
+def _spawn(start: Spawn, mark: Mark, inherited: list[int]) -> _Spawned:
     with ExitStack() as ours, ExitStack() as theirs:
         for descriptor in inherited:
             theirs.callback(os.close, descriptor)

@@ -21,7 +21,7 @@ from archond.keeper.protocol import (
     Opened,
     Release,
     Request,
-    Start,
+    Spawn,
     Stop,
     WriteRow,
 )
@@ -57,7 +57,7 @@ class Keeper:
                 kept.log_once(request)
             case Mask():
                 kept.mask(request)
-            case Start():
+            case Spawn():
                 kept.start(request)
             case Stop():
                 if child := kept.children.get(request.id):
@@ -156,7 +156,7 @@ class _Kept:
         if self._log:
             self._log.masker = self._masker
 
-    def start(self, start: Start) -> None:
+    def start(self, start: Spawn) -> None:
         if start.id in self.children:
             self._answer(Grew(start.id))
         elif start.id in self._history.exits:

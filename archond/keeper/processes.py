@@ -19,7 +19,7 @@ from archond.keeper.protocol import (
     Open,
     Opened,
     Release,
-    Start,
+    Spawn,
     Stop,
     WriteRow,
 )
@@ -120,12 +120,12 @@ class Processes:
         """Run a program until it exits, which may be before its children let go of its pipes.
 
         `attempt` is an id that the journal has. `follow` is given all of the spool as it grows.
-        The other options are those of `Start`.
+        The other options are those of `Spawn`.
         """
         await trio.lowlevel.checkpoint_if_cancelled()
         if attempt and attempt not in self.started:
             options["run_timeout"] = await self.time_limit.seconds_for_a_step()
-        start = Start(
+        start = Spawn(
             self._name,
             attempt or new_id(),
             [*map(os.fsencode, argv)],

@@ -55,7 +55,7 @@ class Mask(Message, frozen=True):
     secrets: list[Secret]
 
 
-class Start(Message, frozen=True):
+class Spawn(Message, frozen=True):
     """Run a program. Asking twice for one `id` starts it once, and gives the same `Exit`."""
 
     execution: str
@@ -173,7 +173,7 @@ class Finished(Message, frozen=True):
     """What could not be written or stopped, for the daemon's own log."""
 
 
-Request = Open | WriteRow | Mask | Start | Stop | Finish | Release
+Request = Open | WriteRow | Mask | Spawn | Stop | Finish | Release
 Answer = Opened | Grew | Exit | Finished
 
 
