@@ -118,7 +118,7 @@ def status(name: str | None) -> None:
 @_names
 def enable(names: tuple[str, ...]) -> None:
     """Switch triggers on, or list what they lack and change nothing."""
-    found = call(definitions.enable_trigger, definitions.Switch(names[0], [*names[1:]]))
+    found = call(definitions.enable_trigger, definitions.SwitchTriggers(names[0], [*names[1:]]))
     print_triggers(found, in_detail=len(found.triggers) == 1)
 
 

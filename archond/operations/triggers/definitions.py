@@ -66,7 +66,7 @@ class Named(Strict, frozen=True):
     name: str
 
 
-class Switch(Named, frozen=True):
+class SwitchTriggers(Named, frozen=True):
     others: list[str] = []
     """More triggers to switch. Either all are, or none is."""
 
@@ -75,7 +75,7 @@ class Switch(Named, frozen=True):
         return list(dict.fromkeys([self.name, *self.others]))
 
 
-class Disable(Switch, frozen=True):
+class Disable(SwitchTriggers, frozen=True):
     withdraw: bool = False
 
 
@@ -125,7 +125,7 @@ async def set_trigger(context: Context, request: SetTrigger) -> TriggerList:
 
 
 @operation("trigger.enable", "admin")
-async def enable_trigger(context: Context, request: Switch) -> TriggerList:
+async def enable_trigger(context: Context, request: SwitchTriggers) -> TriggerList:
     """Switch a trigger on, or list what is missing and change nothing."""
     names = request.names
     config = await _edit(context.runtime, _switch(names, on=True), check=names)
