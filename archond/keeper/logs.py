@@ -36,6 +36,8 @@ KEPT_BYTES_IN_FULL_LOG = 8 * 1024
 WAIT_SECONDS = 0.1
 LINE_WAIT_SECONDS = 0.5
 """How long a prompt or a progress bar waits for the rest of its line."""
+FLOOD_SECONDS = 0.5
+"""How often the end of a flood is written, since all of it is soon taken out again."""
 _ROW_BYTES = 64 * 1024
 
 
@@ -104,6 +106,9 @@ class RunLog:
     def _flush_all(self) -> None:
         self._is_due = False
         for log in self._steps.values():
+            if log.left_out and time.monotonic() < log.flushed_at + FLOOD_SECONDS:
+                self._flush_soon()
+                continue
             self._flush(log)
             for name, stream in log.streams.items():
                 self._keep(log, name, stream.overdue())
@@ -113,6 +118,7 @@ class RunLog:
 
     def _flush(self, log: "_StepLog") -> None:
         waiting, log.waiting, log.waiting_bytes = log.waiting, deque(), 0
+        log.flushed_at = time.monotonic()
         for name, chunks in groupby(waiting, key=lambda each: each[0]):
             stream = log.streams[name]
             lines = stream.lines(b"".join(chunk for _, chunk in chunks))
@@ -167,6 +173,7 @@ class _StepLog:
         self.streams: dict[str, _Stream] = {}
         self.waiting: deque[tuple[str, bytes]] = deque()
         self.waiting_bytes = 0
+        self.flushed_at = 0.0
         self.left_out = 0
         """Bytes that never reached the file, and that no row tells of yet."""
         self.head_room, self._head_rows = limit, 0

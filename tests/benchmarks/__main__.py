@@ -6,7 +6,7 @@ from importlib import import_module
 from tests.benchmarks import measuring
 
 BENCHMARKS = (
-    "intake throughput latency foreground commands memory scale chores triggers notices pages"
+    "intake throughput latency foreground commands memory scale chores triggers notices pages logs"
 )
 
 parser = argparse.ArgumentParser(prog="make bench")

@@ -73,3 +73,10 @@ def test_no_hot_query_scans(database):
 
 def test_the_check_sees_a_scan(database):
     assert scans(database, "SELECT * FROM runs WHERE error = :error") == ["SCAN runs"]
+
+
+def test_a_trigger_s_failures_are_found_without_passing_over_its_successes(database):
+    for sql in variants(named_sql("runs.failed_of_source")):
+        parameters = dict.fromkeys(re.findall(r":([a-z]+)", sql))
+        ((*_, step),) = database.execute(f"EXPLAIN QUERY PLAN {sql}", parameters).fetchall()
+        assert step.startswith("SEARCH runs USING INDEX runs_failed_by_source")

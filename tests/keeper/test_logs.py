@@ -49,6 +49,7 @@ def trial(tmp_path, monkeypatch):
     """Each turn of its loop is a moment later."""
     monkeypatch.setattr(logs, "KEPT_BYTES", KEPT)
     monkeypatch.setattr(logs, "WAIT_SECONDS", 0)
+    monkeypatch.setattr(logs, "FLOOD_SECONDS", 0)
     monkeypatch.setattr(logs, "LINE_WAIT_SECONDS", 1000)
     with closing(Loop()) as loop:
         yield (trial := Trial(tmp_path / "run.jsonl", loop))

@@ -10,7 +10,7 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 
-from archond.model.masking.masker import MaskedStream, Masker
+from archond.model.masking.masker import _BLOCK_BYTES, MaskedStream, Masker
 
 AWKWARD = [
     "plainplainplain42",
@@ -102,6 +102,15 @@ def test_a_stream_gives_the_same_however_it_is_cut(seed):
     while at < len(text):
         shown += stream.feed(text[at : (at := at + chance.choice([1, 2, 7, 100]))])
     assert shown + stream.feed(b"", final=True) == wanted
+
+
+@pytest.mark.parametrize("length", [3, 7, 11, 19, 40])
+def test_a_secret_is_found_wherever_it_lies_between_two_blocks(length):
+    many = tuple((f"S{n}", (b"%d|" % n * 40)[:length]) for n in range(10, 99))
+    mask = Masker(many).mask
+    for before in range(_BLOCK_BYTES - 50, _BLOCK_BYTES + 40):
+        for after in (b"", b" " * 50):
+            assert mask(b" " * before + many[0][1] + after) == b" " * before + b"${S10}" + after
 
 
 def test_a_secret_that_begins_in_what_is_skipped_stays_masked():

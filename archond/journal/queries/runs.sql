@@ -61,7 +61,7 @@ ORDER BY seq DESC LIMIT :limit;
 
 -- name: failed_of_source
 SELECT id, seq, started_at FROM runs
-WHERE source = :source AND (status = 'failed' OR retry_at IS NOT NULL)
+WHERE source || '' = :source AND (status = 'failed' OR retry_at IS NOT NULL)
     AND seq < :before -- optional
 ORDER BY seq DESC LIMIT :limit;
 

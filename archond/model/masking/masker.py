@@ -5,7 +5,8 @@ So the text is sampled first: one word of four bytes in every `stride`. A form t
 `stride + 3` long can't lie between two samples, so one of them equals the word at one of the form's
 first `stride` offsets. A dictionary leads from those words to their forms, and only these suspects
 are searched for, along with the forms that are too short. Most text has no suspect, and costs one
-lookup for each sample, in a loop that runs in C.
+lookup for each sample, in a loop that runs in C. An Aho-Corasick library is only a third faster,
+and would be one more compiled dependency in the keeper.
 """
 
 from bisect import bisect_right
@@ -17,6 +18,8 @@ from archond.model.masking.forms import Secret, forms_of, is_secret_name
 
 _WORD = 4
 _STRIDES = (4, 8, 12, 16, 24, 32)
+_BLOCK_BYTES = 96 * 128
+"""A suspect is searched for only in the block where it came up. Each stride divides it."""
 _LOOKUP_COST = 150
 """Of one sample, in the bytes that a search for one form gets through in that time."""
 _TELLING_START = 12
@@ -76,21 +79,23 @@ class Masker:
 
     def find(self, data: bytes) -> Iterator[tuple[int, int, str]]:
         """The start, end and name of each secret, in no order. They may overlap."""
-        suspects = set(self._always_suspect)
-        if self._suspects:
-            for word in self._suspects.keys() & _words(data)[:: self._stride // _WORD]:
-                suspects.update(self._suspects[word])
-        for form in suspects:
-            end = 0
-            while (start := data.find(form, end)) >= 0:
-                end = start + len(form)
-                if form in self._tokens:
-                    token = self._tokens[form][1]
-                    while (
-                        end < min(len(data), start + len(token)) and data[end] == token[end - start]
-                    ):
-                        end += 1
-                yield start, end, self._names[form]
+        for block in range(0, len(data) if self.secrets else 0, _BLOCK_BYTES):
+            samples = _words(data[block : block + _BLOCK_BYTES])[:: self._stride // _WORD]
+            suspects = (self._suspects[word] for word in self._suspects.keys() & samples)
+            for form in set(self._always_suspect).union(*suspects):
+                # Its sample lies in this block. It may itself begin before, and end after.
+                end, limit = max(0, block - self._stride), block + _BLOCK_BYTES + len(form)
+                while (start := data.find(form, end, limit)) >= 0:
+                    end = self._end_of(form, data, start)
+                    yield start, end, self._names[form]
+
+    def _end_of(self, form: bytes, data: bytes, start: int) -> int:
+        """The start of a token takes in as much of the rest as follows it."""
+        whole = self._tokens[form][1] if form in self._tokens else form
+        if data.startswith(whole, start):
+            return start + len(whole)
+        pairs = enumerate(zip(whole, data[start : start + len(whole)], strict=False))
+        return start + next((at for at, (a, b) in pairs if a != b), len(data) - start)
 
     def undecided_from(self, data: bytes) -> int:
         """Where the longest end of `data` begins that more bytes could turn into a secret."""

@@ -8,7 +8,7 @@ TOKEN = "tok-0123456789'abcdef"
 
 @pytest.fixture(autouse=True)
 def secret(shop):
-    shop.home.dotenv.write_text(f'API_TOKEN="{TOKEN}"\n')
+    shop.home.dotenv.write_text(f'API_TOKEN="{TOKEN}"\nTARGET=tok-target\n')
 
 
 def recorded(run):
@@ -33,7 +33,7 @@ async def test_an_output_reaches_later_steps_and_children_exactly_across_a_pause
           - {id: long, bash: 'printf "%32760s%s" "" "$API_TOKEN"'}
           - id: pick
             depends_on: [get]
-            bash: printf '[{"id":"%s"},{"id":"b"}]' "$API_TOKEN"
+            bash: printf '[{"id":"%s"},{"id":"b"}]' "$TARGET"
           - id: ask
             depends_on: [pick, long]
             wait: {attention: "Use $get.output?", form: select, options: $pick.output}
@@ -45,13 +45,13 @@ async def test_an_output_reaches_later_steps_and_children_exactly_across_a_pause
     )
     assert run.status == "paused", run.ending.error
     assert (run.pause.message, run.steps["get"].output) == ("Use ${API_TOKEN}?", "${API_TOKEN}")
-    await run.answer("${API_TOKEN}")
+    await run.answer("${TARGET}")
     (child,) = run.children.values()
     assert child.pause.message == "with ${API_TOKEN}?"
     child.reply("approve")
     await run.go()
     assert run.status == "completed", run.ending.error
-    assert shop.lines("used") + shop.lines("child") == [TOKEN] * 4
+    assert shop.lines("used") + shop.lines("child") == [TOKEN, "tok-target", TOKEN, TOKEN]
     assert "tok-" not in recorded(run)
 
 
