@@ -1,6 +1,7 @@
 """The loop of a watch: look whenever something may have changed, and fire for what is finished."""
 
 import math
+from collections.abc import Iterable
 from contextlib import closing
 from functools import partial
 from itertools import islice
@@ -19,7 +20,7 @@ from archond.triggers.watch import known_files
 from archond.triggers.watch.memory import WatchMemory
 from archond.triggers.watch.settings import WatchSettings
 from archond.triggers.watch.survey import Survey
-from archond.triggers.watch.tree import FileChange, Tree, TreeAway
+from archond.triggers.watch.tree import FileChange, TreeAway
 
 POLL_SECONDS = 2
 SWEEP_SECONDS = 600
@@ -74,7 +75,7 @@ class WatchLoop:
         if memory != self._memory:  # A disk must be known before any of its files is.
             await self._report(memory, look.note, look.problem)
         try:
-            await (self._fire_each if self._watch.each else self._fire)(survey.tree, look.finished)
+            await self._fire(survey, look.finished)
         except Overloaded as full:
             await self._report(memory, look.note, f"{full.message}, so further files wait")
             await trio.sleep(FULL_LINE_SECONDS)
@@ -82,25 +83,26 @@ class WatchLoop:
         await self._report(memory, look.note, look.problem)
         return look.next_look
 
-    async def _fire(self, tree: Tree, changes: dict[str, FileChange]) -> None:
-        if changes:
-            runtime, bound = self._runtime, self._bound
-            signal = await runtime.in_own_thread(lambda: bound.signal(tree.describe(changes)))
-            await known_files.save_changes(runtime, bound, changes, [signal])
-            tree.forget(changes)
+    async def _fire(self, survey: Survey, changes: dict[str, FileChange]) -> None:
+        """With `each`, a file's request and its new version are one commit: it fires just once."""
+        left, size = iter(changes.items()), REQUESTS_AT_ONCE if self._watch.each else None
+        while page := dict(islice(left, size)):
+            signals = await self._runtime.in_own_thread(partial(self._signals, survey, page))
+            await known_files.save_changes(self._runtime, self._bound, page, signals)
+            survey.tree.forget(page)
 
-    async def _fire_each(self, tree: Tree, changes: dict[str, FileChange]) -> None:
-        """A file's request and its new version are one commit, so it fires exactly once."""
+    def _signals(self, survey: Survey, changes: dict[str, FileChange]) -> list[Signal]:
+        def signal(event: object, paths: Iterable[str]) -> Signal:
+            binding = self._bound.binding
+            launch = replace(binding.launch, mounts=survey.mounts.holding(paths))
+            return replace(self._bound, binding=replace(binding, launch=launch)).signal(event)
 
-        def signals(page: dict[str, FileChange]) -> list[Signal]:
-            events = (tree.describe_one(path) for path, change in page.items() if change.after)
-            return [replace(self._bound.signal(event), item=event["path"]) for event in events]
-
-        left = iter(changes.items())
-        while page := dict(islice(left, REQUESTS_AT_ONCE)):
-            made = await self._runtime.in_own_thread(partial(signals, page))
-            await known_files.save_changes(self._runtime, self._bound, page, made)
-            tree.forget(page)
+        if not self._watch.each:
+            return [signal(survey.tree.describe(changes), changes)]
+        events = {path: survey.tree.describe_one(path) for path in changes if changes[path].after}
+        return [
+            replace(signal(event, [path]), item=event["path"]) for path, event in events.items()
+        ]
 
     async def _wait(self, survey: Survey, deadline: float) -> None:
         """List whatever may have changed, at the deadline at the latest."""

@@ -16,6 +16,7 @@ from archond.errors import ArchonError, Invalid
 from archond.model.log_row import Row
 from archond.model.run import Ending, RunOutcome
 from archond.model.step import Output
+from archond.system.mounts import require_mounted
 from archond.workflow.engine.child_inputs import with_secrets
 from archond.workflow.engine.context import Execution, Frame, Performer, Value, Visit
 from archond.workflow.engine.endings import Halt, Paused
@@ -145,6 +146,8 @@ async def _set_up(execution: Execution) -> None:
             check_folder(run.plan)
         return step_environment(home, run.plan, run.user_id)
 
+    if run.plan.mounts and not execution.steps:
+        await in_thread(partial(require_mounted, run.plan.mounts))
     try:
         execution.environment, secrets = await read_with_secrets(home, run.plan, run.user_id, read)
         execution.processes.mask(secrets)
