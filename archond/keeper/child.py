@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from archond import clock
 from archond.keeper.last_words import LastWords
 from archond.keeper.logs import RunLog
-from archond.keeper.loop import Loop
+from archond.keeper.loop import EventLoop
 from archond.keeper.protocol import Exit, Spawn
 from archond.model.masking.masker import Masker
 from archond.system import marks
@@ -47,7 +47,7 @@ class _Spawned(NamedTuple):
 class KeptProcess:
     def __init__(
         self,
-        loop: Loop,
+        loop: EventLoop,
         start: Spawn,
         mark: Mark,
         log: RunLog | None,

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from archond.keeper.child import KeptProcess
 from archond.keeper.logs import RunLog
-from archond.keeper.loop import Loop
+from archond.keeper.loop import EventLoop
 from archond.keeper.protocol import (
     Answer,
     Exit,
@@ -37,7 +37,7 @@ Peer = Callable[[Answer], None]
 
 
 class Keeper:
-    def __init__(self, loop: Loop, records: Path | None) -> None:
+    def __init__(self, loop: EventLoop, records: Path | None) -> None:
         self._loop = loop
         self._records = records
         self._executions: dict[str, _Kept] = {}
@@ -100,7 +100,7 @@ class Keeper:
 class _Kept:
     """One execution."""
 
-    def __init__(self, loop: Loop, request: Open, at_rest: Callable[[], None]) -> None:
+    def __init__(self, loop: EventLoop, request: Open, at_rest: Callable[[], None]) -> None:
         self.peer: Peer | None = None
         self.children: dict[str, KeptProcess] = {}
         self._loop, self._request, self._at_rest = loop, request, at_rest

@@ -169,10 +169,10 @@ class OwnKeeper(Link):
 
     def __init__(self, records: Path | None = None) -> None:
         from archond.keeper.executions import Keeper
-        from archond.keeper.loop import Loop
+        from archond.keeper.loop import EventLoop
 
         super().__init__()
-        self._loop = Loop()
+        self._loop = EventLoop()
         self._keeper = Keeper(self._loop, records)
         self._waiting = trio.CancelScope()
 

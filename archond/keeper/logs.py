@@ -21,7 +21,7 @@ from msgspec.structs import replace
 
 from archond import clock
 from archond.keeper.log_file import LogFile
-from archond.keeper.loop import Loop
+from archond.keeper.loop import EventLoop
 from archond.model.log_row import Row
 from archond.model.masking.masker import NO_SECRETS, MaskedStream, Masker
 
@@ -44,7 +44,7 @@ _ROW_BYTES = 64 * 1024
 class RunLog:
     """A full disk costs rows, never the run. Once there is room again, a row says how many."""
 
-    def __init__(self, loop: Loop, path: bytes, run_id: str) -> None:
+    def __init__(self, loop: EventLoop, path: bytes, run_id: str) -> None:
         self.problem: str | None = None
         self.masker = NO_SECRETS
         self._loop, self._run_id = loop, run_id

@@ -19,7 +19,7 @@ T = TypeVar("T")
 Callback = Callable[[], None]
 
 
-class Loop:
+class EventLoop:
     def __init__(self) -> None:
         self._selector = selectors.DefaultSelector()
         self._deadlines: dict[Callback, float] = {}

@@ -15,7 +15,7 @@ import msgspec
 
 import archond.keeper.stopping  # noqa: F401 (now, since an upgrade may remove the files later)
 from archond.keeper.executions import Keeper
-from archond.keeper.loop import Loop
+from archond.keeper.loop import EventLoop
 from archond.keeper.protocol import GREETING, Answer, Grew, Request, Unframer, frame
 
 _REQUESTS: msgspec.msgpack.Decoder[Request] = msgspec.msgpack.Decoder(Request)
@@ -34,7 +34,7 @@ def main(arguments: list[str]) -> None:
 
 class _Server:
     def __init__(self, listener: socket.socket, records: Path) -> None:
-        self.loop = Loop()
+        self.loop = EventLoop()
         self.keeper = Keeper(self.loop, records)
         self.daemons: set[_Daemon] = set()
         self._listener = listener

@@ -12,7 +12,7 @@ from archond import clock
 from archond.keeper import logs
 from archond.keeper.last_words import LastWords
 from archond.keeper.logs import RunLog
-from archond.keeper.loop import Loop
+from archond.keeper.loop import EventLoop
 from archond.model.log_row import Row
 from archond.model.masking.masker import NO_SECRETS, Masker
 from archond.workflow.engine.transcript import last_printed, read_rows
@@ -51,7 +51,7 @@ def trial(tmp_path, monkeypatch):
     monkeypatch.setattr(logs, "WAIT_SECONDS", 0)
     monkeypatch.setattr(logs, "FLOOD_SECONDS", 0)
     monkeypatch.setattr(logs, "LINE_WAIT_SECONDS", 1000)
-    with closing(Loop()) as loop:
+    with closing(EventLoop()) as loop:
         yield (trial := Trial(tmp_path / "run.jsonl", loop))
         trial.log.close()
 
