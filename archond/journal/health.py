@@ -29,7 +29,7 @@ class _Skipped(Record, frozen=True):
     blocker: Blocker
 
 
-class Survey:
+class FactReader:
     """What many triggers' facts have in common is read once for all of them."""
 
     def __init__(self, tx: Transaction) -> None:

@@ -24,7 +24,7 @@ from archond.system.marks import RUN_MARKER, Mark
 from archond.system.platform import exit_descriptor
 
 if TYPE_CHECKING:
-    from archond.keeper.stopping import Signalled
+    from archond.keeper.stopping import StopResult
 
 LAST_WORDS_SECONDS = 0.25
 """After an exit, how long a child such as the `tee` of `exec > >(tee log)` may still add output."""
@@ -161,7 +161,7 @@ class KeptProcess:
             self._loop.call_at(time.monotonic() + LAST_WORDS_SECONDS, self._conclude)
         self._conclude_when_done()
 
-    def _stopped(self, leader: int | None, stopped: "Signalled | Exception") -> None:
+    def _stopped(self, leader: int | None, stopped: "StopResult | Exception") -> None:
         self._is_stopping = False
         if isinstance(stopped, Exception):
             self._problem = f"Can't stop the step: {stopped!r}"

@@ -30,7 +30,7 @@ from archond.model.masking.masker import NO_SECRETS
 from archond.system.marks import Mark
 
 if TYPE_CHECKING:
-    from archond.keeper.stopping import Signalled
+    from archond.keeper.stopping import StopResult
 
 Peer = Callable[[Answer], None]
 """A client, as the way to answer it."""
@@ -218,7 +218,7 @@ class _Kept:
         work = partial(stop, mark) if finish.stop_all else partial(stop_background, mark, sessions)
         self._loop.in_thread(work, partial(self._finished, finish))
 
-    def _finished(self, finish: Finish, stopped: "Signalled | Exception | None") -> None:
+    def _finished(self, finish: Finish, stopped: "StopResult | Exception | None") -> None:
         self._is_stopping = False
         problems = []
         if isinstance(stopped, Exception):

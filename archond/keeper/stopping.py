@@ -29,7 +29,7 @@ _SETTLE_SECONDS = 2
 """The most that a process may take from its fork to having become the program that it is to be."""
 
 
-class Signalled(NamedTuple):
+class StopResult(NamedTuple):
     names: list[str]
     untouchable: list[str]
     """Those of another account, as under `sudo`."""
@@ -41,7 +41,7 @@ class _Living(NamedTuple):
     parent: int
 
 
-def stop(mark: Mark, leader: int | None = None) -> Signalled:
+def stop(mark: Mark, leader: int | None = None) -> StopResult:
     """End the processes with a mark, and their kin.
 
     `leader` is a child that the caller has not reaped, so its session can't be a stranger's.
@@ -49,7 +49,7 @@ def stop(mark: Mark, leader: int | None = None) -> Signalled:
     return _end(lambda known: _family(mark, known, leader))
 
 
-def stop_background(mark: Mark, used_nohup: dict[int, bool]) -> Signalled:
+def stop_background(mark: Mark, used_nohup: dict[int, bool]) -> StopResult:
     """End what steps left in their sessions, but for what `nohup` started.
 
     `used_nohup` says of each session whether its script has that word. A program may replace the
@@ -75,7 +75,7 @@ def stop_background(mark: Mark, used_nohup: dict[int, bool]) -> Signalled:
     return _end(doomed)
 
 
-def _end(find: Callable[[Collection[Process]], list[Process]]) -> Signalled:
+def _end(find: Callable[[Collection[Process]], list[Process]]) -> StopResult:
     # Remembered, because a child that has left its session loses its ancestry when they die.
     names: dict[Process, str] = {}
     untouchable: set[Process] = set()
@@ -108,7 +108,7 @@ def _end(find: Callable[[Collection[Process]], list[Process]]) -> Signalled:
         while alive() if time.monotonic() < patience else signal_all(signal.SIGKILL):
             time.sleep(pause)
             pause = min(pause * 2, 0.1)
-    return Signalled(
+    return StopResult(
         [name for process, name in names.items() if process not in untouchable],
         [name for process, name in names.items() if process in untouchable],
     )

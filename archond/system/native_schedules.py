@@ -17,7 +17,7 @@ _call = partial(
 )
 
 
-class NativeSchedule(Record, frozen=True):
+class ScheduledCommand(Record, frozen=True):
     label: str
     argv: list[str]
     cwd: str
@@ -27,7 +27,7 @@ class NativeSchedule(Record, frozen=True):
 
 
 class Launchd:
-    def files(self, job: NativeSchedule) -> dict[Path, str]:
+    def files(self, job: ScheduledCommand) -> dict[Path, str]:
         agent = {
             "Label": job.label,
             "ProgramArguments": job.argv,
@@ -39,10 +39,10 @@ class Launchd:
         }
         return {service_managers.launch_agent(job.label): plistlib.dumps(agent).decode()}
 
-    def links(self, job: NativeSchedule) -> list[Path]:
+    def links(self, job: ScheduledCommand) -> list[Path]:
         return []
 
-    def load(self, job: NativeSchedule) -> None:
+    def load(self, job: ScheduledCommand) -> None:
         if not service_managers.is_loaded(service_managers.login_domain(), job.label):
             _call(
                 "launchctl",
@@ -51,13 +51,13 @@ class Launchd:
                 str(service_managers.launch_agent(job.label)),
             )
 
-    def unload(self, job: NativeSchedule) -> None:
+    def unload(self, job: ScheduledCommand) -> None:
         if service_managers.is_loaded(service_managers.login_domain(), job.label):
             _call("launchctl", "bootout", f"{service_managers.login_domain()}/{job.label}")
 
 
 class Systemd:
-    def files(self, job: NativeSchedule) -> dict[Path, str]:
+    def files(self, job: ScheduledCommand) -> dict[Path, str]:
         service = [
             "[Unit]",
             "Description=Fire an archon trigger",
@@ -84,14 +84,14 @@ class Systemd:
             folder / f"{job.label}.timer": "\n".join([*timer, ""]),
         }
 
-    def links(self, job: NativeSchedule) -> list[Path]:
+    def links(self, job: ScheduledCommand) -> list[Path]:
         """`enable --now` makes this before it starts the timer, and leaves it if that fails."""
         return [service_managers.user_units() / "timers.target.wants" / f"{job.label}.timer"]
 
-    def load(self, job: NativeSchedule) -> None:
+    def load(self, job: ScheduledCommand) -> None:
         _call("systemctl", "--user", "enable", "--now", f"{job.label}.timer")
 
-    def unload(self, job: NativeSchedule) -> None:
+    def unload(self, job: ScheduledCommand) -> None:
         _call("systemctl", "--user", "disable", "--now", f"{job.label}.timer")
 
 
@@ -102,7 +102,7 @@ def system_scheduler() -> Scheduler:
     return Launchd() if sys.platform == "darwin" else Systemd()
 
 
-def install(scheduler: Scheduler, job: NativeSchedule) -> None:
+def install(scheduler: Scheduler, job: ScheduledCommand) -> None:
     """Installing the same job again changes nothing. A failure leaves no new file or link."""
     service_managers.check_printable([*job.argv, job.cwd, job.home])
     files = scheduler.files(job)
@@ -124,7 +124,7 @@ def install(scheduler: Scheduler, job: NativeSchedule) -> None:
         raise
 
 
-def remove(scheduler: Scheduler, job: NativeSchedule) -> None:
+def remove(scheduler: Scheduler, job: ScheduledCommand) -> None:
     if installed := [path for path in scheduler.files(job) if path.exists()]:
         scheduler.unload(job)
     _delete([*installed, *scheduler.links(job)])

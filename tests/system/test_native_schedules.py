@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from archond.errors import ConfigError, Conflict
-from archond.system.native_schedules import Launchd, NativeSchedule, Systemd, install, remove
+from archond.system.native_schedules import Launchd, ScheduledCommand, Systemd, install, remove
 from tests.support.programs import need
 
 AWKWARD = "a b 100%n $HOME ${X}"
@@ -26,7 +26,7 @@ def job(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
     argv = [str(folder / "archon"), "trigger", "fire", "--config", f'{folder}/"q\\.json']
-    return NativeSchedule(
+    return ScheduledCommand(
         "com.archon.trigger.abc", argv, str(folder), str(folder), 1800, run_at_load=False
     )
 

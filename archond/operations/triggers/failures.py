@@ -43,7 +43,7 @@ class WhichFailures(View, frozen=True):
     """Items, or ids of requests or runs, or the starts of such ids. Empty means all."""
 
 
-class Retry(View, frozen=True):
+class RetriedFailure(View, frozen=True):
     request_id: str
     """The request, and run, that does the work."""
     item: str
@@ -52,7 +52,7 @@ class Retry(View, frozen=True):
 
 class Retried(View, frozen=True):
     name: str
-    retries: list[Retry]
+    retries: list[RetriedFailure]
 
 
 class Dismissed(View, frozen=True):
@@ -73,7 +73,7 @@ async def retry_failures(context: Context, request: WhichFailures) -> Retried:
     if host is None:
         raise NoHost
 
-    def retry(tx: Transaction, some: list[OpenFailure]) -> list[Retry]:
+    def retry(tx: Transaction, some: list[OpenFailure]) -> list[RetriedFailure]:
         binding = config.bind(tx, runtime.home, host, trigger).binding
         return [_retry(tx, failure, binding) for failure in some]
 
@@ -83,14 +83,14 @@ async def retry_failures(context: Context, request: WhichFailures) -> Retried:
     return Retried(trigger.name, done)
 
 
-def _retry(tx: Transaction, failure: OpenFailure, binding: Binding) -> Retry:
+def _retry(tx: Transaction, failure: OpenFailure, binding: Binding) -> RetriedFailure:
     """A run goes on as it was frozen. If its binding has been corrected since, that is no use."""
     request, run = requests.get(tx, failure.request_id), listing.find(tx, failure.request_id)
     if request.status in WAITING or (run and run.status in LIVE):
-        return Retry(request.id, failure.item, "under_way")
+        return RetriedFailure(request.id, failure.item, "under_way")
     if run and run.status == "failed" and request.binding.launch == binding.launch:
         is_new = line.join_as_failed(tx, run)
-        return Retry(run.id, failure.item, "resumed" if is_new else "under_way")
+        return RetriedFailure(run.id, failure.item, "resumed" if is_new else "under_way")
     if failure.item or binding.overlap != "latest":  # Under `latest`, newer work may replace it.
         binding = replace(binding, overlap="queue")
     receipt = receipts.get(tx, request.receipt_id)
@@ -99,7 +99,7 @@ def _retry(tx: Transaction, failure: OpenFailure, binding: Binding) -> Retry:
     accepted = receipts.accept(tx, replace(signal, replay_of=receipt.id, item=request.item))
     (again,) = requests.of_receipt(tx, accepted.receipt_id)
     failures.asked_again(tx, failure, again)
-    return Retry(again.id, failure.item, "asked_again")
+    return RetriedFailure(again.id, failure.item, "asked_again")
 
 
 @operation("trigger.dismiss", "admin")

@@ -6,7 +6,7 @@ from functools import partial
 from archond import clock
 from archond.clock import Timestamp
 from archond.journal import failures, triggers
-from archond.journal.health import Survey
+from archond.journal.health import FactReader
 from archond.journal.transaction import Transaction
 from archond.journal.triggers import Progress
 from archond.model.base import Record
@@ -37,7 +37,7 @@ async def assess(
     """`missing` is what `what_is_missing` gave. This reads only the journal."""
     host = own_host(runtime) or ""
 
-    def one(tx: Transaction, survey: Survey, trigger: Trigger) -> Assessment:
+    def one(tx: Transaction, survey: FactReader, trigger: Trigger) -> Assessment:
         source, now = trigger_source(host, trigger.name), clock.seconds(tx.now)
         progress = triggers.get(tx, source)
         binding = binding_key(config.bindings[trigger.binding].host or host, trigger.binding)
@@ -66,7 +66,7 @@ async def assess(
         return Assessment(trigger, progress, facts, judge(facts, now))
 
     def page(first: int, tx: Transaction) -> list[Assessment]:
-        survey = Survey(tx)
+        survey = FactReader(tx)
         return [one(tx, survey, trigger) for trigger in chosen[first : first + JUDGED_AT_ONCE]]
 
     found: list[Assessment] = []

@@ -13,10 +13,10 @@ class NativeSchedule(View, frozen=True):
     path: str
     config: FireFile
 
-    def job(self, home: Home) -> native_schedules.NativeSchedule:
+    def job(self, home: Home) -> native_schedules.ScheduledCommand:
         config = self.config
         key = digest([str(home.path), config.source_instance_id, config.binding.binding_id])
-        return native_schedules.NativeSchedule(
+        return native_schedules.ScheduledCommand(
             label=f"com.archon.trigger.{key}",
             argv=[*program.installed_command(), "trigger", "fire", "--config", self.path],
             cwd=config.binding.launch.cwd,
