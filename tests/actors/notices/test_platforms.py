@@ -19,5 +19,5 @@ def test_a_plugin_is_whole_and_its_secrets_are_withheld_from_steps(platform):
     plugin = plugin_class(platform)
     assert not inspect.isabstract(plugin)
     code = inspect.getsource(inspect.getmodule(plugin))
-    secrets = re.findall(r'setting\(\s*"(\w*(?:TOKEN|SECRET|PASSWORD|KEY))"', code)
+    secrets = re.findall(r"setting\(\s*.(\w*(?:TOKEN|SECRET|PASSWORD|KEY))\b", code)
     assert set(secrets) == set(CHAT_TOKENS[platform])
