@@ -69,6 +69,7 @@ def test_a_follower_sees_every_line_past_the_limit_and_across_a_restart(site):
     omitted = sum(
         int(n.replace(",", "")) for n in re.findall(r"([\d,]+) bytes omitted", kept.stderr)
     )
+    assert kept.stderr.endswith(" … Go on?\n")
     assert omitted > 0 and omitted + len(kept.stdout) == len(f"{lines}Go on? \n")
     assert kept.stdout.startswith(lines[: 2**20]) and kept.stdout.endswith(
         f"{lines[-(10**6) :]}Go on? \n"

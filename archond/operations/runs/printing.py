@@ -138,8 +138,10 @@ def _standing(run: Run) -> str:
         how = f"; see `archon workflow attention {run.id}`" if pause.needs_person else ""
         return f"paused: {pause.message[:_REMARK_LENGTH] or pause.kind}{how}"
     if run.error and run.status not in LIVE:
-        # The rest of a long error is the end of the output, which has just been shown.
-        return f"{run.status}: {run.error.splitlines()[0][:_REMARK_LENGTH]}"
+        # The middle of a long error is output, which has just been shown.
+        first, *rest = run.error.splitlines()
+        last = f" … {rest[-1][-_REMARK_LENGTH:]}" if rest else ""
+        return f"{run.status}: {first[:_REMARK_LENGTH]}{last}"
     return run.status
 
 
