@@ -13,6 +13,7 @@ from archond.blocking.jobs import Place
 from archond.blocking.waiting import look_at, look_at_file
 from archond.config.files import version_of, write_atomically
 from archond.journal import triggers, wrong_clock
+from archond.journal.transaction import Lengthy
 from archond.log import log
 from archond.model.changes import TopicChanged
 from archond.triggers.file import RELOAD, RELOADED, TriggersFile, read_triggers
@@ -71,9 +72,11 @@ class TriggerManager:
                 for each in config.triggers.values()
                 if each.enabled
             }
-            await runtime.commit(partial(config.put_in_force, home=runtime.home, host=host))
+            put_in_force = partial(config.put_in_force, home=runtime.home, host=host)
+            await runtime.commit(Lengthy(put_in_force))
             await children.reconcile(wanted)
-            await runtime.commit(partial(triggers.disable_all_but, host=host, names=wanted.keys()))
+            disable_others = partial(triggers.disable_all_but, host=host, names=wanted.keys())
+            await runtime.commit(Lengthy(disable_others))
         runtime.triggers = config
         runtime.publish([RELOADED])
         if config.triggers and not config.problem:

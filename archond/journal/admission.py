@@ -19,12 +19,13 @@ Two more are shared between lanes, so the run that frees one can't tell who want
 A place that waits for one of these is *stalled*, and its row says on what. Each pass of the rule
 over a lane sets the mark from the verdict:
 
-                      Wait("checkout")
-        not stalled <------------------> stalled on its checkout
-             ^         any other Wait              ^
-             |                                     |
-             +---------> stalled on a home <-------+        Start or Skip, from any of the
-        Wait("limit")                                       three, deletes the row
+        verdict                  the place is then
+        -----------------------  -----------------------
+        MustWait("checkout")     stalled on its checkout
+        MustWait("limit")        stalled on this home
+        MustWait("host")         as it was, but see below
+        any other MustWait       not stalled
+        MayStart, MustSkip       out of the line
 
 The marks of all lanes, in order of rank, make one queue for each checkout and one for each home.
 Three rules keep those queues moving and fair:
@@ -61,7 +62,17 @@ from itertools import count
 from archond.errors import Conflict
 from archond.journal import line, requests, resources, runs
 from archond.journal.transaction import Transaction
-from archond.model.admission import Blocker, Lane, Place, Skip, Start, Verdict, Wait, admit, explain
+from archond.model.admission import (
+    Blocker,
+    Lane,
+    MayStart,
+    MustSkip,
+    MustWait,
+    Place,
+    Verdict,
+    admit,
+    explain,
+)
 from archond.model.base import Record
 from archond.model.changes import LaneChanged
 from archond.model.run import Run
@@ -111,47 +122,47 @@ def advance(tx: Transaction, resource: str, lane: str, starter: Starter) -> list
             tx, resource, lane, starter.home, starter.limit, starter.starts
         ):
             match verdict:
-                case Start() if place.kind == "request" and line.retry_ahead_of(tx, place):
+                case MayStart() if place.kind == "request" and line.retry_ahead_of(tx, place):
                     line.stand_behind(tx, place)
                     settled = False
                     break  # The verdicts that follow took it for started.
-                case Start():
+                case MayStart():
                     started.append(_start(tx, place, starter))
                     settled = False
-                case Skip(blocker):
+                case MustSkip(blocker):
                     requests.settle(tx, place.id, "skipped", blocker=blocker)
                     settled = False
-                case Wait("host"):
+                case MustWait("host"):
                     if place.stalled_on_home == starter.home:
                         # Room is not kept for an absent host. One that is here marks it again.
                         line.set_stall(tx, place)
                         tx.announce(LaneChanged(resource, lane))
-                case Wait("limit"):
+                case MustWait("limit"):
                     line.set_stall(tx, place, on_home=starter.home)
-                case Wait(cause):
+                case MustWait(cause):
                     line.set_stall(tx, place, on_checkout=cause == "checkout")
     return started
 
 
-def why_waiting(tx: Transaction, place: Place, resource: str, lane: str) -> Wait:
+def why_waiting(tx: Transaction, place: Place, resource: str, lane: str) -> MustWait:
     if place.over_rate:
-        return Wait("rate")
+        return MustWait("rate")
     if place.aside:
         ahead = line.retry_ahead_of(tx, place) if place.aside == "behind" else None
-        return Wait("retry", ahead.as_blocker if ahead else None)
+        return MustWait("retry", ahead.as_blocker if ahead else None)
     verdict = _verdict_on(tx, place, resource, lane, "", lambda _: False)
-    if isinstance(verdict, Skip):
-        return Wait("capacity", verdict.blocker)
-    assert isinstance(verdict, Wait)
-    return Wait("limit") if verdict.cause == "host" and place.stalled_on_home else verdict
+    if isinstance(verdict, MustSkip):
+        return MustWait("capacity", verdict.blocker)
+    assert isinstance(verdict, MustWait)
+    return MustWait("limit") if verdict.cause == "host" and place.stalled_on_home else verdict
 
 
-def continue_now(tx: Transaction, run: Run, owner: str | None) -> Run | Wait:
+def continue_now(tx: Transaction, run: Run, owner: str | None) -> Run | MustWait:
     """Let a ready paused run go on. If it can't, it keeps the place that this gives it."""
     line.join_as_continuation(tx, run)
     place = line.place_of(tx, run.id)
     verdict = _verdict_on(tx, place, run.resource, run.lane, run.home, lambda p: p.id == run.id)
-    return verdict if isinstance(verdict, Wait) else _continue(tx, run, owner)
+    return verdict if isinstance(verdict, MustWait) else _continue(tx, run, owner)
 
 
 def slot_for_newcomer(tx: Transaction, run: Run) -> int:
@@ -159,7 +170,7 @@ def slot_for_newcomer(tx: Transaction, run: Run) -> int:
     checkout = line.checkout_key(run.home, run.plan.checkout)
     place = Place(run.id, _LAST_RANK, "request", checkout=checkout)
     verdict = _verdict_on(tx, place, run.resource, run.lane, run.home, lambda p: p is place)
-    if isinstance(verdict, Wait) and verdict.cause != "pause":  # That is for unattended work.
+    if isinstance(verdict, MustWait) and verdict.cause != "pause":  # That is for unattended work.
         raise Conflict(f"The run can't start now: {explain(verdict, run.home)}")
     return _free_slot(tx, run.resource, run.lane)
 

@@ -7,7 +7,7 @@ from archond.clock import Timestamp
 from archond.journal import admission, global_pause, listing, runs, timers, triggers
 from archond.journal.transaction import Transaction
 from archond.journal.triggers import Progress
-from archond.model.admission import Blocker, Place, Wait, explain
+from archond.model.admission import Blocker, MustWait, Place, explain
 from archond.model.base import Record
 from archond.model.binding import binding_key
 from archond.model.health import LiveRun, Waiting
@@ -78,7 +78,7 @@ class FactReader:
         since = max(arrived, progress.last_success_at or "", progress.last_error_at or "")
         return Waiting(clock.seconds(since), None, explain(wait, front.host or ""))
 
-    def _run_in_the_way(self, place: Place, wait: Wait) -> Run | None:
+    def _run_in_the_way(self, place: Place, wait: MustWait) -> Run | None:
         """Of several that fill a resource or a host, the newest: it shows when work last moved."""
         tx = self._tx
         if wait.cause == "capacity":

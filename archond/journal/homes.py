@@ -93,6 +93,7 @@ def leave_work_to_original(tx: Transaction, new_home_id: str, reason: str) -> in
     tx.run("homes.take_discarded_runs", home=new_home_id)
     tx.run("homes.drop_routes")
     tx.run("homes.drop_alerts")
+    tx.run("homes.drop_failures")
     return len(waiting) + len(unfinished)
 
 

@@ -30,6 +30,7 @@ from archond.model.receipt import Request
 from archond.model.run import Run
 
 _BAND = 10**15
+_ROWS_AT_ONCE = 100
 DUE_AT_ONCE = 200
 
 
@@ -108,6 +109,18 @@ def unstall(tx: Transaction, resource: str, lane: str, binding: str) -> None:
         if place.binding == binding:
             set_stall(tx, place)
     tx.announce(LaneChanged(resource, lane))
+
+
+def unstall_everywhere(tx: Transaction, resource: str, binding: str) -> None:
+    """The same for all of a resource's lanes, in a few statements however many there are."""
+    key = {"resource": resource, "binding": binding}
+    stalls = tx.rows("line.stalls_of_binding", **key)
+    tx.run("line.unstall_binding", **key)
+    for checkout, home in stalls:
+        wake_for_checkout(tx, checkout)
+        wake_for_room(tx, home)
+    for lane in lanes_of(tx, resource):
+        tx.announce(lane)
 
 
 def set_stall(
@@ -205,11 +218,11 @@ def busy_lanes(tx: Transaction) -> Iterator[LaneChanged]:
     """Each lane in which something waits, at a cost that does not grow with the lanes' length."""
     found = tx.rows("line.first_lane_of_next_resource", resource="")
     while found:
-        resource, lane = found[0]
-        yield LaneChanged(resource, lane)
-        found = tx.rows("line.next_lane_of_resource", resource=resource, lane=lane) or tx.rows(
-            "line.first_lane_of_next_resource", resource=resource
-        )
+        yield from (LaneChanged(*each) for each in dict.fromkeys(found))
+        resource, lane = found[-1]
+        found = tx.rows(
+            "line.next_lanes_of_resource", resource=resource, lane=lane, limit=_ROWS_AT_ONCE
+        ) or tx.rows("line.first_lane_of_next_resource", resource=resource)
 
 
 def front(tx: Transaction, resource: str, lane: str, capacity: int) -> list[Place]:

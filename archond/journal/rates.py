@@ -46,8 +46,7 @@ def reload(tx: Transaction, bindings: list[Binding], defined_in: str) -> None:
     for binding in bindings:
         if binding.rate != known.get(binding.key):
             tx.run("rates.save", binding=binding.key, rate=binding.rate, defined_in=defined_in)
-            for each in line.lanes_of(tx, binding.resource):
-                line.unstall(tx, each.resource, each.lane, binding.key)
+            line.unstall_everywhere(tx, binding.resource, binding.key)
             tx.run("rates.impose", resource=binding.resource, binding=binding.key)
             let_through(tx, binding.key)
 

@@ -1,4 +1,4 @@
-"""How far each named trigger has come. Its progress moves in the same commit as its receipts."""
+"""Each named trigger's stored progress and counts. They change in the same commit as receipts."""
 
 from collections.abc import Container, Mapping
 from typing import TypeVar
@@ -97,7 +97,7 @@ def asked_by_another(tx: Transaction, source: str, binding: str, seen: str) -> s
 
 
 def enable(tx: Transaction, source: str, binding: str, revision: str) -> Progress:
-    """Go on from where it was, or start afresh if it was off or had other settings."""
+    """Its progress, which is reset if it was disabled or had other settings."""
     progress = get(tx, source)
     if (progress.revision, progress.binding) == (revision, binding):
         return progress

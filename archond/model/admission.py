@@ -69,20 +69,20 @@ class Lane(Record, frozen=True):
     is_paused: bool = False
 
 
-class Start(Record, frozen=True):
+class MayStart(Record, frozen=True):
     pass
 
 
-class Skip(Record, frozen=True):
+class MustSkip(Record, frozen=True):
     blocker: Blocker
 
 
-class Wait(Record, frozen=True):
+class MustWait(Record, frozen=True):
     cause: Cause
     blocker: Blocker | None = None
 
 
-Verdict = Start | Skip | Wait
+Verdict = MayStart | MustSkip | MustWait
 
 
 def admit(
@@ -102,40 +102,40 @@ def admit(
             continue
 
         if lane.is_paused and place.is_retry:  # It keeps no slot from a run that may go on.
-            yield place, Wait("pause")
+            yield place, MustWait("pause")
             continue
 
         if not has_slot and len(slots) >= lane.capacity:
             verdict = _refuse(place, "capacity", ahead or slots[0])
         else:
             if ahead:
-                verdict = Wait("turn", ahead)
+                verdict = MustWait("turn", ahead)
             elif place.kind == "unprepared":
-                verdict = Wait("preparation")
+                verdict = MustWait("preparation")
             elif lane.is_paused and place.kind == "request":
-                verdict = Wait("pause")
+                verdict = MustWait("pause")
             elif not is_ours(place):
-                verdict = Wait("host")
+                verdict = MustWait("host")
             elif room <= sum(rank < place.rank for rank in lane.rivals):
-                verdict = Wait("limit")
+                verdict = MustWait("limit")
             else:
-                verdict = Start()
+                verdict = MayStart()
                 room -= 1
             if not has_slot:
                 slots.append(place.as_blocker)
             if place.checkout:
                 checkouts[place.checkout] = place.as_blocker
 
-        if isinstance(verdict, Wait) and place.kind != "continuation":
+        if isinstance(verdict, MustWait) and place.kind != "continuation":
             ahead = ahead or place.as_blocker
         yield place, verdict
 
 
-def _refuse(place: Place, cause: Cause, blocker: Blocker) -> Skip | Wait:
-    return Skip(blocker) if place.skip else Wait(cause, blocker)
+def _refuse(place: Place, cause: Cause, blocker: Blocker) -> MustSkip | MustWait:
+    return MustSkip(blocker) if place.skip else MustWait(cause, blocker)
 
 
-def explain(wait: Wait, host: str) -> str:
+def explain(wait: MustWait, host: str) -> str:
     blocker = f"{wait.blocker.kind} {wait.blocker.id}" if wait.blocker else ""
     return {
         "checkout": f"its checkout is taken; it waits for {blocker}",

@@ -1,4 +1,4 @@
-"""What can go wrong while nobody looks, in the words of its alert and of its recovery."""
+"""The text of each kind of alert, and of its recovery."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby

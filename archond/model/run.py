@@ -28,7 +28,7 @@ LIVE: tuple[RunStatus, ...] = ("pending", "running", "paused")
 
 
 class Ending(Record, frozen=True):
-    """How one stretch of execution ended."""
+    """How one execution of a run ended."""
 
     status: Literal["paused", "completed", "failed", "cancelled"]
     pause: Pause | None = None

@@ -51,3 +51,6 @@ DELETE FROM routes;
 
 -- name: drop_alerts
 DELETE FROM alerts;
+
+-- name: drop_failures
+DELETE FROM failures;

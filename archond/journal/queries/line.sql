@@ -44,6 +44,16 @@ SELECT * FROM line WHERE resource = :resource AND lane = :lane AND aside = '' AN
     AND checkout > :after
 ORDER BY checkout, rank LIMIT 1;
 
+-- name: stalls_of_binding
+SELECT DISTINCT CASE WHEN stalled_on_checkout = 1 THEN checkout END, stalled_on_home FROM line
+WHERE resource = :resource AND binding = :binding
+    AND (stalled_on_checkout = 1 OR stalled_on_home IS NOT NULL);
+
+-- name: unstall_binding
+UPDATE line SET stalled_on_checkout = 0, stalled_on_home = NULL
+WHERE resource = :resource AND binding = :binding
+    AND (stalled_on_checkout = 1 OR stalled_on_home IS NOT NULL);
+
 -- name: watched
 SELECT * FROM line
 WHERE resource = :resource AND lane = :lane AND aside = '' AND over_rate = 0
@@ -67,9 +77,9 @@ SELECT resource, lane FROM line WHERE stalled_on_home = :home ORDER BY rank LIMI
 SELECT resource, lane FROM line WHERE stalled_on_checkout = 1 AND checkout = :checkout
 ORDER BY rank LIMIT 1;
 
--- name: next_lane_of_resource
+-- name: next_lanes_of_resource
 SELECT resource, lane FROM line WHERE resource = :resource AND lane > :lane
-ORDER BY lane LIMIT 1;
+ORDER BY lane LIMIT :limit;
 
 -- name: first_lane_of_next_resource
 SELECT resource, lane FROM line WHERE resource > :resource ORDER BY resource, lane LIMIT 1;

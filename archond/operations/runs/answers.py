@@ -10,7 +10,7 @@ from archond.clock import Timestamp
 from archond.errors import Conflict, Invalid
 from archond.journal import admission, lifecycle, line, runs
 from archond.journal.transaction import Transaction
-from archond.model.admission import Blocker, Wait
+from archond.model.admission import Blocker, MustWait
 from archond.model.base import View
 from archond.model.pause import STALE, Answer, Pause
 from archond.model.run import Run
@@ -218,7 +218,7 @@ def _continue(tx: Transaction, context: Context, member: Run, then: Then) -> Con
     if then == "record" or not ours or not run.is_ready(tx.now):
         return Continuation(run)
     outcome = admission.continue_now(tx, run, _claimant(context, then))
-    if isinstance(outcome, Wait):
+    if isinstance(outcome, MustWait):
         return Continuation(run, waiting_for=outcome.blocker)
     return Continuation(outcome, claimed=then == "claim")
 
