@@ -81,7 +81,7 @@ def test_a_daemons_agent_has_its_users_key_and_no_way_to_the_daemon(site):
     site.write(site.home / "users" / f"{site.user_id}.env", "MODEL_KEY=dummy").chmod(0o600)
     site.serve().deliver()
     site.wait_for_runs(1)
-    assert site.sql("SELECT output FROM steps") == [("dummy none workspaces",)]
+    assert site.sql("SELECT output FROM steps") == [("${MODEL_KEY} none workspaces",)]
 
 
 def test_a_confined_agent_reads_its_packs_files(site):
