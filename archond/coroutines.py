@@ -38,7 +38,7 @@ function. The command then picks one of these from cli/support/:
     call_here_on_trio ----------> trio.run(operation)              Cold, on a loop
     execute_runs ---------------> trio.run(the run's actor)        a Live of the command's own
 
-Calls of `without_loop` nest freely, since it keeps no state. And because no loop is running while
+Calls of `without_loop` nest freely. And because no loop is running while
 a command's function is, the last two can start trio in the ordinary way.
 
 The rules
@@ -54,16 +54,35 @@ Breaking the first two fails at once, and never hangs: trio's functions raise wh
 running, and `without_loop` raises if anything else suspends.
 """
 
+import sys
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
+_held: list[object] = []
+"""For each `without_loop` under way, the trio task that called it, if one did."""
+
 
 def without_loop(coroutine: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine to its end, and give its result. It must never suspend."""
+    _held.append(task := _trio_task())
     try:
         coroutine.send(None)
     except StopIteration as finished:
         return finished.value  # type: ignore[no-any-return]
+    finally:
+        _held.remove(task)
     raise RuntimeError(f"{coroutine} needs an event loop")
+
+
+def may_suspend() -> bool:
+    """Whether trio drives the caller. It does not below `without_loop`, even within a task."""
+    task = _trio_task()
+    return task is not None and task not in _held
+
+
+def _trio_task() -> object:
+    """Found without importing trio, which another thread may be in the middle of."""
+    lowlevel = getattr(sys.modules.get("trio"), "lowlevel", None)
+    return lowlevel.current_task() if lowlevel and lowlevel.in_trio_task() else None

@@ -1,7 +1,6 @@
 """Waiting for work in a thread. Under trio these suspend; in a command with no loop they block."""
 
 import math
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -11,6 +10,7 @@ from typing import Any, TypeVar
 
 from archond.blocking.at_hand import is_at_hand
 from archond.blocking.jobs import PATIENCE_SECONDS, Job, Place, start_jobs
+from archond.coroutines import may_suspend
 
 T = TypeVar("T")
 
@@ -60,7 +60,7 @@ async def settle(jobs: Iterable[Job[Any]], within: float = math.inf) -> None:
 
 
 async def _finish(job: Job[T]) -> T:
-    if not _under_trio():
+    if not may_suspend():
         await settle(start([job]))
         return job.result()
     import trio
@@ -90,7 +90,7 @@ async def _finish(job: Job[T]) -> T:
 
 
 async def _wait_for(job: Job[Any], seconds: float) -> bool:
-    if not _under_trio():
+    if not may_suspend():
         flag = threading.Event()
         job.on_done = flag.set
         return job.is_done or flag.wait(seconds)
@@ -112,15 +112,9 @@ async def _wait_for(job: Job[Any], seconds: float) -> bool:
 
 
 def _spawn(serve: Callable[[], None]) -> None:
-    if _under_trio():
+    if may_suspend():
         import trio
 
         trio.lowlevel.start_thread_soon(serve, lambda outcome: outcome.unwrap())
     else:
         threading.Thread(target=serve, daemon=True).start()
-
-
-def _under_trio() -> bool:
-    """Asked without importing trio, which another thread may be in the middle of."""
-    lowlevel = getattr(sys.modules.get("trio"), "lowlevel", None)
-    return lowlevel is not None and bool(lowlevel.in_trio_task())

@@ -89,6 +89,10 @@ def test_a_command_with_no_loop_gets_each_result(mount, tmp_path):
         hung.result()
 
 
+async def test_a_command_may_call_an_operation_without_loop_from_within_a_task(tmp_path):
+    assert without_loop(look_at(Place(tmp_path), lambda: time.sleep(0.01) or 1)) == 1
+
+
 async def test_jobs_taken_together_look_once_and_later_ones_look_again(tmp_path):
     path, place = tmp_path / "file", Place(tmp_path)
     look = partial(version_of, path)

@@ -9,14 +9,12 @@ import time
 from collections import Counter, defaultdict
 from contextlib import suppress
 from itertools import pairwise
-from pathlib import Path
 
 from archond.journal.admission import CRASH_TRIES
 from tests.support.programs import need
 from tests.support.site import SECRET, signed, until
 
 STEPS = ("first", "second")
-PROBES = str(Path(__file__).with_name("probes"))
 
 # A step holds one of its resource's lock files for as long as any of its processes lives, so the
 # kernel says whether capacity held. One that outlives its keeper stays, for recovery to find.

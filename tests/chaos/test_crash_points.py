@@ -7,7 +7,7 @@ number of points tried in each scenario.
 import json
 
 from tests.chaos import load
-from tests.support.site import HOST, until
+from tests.support.site import HOST, PROBES, until
 
 A_CUT_STEP = "after spawn bash #1"
 IN_THE_KEEPER = ("spawn bash", "recording")
@@ -29,7 +29,7 @@ class Stage:
         load.add_sources(site, self.bindings)
         self._passed = site.write(site.folder / "tripwire/passed", "")
         self._armed = site.write(site.folder / "tripwire/armed", "")
-        site.env |= {"PYTHONPATH": load.PROBES, "ARCHON_TEST_TRIPWIRE": str(self._armed.parent)}
+        site.env |= {"PYTHONPATH": PROBES, "ARCHON_TEST_TRIPWIRE": str(self._armed.parent)}
 
     def play(self, source, armed):
         """Send one signal and see it through. Gives the points that were passed."""

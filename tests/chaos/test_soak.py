@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 
 from tests.chaos import load
-from tests.support.site import until
+from tests.support.site import PROBES, until
 
 SAMPLES = 10
 BATCH = 500
@@ -30,7 +30,7 @@ def test_soak(site, size, chance):
     load.add_sources(site, bindings)
     site.write(site.home / "triggers.toml", "[retention]\nkeep_runs = 1000\n")
     census = site.write("census", "")
-    daemon = site.serve(env={"PYTHONPATH": load.PROBES, "ARCHON_TEST_CENSUS": str(census)})
+    daemon = site.serve(env={"PYTHONPATH": PROBES, "ARCHON_TEST_CENSUS": str(census)})
     address, process = daemon.address("webhooks"), psutil.Process(daemon.process.pid)
 
     def send(number, source):

@@ -23,6 +23,7 @@ from archond.journal import store
 ARCHON = os.environ.get("ARCHON_TEST_COMMAND") or str(Path(sys.executable).with_name("archon"))
 MEASURING = os.environ.get("COVERAGE_PROCESS_CONFIG")
 """Set under `make coverage`. A Python process that has it records which branches it takes."""
+PROBES = str(Path(__file__).parents[1] / "chaos/probes")
 HOST = "test-host"
 KEY = b"0123456789abcdef0123456789abcdef"
 SECRET = "whsec_" + base64.b64encode(KEY).decode()
@@ -53,6 +54,7 @@ class Site:
         self.folder = folder
         self.home = folder / "home"
         self.project = folder / "project"
+        self.loop_report = folder / "blocked-the-loop.txt"
         self.project.mkdir(parents=True)
         self.env = {
             "PATH": f"{Path(ARCHON).parent}:{os.environ['PATH']}",
@@ -162,7 +164,11 @@ class Site:
         self.env |= {"ARCHON_WEBHOOK_SOURCES": str(path), "ORDER_SIGNING_SECRET": SECRET}
 
     def serve(self, *, host=HOST, env=None):
-        return Daemon(self, ({"ARCHON_TRIGGER_HOST": host} if host else {}) | (env or {}))
+        named = {"ARCHON_TRIGGER_HOST": host} if host else {}
+        probe = {"PYTHONPATH": PROBES, "ARCHON_TEST_LOOP": str(self.loop_report)}
+        is_probed = "PYTEST_CURRENT_TEST" in os.environ and not MEASURING  # So not a benchmark's.
+        is_probed &= self.env.get("PYTHONPATH", PROBES) == PROBES
+        return Daemon(self, named | (probe if is_probed else {}) | (env or {}))
 
     def connect(self):
         if url := self.env.get("DATABASE_URL"):
@@ -230,6 +236,7 @@ class Site:
         for process in self.processes():
             with suppress(psutil.NoSuchProcess):
                 process.kill()
+        assert not self.loop_report.exists(), self.loop_report.read_text()
 
 
 class Daemon:
