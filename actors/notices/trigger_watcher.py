@@ -1,28 +1,20 @@
-"""Turning the health of this host's triggers, and of its files, into alerts.
+"""Turning the health of this host's triggers into alerts.
 
-Two tasks share the work. One looks at the disk for what triggers lack. The other judges them from
-the journal, when something is announced or when time alone would change a verdict. A dead mount
-can hang the first, and that is just when the second has stuck runs to report.
+It judges them from the journal, when something is announced or when time alone would change a
+verdict. The disk is left to a task of its own: a dead mount holds that up, and that is just when
+there are stuck runs to report.
 """
 
 import math
-import stat
 import time
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 import trio
 
+from actors.notices.disk_probe import DISK_SEEN, PROBE_SECONDS, DiskProbe
 from actors.runtime.live import Live
-from archond import clock
-from archond.blocking.jobs import Place
-from archond.blocking.waiting import look_at
-from archond.clock import Timestamp
-from archond.errors import ConfigError, Hung
 from archond.journal import alerts as open_alerts
-from archond.journal import requests, triggers
 from archond.journal.global_pause import PAUSE_CHANGED
 from archond.journal.transaction import Transaction
 from archond.model import alert as wording
@@ -30,38 +22,33 @@ from archond.model.binding import audience
 from archond.model.changes import ReceiptRecorded, Sweep, TopicChanged
 from archond.model.health import LEAST_WAIT_SECONDS, Status
 from archond.model.notice import Alert
-from archond.model.signal import trigger_of, trigger_source
-from archond.operations.notices.alerts import broken_files, settle
+from archond.model.signal import trigger_of
 from archond.operations.triggers.health import Assessment, assess
-from archond.operations.triggers.readiness import needed_paths, what_is_missing
 from archond.triggers.file import RELOADED, TriggersFile
 
 CONFIRM_SECONDS = 1
 """Trouble must outlast this, as a port that is still opening or a file being saved does not."""
-PROBE_SECONDS = 3
-"""How soon a folder or a secret that has gone, or come back, is noticed."""
 SLEEP_SECONDS = 60
 """If the wall clock has run this much further than ours, the machine has slept."""
 AFTER_SLEEP_SECONDS = 300
 """Runs stood still meanwhile, and get this long to end before they are called stuck or overdue."""
 
-_DISK_SEEN = TopicChanged("readiness")
-_ALL_PATHS = Place(Path("the triggers' paths"))
-
 
 async def watch_triggers(runtime: Live) -> None:
-    await TriggerWatcher(runtime).run()
+    probe = DiskProbe(runtime)
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(probe.run)
+        await TriggerWatcher(runtime, probe).run()
 
 
 class TriggerWatcher:
-    def __init__(self, runtime: Live, wall_time: Callable[[], float] = time.time) -> None:
+    def __init__(
+        self, runtime: Live, probe: DiskProbe, wall_time: Callable[[], float] = time.time
+    ) -> None:
         self._runtime = runtime
+        self._probe = probe
         self._time = wall_time
         self._watch = f"triggers:{runtime.home.id}"
-        self._missing: dict[str, list[str]] | None = None
-        """None until the disk has been looked at."""
-        self._missing_since: dict[str, Timestamp] = {}
-        self._broken: list[Alert] = []
         self._statuses: dict[str, Status] = {}
         """Of the triggers that are not `active`."""
         self._look_at: dict[str, float] = {}
@@ -72,11 +59,6 @@ class TriggerWatcher:
         self._woke_at = -math.inf
 
     async def run(self) -> None:
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(self._probe_disk)
-            await self._judge_triggers()
-
-    async def _judge_triggers(self) -> None:
         with self._runtime.changes.subscribe(TopicChanged, ReceiptRecorded) as mailbox:
             while True:
                 soonest = min(self._look_at.values(), default=math.inf)
@@ -91,7 +73,7 @@ class TriggerWatcher:
                             # Its request, or its run, can't be in trouble any sooner.
                             later = self._look_at.get(named[1], math.inf)
                             self._look_at[named[1]] = min(later, now + LEAST_WAIT_SECONDS)
-                everything = not {Sweep(), RELOADED, PAUSE_CHANGED, _DISK_SEEN}.isdisjoint(changes)
+                everything = not {Sweep(), RELOADED, PAUSE_CHANGED, DISK_SEEN}.isdisjoint(changes)
                 if everything or names:
                     await self._look(None if everything else names)
                 # Keeps a busy trigger from costing a look, or even a wake-up, for each of its runs.
@@ -104,7 +86,7 @@ class TriggerWatcher:
             for name in (config.triggers if names is None else names)
             if (trigger := config.triggers.get(name)) and trigger.enabled
         ]
-        assessed = await assess(runtime, config, chosen, self._missing or {})
+        assessed = await assess(runtime, config, chosen, self._probe.missing or {})
         if runtime.stopping.is_set():
             return  # Its own ports closing is no trouble.
         for name in list(self._look_at) if names is None else names:
@@ -138,7 +120,8 @@ class TriggerWatcher:
         ended = [
             alert
             for subject, alert in opened.items()
-            if subject not in found and not (self._missing is None and alert.kind == "unavailable")
+            if subject not in found
+            and not (self._probe.missing is None and alert.kind == "unavailable")
         ]
 
         def record(tx: Transaction) -> None:
@@ -186,80 +169,3 @@ class TriggerWatcher:
                 self._runtime.publish([TopicChanged("trigger", name)])
             if status != "active":
                 self._statuses[name] = status
-
-    async def _probe_disk(self) -> None:
-        """A few `stat` calls show whether anything has changed. Only then is all checked again."""
-        runtime = self._runtime
-        config: TriggersFile | None = None
-        paths: list[Path] = []
-        seen: object = None
-        with runtime.changes.subscribe() as sweeps:
-            while True:
-                is_sweep = bool(await sweeps.take(within=PROBE_SECONDS))
-                if config is not runtime.triggers:
-                    config, seen = runtime.triggers, None
-                    paths = await runtime.offload(partial(needed_paths, runtime.home, config))
-                try:
-                    state: object = await look_at(_ALL_PATHS, partial(_versions, paths))
-                except Hung:
-                    state = object()  # Unlike any other, as we can't tell what has changed.
-                has_changed, seen = state != seen, state
-                if has_changed or is_sweep or self._broken:
-                    await self._check_files(config)
-                lacking = {name for name, lacks in (self._missing or {}).items() if lacks}
-                if has_changed or is_sweep or lacking:
-                    with suppress(ConfigError):  # A broken .env, which has its own alert.
-                        await self._check_needs(
-                            config, None if has_changed or is_sweep else lacking
-                        )
-
-    async def _check_needs(self, config: TriggersFile, names: set[str] | None) -> None:
-        runtime, before = self._runtime, self._missing
-        chosen = [
-            trigger
-            for trigger in config.triggers.values()
-            if trigger.enabled and (names is None or trigger.name in names)
-        ]
-        found = await what_is_missing(runtime, config, chosen)
-        self._missing = {name: lacks for name, lacks in found.items() if lacks}
-        since, last_probe = self._missing_since, clock.stamp(self._time() - 2 * PROBE_SECONDS)
-        self._missing_since = {name: since.get(name, last_probe) for name in self._missing}
-        if before is None:
-            runtime.publish([_DISK_SEEN])
-            return
-        changed = [name for name, lacks in found.items() if lacks != before.get(name, [])]
-        if back := {name: since[name] for name in changed if not found[name]}:
-            await runtime.commit(partial(_go_on, host=runtime.host or "", missing_since=back))
-        runtime.publish([TopicChanged("trigger", name) for name in changed])
-
-    async def _check_files(self, config: TriggersFile) -> None:
-        """A file must be broken at two looks in a row, as one that is being edited often is."""
-        runtime, watch = self._runtime, f"files:{self._runtime.home.id}"
-        earlier = {alert.subject for alert in self._broken}
-        self._broken = await runtime.offload(partial(broken_files, runtime.home, config))
-        known = await runtime.read(partial(open_alerts.watched, watch=watch))
-        raised = [each for each in self._broken if each.subject in earlier and each not in known]
-        mended = {each.subject for each in known} - {each.subject for each in self._broken}
-        await settle(runtime, watch, raised, mended)
-
-
-def _go_on(tx: Transaction, host: str, missing_since: dict[str, Timestamp]) -> None:
-    """What these triggers lacked is back, so the failures that it caused are over."""
-    for name, since in missing_since.items():
-        source = trigger_source(host, name)
-        if (triggers.get(tx, source).last_error_at or "") >= since:
-            triggers.note_attempt(tx, source, None)
-        requests.retry_all_from(tx, source)
-
-
-def _versions(paths: Iterable[Path]) -> list[object]:
-    """A folder's times change with each file in it, so only its mode and its disk count."""
-
-    def version(path: Path) -> object:
-        try:
-            found = path.stat()
-        except (OSError, ValueError):
-            return None
-        return found.st_dev, found.st_mode, 0 if stat.S_ISDIR(found.st_mode) else found.st_ctime_ns
-
-    return [version(path) for path in paths]

@@ -5,15 +5,20 @@ import subprocess
 import sys
 import threading
 import time
+import timeit
 from contextlib import contextmanager
+from functools import partial
 from itertools import count
 
 import psutil
 
 from actors.journal.relay import SWEEP_SECONDS
 from archond import clock
+from archond.operations.triggers.status import AskStatus, trigger_status
+from tests.benchmarks.history import fill
 from tests.benchmarks.measuring import KILOBYTE, post_all, report, request, scratch
-from tests.support.site import until
+from tests.support.notices import operate
+from tests.support.site import HOST, until
 from tests.support.sources import github_delivery, github_source, write_sources
 
 HEADERS = github_delivery("push", KILOBYTE).headers
@@ -216,7 +221,25 @@ def reload(site):
         site.archon("trigger", "reload")
 
 
-SECTIONS = {f.__name__: f for f in (idle, lateness, acknowledgements, tree, watches, reload)}
+def health(site, runs=1_000_000):
+    """All of the history is one trigger's, which is the worst case for that trigger."""
+    seconds = []
+    for more in (100, runs):
+        fill(site, runs=more)
+        for table in ("receipts", "runs"):
+            site.sql(f"UPDATE {table} SET source = :s RETURNING 1", s=f"trigger:{HOST}/s0")
+        daemon = start(site, schedules(site, next_year))
+        site.sql("UPDATE triggers SET fired = 1 RETURNING 1")
+        ask = partial(operate, site, trigger_status, AskStatus(recent=1))
+        seconds.append(min(timeit.repeat(ask, number=1, repeat=7)))
+        report(f"Health of 1,000 triggers, {more:,} runs", 1000 * seconds[-1], "ms")
+        daemon.stop()
+    report("  ratio", seconds[1] / seconds[0], "x", target="1")
+
+
+SECTIONS = {
+    f.__name__: f for f in (idle, lateness, acknowledgements, tree, watches, reload, health)
+}
 
 
 def main(names=SECTIONS):
