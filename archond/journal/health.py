@@ -51,8 +51,6 @@ class FactReader:
     def waiting(self, progress: Progress, binding: str) -> Waiting | None:
         """What holds back the next run of a binding, which is given by its key."""
         tx = self._tx
-        if self.pause:
-            return None
         if place := tx.one(Place, "health.first_of_binding", binding=binding):
             return self._why(place, progress)
         # Under `skip` nothing waits, and a run that hangs costs every later one.

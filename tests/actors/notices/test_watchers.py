@@ -114,6 +114,7 @@ async def test_a_slow_job_is_told_of_once_and_a_hang_daily(host, autojump_clock)
     assert host.heard == ["The trigger job is stuck", "job is no longer stuck"]
 
     host.heard.clear()
+    host.slept += DAY  # Or it would be a relapse.
     async with trio.open_nursery() as runs:
         runs.start_soon(host.run_for, HOUR)
         await trio.sleep(40 * MINUTE)
