@@ -36,12 +36,13 @@ class TriggerManager:
         runtime = self._runtime
         loaded: object = None
         correct_timers = partial(wrong_clock.correct_timers, home=runtime.home.id)
-        await runtime.commit(correct_timers)  # The clock may have been set while we were down.
+        # The clock may have been set while no daemon ran.
+        await runtime.commit(partial(correct_timers, saw_step=False))
         with runtime.changes.subscribe(TopicChanged) as mailbox:
             while True:
                 is_asked = RELOAD in await mailbox.take(within=LOOK_SECONDS)
                 if self.wall.check() < -clock.SKEW_SECONDS:
-                    await runtime.commit(correct_timers)
+                    await runtime.commit(partial(correct_timers, saw_step=True))
                 if (state := (await self._version(), runtime.host)) == loaded and not is_asked:
                     continue
                 if loaded and not is_asked:

@@ -2,7 +2,8 @@
 
 A wait of 30 seconds that began two hours in the future would last two hours. Where a row says when
 its wait began, a beginning in the future gives it away, and the wait starts again now. The other
-rows are tries that do no harm if they come early, so any distant one is made at once.
+rows are tries that do no harm if they come early, so they are made at once. But a service or an
+operator may have asked for a long wait, so that takes a clock that was seen to step back.
 """
 
 from msgspec.structs import replace
@@ -17,7 +18,7 @@ from archond.model.pause import Pause
 from archond.model.run import Run
 
 
-def correct_timers(tx: Transaction, home: str) -> None:
+def correct_timers(tx: Transaction, home: str, *, saw_step: bool) -> None:
     future = clock.after(tx.now, clock.SKEW_SECONDS)
     for run in tx.all(Run, "wrong_clock.paused_runs", home=home, future=future):
         if (pause := run.open_pause) and (pause.ready_at or "") > future:
@@ -27,10 +28,12 @@ def correct_timers(tx: Transaction, home: str) -> None:
     for since, until in tx.rows("wrong_clock.global_pause", future=future):
         tx.run("global_pause.begin", since=tx.now, until=until and _moved(until, since, tx.now))
         tx.announce(global_pause.PAUSE_CHANGED)
-    times = {"now": tx.now, "distant": clock.after(future, MAX_RETRY_SECONDS)}
-    tx.run("wrong_clock.preparations", **times, future=future)
-    tx.run("wrong_clock.notices", **times)
-    tx.run("wrong_clock.routes", **times)
+    distant = clock.after(future, MAX_RETRY_SECONDS)
+    tx.run("wrong_clock.notices", now=tx.now, distant=distant)
+    tx.run("wrong_clock.preparations", now=tx.now, future=future)
+    if saw_step:
+        tx.run("requests.retry_all_at", now=tx.now)
+        tx.run("wrong_clock.routes", now=tx.now, distant=distant)
     tx.announce(WakeTimeSet())
     tx.announce(NoticeOwed())
 

@@ -8,10 +8,8 @@ UPDATE rate_starts SET started_at = :now WHERE started_at > :future RETURNING bi
 SELECT since, ends_at FROM global_pause WHERE since > :future;
 
 -- name: preparations
-UPDATE requests SET
-    retry_at = :now,
-    failing_since = CASE WHEN failing_since > :future THEN :now ELSE failing_since END
-WHERE retry_at > :future AND (retry_at > :distant OR failing_since > :future);
+UPDATE requests SET retry_at = :now, failing_since = :now
+WHERE retry_at > :future AND failing_since > :future;
 
 -- name: notices
 UPDATE notices SET due_at = :now WHERE route IN (SELECT id FROM routes) AND due_at > :distant;
