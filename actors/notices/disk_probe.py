@@ -23,8 +23,8 @@ from archond.model.changes import TopicChanged
 from archond.model.notice import Alert
 from archond.model.signal import trigger_source
 from archond.operations.notices.alerts import broken_files, settle
-from archond.operations.triggers.readiness import needed_paths, what_is_missing
 from archond.triggers.file import TriggersFile
+from archond.triggers.readiness import needed_paths, what_is_missing
 
 PROBE_SECONDS = 3
 DISK_SEEN = TopicChanged("readiness")

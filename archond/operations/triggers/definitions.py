@@ -18,13 +18,13 @@ from archond.model.base import Name, Strict, View
 from archond.model.signal import trigger_source
 from archond.operations.base import Context, Nothing, Runtime, operation, own_host
 from archond.operations.triggers.failures import dismiss_all
-from archond.operations.triggers.readiness import what_is_missing
 from archond.operations.triggers.reloading import until_listening, until_loaded, until_started
 from archond.operations.triggers.status import AskStatus, TriggerList, trigger_status
 from archond.triggers.editing import Draft
 from archond.triggers.file import NoTrigger, TriggersFile, check_triggers
 from archond.triggers.interface import KeyChanges
 from archond.triggers.keys import removing_rivals
+from archond.triggers.readiness import what_is_missing
 from archond.triggers.registry import KINDS
 
 _BINDING_RIVALS = {"run": ("workflow",), "workflow": ("run",)}

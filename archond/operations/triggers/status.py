@@ -21,9 +21,9 @@ from archond.model.run import RunStatus
 from archond.model.signal import Outcome
 from archond.operations.base import Context, Runtime, operation, own_host
 from archond.operations.triggers.health import Assessment, assess
-from archond.operations.triggers.readiness import what_is_missing, workflow_warnings
 from archond.triggers.file import read_triggers
 from archond.triggers.interface import Trigger
+from archond.triggers.readiness import what_is_missing, workflow_warnings
 
 VIEWS_AT_ONCE = 10
 FAILURES_SHOWN = 20

@@ -13,11 +13,11 @@ from archond.model.base import Name, Strict, View, new_id
 from archond.model.signal import Match, Miss, Rule, Signal
 from archond.model.values import Inputs
 from archond.operations.base import Context, Runtime, operation, own_host
-from archond.operations.triggers.readiness import what_is_missing
 from archond.sources.interface import Delivery
 from archond.triggers.bound import BoundTrigger
 from archond.triggers.file import NoHost, check_triggers
 from archond.triggers.interface import SampleEvent
+from archond.triggers.readiness import what_is_missing
 
 T = TypeVar("T")
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Protocol
 
 from archond.blocking.jobs import BRIEF_SECONDS, Job, Place
 from archond.blocking.waiting import look_at, look_at_each
@@ -20,9 +21,9 @@ from archond.model.base import new_id
 from archond.model.binding import Binding
 from archond.model.notice import WEB_PUSH
 from archond.model.values import as_value
-from archond.operations.base import Runtime
 from archond.triggers.file import NoHost, TriggersFile
 from archond.triggers.interface import Trigger
+from archond.triggers.runtime import TriggerRuntime
 
 _TOGETHER_SECONDS = 0.2
 
@@ -30,8 +31,13 @@ _Checks = dict[Hashable, tuple[str, Callable[[], list[str]]]]
 """Each with what to name if it hangs."""
 
 
+class HostRuntime(TriggerRuntime, Protocol):
+    is_daemon: bool
+    host: str | None
+
+
 async def what_is_missing(
-    runtime: Runtime, config: TriggersFile, chosen: Sequence[Trigger]
+    runtime: HostRuntime, config: TriggersFile, chosen: Sequence[Trigger]
 ) -> dict[str, list[str]]:
     """By trigger: each thing to set up, with its fix."""
     run_as = {config.bindings[trigger.binding].run_as for trigger in chosen}
@@ -123,7 +129,7 @@ def _warnings_about(home: Home, path: str | None, folder: Path, workflow: str) -
     return [str(problem) for problem in problems if problem.level == "warning"]
 
 
-def _about_host(runtime: Runtime, host: str | None) -> list[str]:
+def _about_host(runtime: HostRuntime, host: str | None) -> list[str]:
     if host is None:
         return [str(NoHost())]
     if runtime.is_daemon and runtime.host not in (None, host):
