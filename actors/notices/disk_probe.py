@@ -16,8 +16,7 @@ from archond.blocking.jobs import Place
 from archond.blocking.waiting import look_at
 from archond.clock import Timestamp
 from archond.errors import ConfigError, Hung
-from archond.journal import alerts as open_alerts
-from archond.journal import requests, triggers
+from archond.journal import alerts, requests, triggers
 from archond.journal.transaction import Transaction
 from archond.model.changes import TopicChanged
 from archond.model.notice import Alert
@@ -88,7 +87,7 @@ class DiskProbe:
         runtime, watch = self._runtime, f"files:{self._runtime.home.id}"
         earlier = {alert.subject for alert in self._broken}
         self._broken = await runtime.offload(partial(broken_files, runtime.home, config))
-        known = await runtime.read(partial(open_alerts.watched, watch=watch))
+        known = await runtime.read(partial(alerts.watched, watch=watch))
         raised = [each for each in self._broken if each.subject in earlier and each not in known]
         mended = {each.subject for each in known} - {each.subject for each in self._broken}
         await settle(runtime, watch, raised, mended)

@@ -14,10 +14,10 @@ import trio
 
 from actors.notices.disk_probe import DISK_SEEN, PROBE_SECONDS, DiskProbe
 from actors.runtime.live import Live
-from archond.journal import alerts as open_alerts
+from archond.journal import alerts
 from archond.journal.global_pause import PAUSE_CHANGED
 from archond.journal.transaction import Transaction
-from archond.model import alert as wording
+from archond.model import alert_wording
 from archond.model.binding import audience
 from archond.model.changes import ReceiptRecorded, Sweep, TopicChanged
 from archond.model.health import LEAST_WAIT_SECONDS, Status
@@ -106,11 +106,11 @@ class TriggerWatcher:
         found = {
             alert.subject: (alert, audience(config.bindings[each.trigger.binding]))
             for each in assessed
-            for alert in wording.of_concerns(
+            for alert in alert_wording.of_concerns(
                 each.progress.source, each.trigger.name, each.health.concerns
             )
         }
-        known = await self._runtime.read(partial(open_alerts.watched, watch=self._watch))
+        known = await self._runtime.read(partial(alerts.watched, watch=self._watch))
         opened = {alert.subject: alert for alert in known if names is None or alert.name in names}
         new = [alert for subject, (alert, _) in found.items() if subject not in opened]
         raised = self._confirmed(new, names)
@@ -126,12 +126,12 @@ class TriggerWatcher:
 
         def record(tx: Transaction) -> None:
             for alert in raised:
-                open_alerts.raise_alert(tx, alert, self._watch, found[alert.subject][1])
+                alerts.raise_alert(tx, alert, self._watch, found[alert.subject][1])
             for alert in ended:
                 if alert.name in enabled:
-                    open_alerts.clear_alert(tx, alert.subject)
+                    alerts.clear_alert(tx, alert.subject)
                 else:
-                    open_alerts.call_off(tx, alert.subject, "It was disabled or removed.")
+                    alerts.call_off(tx, alert.subject, "It was disabled or removed.")
 
         if raised or ended:
             await self._runtime.commit(record)

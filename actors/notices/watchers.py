@@ -8,12 +8,11 @@ import trio
 
 from actors.runtime.live import Live
 from archond.config.settings import Heartbeat
-from archond.journal import alerts as open_alerts
-from archond.journal import failures, homes, line
+from archond.journal import alerts, failures, homes, line
 from archond.log import log
 from archond.model.notice import Alert
 from archond.notices.errors import Undelivered
-from archond.operations.notices import alerts
+from archond.operations.notices.alerts import gone_hosts, settle, silent_hosts
 
 RECHECK_SECONDS = 5
 """How soon a recovery that nothing announces is noticed."""
@@ -29,16 +28,16 @@ async def watch_hosts(runtime: Live) -> None:
     with runtime.changes.subscribe() as sweeps:
         while True:
             own.add(runtime.host or "")
-            gone = await runtime.read(partial(alerts.gone_hosts, own=own))
+            gone = await runtime.read(partial(gone_hosts, own=own))
             holding_up = await _hosts_that_hold_up_queues(runtime, own)
             now = trio.current_time()
             missed_since = {each.subject: missed_since.get(each.subject, now) for each in gone}
             sure = [each for each in gone if now - missed_since[each.subject] >= GONE_SECONDS]
             found = {alert.subject: alert for alert in (*sure, *holding_up)}
-            known = await runtime.read(partial(open_alerts.watched, watch="queues"))
+            known = await runtime.read(partial(alerts.watched, watch="queues"))
             opened = {alert.subject for alert in known}
             raised = [alert for subject, alert in found.items() if subject not in opened]
-            await alerts.settle(runtime, "queues", raised, opened - {*found, *missed_since})
+            await settle(runtime, "queues", raised, opened - {*found, *missed_since})
             await sweeps.take(within=RECHECK_SECONDS if found or gone else math.inf)
 
 
@@ -47,7 +46,7 @@ async def _hosts_that_hold_up_queues(runtime: Live, own: set[str]) -> list[Alert
     found: list[Alert] = []
     for first in range(0, len(lanes), LANES_AT_ONCE):
         some = lanes[first : first + LANES_AT_ONCE]
-        found += await runtime.read(partial(alerts.silent_hosts, lanes=some, own=own))
+        found += await runtime.read(partial(silent_hosts, lanes=some, own=own))
         await trio.lowlevel.checkpoint()
     return found
 
@@ -57,8 +56,8 @@ async def remind(runtime: Live) -> None:
     with runtime.changes.subscribe(look_first=False) as sweeps:
         while True:
             await sweeps.take()
-            while await runtime.read(open_alerts.any_is_due):
-                await runtime.commit(open_alerts.speak_of_due)
+            while await runtime.read(alerts.any_is_due):
+                await runtime.commit(alerts.speak_of_due)
 
 
 async def forget_old_failures(runtime: Live) -> None:

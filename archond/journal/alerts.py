@@ -11,9 +11,8 @@ from archond import clock
 from archond.clock import Timestamp
 from archond.journal import notices
 from archond.journal.transaction import Transaction
-from archond.model import alert as wording
-from archond.model import damping
-from archond.model.alert import OpenAlert
+from archond.model import alert_wording, damping
+from archond.model.alert_wording import OpenAlert
 from archond.model.base import Record
 from archond.model.changes import TopicChanged
 from archond.model.damping import Move, Standing
@@ -88,7 +87,7 @@ def call_off(tx: Transaction, subject: str, why: str) -> None:
     """End an alert although its trouble is not over."""
     if row := _find(tx, subject):
         _apply(tx, row, (None, None))
-        notices.close(tx, wording.called_off(row.alert, why))
+        notices.close(tx, alert_wording.called_off(row.alert, why))
 
 
 def speak_of_due(tx: Transaction) -> None:
@@ -130,7 +129,9 @@ def _apply(tx: Transaction, row: _Row, move: Move) -> None:
     tx.announce(ALERTS_CHANGED)
     if word is None:
         return
-    notice = wording.in_words(row.alert, word, clock.seconds(tx.now) - clock.seconds(row.since))
+    notice = alert_wording.in_words(
+        row.alert, word, clock.seconds(tx.now) - clock.seconds(row.since)
+    )
     if word == "end":
         notices.close(tx, notice)
     else:

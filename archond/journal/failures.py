@@ -14,7 +14,7 @@ from archond import clock
 from archond.clock import Timestamp
 from archond.journal import alerts, line, notices, triggers
 from archond.journal.transaction import Transaction
-from archond.model import alert as wording
+from archond.model import alert_wording
 from archond.model.binding import Controls, audience
 from archond.model.failure import OpenFailure
 from archond.model.notice import Alert
@@ -36,7 +36,7 @@ def note_run(tx: Transaction, before: Run, run: Run, printed: str) -> None:
         return
     notify = run.controls.notify
     if run.status == "failed":
-        is_told = _open(tx, run, run.controls, wording.run_failed(run))
+        is_told = _open(tx, run, run.controls, alert_wording.run_failed(run))
         wants_report = notify in ("output", "always") and not is_told
     elif run.status == "completed":
         is_told = _close_for(tx, run)
@@ -49,11 +49,11 @@ def note_run(tx: Transaction, before: Run, run: Run, printed: str) -> None:
         wants_report = notify == "always" and before.status != "failed"
     if wants_report:
         for route in notices.routes_that_hear(tx, audience(run.controls)):
-            notices.owe_report(tx, route, wording.run_report(run, printed))
+            notices.owe_report(tx, route, alert_wording.run_report(run, printed))
 
 
 def note_rejection(tx: Transaction, request: Request, reason: str) -> None:
-    _open(tx, request, request.binding, wording.request_rejected(request, reason))
+    _open(tx, request, request.binding, alert_wording.request_rejected(request, reason))
 
 
 def _open(tx: Transaction, work: Run | Request, controls: Controls, alert: Alert) -> bool:
@@ -79,12 +79,12 @@ def _open(tx: Transaction, work: Run | Request, controls: Controls, alert: Alert
 
 
 def _standing_for(latest: Alert, in_all: int) -> Alert:
-    return wording.among_others(latest, in_all) if in_all > 1 else latest
+    return alert_wording.among_others(latest, in_all) if in_all > 1 else latest
 
 
 def _close_for(tx: Transaction, run: Run) -> bool:
     """True if anyone is told."""
-    subject = wording.runs_subject(run.source, run.binding_id, run.lane, run.item)
+    subject = alert_wording.runs_subject(run.source, run.binding_id, run.lane, run.item)
     if not alerts.is_raised(tx, subject):
         return False  # The one query that a healthy job's run pays.
     closed = _take(tx, subject, run.item or "")
@@ -137,7 +137,9 @@ def of_request(tx: Transaction, request_id: str) -> OpenFailure | None:
 
 def asked_again(tx: Transaction, failure: OpenFailure, again: Request) -> None:
     """It stays open, and now stands or falls with the new request."""
-    subject = wording.runs_subject(again.source, again.binding.binding_id, again.lane, again.item)
+    subject = alert_wording.runs_subject(
+        again.source, again.binding.binding_id, again.lane, again.item
+    )
     if subject != failure.subject:
         dismiss(tx, [failure], "It was asked for again, under another binding or lane.")
     elif of_request(tx, failure.request_id):  # Else the new one has been rejected already.

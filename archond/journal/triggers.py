@@ -8,7 +8,7 @@ import msgspec
 from archond import clock
 from archond.clock import Timestamp
 from archond.journal.transaction import Transaction
-from archond.model.alert import shortened
+from archond.model.alert_wording import shortened
 from archond.model.base import Record, made_at
 from archond.model.changes import TopicChanged
 from archond.model.pace import Pace, learn

@@ -9,7 +9,7 @@ from archond.config.variables import read_env_file
 from archond.errors import ArchonError
 from archond.journal import admission, alerts, hosts, line, requests, resources
 from archond.journal.transaction import Transaction
-from archond.model import alert as wording
+from archond.model import alert_wording
 from archond.model.admission import Place
 from archond.model.changes import LaneChanged
 from archond.model.notice import Alert
@@ -30,7 +30,9 @@ def broken_files(home: Home, config: TriggersFile) -> list[Alert]:
         read_env_file(home.dotenv)
     except ArchonError as error:
         problems[home.dotenv] = f"{error}; runs fail until it is corrected"
-    return [wording.file_broken(home.id, path.name, why) for path, why in problems.items() if why]
+    return [
+        alert_wording.file_broken(home.id, path.name, why) for path, why in problems.items() if why
+    ]
 
 
 def gone_hosts(tx: Transaction, own: Container[str]) -> list[Alert]:
@@ -38,7 +40,7 @@ def gone_hosts(tx: Transaction, own: Container[str]) -> list[Alert]:
     known = hosts.all_hosts(tx)
     alive = {host.home for host in known if not host.silent}
     return [
-        wording.host_gone(host.id, host.seen_at)
+        alert_wording.host_gone(host.id, host.seen_at)
         for host in known
         if host.home not in alive and host.home not in own
         if hosts.has_enabled_triggers(tx, host.id)
@@ -69,7 +71,7 @@ def silent_hosts(tx: Transaction, lanes: Sequence[LaneChanged], own: Container[s
                 if wait.cause in ("host", "preparation"):
                     verb = "workflow cancel" if place.kind == "continuation" else "trigger withdraw"
                     remedy = f"archon {verb} {place.id}"
-                    found.append(wording.host_holds_up_queue(name, each.resource, remedy))
+                    found.append(alert_wording.host_holds_up_queue(name, each.resource, remedy))
     return found
 
 

@@ -12,8 +12,8 @@ from archond.config.settings import read_settings
 from archond.errors import ArchonError, NotFound, Overloaded, Unauthenticated
 from archond.journal import alerts, notices, routes
 from archond.journal.transaction import Transaction
-from archond.model import alert as wording
-from archond.model.alert import OpenAlert
+from archond.model import alert_wording
+from archond.model.alert_wording import OpenAlert
 from archond.model.base import View
 from archond.model.notice import (
     WEB_PUSH,
@@ -188,7 +188,9 @@ async def try_route(context: Context, request: TryRoute) -> list[Trial]:
             hint="add one to attentionNotices in config.yaml, or subscribe a browser",
         )
     attempt = _try_in_line if runtime.is_daemon else _try_here
-    return [Trial(route.id, await attempt(runtime, route, wording.trial())) for route in chosen]
+    return [
+        Trial(route.id, await attempt(runtime, route, alert_wording.trial())) for route in chosen
+    ]
 
 
 async def _try_in_line(runtime: Runtime, route: Route, trial: Alert) -> str | None:

@@ -19,7 +19,7 @@ from archond.journal import (
     triggers,
 )
 from archond.journal.transaction import Transaction
-from archond.model.alert import runs_subject
+from archond.model.alert_wording import runs_subject
 from archond.model.base import Name, View
 from archond.model.binding import Binding
 from archond.model.failure import OpenFailure
