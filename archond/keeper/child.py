@@ -29,9 +29,6 @@ if TYPE_CHECKING:
 LAST_WORDS_SECONDS = 0.25
 """After an exit, how long a child such as the `tee` of `exec > >(tee log)` may still add output."""
 
-_SPAWN_SECONDS = 1
-"""How long the keeper stands still for a spawn, which hangs if its folder's mount does."""
-
 _CHUNK_BYTES = 64 * 1024
 _LARGEST_PIPE_BYTES = 1024 * 1024
 
@@ -73,13 +70,14 @@ class KeptProcess:
     def spawn(self) -> None:
         self._is_spawning = True
         self._put_off_time_out()
-        try:
-            with marks.marking(self._mark) as descriptors:
-                inherited = [os.dup(each) for each in descriptors]
-                spawn = partial(_spawn, self.start, self._mark, inherited)
-                self._loop.in_thread(spawn, self._spawned, patience=_SPAWN_SECONDS)
-        except OSError as error:
-            self._spawned(error)
+        # A spawn hangs if its folder's mount does.
+        self._loop.aside(self._spawn_unless_stopped, self._spawned)
+
+    def _spawn_unless_stopped(self) -> _Spawned:
+        with marks.marking(self._mark) as inherited:
+            if self._was_stopped:
+                raise InterruptedError(errno.EINTR, "It was stopped first")
+            return _spawn(self.start, self._mark, inherited)
 
     def stop(self) -> None:
         """End it with all that it has started, unless it is about to be done anyway."""
@@ -98,7 +96,7 @@ class KeptProcess:
             self._conclude_when_done()
             return
         self._process, self._pipes = spawned.process, {spawned[1]: "stdout", spawned[2]: "stderr"}
-        marks.set_on(spawned.process.pid, self._mark)  # For a spawn that outlasted `marking`.
+        marks.set_on(spawned.process.pid, self._mark)  # In case that it had to spawn out of turn.
         for pipe in self._pipes:
             self._loop.watch(pipe, partial(self._hear, pipe))
         exit = self._exit_watch.enter_context(exit_descriptor(spawned.process.pid))
@@ -254,8 +252,6 @@ class _Output:
 
 def _spawn(start: Spawn, mark: Mark, inherited: list[int]) -> _Spawned:
     with ExitStack() as ours, ExitStack() as theirs:
-        for descriptor in inherited:
-            theirs.callback(os.close, descriptor)
         pipes = []
         for _ in range(2):
             pipes.append(pipe := os.pipe())
@@ -304,6 +300,7 @@ def _drain(pipe: int, path: bytes) -> None:
                 start_new_session=True,
             )
         )
+        marks.set_on(_drains[-1].pid, None)  # A step may have been spawning at that moment.
 
 
 def _has_members(group: int) -> bool:

@@ -233,9 +233,13 @@ class _Kept:
             problems += [f"{name} is not ours to stop" for name in stopped.untouchable]
         if finish.last_row:
             self.log_once(WriteRow(finish.execution, finish.last_row, finish.last_row.type))
-        if self._request.artifacts and finish.is_final:
-            with suppress(OSError):
-                _path(self._request.artifacts).rmdir()
+        if self._request.artifacts and finish.ending != "paused":
+            remove = _path(self._request.artifacts).rmdir  # It fails unless the folder is empty.
+            if finish.ending == "final":
+                self._loop.aside(remove, lambda _: None)  # It takes as long as all the rest.
+            else:
+                with suppress(OSError):
+                    remove()
         problems += [each.problem for each in (self._log, self._record) if each and each.problem]
         self._answer(Finished(finish.execution, problems))
         self._finish_when_quiet()  # For a client that has taken over meanwhile.

@@ -172,7 +172,7 @@ class OwnKeeper(Link):
         from archond.keeper.loop import EventLoop
 
         super().__init__()
-        self._loop = EventLoop()
+        self._loop = EventLoop(is_shared=False)
         self._keeper = Keeper(self._loop, records)
         self._waiting = trio.CancelScope()
 

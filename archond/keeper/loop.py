@@ -12,22 +12,32 @@ import time
 from collections.abc import Callable
 from functools import partial
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import TypeVar
 
 T = TypeVar("T")
 
 Callback = Callable[[], None]
 
+_THREADS_AT_FIRST = 2
+_STUCK_SECONDS = 0.1
+"""When no job has ended for so long, each that waits gets a thread of its own."""
+
 
 class EventLoop:
-    def __init__(self) -> None:
+    def __init__(self, *, is_shared: bool) -> None:
+        self.is_shared = is_shared
+        """Whether it serves all of a home's runs, so that none may hold it up."""
         self._selector = selectors.DefaultSelector()
         self._deadlines: dict[Callback, float] = {}
         self._jobs: SimpleQueue[Callback | None] = SimpleQueue()
-        self._threads = self._busy_threads = 0
+        self._threads = self._open_jobs = 0
         self._done: SimpleQueue[Callback] = SimpleQueue()
         self._woken, self._wake = os.pipe()
         self.watch(self._woken, self._take_done)
+
+    @property
+    def has_jobs(self) -> bool:
+        return self._open_jobs > 0
 
     def fileno(self) -> int:
         """Readable when `turn` has something to do."""
@@ -62,58 +72,59 @@ class EventLoop:
                 del self._deadlines[due]
                 due()
 
-    def in_thread(
-        self, work: Callable[[], T], then: Callable[[T | Exception], None], *, patience: float = 0
-    ) -> bool:
+    def in_thread(self, work: Callable[[], T], then: Callable[[T | Exception], None]) -> None:
         """Call `then`, on the loop, with what `work` gives or raises.
 
-        True if that has happened already, since `work` took less than `patience`. The threads
-        never end, because bubblewrap dies with the very thread that spawned it.
+        The threads never end, because bubblewrap dies with the very thread that spawned it.
         """
-        result: SimpleQueue[T | Exception] = SimpleQueue()
-        # Whoever takes this first, the job as it ends or the loop as it gives up, leaves the
-        # call of `then` to the other.
-        first, ended = threading.Lock(), threading.Lock()
-        ended.acquire()
 
         def job() -> None:
-            try:
-                result.put(work())
-            except Exception as error:
-                result.put(error)
-            if first.acquire(blocking=False):
-                ended.release()
-            else:
-                self._done.put(conclude)
-                os.write(self._wake, b".")
+            self._done.put(partial(then, _outcome(work)))
+            os.write(self._wake, b".")
 
-        def conclude() -> None:
-            self._busy_threads -= 1
-            then(result.get())
-
-        self._busy_threads += 1
-        if self._busy_threads > self._threads:
-            self._threads += 1
-            threading.Thread(target=partial(_work_off, self._jobs), daemon=True).start()
+        self._open_jobs += 1
         self._jobs.put(job)
-        if not ended.acquire(timeout=patience) and first.acquire(blocking=False):
-            return False
-        conclude()
-        return True
+        self._add_threads(up_to=_THREADS_AT_FIRST)
+        if self._open_jobs > self._threads and self._add_threads not in self._deadlines:
+            self.call_at(time.monotonic() + _STUCK_SECONDS, self._add_threads)
+
+    def aside(self, work: Callable[[], T], then: Callable[[T | Exception], None]) -> None:
+        """For work that is quick as a rule. A command does it in line, which is quicker still."""
+        if self.is_shared:
+            self.in_thread(work, then)
+        else:
+            then(_outcome(work))
 
     def close(self) -> None:
         for _ in range(self._threads):
             self._jobs.put(None)
         self._selector.close()
         os.close(self._woken)
-        if not self._busy_threads:  # Or one of them would write to whatever gets the number next.
+        if not self._open_jobs:  # Or one of them would write to whatever gets the number next.
             os.close(self._wake)
+
+    def _add_threads(self, up_to: float = math.inf) -> None:
+        while self._threads < min(self._open_jobs, up_to):
+            threading.Thread(target=partial(_work_off, self._jobs), daemon=True).start()
+            self._threads += 1
 
     def _take_done(self) -> None:
         for _ in os.read(self._woken, 1024):
+            self._open_jobs -= 1
             self._done.get()()
+        is_behind = self._open_jobs > self._threads
+        self.call_at(
+            time.monotonic() + _STUCK_SECONDS if is_behind else math.inf, self._add_threads
+        )
 
 
-def _work_off(jobs: "SimpleQueue[Callable[[], Any] | None]") -> None:
+def _outcome(work: Callable[[], T]) -> T | Exception:
+    try:
+        return work()
+    except Exception as error:
+        return error
+
+
+def _work_off(jobs: "SimpleQueue[Callback | None]") -> None:
     while job := jobs.get():
         job()

@@ -13,6 +13,7 @@ from archond.keeper.links import Expected, KeeperLost, Link
 from archond.keeper.protocol import (
     Answer,
     Exit,
+    Finality,
     Finish,
     Finished,
     Mask,
@@ -156,11 +157,11 @@ class Processes:
         return exit
 
     async def finish(
-        self, *, stop_all: bool, last_row: Row | None = None, is_final: bool = True
+        self, *, stop_all: bool, last_row: Row | None = None, ending: Finality = "final"
     ) -> None:
         """Return once the processes that are to end have, even if the caller is cancelled."""
         with self._link.expect(self._name) as expected:
-            self._link.send(Finish(self._name, stop_all, last_row, is_final))
+            self._link.send(Finish(self._name, stop_all, last_row, ending))
             await self._outlast(expected)
         if not isinstance(expected.answer, Finished):
             await self._link.check()

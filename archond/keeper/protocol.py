@@ -5,7 +5,7 @@ Paths, arguments and variables are bytes, since they need not be text.
 
 import signal
 from collections.abc import Iterator
-from typing import Generic, TypeVar
+from typing import Generic, Literal, TypeVar
 
 import msgspec
 
@@ -20,6 +20,9 @@ GREETING = b"archond keeper %4d\n" % VERSION
 """A keeper's first words on a connection, which are the same length in every version."""
 
 M = TypeVar("M")
+
+Finality = Literal["final", "resumable", "paused"]
+"""Whether another execution of the run may follow."""
 
 
 class Message(msgspec.Struct, frozen=True, tag=True, omit_defaults=True):
@@ -103,8 +106,8 @@ class Finish(Message, frozen=True):
     stop_all: bool
     """Also what was meant to live on, and running attempts, which are otherwise waited for."""
     last_row: Row | None = None
-    is_final: bool = True
-    """False at a pause, when a person may want to put something among the artifacts."""
+    ending: Finality = "final"
+    """The artifacts' folder stays at a pause, when a person may want to put something there."""
 
 
 class Release(Message, frozen=True):

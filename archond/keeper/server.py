@@ -34,7 +34,7 @@ def main(arguments: list[str]) -> None:
 
 class _Server:
     def __init__(self, listener: socket.socket, records: Path) -> None:
-        self.loop = EventLoop()
+        self.loop = EventLoop(is_shared=True)
         self.keeper = Keeper(self.loop, records)
         self.daemons: set[_Daemon] = set()
         self._listener = listener
@@ -43,7 +43,7 @@ class _Server:
     def serve(self) -> None:
         self.loop.watch(self._listener.fileno(), self._accept)
         self._accept()  # The daemon has connected before it started us.
-        while self.daemons or not self.keeper.is_idle:
+        while self.daemons or not self.keeper.is_idle or self.loop.has_jobs:
             self.loop.turn(self.loop.seconds_free())
 
     def _accept(self) -> None:

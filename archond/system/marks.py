@@ -14,6 +14,7 @@ import os
 import resource
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -29,6 +30,9 @@ _RLIMIT_LOCKS = 10
 _NO_LIMIT = resource.RLIM_INFINITY
 _ATTEMPT_BITS = 22
 _FILE_PREFIX = "archon-mark-"
+_TURN_SECONDS = 2
+
+_turn = threading.Lock()
 
 
 class Mark(NamedTuple):
@@ -59,14 +63,21 @@ class Mark(NamedTuple):
 
 @contextmanager
 def marking(mark: Mark) -> Iterator[list[int]]:
-    """What is spawned meanwhile has the mark, if it is also handed the descriptors given."""
+    """What is spawned meanwhile has the mark, if it is also handed the descriptors given.
+
+    A limit is the whole process's, so threads take turns. None waits long for one that hangs.
+    """
     if uses_limit():
-        before = resource.getrlimit(_RLIMIT_LOCKS)
+        _turn.acquire(timeout=_TURN_SECONDS)
         resource.setrlimit(_RLIMIT_LOCKS, (mark.number, _NO_LIMIT))
         try:
             yield []
         finally:
-            resource.setrlimit(_RLIMIT_LOCKS, before)
+            if resource.getrlimit(_RLIMIT_LOCKS)[0] == mark.number:
+                resource.setrlimit(_RLIMIT_LOCKS, (_NO_LIMIT, _NO_LIMIT))
+                # Whoever set the limit last has the turn, also if it took it from one that hangs.
+                with suppress(RuntimeError):
+                    _turn.release()
     else:
         # Its name stays with the open file on macOS, and only while it exists on Linux.
         path = f"{tempfile.gettempdir()}/{_FILE_PREFIX}{mark.number}"

@@ -51,7 +51,7 @@ def trial(tmp_path, monkeypatch):
     monkeypatch.setattr(logs, "WAIT_SECONDS", 0)
     monkeypatch.setattr(logs, "FLOOD_SECONDS", 0)
     monkeypatch.setattr(logs, "LINE_WAIT_SECONDS", 1000)
-    with closing(EventLoop()) as loop:
+    with closing(EventLoop(is_shared=False)) as loop:
         yield (trial := Trial(tmp_path / "run.jsonl", loop))
         trial.log.close()
 

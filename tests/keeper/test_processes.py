@@ -13,7 +13,7 @@ import trio
 import trio.testing
 
 from archond.errors import Invalid
-from archond.keeper import child, stopping
+from archond.keeper import child, loop, stopping
 from archond.keeper.links import own_keeper
 from archond.keeper.processes import Processes
 from archond.model.base import new_id
@@ -169,7 +169,10 @@ async def test_a_spawn_that_hangs_holds_up_no_other_step(monkeypatch, tmp_path):
         return original(start, *rest)
 
     monkeypatch.setattr(child, "_spawn", spawn)
-    monkeypatch.setattr(child, "_SPAWN_SECONDS", 0.01)
+    monkeypatch.setattr(marks, "_TURN_SECONDS", 0.01)
+    monkeypatch.setattr(
+        loop, "EventLoop", lambda is_shared, made=loop.EventLoop: made(is_shared=True)
+    )
     said = []
 
     async def say(word):

@@ -13,6 +13,7 @@ from archond.blocking.waiting import in_thread
 from archond.config.environment import step_environment
 from archond.config.masked_values import read_with_secrets
 from archond.errors import ArchonError, Invalid
+from archond.keeper.protocol import Finality
 from archond.model.log_row import Row
 from archond.model.run import Ending, RunOutcome
 from archond.model.step import Output
@@ -65,6 +66,12 @@ PERFORMERS: Performers = {
 
 _PRINTED_LENGTH = 500
 _STOPPED = Ending("cancelled", error="stopped")
+_FINALITY: dict[str, Finality] = {
+    "completed": "final",
+    "failed": "resumable",
+    "cancelled": "resumable",  # That is also how an interruption looks from here.
+    "paused": "paused",
+}
 _LAST_ROW = {
     "completed": "workflow_complete",
     "failed": "workflow_error",
@@ -105,7 +112,7 @@ async def execute_workflow(claimed: ClaimedRun, performers: Performers = PERFORM
             error=ending.error,
             cost_usd=ending.cost_usd,
         )
-        await processes.finish(stop_all=stop_all, last_row=last, is_final=ending.pause is None)
+        await processes.finish(stop_all=stop_all, last_row=last, ending=_FINALITY[ending.status])
     if ending.status == "completed" and run.controls.notify in ("output", "always"):
         printed = await in_thread(partial(last_printed, run.transcript_path, _PRINTED_LENGTH))
         return replace(ending, printed=printed)
