@@ -10,8 +10,7 @@ import trio
 from actors.notices.plugin import keep_plugin, report
 from actors.notices.route import serve_browser, serve_chat
 from actors.notices.watchers import beat
-from actors.runtime.children import Children, Wanted
-from actors.runtime.live import Live
+from actors.runtime.live import Children, Live, Wanted
 from archond.blocking.waiting import look_at_file
 from archond.config.settings import Settings, read_settings
 from archond.config.variables import read_env_file

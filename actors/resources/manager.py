@@ -2,8 +2,7 @@
 
 from functools import partial
 
-from actors.runtime.children import Children
-from actors.runtime.live import Live
+from actors.runtime.live import Children, Live
 from actors.runtime.mailbox import Mailbox
 from archond.journal import line
 from archond.model.changes import LaneChanged, Sweep

@@ -6,8 +6,7 @@ from functools import partial
 import trio
 
 from actors.runs.owner import execute
-from actors.runtime.children import Children
-from actors.runtime.live import Live
+from actors.runtime.live import Children, Live
 from archond.errors import Conflict, Unavailable
 from archond.journal import lifecycle, listing
 from archond.log import log

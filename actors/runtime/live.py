@@ -1,7 +1,7 @@
 """The runtime of a process that has actors: the daemon, or a command that executes a run."""
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
 import trio
 
@@ -27,6 +27,25 @@ if TYPE_CHECKING:
     from archond.triggers.file import TriggersFile
 
 T = TypeVar("T")
+
+
+class Wanted(NamedTuple):
+    definition: object
+    """The child is replaced when this changes, and is otherwise left alone."""
+    run: Callable[[], Awaitable[object]]
+
+
+class Children(Protocol):
+    """A manager's actors. They outlive its restarts, and so must whatever they share with it."""
+
+    async def reconcile(self, wanted: Mapping[str, Wanted]) -> None:
+        """Stop the children that are not wanted as they are, and start those that are missing."""
+
+    def add(self, name: str, run: Callable[[], Awaitable[object]], *, restart: bool = True) -> None:
+        """Start a child that ends by itself. If it raises, restart it after a growing wait."""
+
+    def names(self) -> set[str]:
+        """Of the children that have not ended."""
 
 
 class OpenListener(Protocol):

@@ -4,8 +4,7 @@ from functools import partial
 
 import trio
 
-from actors.runtime.children import Children, Wanted
-from actors.runtime.live import Live
+from actors.runtime.live import Children, Live, Wanted
 from actors.runtime.wall_clock import WallClock
 from actors.triggers.actor import TriggerActors
 from archond import clock
