@@ -12,7 +12,7 @@ from pathlib import Path
 
 from actors.runtime.live import Live
 from archond import clock
-from archond.blocking.jobs import Place
+from archond.blocking.jobs import Reach
 from archond.blocking.waiting import look_at
 from archond.clock import Timestamp
 from archond.errors import ConfigError, Hung
@@ -29,7 +29,7 @@ PROBE_SECONDS = 3
 DISK_SEEN = TopicChanged("readiness")
 """Published after the first look. Later ones name each trigger whose needs have changed."""
 
-_ALL_PATHS = Place("The triggers' paths")
+_ALL_PATHS = Reach("The triggers' paths")
 
 
 class DiskProbe:

@@ -8,7 +8,7 @@ from actors.runtime.live import Children, Live, Wanted
 from actors.runtime.wall_clock import WallClock
 from actors.triggers.actor import TriggerActors
 from archond import clock
-from archond.blocking.jobs import Place
+from archond.blocking.jobs import Reach
 from archond.blocking.waiting import look_at, look_at_file
 from archond.config.files import version_of, write_atomically
 from archond.journal import triggers, wrong_clock
@@ -47,7 +47,7 @@ class TriggerManager:
                 if loaded and not is_asked:
                     await trio.sleep(SETTLE_SECONDS)
                 read = partial(read_triggers, runtime.home)
-                config = await look_at(Place(runtime.home.triggers, "load"), read)
+                config = await look_at(Reach(runtime.home.triggers, "load"), read)
                 if await self._version() == state[0]:
                     await self._apply(children, config)
                     loaded = state

@@ -4,7 +4,7 @@ A thread *hangs* when it has stood in one call for longer than its asker's patie
 from the instruction that it is at, and not from how long its job has taken, so neither a long job
 nor a loaded machine counts.
 
-Each thread says what it waits on: the file that it is reading, or else its job's `Place`. While one
+Each thread says what it waits on: the file that it is reading, or else its job's `Reach`. While one
 hangs on something, a job that comes to the same thing fails at once. So hung threads number no
 more than the places and files that are configured, however often they are asked for.
 
@@ -34,7 +34,7 @@ MAX_THREADS = 1000
 _TRY_AFRESH_SECONDS = 60
 
 
-class Place(NamedTuple):
+class Reach(NamedTuple):
     """Where a job reads. Jobs with equal places must need the same files."""
 
     path: str | Path
@@ -44,7 +44,7 @@ class Place(NamedTuple):
 
 class Job(Generic[T]):
     def __init__(
-        self, work: Callable[[], T], place: Place | None = None, patience: float = PATIENCE_SECONDS
+        self, work: Callable[[], T], place: Reach | None = None, patience: float = PATIENCE_SECONDS
     ) -> None:
         """With no place, it is given up only if it hangs within `reading`."""
         self.place, self.patience = place, patience
@@ -166,7 +166,7 @@ class _Local(threading.local):
 
 _local = _Local()
 _lock = threading.RLock()
-_serving: dict[Place, _Worker] = {}
+_serving: dict[Reach, _Worker] = {}
 _slow: set[_Worker] = set()
 """Those whose jobs did not end at once, which as a rule is none."""
 
@@ -193,7 +193,7 @@ def reading(path: str | Path, version: Hashable = None) -> Iterator[None]:
     if (worker := _local.worker) is None:
         yield
         return
-    file = Place(path, ("file", version))
+    file = Reach(path, ("file", version))
     if _hangs(file, worker.patience):
         raise _no_answer(path)
     before, worker.waits_on = worker.waits_on, file
@@ -209,7 +209,7 @@ def seen_by_this_look() -> dict[Hashable, Any]:
     return worker.seen if worker and worker.place else {}
 
 
-def _hangs(thing: Place, patience: float) -> bool:
+def _hangs(thing: Reach, patience: float) -> bool:
     """A thread can hang for good on a mount that has since been replaced.
 
     So one more is let through whenever the hang has come to last twice as long as at the last try.

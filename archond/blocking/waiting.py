@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from archond.blocking.at_hand import is_at_hand
-from archond.blocking.jobs import PATIENCE_SECONDS, Job, Place, start_jobs
+from archond.blocking.jobs import PATIENCE_SECONDS, Job, Reach, start_jobs
 from archond.coroutines import may_suspend
 
 T = TypeVar("T")
@@ -20,14 +20,14 @@ _GRACE_SECONDS = 1
 _STARTED_AT_ONCE = 32
 
 
-async def look_at(place: Place, read: Callable[[], T], patience: float = PATIENCE_SECONDS) -> T:
+async def look_at(place: Reach, read: Callable[[], T], patience: float = PATIENCE_SECONDS) -> T:
     """Read the operator's files, or raise Hung. `read` may be left running, and so only reads."""
     return await _finish(Job(read, place, patience))
 
 
 async def look_at_file(path: Path, read: Callable[[], T], patience: float = PATIENCE_SECONDS) -> T:
     """As `look_at`, for work that needs just this file. One that is at hand needs no thread."""
-    return read() if is_at_hand(path) else await look_at(Place(path), read, patience)
+    return read() if is_at_hand(path) else await look_at(Reach(path), read, patience)
 
 
 async def look_at_each(jobs: Sequence[Job[Any]]) -> None:

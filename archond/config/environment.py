@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from archond.blocking.jobs import Place
+from archond.blocking.jobs import Reach
 from archond.config.files import version_of
 from archond.config.home import Home
 from archond.config.secrets import withheld_names
@@ -35,10 +35,10 @@ def operator_environment(home: Home, plan: Plan, user_id: str | None = None) -> 
     return _layered(home, plan, user_id, variables(read_settings(home)))
 
 
-def environment_place(plan: Plan, user_id: str) -> Place:
+def environment_place(plan: Plan, user_id: str) -> Reach:
     """Where a run's variables and settings are read."""
     env_file = plan.environment and plan.environment.env_file
-    return Place(plan.cwd, ("environment", plan.project, env_file, user_id))
+    return Reach(plan.cwd, ("environment", plan.project, env_file, user_id))
 
 
 def env_files(home: Home, plan: Plan, user_id: str) -> list[Path]:

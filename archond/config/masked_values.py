@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from archond.blocking.jobs import BRIEF_SECONDS, Place
+from archond.blocking.jobs import BRIEF_SECONDS, Reach
 from archond.blocking.waiting import look_at
 from archond.config.credentials import credential_files
 from archond.config.environment import env_files, environment_place
@@ -43,7 +43,7 @@ async def read_with_secrets(
     # A credential that hangs is its own trigger's trouble. The next look passes over it at once.
     for _ in files:
         with suppress(Hung):
-            place = Place(home.triggers, "credential files")
+            place = Reach(home.triggers, "credential files")
             return variables, await look_at(
                 place, partial(_in_files, files), BRIEF_SECONDS
             ) + secrets

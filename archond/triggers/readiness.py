@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Protocol
 
-from archond.blocking.jobs import BRIEF_SECONDS, Job, Place
+from archond.blocking.jobs import BRIEF_SECONDS, Job, Reach
 from archond.blocking.waiting import look_at, look_at_each
 from archond.config.binding_table import BindingTable
 from archond.config.credentials import credential_files
@@ -104,8 +104,8 @@ async def _look(checks: _Checks) -> dict[Hashable, list[str]]:
         return {key: check() for key, (_, check) in checks.items()}
 
     with suppress(Hung):
-        return await look_at(Place("", tuple(checks)), check_all, _TOGETHER_SECONDS)
-    jobs = {key: Job(check, Place(at, key), BRIEF_SECONDS) for key, (at, check) in checks.items()}
+        return await look_at(Reach("", tuple(checks)), check_all, _TOGETHER_SECONDS)
+    jobs = {key: Job(check, Reach(at, key), BRIEF_SECONDS) for key, (at, check) in checks.items()}
     await look_at_each(list(jobs.values()))
     found = {}
     for key, job in jobs.items():

@@ -6,7 +6,7 @@ import pytest
 import trio
 
 from archond.blocking import jobs
-from archond.blocking.jobs import Job, Place
+from archond.blocking.jobs import Job, Reach
 from archond.blocking.waiting import in_thread, look_at, look_at_each
 from archond.config.files import version_of
 from archond.coroutines import without_loop
@@ -31,12 +31,12 @@ def mount():
 
 
 async def test_a_place_that_hangs_keeps_one_thread_and_comes_back(mount, tmp_path):
-    place = Place(tmp_path)
+    place = Reach(tmp_path)
     for _ in range(100):
         with pytest.raises(Hung, match=f"{tmp_path} does not answer"):
             await look_at(place, mount.read, PATIENCE)
     assert len(mount.callers) == 1
-    assert await look_at(Place(tmp_path, "another"), lambda: 1) == 1
+    assert await look_at(Reach(tmp_path, "another"), lambda: 1) == 1
 
     mount.answers.set()
     while jobs._slow:
@@ -46,15 +46,15 @@ async def test_a_place_that_hangs_keeps_one_thread_and_comes_back(mount, tmp_pat
 
 async def test_a_place_is_tried_afresh_once_its_hang_is_old(mount, tmp_path, monkeypatch):
     with pytest.raises(Hung):
-        await look_at(Place(tmp_path), mount.read, PATIENCE)
+        await look_at(Reach(tmp_path), mount.read, PATIENCE)
     monkeypatch.setattr(jobs, "_TRY_AFRESH_SECONDS", PATIENCE)
-    assert await look_at(Place(tmp_path), lambda: "mounted anew", PATIENCE) == "mounted anew"
+    assert await look_at(Reach(tmp_path), lambda: "mounted anew", PATIENCE) == "mounted anew"
 
 
 async def test_hung_places_use_up_no_pool(mount, tmp_path):
     async def ask(number):
         with pytest.raises(Hung):
-            await look_at(Place(tmp_path, number), mount.read, PATIENCE)
+            await look_at(Reach(tmp_path, number), mount.read, PATIENCE)
 
     async with trio.open_nursery() as nursery:
         for number in range(50):
@@ -69,7 +69,7 @@ async def test_long_work_is_no_hang(tmp_path):
             (lambda: time.sleep(0.05))()
         return "done"
 
-    assert await look_at(Place(tmp_path), work, PATIENCE * 2) == "done"
+    assert await look_at(Reach(tmp_path), work, PATIENCE * 2) == "done"
 
 
 async def test_a_cancelled_wait_leaves_its_thread(mount):
@@ -82,7 +82,7 @@ async def test_a_cancelled_wait_leaves_its_thread(mount):
 
 
 def test_a_command_with_no_loop_gets_each_result(mount, tmp_path):
-    hung, fine = Job(mount.read, Place(tmp_path), PATIENCE), Job(lambda: 1, Place(tmp_path, "b"))
+    hung, fine = Job(mount.read, Reach(tmp_path), PATIENCE), Job(lambda: 1, Reach(tmp_path, "b"))
     without_loop(look_at_each([hung, fine]))
     assert fine.result() == 1
     with pytest.raises(Hung):
@@ -90,11 +90,11 @@ def test_a_command_with_no_loop_gets_each_result(mount, tmp_path):
 
 
 async def test_a_command_may_call_an_operation_without_loop_from_within_a_task(tmp_path):
-    assert without_loop(look_at(Place(tmp_path), lambda: time.sleep(0.01) or 1)) == 1
+    assert without_loop(look_at(Reach(tmp_path), lambda: time.sleep(0.01) or 1)) == 1
 
 
 async def test_jobs_taken_together_look_once_and_later_ones_look_again(tmp_path):
-    path, place = tmp_path / "file", Place(tmp_path)
+    path, place = tmp_path / "file", Reach(tmp_path)
     look = partial(version_of, path)
     together = [Job(look, place), Job(path.touch, place), Job(look, place)]
     await look_at_each(together)

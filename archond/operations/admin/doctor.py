@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Literal
 
-from archond.blocking.jobs import BRIEF_SECONDS, PATIENCE_SECONDS, Job, Place
+from archond.blocking.jobs import BRIEF_SECONDS, PATIENCE_SECONDS, Job, Reach
 from archond.blocking.waiting import look_at_each
 from archond.config.chat_platforms import PLATFORMS
 from archond.config.home import Home
@@ -87,7 +87,7 @@ async def _check(checks: dict[str, Iterator[Finding]]) -> dict[str, list[Finding
     jobs = {
         area: Job(
             partial(_until_error, check),
-            Place(f"Something that the check of {area} reads"),
+            Reach(f"Something that the check of {area} reads"),
             PATIENCE_SECONDS if area in _ASKS_OTHERS else BRIEF_SECONDS,
         )
         for area, check in checks.items()

@@ -5,7 +5,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from archond.blocking.jobs import Job, Place
+from archond.blocking.jobs import Job, Reach
 from archond.blocking.waiting import TICK_SECONDS, settle, start
 from archond.config.home import Home
 from archond.errors import ArchonError, Hung
@@ -75,10 +75,10 @@ async def prepare(runtime: Runtime, host: str, receipt_id: str | None = None) ->
             return rejected
 
 
-def launch_place(launch: Launch) -> Place:
+def launch_place(launch: Launch) -> Reach:
     workflow = launch.workflow_name if launch.command is None else None
     env_file = launch.environment and launch.environment.env_file
-    return Place(launch.cwd, (launch.discovery_cwd, workflow, launch.config_source, env_file))
+    return Reach(launch.cwd, (launch.discovery_cwd, workflow, launch.config_source, env_file))
 
 
 def _result_of(request: Request, job: Job[_Prepared]) -> _Prepared:

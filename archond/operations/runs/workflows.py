@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from archond.blocking.jobs import Place
+from archond.blocking.jobs import Reach
 from archond.blocking.waiting import look_at
 from archond.config.home import Home, project_root
 from archond.config.settings import run_settings, settings_warnings
@@ -89,7 +89,7 @@ class TryRun(View, frozen=True):
 async def list_workflows(context: Context, request: Selection) -> Listing:
     """The workflows that a folder can run, and the files that are too broken to."""
     listing, find = Listing([], []), partial(_units, context.runtime.home, request)
-    for unit in await look_at(Place(request.cwd, "list"), find):
+    for unit in await look_at(Reach(request.cwd, "list"), find):
         errors, file = unit.problems.at("error"), unit.file
         if errors or unit.linked is None:
             listing.errors.append(Unlisted(str(file.path), str(errors[0])))
@@ -114,7 +114,7 @@ async def list_workflows(context: Context, request: Selection) -> Listing:
 async def validate_workflows(context: Context, request: Selection) -> Validation:
     """Every problem in a folder's workflows, with its file, line and fix."""
     validate = partial(_validate, context.runtime.home, request)
-    return await look_at(Place(request.cwd, "validate"), validate)
+    return await look_at(Reach(request.cwd, "validate"), validate)
 
 
 @operation("workflow.dry_run", "admin")
@@ -124,7 +124,7 @@ async def try_run(context: Context, request: TryRun) -> DryRun:
 
     from archond.workflow.dry_run import dry_run
 
-    home, place = context.runtime.home, Place(request.cwd, request.name)
+    home, place = context.runtime.home, Reach(request.cwd, request.name)
     find = partial(capture, home, request.cwd, request.name)
 
     def rehearse(captured: Captured) -> DryRun:

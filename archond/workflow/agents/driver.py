@@ -10,7 +10,7 @@ from typing import NamedTuple
 import trio
 from msgspec import structs
 
-from archond.blocking.jobs import Place
+from archond.blocking.jobs import Reach
 from archond.blocking.waiting import in_thread, look_at
 from archond.config.environment import environment_place, operator_environment, step_environment
 from archond.config.home import Home
@@ -66,7 +66,7 @@ async def _take_turn(
     plan = run.plan
     place = environment_place(plan, run.user_id)
     operator, options, program, servers, trusted, env = await look_at(
-        Place(place.path, (place.detail, str(turn.options.mcp))),
+        Reach(place.path, (place.detail, str(turn.options.mcp))),
         partial(_configure, turn, home, run, env),
     )
     name, path = str(options.provider), trusted.get("PATH")

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from archond.blocking.jobs import Place
+from archond.blocking.jobs import Reach
 from archond.blocking.waiting import in_thread, look_at
 from archond.config.home import Home
 from archond.errors import Invalid
@@ -101,7 +101,7 @@ async def tree_state(folder: str, home: Home, processes: "Processes") -> str | N
     def locate() -> tuple[Path | None, list[Path]]:
         return path_of(folder, "--show-toplevel"), [p.resolve() for p in home.written_by_us()]
 
-    top, ours = await look_at(Place(folder, "top"), locate)
+    top, ours = await look_at(Reach(folder, "top"), locate)
     if top is None:
         return None
     scope = [

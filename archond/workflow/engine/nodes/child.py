@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import asdict, replace
 
-from archond.blocking.jobs import Place
+from archond.blocking.jobs import Reach
 from archond.blocking.waiting import look_at
 from archond.errors import Invalid
 from archond.model.base import new_id
@@ -83,7 +83,7 @@ async def _run(
     plan = await without_secrets(execution, plan)
     if node.isolation == "worktree":
         plan = await look_at(
-            Place(plan.cwd, "placement"), partial(_isolated, execution, plan, workflow, child_id)
+            Reach(plan.cwd, "placement"), partial(_isolated, execution, plan, workflow, child_id)
         )
     generation = visit.memo.generation
     key = visit.path + item + (f"#{generation}" if generation else "")

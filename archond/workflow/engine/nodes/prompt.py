@@ -3,7 +3,7 @@
 from functools import partial
 from itertools import count
 
-from archond.blocking.jobs import Place
+from archond.blocking.jobs import Reach
 from archond.blocking.waiting import look_at
 from archond.config.settings import run_settings
 from archond.errors import Invalid
@@ -56,7 +56,7 @@ async def ask(
     execution, plan = visit.execution, visit.execution.run.plan
     options = options.over(visit.frame.options)
     read = partial(run_settings, execution.home, plan.project, plan.run_config)
-    provider = choose(options, await look_at(Place(plan.project, "settings"), read)).provider
+    provider = choose(options, await look_at(Reach(plan.project, "settings"), read)).provider
     continued = session.id if session and session.provider == provider else None
     if must_continue and continued is None:
         hint = "resume a node that completed, with the same provider"
