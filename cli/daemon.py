@@ -4,12 +4,16 @@ import gc
 import os
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Literal
 
 import asyncclick as click
+import msgspec
 
+from archond.errors import NotFound
 from archond.model.actor import ActorState
 from archond.operations.admin import daemon, pausing
+from archond.operations.admin.disk_use import disk_use
 from archond.operations.base import Nothing
 from cli.support.calls import call, call_here, home
 from cli.support.commands import command
@@ -89,8 +93,12 @@ def restart() -> None:
 def status() -> None:
     """Show the daemon, its listeners and its actors. Exits with 1 unless it can do its work."""
     found = call(daemon.status, Nothing())
+    disk = None
+    if not found.journal_trouble:
+        with suppress(NotFound):  # From a daemon that has yet to be restarted after an upgrade.
+            disk = call(disk_use, Nothing())
     if flags.json:
-        print_json(found)
+        print_json(msgspec.to_builtins(found) | {"disk": disk})
     else:
         hosts = (f"{h.id} ({'silent, ' * h.silent}seen {ago(h.seen_at)})" for h in found.hosts)
         print_facts(
@@ -103,6 +111,7 @@ def status() -> None:
                 "version": found.version,
                 "home": found.home,
                 "journal": found.store,
+                "disk": disk and str(disk),
                 "trouble": found.journal_trouble,
                 "host": found.host
                 or (found.pid and "none, so it starts nothing; run `archon init`"),

@@ -56,7 +56,8 @@ def doctor() -> None:
                 say(f"✓ {area.name}")
             for finding in area.findings:
                 say(f"{_MARKS[finding.level]} {area.name:{width}}  {finding.message}")
-                say(f"  {'':{width}}  Fix: {finding.fix}")
+                if finding.fix:
+                    say(f"  {'':{width}}  Fix: {finding.fix}")
     sys.exit(0 if report.ok else 1)
 
 

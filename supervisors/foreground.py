@@ -2,20 +2,25 @@
 
 import signal
 from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from functools import partial
 
 import trio
 
 from actors.journal import relay
+from actors.runs.finally_commands import run_finally
 from actors.runs.owner import Observer, execute
 from actors.runtime.live import Live
 from archond import clock
 from archond.coroutines import without_loop
-from archond.journal import lifecycle, runs
-from archond.model.changes import Sweep
+from archond.journal import finally_commands, lifecycle, runs
+from archond.model.changes import LaneChanged, Sweep
+from archond.model.finally_command import FinallyCommand
 from archond.model.run import Run
 from archond.operations.cold import Cold
+from archond.operations.runs import dispatch
 from archond.operations.runs.answers import ResumeRun, resume_run
+from archond.operations.runs.finally_commands import AT_ONCE, claim_startable
 from archond.system.owners import LOOK_AT_JOURNAL
 
 _WAIT_POLL_SECONDS = 0.1
@@ -35,28 +40,54 @@ def execute_here(
     for run in ended:
         if run.owner == cold.owner and run.status == "paused":
             without_loop(cold.commit(partial(lifecycle.hold, run_id=run.id, owner=None)))
+    if without_loop(cold.read(finally_commands.any_owed)):
+        cold.have_finally_run()
     return ended, interrupted
+
+
+def run_owed_finally(cold: Cold, host: str | None) -> None:
+    """Run each `finally` whose turn comes, and then start what has waited for them."""
+    for each_host, lane in trio.run(_run_owed_finally, cold, host):
+        without_loop(dispatch.admit(cold, each_host, [lane]))
+
+
+async def _run_owed_finally(cold: Cold, host: str | None) -> set[tuple[str, LaneChanged]]:
+    cold.home.records.mkdir(mode=0o700, exist_ok=True)
+    done: list[FinallyCommand] = []
+    async with _live(cold) as (runtime, _):
+        while claimed := await claim_startable(runtime, host, (), AT_ONCE):
+            async with trio.open_nursery() as nursery:
+                for command in claimed:
+                    nursery.start_soon(run_finally, runtime, command)
+            done += claimed
+    return {(each.host, LaneChanged(each.resource, each.lane)) for each in done}
+
+
+@asynccontextmanager
+async def _live(cold: Cold) -> AsyncIterator[tuple[Live, trio.Nursery]]:
+    """A runtime, and the nursery of the actors that it needs."""
+    runtime = Live(cold)
+    async with trio.open_nursery() as helpers:
+        helpers.start_soon(runtime.journal.write)
+        helpers.start_soon(runtime.keeper.run)
+        helpers.start_soon(relay.sweep, runtime, _SWEEP_SECONDS)
+        if not runtime.journal.shared:
+            helpers.start_soon(relay.tell_daemon, runtime)
+        yield runtime, helpers
+        helpers.cancel_scope.cancel()
 
 
 async def _execute_with_actors(
     cold: Cold, claimed: Sequence[Run], observer: Observer | None, stay: bool
 ) -> bool:
-    runtime = Live(cold)
     listened_for = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, LOOK_AT_JOURNAL)
     # A command under `nohup` must go on ignoring SIGHUP.
     heeded = [number for number in listened_for if signal.getsignal(number) != signal.SIG_IGN]
     with trio.open_signal_receiver(*heeded) as signals:
-        async with trio.open_nursery() as helpers:
-            helpers.start_soon(runtime.journal.write)
-            helpers.start_soon(runtime.keeper.run)
-            helpers.start_soon(relay.sweep, runtime, _SWEEP_SECONDS)
-            if not runtime.journal.shared:
-                helpers.start_soon(relay.tell_daemon, runtime)
-            async with trio.open_nursery() as executing:
-                helpers.start_soon(_heed, signals, runtime, executing.cancel_scope)
-                for run in claimed:
-                    executing.start_soon(_execute_through_waits, runtime, run, observer, stay)
-            helpers.cancel_scope.cancel()
+        async with _live(cold) as (runtime, helpers), trio.open_nursery() as executing:
+            helpers.start_soon(_heed, signals, runtime, executing.cancel_scope)
+            for run in claimed:
+                executing.start_soon(_execute_through_waits, runtime, run, observer, stay)
     return executing.cancel_scope.cancel_called
 
 

@@ -21,11 +21,12 @@ import trio
 from actors import systemd
 from actors.runtime.live import Live
 from archond.errors import Conflict, Unavailable
-from archond.journal import listing, runs
+from archond.journal import finally_commands, listing, runs
 from archond.journal.transaction import Transaction
 from archond.log import log
 from archond.model.lifetime import Departure, RestartDaemon, StopDaemon
 from archond.model.run import Run
+from archond.operations.runs.finally_commands import is_any_startable
 from archond.system import handover, program
 from archond.system.daemon_client import changed_environment, require_startable
 from archond.system.log_output import drain_standard_output
@@ -139,7 +140,7 @@ class Lifetime:
             await self.supervisor.root.find(path).stop()
         while True:
             with suppress(Unavailable):
-                if not await self.runtime.read(self._executing):
+                if not await self.runtime.read(self._is_at_work):
                     return
             await trio.sleep(_LOOK_SECONDS)
 
@@ -171,6 +172,14 @@ class Lifetime:
             log.error("restart_failed", error=str(error), hint="this version starts again")
             drain_standard_output()
             become([*program.command(), *sys.argv[1:]])
+
+    def _is_at_work(self, tx: Transaction) -> bool:
+        runtime = self.runtime
+        return bool(
+            self._executing(tx)
+            or any(each.owner == runtime.owner for each in finally_commands.claimed(tx))
+            or is_any_startable(tx, runtime.home, runtime.host)
+        )
 
     def _executing(self, tx: Transaction) -> list[Run]:
         """This daemon's runs, and those of an earlier one that it has yet to adopt."""

@@ -17,10 +17,15 @@ _PROMPTS = {RUNS_DISCARDED, RELOADED, Sweep()}
 
 async def keep_history_short(runtime: Live) -> None:
     """At the start, whenever `[retention]` changes, and then every few minutes."""
-    applied, due, doubted = None, 0.0, None
+    applied, due, doubted, moved = None, 0.0, None, None
     with runtime.changes.subscribe(TopicChanged, look_first=False) as mailbox:
         while True:
             await remove_discarded(runtime)
+            if (config := runtime.triggers) is not moved and config.renamings(""):
+                from archond.operations.triggers.renaming import move_history
+
+                await move_history(runtime, config)  # Its command may have been cut short.
+                moved = config
             limits = None if runtime.triggers.problem else runtime.triggers.retention
             if limits and (limits != applied or trio.current_time() >= due):
                 pruned = await prune(runtime.operator, Prune())

@@ -5,6 +5,7 @@ from functools import partial
 
 import trio
 
+from actors.runs.finally_commands import start_finally_commands
 from actors.runs.owner import execute
 from actors.runtime.live import Children, Live
 from archond.errors import Conflict, Unavailable
@@ -21,6 +22,7 @@ async def start_runs(runtime: Live, children: Children) -> None:
     async with trio.open_nursery() as nursery:
         nursery.start_soon(remove_old_records, runtime)
         nursery.start_soon(_recover_strays, runtime, children)
+        nursery.start_soon(start_finally_commands, runtime, children)
         async for run in runtime.admitted:
             children.add(run.id, partial(_claim_and_execute, runtime, run), restart=False)
 

@@ -43,7 +43,7 @@ async def execute(
     try:
         return await _execute(runtime, run, limit, hold=hold, observer=observer)
     except KeeperLost as lost:
-        return await _patiently(recover_run, runtime, run, proof=lost.proof)
+        return await patiently(recover_run, runtime, run, proof=lost.proof)
 
 
 async def _execute(
@@ -64,7 +64,7 @@ async def _execute(
         is_late = ending is _INTERRUPTED and limit.exceeded
         how = Ending("failed", error=limit.exceeded) if is_late else ending
         record = partial(lifecycle.end, claimed=run, ending=how, steps=steps, hold=hold)
-        ended = await _patiently(runtime.commit, record)
+        ended = await patiently(runtime.commit, record)
         processes.release()
         return ended
 
@@ -80,7 +80,7 @@ async def _execute(
         await processes.flush()  # A step that was stopped as the keeper died may still be there.
         ended = await end(hold=hold)
     except BaseException as error:
-        if lost := _keeper_lost_in(error):
+        if lost := keeper_lost_in(error):
             processes.release()
             raise lost from None
         if not processes.were_let_go:
@@ -97,14 +97,14 @@ async def _run_engine(runtime: Live, run: Run, ledger: "_Ledger", processes: Pro
         return large_inputs.whole_run(tx, run), runtime.snapshots.get(tx, run.plan.snapshot), steps
 
     try:
-        whole, snapshot, steps = await _patiently(runtime.read, load)
+        whole, snapshot, steps = await patiently(runtime.read, load)
         return await execute_workflow(
             ClaimedRun(runtime.home, whole, snapshot, steps, ledger, processes, runtime.stopping)
         )
     except ArchonError as error:
         return Ending("failed", error=str(error))
     except Exception as error:
-        if _keeper_lost_in(error):
+        if keeper_lost_in(error):
             raise
         log.exception("run_crashed", run_id=run.id)
         return Ending(
@@ -112,9 +112,9 @@ async def _run_engine(runtime: Live, run: Run, ledger: "_Ledger", processes: Pro
         )
 
 
-def _keeper_lost_in(error: BaseException) -> KeeperLost | None:
+def keeper_lost_in(error: BaseException) -> KeeperLost | None:
     if isinstance(error, BaseExceptionGroup):
-        return next(filter(None, map(_keeper_lost_in, error.exceptions)), None)
+        return next(filter(None, map(keeper_lost_in, error.exceptions)), None)
     return error if isinstance(error, KeeperLost) else None
 
 
@@ -122,7 +122,7 @@ async def _stop_when_cancelled(runtime: Live, run: Run, stop: Callable[[], None]
     with runtime.changes.subscribe(CancelRequested, look_first=False) as mailbox:
         while True:
             await mailbox.take()
-            now = await _patiently(runtime.read, partial(runs.get, run_id=run.id))
+            now = await patiently(runtime.read, partial(runs.get, run_id=run.id))
             if now.cancel_requested_at or now.owner != run.owner:
                 stop()
 
@@ -148,7 +148,7 @@ class _Ledger:
 
     async def commit(self) -> None:
         steps = self.noted()
-        if not await _patiently(
+        if not await patiently(
             self._runtime.commit, partial(lifecycle.record, run=self._run, steps=steps)
         ):
             self.stop()
@@ -161,13 +161,13 @@ class _Ledger:
         claim = partial(
             lifecycle.claim_child, parent=self._run, key=key, child_id=child_id, plan=plan
         )
-        child = await _patiently(self._runtime.commit, claim)
+        child = await patiently(self._runtime.commit, claim)
         if child.status == "running":
             child = await _execute(self._runtime, child, self._limit, observer=self._observer)
         return child.id, child.ending
 
 
-async def _patiently(
+async def patiently(
     transact: Callable[P, Awaitable[T]], *arguments: P.args, **options: P.kwargs
 ) -> T:
     """A run outlasts a full disk or a database restart. All that it commits is safe to repeat."""

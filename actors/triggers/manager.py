@@ -72,6 +72,9 @@ class TriggerManager:
                 for each in config.triggers.values()
                 if each.enabled
             }
+            if config.renamings(host):  # The old name's actor must stop before its rows move.
+                staying = children.names() & wanted.keys()
+                await children.reconcile({name: wanted[name] for name in staying})
             put_in_force = partial(config.put_in_force, home=runtime.home, host=host)
             await runtime.commit(Lengthy(put_in_force))
             await children.reconcile(wanted)

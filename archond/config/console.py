@@ -30,6 +30,17 @@ def console_prefix(home: Home) -> str:
     return urlsplit(read_settings(home).public_url or "").path
 
 
+def console_url(home: Home, open_at: str | None, *, local: bool = False) -> str:
+    """The address to give a person. `open_at` is where the console listens, if it does."""
+    if not local and (public_url := read_settings(home).public_url):
+        return public_url
+    if open_at is None:
+        host, port = console_address(home)
+        open_at = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+    open_at = open_at.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
+    return open_at + console_prefix(home)
+
+
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback

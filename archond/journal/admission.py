@@ -4,9 +4,10 @@ The rule (`model/admission.py`) looks at one lane and says, for each place at it
 or wait. Nothing polls. So the hard part is here: whenever the reason for a wait goes away, some
 commit must wake that lane, and it must do so without looking at every lane.
 
-Four of the rule's reasons lie within the lane, and whatever ends them knows which lane to wake:
+Five of the rule's reasons lie within the lane, and whatever ends them knows which lane to wake:
 
     capacity       a run of this lane gives up its slot      `runs.move`
+    finally        the last run's `finally` has ended        `finally_commands.end`
     turn           the place ahead starts or leaves          `line.leave`, or this very pass
     preparation    the request gets its plan                 `requests.prepared`
     host           nothing: the place's own host was woken with this one, or sweeps when it starts
@@ -60,7 +61,7 @@ from collections.abc import Callable, Iterator
 from itertools import count
 
 from archond.errors import Conflict
-from archond.journal import line, requests, resources, runs
+from archond.journal import finally_commands, line, requests, resources, runs
 from archond.journal.transaction import Transaction
 from archond.model.admission import (
     Blocker,
@@ -119,7 +120,7 @@ def advance(tx: Transaction, resource: str, lane: str, starter: Starter) -> list
     while not settled:
         settled = True
         for place, verdict in _judge(
-            tx, resource, lane, starter.home, starter.limit, starter.starts
+            tx, resource, lane, starter.home, starter.host, starter.limit, starter.starts
         ):
             match verdict:
                 case MayStart() if place.kind == "request" and line.retry_ahead_of(tx, place):
@@ -168,7 +169,7 @@ def continue_now(tx: Transaction, run: Run, owner: str | None) -> Run | MustWait
 def slot_for_newcomer(tx: Transaction, run: Run) -> int:
     """A slot for a manual or failed run, which yields to all that waits and takes no place."""
     checkout = line.checkout_key(run.home, run.plan.checkout)
-    place = Place(run.id, _LAST_RANK, "request", checkout=checkout)
+    place = Place(run.id, _LAST_RANK, "request", host=run.host, checkout=checkout)
     verdict = _verdict_on(tx, place, run.resource, run.lane, run.home, lambda p: p is place)
     if isinstance(verdict, MustWait) and verdict.cause != "pause":  # That is for unattended work.
         raise Conflict(f"The run can't start now: {explain(verdict, run.home)}")
@@ -184,7 +185,7 @@ def _verdict_on(
     is_ours: Callable[[Place], bool],
 ) -> Verdict:
     """What a person asks for is not held to the host's limit."""
-    verdicts = _judge(tx, resource, lane, home, _NO_LIMIT, is_ours, also=place)
+    verdicts = _judge(tx, resource, lane, home, place.host, _NO_LIMIT, is_ours, also=place)
     return next(verdict for judged, verdict in verdicts if judged.id == place.id)
 
 
@@ -193,6 +194,7 @@ def _judge(
     resource: str,
     lane: str,
     home: str,
+    host: str | None,
     limit: int,
     is_ours: Callable[[Place], bool],
     also: Place | None = None,
@@ -209,10 +211,16 @@ def _judge(
 
     checkouts = dict(_taken_checkouts(tx, resource, lane, places))
     holders = [holder.id for holder in holding]
-    ((executing, is_paused),) = tx.rows("line.executing_and_paused", home=home, now=tx.now)
+    ((executing, is_paused, owes_finally),) = tx.rows("line.state_of_home", home=home, now=tx.now)
+    finishing = []
+    if owes_finally:
+        owed = finally_commands.in_lane(tx, resource, lane, home, host, capacity)
+        finishing = [each.as_blocker for each in owed]
+        checkouts |= finally_commands.holding(tx, {place.checkout for place in places})
     room = max(0, limit - executing)
     rivals = tx.rows("line.rivals_for_room", **key, home=home, limit=min(room, 1000))
-    state = Lane(capacity, holders, checkouts, room, [rank for (rank,) in rivals], bool(is_paused))
+    ranks = [rank for (rank,) in rivals]
+    state = Lane(capacity, holders, checkouts, room, ranks, bool(is_paused), finishing)
     return list(admit(state, places, is_ours))
 
 

@@ -151,6 +151,12 @@ def watched(tx: Transaction, watch: str) -> Sequence[Alert]:
     return [row.alert for row in tx.all(_Row, "alerts.watched", watch=watch) if row.stands.is_wrong]
 
 
+def starting_with(tx: Transaction, prefix: str) -> list[Alert]:
+    """The alerts whose trouble is not over, and whose subject is `prefix` and then hex digits."""
+    rows = tx.all(_Row, "alerts.by_prefix", prefix=prefix)
+    return [row.alert for row in rows if row.stands.is_wrong]
+
+
 def newest(tx: Transaction, limit: int) -> list[OpenAlert]:
     rows = tx.all(_Row, "alerts.newest", limit=limit)
     return [OpenAlert(row.alert, row.since, row.stands.is_flapping) for row in rows]

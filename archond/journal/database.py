@@ -63,6 +63,9 @@ class Database(Protocol):
     def touch(self) -> None:
         """Change nothing, in a way that the open transaction's commit has to write down."""
 
+    def size(self) -> int:
+        """In bytes, on disk. Asked in a transaction."""
+
     def examine(self) -> list[str]:
         """Raise if it is damaged, which may take a while. Give any setting that puts it at risk."""
 

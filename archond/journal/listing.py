@@ -1,5 +1,7 @@
 """Finding and counting runs. Nothing here changes one."""
 
+from bisect import bisect_left
+
 from archond.clock import Timestamp
 from archond.journal.transaction import Transaction
 from archond.model.run import Run, RunStatus
@@ -21,12 +23,38 @@ def page(
     status: RunStatus | None,
     before: str | None,
     limit: int,
+    since: Timestamp | None = None,
+    until: Timestamp | None = None,
 ) -> list[Run]:
     """The newest runs that are older than the run `before`. A filter of None lets all through."""
     filters = _narrowest_first(
-        workflow=workflow, source=source, user_id=user_id, project=project, status=status
+        source=source, workflow=workflow, user_id=user_id, project=project, status=status
     )
-    return tx.all(Run, "runs.page", **filters, before=before, limit=limit)
+    from_seq, to_seq = (first_started(tx, at) if at else None for at in (since, until))
+    return tx.all(
+        Run, "runs.page", **filters, before=before, from_seq=from_seq, to_seq=to_seq, limit=limit
+    )
+
+
+def seqs(tx: Transaction) -> range:
+    """Runs are numbered in the order in which they started. Deleted ones leave gaps."""
+    ((first, last),) = tx.rows("runs.seq_range")
+    return range(first, last + 1)
+
+
+def first_started(tx: Transaction, since: Timestamp) -> int:
+    """The number from which runs started at that time or later. An index would cost each start."""
+    numbers = seqs(tx)
+    return numbers.start + bisect_left(
+        numbers, since, key=lambda seq: tx.value("runs.start_from", seq=seq)
+    )
+
+
+def sample(tx: Transaction, numbers: range, size: int) -> list[Run]:
+    """Runs that are spread evenly over these numbers."""
+    spread = {numbers[len(numbers) * n // size] for n in range(size if numbers else 0)}
+    found = (run for seq in spread for run in tx.all(Run, "runs.first_from", seq=seq))
+    return list({run.id: run for run in found}.values())
 
 
 def _narrowest_first(**filters: str | None) -> dict[str, str | None]:
@@ -34,7 +62,7 @@ def _narrowest_first(**filters: str | None) -> dict[str, str | None]:
 
     Most runs complete, so any other status narrows best. Otherwise the first filter given does.
     """
-    narrow = (name for name in ("workflow", "source", "user_id") if filters[name] is not None)
+    narrow = (name for name in ("source", "workflow", "user_id") if filters[name] is not None)
     best = next(narrow, None) if filters["status"] in (None, "completed") else None
     indexed = (best,) if best else ("project", "status")
     names = [*filters, *(f"by_{name}" for name in filters)]

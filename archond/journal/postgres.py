@@ -135,6 +135,9 @@ class Postgres:
     def touch(self) -> None:
         self.execute("UPDATE migrations SET journal_id = journal_id")
 
+    def size(self) -> int:
+        return int(self.execute("SELECT pg_database_size(current_database())").fetchall()[0][0])
+
     def examine(self) -> list[str]:
         """Its pages are the server's business. These settings are not ours to overrule."""
         ((encoding,),) = self.execute("SHOW server_encoding").fetchall()

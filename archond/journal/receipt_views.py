@@ -6,7 +6,16 @@ from msgspec.structs import asdict, replace
 
 from archond import clock
 from archond.clock import Timestamp
-from archond.journal import admission, global_pause, large_inputs, line, listing, rates, requests
+from archond.journal import (
+    admission,
+    finally_commands,
+    global_pause,
+    large_inputs,
+    line,
+    listing,
+    rates,
+    requests,
+)
 from archond.journal.transaction import Transaction
 from archond.model.admission import Blocker, explain
 from archond.model.base import View, made_at
@@ -199,6 +208,16 @@ def explain_request(tx: Transaction, request_id: str) -> str:
 
 
 def _fate(tx: Transaction, request: Request, run: Run | None) -> tuple[Blocker | None, str]:
+    blocker, why = _own_fate(tx, request, run)
+    if request.binding.finally_ and (owed := finally_commands.of_request(tx, request.id)):
+        state = "has begun" if owed.step else f"waits for its turn on host {owed.host}"
+        return blocker, f"{why}; its `finally` {state}"
+    if request.finally_error:
+        return blocker, f"{why}; its `finally` failed: {request.finally_error}"
+    return blocker, why
+
+
+def _own_fate(tx: Transaction, request: Request, run: Run | None) -> tuple[Blocker | None, str]:
     if request.status in WAITING:
         return _why_it_waits(tx, request)
     if run and run.retry_at and run.pause:

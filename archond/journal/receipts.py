@@ -5,12 +5,21 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from archond.errors import ConfigError, Conflict, NotFound, Overloaded
-from archond.journal import large_inputs, lifecycle, line, rates, requests, resources
+from archond.journal import (
+    finally_commands,
+    large_inputs,
+    lifecycle,
+    line,
+    rates,
+    requests,
+    resources,
+)
 from archond.journal.transaction import Transaction
 from archond.model.admission import Place
 from archond.model.base import new_id, new_ordered_id
 from archond.model.changes import ReceiptRecorded, RequestArrived
 from archond.model.receipt import Accepted, Receipt, Request
+from archond.model.run import Run
 from archond.model.signal import Match, Signal
 from archond.model.values import as_text, digest
 
@@ -25,10 +34,18 @@ class UnknownRunAsUser(ConfigError):
 
 
 def get(tx: Transaction, receipt_id: str) -> Receipt:
-    """The receipt with this id, or the one that made the request or run with it."""
+    """The receipt with this id, or the one that led to the request or run. Its start is enough."""
     request = requests.find(tx, receipt_id)
-    if receipt := find(tx, request.receipt_id if request else receipt_id):
+    wanted = request.receipt_id if request else receipt_id
+    if receipt := find(tx, wanted) or tx.by_prefix(Receipt, "receipts.by_prefix", wanted):
         return receipt
+    if run := tx.by_prefix(Run, "runs.by_prefix", receipt_id):
+        if run.parent_id:
+            return get(tx, run.parent_id)
+        raise NotFound(
+            "That run was started by hand, so it has no receipt",
+            hint=f"see `archon workflow get {run.id[:8]}`",
+        )
     raise NotFound(
         f"No receipt or request has the id {receipt_id!r}", hint="see `archon trigger list`"
     )
@@ -45,7 +62,7 @@ def page(tx: Transaction, source: str | None, before: int | None, limit: int) ->
 
 def id_for_delivery(tx: Transaction, source: str, delivery_id: str) -> str | None:
     """The id of the receipt that a delivery got, even if that was pruned. None for a new one."""
-    found = tx.rows("receipts.delivery", source=source, delivery_id=_as_key(delivery_id))
+    found = tx.rows("receipts.delivery", source=source, delivery_id=as_key(delivery_id))
     return found[0][1] if found else None
 
 
@@ -53,7 +70,7 @@ def accept(tx: Transaction, signal: Signal) -> Accepted:
     """Record a signal, once. A repeat gets the first receipt, and changes nothing."""
     receipt_id = new_ordered_id()
     if signal.delivery_id is not None:
-        key = {"source": signal.source, "delivery_id": _as_key(signal.delivery_id)}
+        key = {"source": signal.source, "delivery_id": as_key(signal.delivery_id)}
         if not tx.run(
             "receipts.remember_delivery", **key, digest=signal.digest, receipt_id=receipt_id
         ):
@@ -101,7 +118,7 @@ def _request(tx: Transaction, receipt_id: str, signal: Signal, match: Match) -> 
         receipt_id=receipt_id,
         source=signal.source,
         host=binding.host_id,
-        lane=_as_key(as_text(inputs[binding.per])) if binding.per and binding.per in inputs else "",
+        lane=as_key(as_text(inputs[binding.per])) if binding.per and binding.per in inputs else "",
         status="pending",
         binding=binding,
         revision=match.revision,
@@ -116,6 +133,7 @@ def _request(tx: Transaction, receipt_id: str, signal: Signal, match: Match) -> 
         )
         requests.insert(tx, request)
         requests.note_rejection(tx, request, conflict)
+        finally_commands.owe_for_request(tx, request)
         return request
 
     is_replay = signal.replay_of is not None
@@ -142,6 +160,15 @@ def twin_of(request: Request) -> str:
     return digest((request.binding, sorted(inputs.items(), key=lambda item: item[0])))
 
 
+def twin_in_line(request: Request, *, is_replay: bool) -> str | None:
+    """By which a later request finds this one, to join it or to replace it."""
+    binding = request.binding
+    if binding.overlap != "latest":
+        return twin_of(request) if binding.overlap == "coalesce" else None
+    lane = (binding.host_id, binding.binding_id, binding.resource, request.lane)
+    return digest((*lane, "replay") if is_replay else lane)
+
+
 def _coalesce(tx: Transaction, request: Request, waiting: Place) -> Request:
     request = replace(request, status="coalesced", blocker=waiting.as_blocker)
     requests.insert(tx, request)
@@ -152,9 +179,7 @@ def _coalesce(tx: Transaction, request: Request, waiting: Place) -> Request:
 
 def _join_as_latest(tx: Transaction, request: Request, *, is_replay: bool) -> None:
     """A replay is old news. It replaces only another replay, and any new signal replaces it."""
-    binding = request.binding
-    lane = (binding.host_id, binding.binding_id, binding.resource, request.lane)
-    twins = [digest((*lane, "replay"))] if is_replay else [digest(lane), digest((*lane, "replay"))]
+    twins = [twin_in_line(request, is_replay=each) for each in sorted({is_replay, True})]
     replaced = [place for twin in twins for place in tx.all(Place, "line.by_twin", twin=twin)]
     _join(tx, request, twins[0], is_replay=is_replay, replaced=replaced)
     if not is_replay:
@@ -193,6 +218,6 @@ def _as_item(text: str) -> str:
     return f"{digest(text)[:16]}…{text[-_MAX_KEY_LENGTH:]}"
 
 
-def _as_key(text: str) -> str:
+def as_key(text: str) -> str:
     """Text short enough for an index."""
     return text if len(text) <= _MAX_KEY_LENGTH else f"sha256:{digest(text)}"

@@ -7,12 +7,21 @@ from msgspec.structs import asdict
 from archond import clock
 from archond.clock import Timestamp
 from archond.errors import Invalid, NotFound
-from archond.journal import failures, global_pause, large_inputs, line, rates, triggers
+from archond.journal import (
+    failures,
+    finally_commands,
+    global_pause,
+    large_inputs,
+    line,
+    rates,
+    triggers,
+)
 from archond.journal.transaction import Transaction
 from archond.model.admission import Blocker
 from archond.model.changes import LaneChanged, ReceiptRecorded, RequestArrived, WakeTimeSet
+from archond.model.finally_command import WITHOUT_A_RUN
 from archond.model.plan import Plan, Snapshot
-from archond.model.receipt import Request, RequestStatus
+from archond.model.receipt import Receipt, Request, RequestStatus
 from archond.model.retry import LONGEST_DELAY_SECONDS, next_preparation
 
 PREPARED_AT_ONCE = 32
@@ -29,6 +38,23 @@ def get(tx: Transaction, request_id: str) -> Request:
     if request := find(tx, request_id):
         return request
     raise NotFound(f"No request has the id {request_id!r}", hint="see `archon trigger list`")
+
+
+def named(tx: Transaction, some_id: str) -> Request | None:
+    """By its own id or by its receipt's, or by the start of either."""
+    if request := find(tx, some_id):
+        return request
+    if (receipt := tx.by_prefix(Receipt, "receipts.by_prefix", some_id)) is None:
+        return None
+    match of_receipt(tx, receipt.id):
+        case [request]:
+            return request
+        case []:
+            hint = f"see why with `archon trigger inspect {receipt.id}`"
+            raise NotFound("That is a receipt which asked for no run", hint=hint)
+        case made:
+            ids = ", ".join(each.id for each in made)
+            raise Invalid("That is a receipt with several requests", hint=f"name one of: {ids}")
 
 
 def of_receipt(tx: Transaction, receipt_id: str) -> list[Request]:
@@ -207,6 +233,8 @@ def settle(
         "requests.settle", id=request_id, status=status, error=error, reason=reason, blocker=blocker
     ):
         return False
+    if status in WITHOUT_A_RUN:
+        finally_commands.owe_for_request(tx, get(tx, request_id))
     # Admission looks at the lane again by itself.
     place = line.leave(tx, request_id, wake=status not in ("admitted", "skipped"))
     if place and place.rated:

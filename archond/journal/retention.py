@@ -19,11 +19,12 @@ from msgspec import field
 
 from archond import clock
 from archond.clock import Timestamp
-from archond.journal import failures, paths, runs
+from archond.journal import failures, finally_commands, paths, runs
 from archond.journal.transaction import Transaction
 from archond.model.base import Record
 from archond.model.changes import TopicChanged
 from archond.model.receipt import WAITING
+from archond.model.retention import LAST_RUNS_KEPT, Retention
 from archond.model.run import LIVE, Run
 
 RUNS_DISCARDED = TopicChanged("discarded_runs")
@@ -55,6 +56,7 @@ class _ReceiptRow(Record, frozen=True):
     status: str | None
     host: str | None
     run_id: str | None
+    owes_finally: int
     open_failure: str | None
 
 
@@ -68,28 +70,61 @@ class _PlanRow(Record, frozen=True):
     plan: _PlanSnapshot | None
 
 
-def horizon(
-    tx: Transaction, home: str, days: int | None, keep_runs: int | None, now: Timestamp
-) -> Cursor:
-    """What ended before this is too old, or is not among the newest `keep_runs`."""
-    limits = [Cursor()]
-    if days is not None:
-        limits.append(Cursor(clock.after(now, -days * _DAY_SECONDS)))
-    if keep_runs == 0:
-        limits.append(Cursor(tx.now))
-    elif keep_runs:
-        oldest_kept = tx.rows("retention.nth_newest", home=home, newer=keep_runs - 1)
-        limits += [Cursor(*row) for row in oldest_kept]
-    return max(limits)
+def has_history(tx: Transaction) -> bool:
+    return bool(tx.value("retention.has_history"))
+
+
+def too_old(limits: Retention, now: Timestamp) -> Cursor:
+    return Cursor(clock.after(now, -limits.days * _DAY_SECONDS) if limits.days else "")
+
+
+def next_binding(
+    tx: Transaction, home: str, after: str, limits: Retention, now: Timestamp
+) -> tuple[str, Cursor] | None:
+    """The next binding that has ended runs, and its horizon: what ended before that can go.
+
+    Runs that were started by hand count as a binding for each workflow.
+    """
+    if (binding := tx.value("retention.next_binding", home=home, after=after)) is None:
+        return None
+
+    def oldest_of_newest(count: int) -> Cursor:
+        if count == 0:
+            return Cursor(tx.now)
+        found = tx.rows("retention.nth_newest", home=home, binding=binding, newer=count - 1)
+        return Cursor(*found[0]) if found else Cursor()
+
+    by_age = min(too_old(limits, now), oldest_of_newest(LAST_RUNS_KEPT))
+    by_count = Cursor() if limits.keep_runs is None else oldest_of_newest(limits.keep_runs)
+    return binding, max(by_age, by_count)
+
+
+def next_source(
+    tx: Transaction, after: str, limits: Retention, now: Timestamp
+) -> tuple[str, Cursor] | None:
+    """The next source, and its horizon: a receipt is old if its time or its `seq` is below that."""
+    if (source := tx.value("retention.next_source", after=after)) is None:
+        return None
+    time, seq = too_old(limits, now)
+    if limits.keep_runs == 0:
+        time = tx.now
+    elif limits.keep_runs:
+        start = tx.value("retention.nth_newest_start", source=source, newer=limits.keep_runs - 1)
+        time = max(time, start or "")
+    if limits.keep_receipts:
+        newer = limits.keep_receipts - 1
+        seq = tx.value("retention.nth_newest_receipt", source=source, newer=newer) or 0
+    return source, Cursor(time, seq)
 
 
 def ended_runs(
-    tx: Transaction, home: str, after: Cursor, before: Cursor
+    tx: Transaction, home: str, binding: str, after: Cursor, before: Cursor
 ) -> tuple[list[Run], Cursor | None]:
     """One page of runs that can be deleted, with their children, and the cursor for the next."""
     rows = tx.rows(
         "retention.ended",
         home=home,
+        binding=binding,
         after_time=after.time,
         after_seq=after.seq,
         **before._asdict(),
@@ -97,7 +132,12 @@ def ended_runs(
     )
     ids = [run_id for _, _, run_id in rows if not failures.of_request(tx, run_id)]
     families = [runs.family(tx, runs.get(tx, run_id)) for run_id in ids]
-    ended = [family for family in families if not any(run.status in LIVE for run in family)]
+    ended = [
+        family
+        for family in families
+        if not any(run.status in LIVE for run in family)
+        and not finally_commands.of_request(tx, family[-1].id)
+    ]
     return [run for family in ended for run in family], Cursor(*rows[-1][:2]) if rows else None
 
 
@@ -119,7 +159,7 @@ def note_files_removed(tx: Transaction, home: str, removed: Iterable[Run]) -> No
 
 
 def spent_receipts(
-    tx: Transaction, after: int, before: Timestamp, host: str | None, gone: Container[str]
+    tx: Transaction, source: str, after: int, before: Cursor, host: str | None, gone: Container[str]
 ) -> tuple[list[int], int | None]:
     """One page of old receipts with no waiting request and no run, and `after` for the next.
 
@@ -128,11 +168,11 @@ def spent_receipts(
 
     def is_spent(row: _ReceiptRow) -> bool:
         ours = not tx.database.shared or row.host in (None, host)
-        is_over = row.status not in WAITING and row.open_failure is None
+        is_over = row.status not in WAITING and row.open_failure is None and not row.owes_finally
         return ours and is_over and (row.run_id is None or row.run_id in gone)
 
-    rows = tx.all(_ReceiptRow, "retention.receipts", after=after, limit=ROWS_AT_ONCE)
-    old = [row for row in rows if row.received_at < before]
+    rows = tx.all(_ReceiptRow, "retention.receipts", source=source, after=after, limit=ROWS_AT_ONCE)
+    old = [row for row in rows if row.received_at < before.time or row.seq < before.seq]
     spent = [seq for seq, each in groupby(old, lambda row: row.seq) if all(map(is_spent, each))]
     return spent, old[-1].seq if old else None
 

@@ -6,10 +6,20 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from archond.errors import Conflict, Invalid, NotFound
-from archond.journal import failures, large_inputs, line, memos, notices, paths, triggers
+from archond.journal import (
+    failures,
+    finally_commands,
+    large_inputs,
+    line,
+    memos,
+    notices,
+    paths,
+    requests,
+    triggers,
+)
 from archond.journal.transaction import Transaction
 from archond.model.changes import LaneChanged, RunChanged, StepsChanged, WakeTimeSet
-from archond.model.receipt import Request
+from archond.model.receipt import WAITING
 from archond.model.run import LIVE, NEXT, Run, RunStatus
 from archond.model.step import Memo, Step
 from archond.model.timeout import timed
@@ -18,13 +28,20 @@ _EXECUTING = ("pending", "running")
 
 
 def get(tx: Transaction, run_id: str) -> Run:
-    """The run with this id, or the only one whose id starts so."""
+    """By its id or the start of that, or by that of a receipt or request which led to it."""
     if run := tx.one(Run, "runs.by_id", id=run_id) or tx.by_prefix(Run, "runs.by_prefix", run_id):
         return run
-    if request := tx.one(Request, "requests.by_id", id=run_id):
+    if request := requests.named(tx, run_id):
+        if request.status == "coalesced" and request.blocker:
+            return get(tx, request.blocker.id)
+        if run := tx.one(Run, "runs.by_id", id=request.id):
+            return run
+        if request.status == "admitted":
+            raise NotFound(f"The run {request.id} has been deleted")
         raise NotFound(
             f"That request is {request.status}, and has no run",
-            hint="see `archon trigger inspect`, or take it out with `archon trigger withdraw`",
+            hint=f"see `archon trigger inspect {request.id[:8]}`"
+            + (", or take it out with `archon trigger withdraw`" * (request.status in WAITING)),
         )
     raise NotFound(f"No run has the id {run_id!r}", hint="see `archon workflow runs --all`")
 
@@ -126,6 +143,8 @@ def move(tx: Transaction, before: Run, status: RunStatus, **changes: Any) -> Run
         tx.announce(WakeTimeSet(run.home))
     triggers.note_run(tx, before, run)
     notices.note_run(tx, before, run)
+    if run.controls.finally_ and before.status in LIVE and status not in LIVE:
+        finally_commands.owe_for_run(tx, run, _held_checkout(before))
     if not run.parent_id:
         _wake_waiters(tx, before, run)
         failures.note_run(tx, before, run, printed)

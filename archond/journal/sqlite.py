@@ -117,6 +117,10 @@ class SQLite:
         ((version,),) = self.execute("PRAGMA user_version").fetchall()
         self.execute(f"PRAGMA user_version = {version}")
 
+    def size(self) -> int:
+        query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+        return int(self.execute(query).fetchall()[0][0])
+
     def examine(self) -> list[str]:
         self._require_ok("quick_check")  # Every page, without looking each row up in each index.
         return []

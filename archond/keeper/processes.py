@@ -67,6 +67,7 @@ class Processes:
         artifacts: str | None = None,
         folders: Sequence[str] = (),
         adopts: Sequence[str] = (),
+        always_recorded: bool = False,
     ) -> None:
         """Raises KeeperLost if the fate of an adopted attempt can't be known."""
         request = Open(
@@ -75,7 +76,7 @@ class Processes:
             os.fsencode(log_path) if log_path else None,
             os.fsencode(artifacts) if artifacts else None,
             [*map(os.fsencode, folders)],
-            recorded=self._link.outlives_us and log_path is not None,
+            recorded=always_recorded or (self._link.outlives_us and log_path is not None),
             adopts=list(adopts),
         )
         self._is_open = True

@@ -13,7 +13,16 @@ from typing import Literal
 from archond.model.base import Record
 
 Cause = Literal[
-    "checkout", "capacity", "turn", "preparation", "host", "limit", "pause", "rate", "retry"
+    "checkout",
+    "capacity",
+    "turn",
+    "preparation",
+    "host",
+    "limit",
+    "pause",
+    "rate",
+    "retry",
+    "finally",
 ]
 
 
@@ -67,6 +76,8 @@ class Lane(Record, frozen=True):
     rivals: Sequence[int] = ()
     """The ranks of the places in other lanes that wait only for that room."""
     is_paused: bool = False
+    finishing: Sequence[Blocker] = ()
+    """What has ended, and holds a slot until its `finally` has been run."""
 
 
 class MayStart(Record, frozen=True):
@@ -88,7 +99,7 @@ Verdict = MayStart | MustSkip | MustWait
 def admit(
     lane: Lane, line: Sequence[Place], is_ours: Callable[[Place], bool]
 ) -> Iterator[tuple[Place, Verdict]]:
-    slots = [Blocker("run", holder) for holder in lane.holders]
+    slots = [Blocker("run", holder) for holder in lane.holders] + list(lane.finishing)
     checkouts = dict(lane.checkouts)
     room = lane.room
     ahead: Blocker | None = None  # The oldest request that could run, and has not started.
@@ -106,7 +117,10 @@ def admit(
             continue
 
         if not has_slot and len(slots) >= lane.capacity:
-            verdict = _refuse(place, "capacity", ahead or slots[0])
+            blocker = ahead or slots[0]
+            verdict = _refuse(
+                place, "finally" if blocker in lane.finishing else "capacity", blocker
+            )
         else:
             if ahead:
                 verdict = MustWait("turn", ahead)
@@ -140,6 +154,7 @@ def explain(wait: MustWait, host: str) -> str:
     return {
         "checkout": f"its checkout is taken; it waits for {blocker}",
         "capacity": f"the resource is full; it waits for {blocker}",
+        "finally": f"the `finally` of {blocker} goes first",
         "turn": f"{blocker} is ahead of it",
         "preparation": f"host {host} has not prepared it yet",
         "host": f"nothing blocks it, and it starts when host {host} next drains",

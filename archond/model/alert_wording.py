@@ -1,5 +1,6 @@
 """The text of each kind of alert, and of its recovery."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
@@ -86,6 +87,25 @@ def _about_work(source: str, binding_id: str, lane: str, item: str | None, verb:
     return Alert(subject, "failed", name, f"{name} {verb}{which}")
 
 
+def finally_subjects(source: str) -> str:
+    """How the subjects of a source's failed `finally` commands begin."""
+    return f"finally:{digest(source)[:16]}"
+
+
+def finally_subject(request: Request) -> str:
+    """One for each binding and lane. A trigger has one binding, which may be renamed with it."""
+    binding_id = None if trigger_of(request.source) else request.binding.binding_id
+    return finally_subjects(request.source) + digest((binding_id, request.lane))[:16]
+
+
+def finally_failed(request: Request, error: str) -> Alert:
+    about = _about_work(request.source, request.binding.binding_id, request.lane, None, "")
+    name, has_run = f"The `finally` of {about.name}", request.status == "admitted"
+    path = run_path(request.id) if has_run else f"receipts/{request.receipt_id}"
+    subject, run_id = finally_subject(request), request.id if has_run else None
+    return Alert(subject, "failed", name, f"{name} failed", shortened(error), path, run_id)
+
+
 def among_others(alert: Alert, open_failures: int) -> Alert:
     return replace(alert, title=f"{alert.title} ({open_failures} failures are open)")
 
@@ -140,6 +160,14 @@ def in_words(alert: Alert, word: Word, open_for: float) -> Alert:
             return replace(alert, kind="flapping", title=f"Flapping: {alert.title}", detail=detail)
     title = _RECOVERED[alert.kind].format(name=alert.name)
     return replace(alert, kind="recovered", title=title, detail="")
+
+
+def renamed(alert: Alert, subject: str, old: str, new: str) -> Alert:
+    """An alert about a trigger that has a new name."""
+    word = re.compile(rf"(?<!\S){re.escape(old)}(?!\S)")
+    name, title = (word.sub(new, text, count=1) for text in (alert.name, alert.title))
+    path = f"triggers/{new}" if alert.path == f"triggers/{old}" else alert.path
+    return replace(alert, subject=subject, name=name, title=title, path=path)
 
 
 def called_off(alert: Alert, why: str) -> Alert:

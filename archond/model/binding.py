@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from archond.model.base import Name, Strict
 from archond.model.duration import check_duration
@@ -86,6 +86,11 @@ class Controls(Strict, frozen=True, omit_defaults=True, kw_only=True):
     retry_delay: Annotated[
         str, flag("DURATION", "The wait before the first retry: 30s, then doubling to an hour.")
     ] = "30s"
+    finally_: Annotated[
+        str | None,
+        flag("COMMAND", "A bash command to run after any ending, which $ARCHON_STATUS names."),
+    ] = field(default=None, name="finally")
+    finally_timeout: Annotated[str, flag("DURATION", "How long that may take: 10m.")] = "10m"
     rate: Annotated[
         str | None, flag("N/DURATION", "At most so many starts, such as 10/1h. The rest wait.")
     ] = None
@@ -100,6 +105,9 @@ class Controls(Strict, frozen=True, omit_defaults=True, kw_only=True):
     def __post_init__(self) -> None:
         """Raises ValueError, naming the key and the fix, for what a type can't check."""
         check_duration("timeout", self.timeout, "100ms")
+        check_duration("finally_timeout", self.finally_timeout, "100ms", "7d")
+        if self.finally_ is not None and (not self.finally_.strip() or "\0" in self.finally_):
+            raise ValueError("`finally` must be a bash command, and is empty or has a NUL byte")
         check_duration("retry_delay", self.retry_delay, "100ms", "7d")
         if self.rate is not None:
             parse_rate(self.rate)

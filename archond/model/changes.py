@@ -44,6 +44,10 @@ class CancelRequested(_Change, frozen=True):
     run_id: str
 
 
+class FinallyOwed(_Change, frozen=True):
+    """An ending has made a binding's `finally` due."""
+
+
 class NoticeOwed(_Change, frozen=True):
     """A route has something to send."""
 
@@ -67,6 +71,7 @@ Change = (
     | StepsChanged
     | WakeTimeSet
     | CancelRequested
+    | FinallyOwed
     | NoticeOwed
     | TopicChanged
     | Sweep

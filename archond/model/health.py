@@ -98,6 +98,8 @@ class Facts(Record, frozen=True, kw_only=True):
     """Set while its own work, such as a poll's look, fails."""
     run_error: str | None = None
     """Set while its latest run or request has failed."""
+    finally_error: str | None = None
+    """Set while the latest `finally` of any of its lanes has failed."""
     open_failures: int = 0
     retry_at: Timestamp | None = None
     missed_slot: Timestamp | None = None
@@ -157,6 +159,9 @@ def _present(facts: Facts) -> Iterator[Concern]:
         yield Concern("failing", ". ".join(filter(None, (detail, facts.run_error))), fix)
     elif facts.run_error is not None:
         yield Concern("failing", facts.run_error, f"see `archon trigger status {name}`")
+    if facts.finally_error is not None:
+        fix = f"see `archon logs {name}`, or run `archon trigger dismiss {name}`"
+        yield Concern("failing", f"Its `finally` failed: {facts.finally_error}", fix)
     if (refused := facts.refused) and refused.count >= REFUSALS_IN_A_ROW:
         detail = f"It refused its last {refused.count} deliveries: {refused.cause}"
         fix = f"{fix_at_sender(refused.cause)}; for a stranger's, `archon trigger dismiss {name}`"

@@ -67,6 +67,8 @@ class Request(Record, frozen=True):
     failing_since: Timestamp | None = None
     retry_at: Timestamp | None = None
     """Set while its preparation, which failed for `reason`, waits to be tried again."""
+    finally_error: str | None = None
+    """Why its binding's `finally` failed, after its last ending."""
 
     @property
     def awaits_preparation(self) -> bool:

@@ -13,13 +13,13 @@ from archond.config.home import Home
 from archond.journal import store
 from archond.journal.database import Database
 from archond.model.actor import ActorState
-from archond.model.changes import Change
+from archond.model.changes import Change, FinallyOwed
 from archond.model.refusals import Refusals
 from archond.model.run import Run
 from archond.operations import location
 from archond.operations.base import DaemonLifetime
 from archond.system import control_socket
-from archond.system.owners import become_owner
+from archond.system.owners import become_owner, daemon_of
 
 T = TypeVar("T")
 
@@ -53,7 +53,16 @@ class Cold:
         result, changes = store.commit(self.database, work)
         if not self.database.shared:
             self.publish(changes)
+        if FinallyOwed() in changes:
+            self.have_finally_run()
         return result
+
+    def have_finally_run(self) -> None:
+        """A daemon runs what is owed by itself."""
+        from archond.system.program import start_finally_runner
+
+        if daemon_of(self.home) is None:
+            start_finally_runner(self.home)
 
     async def offload(self, work: Callable[[], T]) -> T:
         return work()

@@ -65,6 +65,19 @@ def start_detached(home: Home, run: Run) -> None:
             os.close(log)
 
 
+def start_finally_runner(home: Home, host: str | None = None) -> None:
+    """Have a detached process run the `finally` commands of this home, and of `host` or its own."""
+    try:
+        with (home.logs / "finally.log").open("ab") as log:
+            argv = [*command(), "trigger", "run-finally", *(["--host", host] if host else [])]
+            start_apart(home, argv, log.fileno())
+    except OSError as error:
+        raise Unavailable(
+            f"That is done, but no process can be started for the binding's `finally`: {error}",
+            hint="run `archon trigger run-finally`",
+        ) from error
+
+
 def start_apart(
     home: Home, argv: list[str], output: int, descriptors: Collection[int] = ()
 ) -> subprocess.Popen[bytes]:

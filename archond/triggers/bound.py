@@ -1,7 +1,8 @@
 """From a trigger's event to a receipt. Its loop, its webhook and a person all come this way."""
 
 from archond.errors import Conflict
-from archond.journal import receipts, triggers
+from archond.journal import receipts, renaming, triggers
+from archond.journal.renaming import Renaming
 from archond.journal.transaction import Transaction
 from archond.journal.triggers import Progress
 from archond.model.base import Record
@@ -20,6 +21,8 @@ class BoundTrigger(Record, frozen=True):
     revision: str
     binding: Binding
     inputs: dict[str, str]
+    renamed: Renaming | None = None
+    """Set while some of its delivery ids may still be under its old name."""
 
     def signal(self, event: object, occurred_at: str | None = None) -> Signal:
         """For an event that archond makes itself, which has no id and no rules to pass."""
@@ -33,6 +36,8 @@ class BoundTrigger(Record, frozen=True):
 
     def record(self, tx: Transaction, signal: Signal) -> Accepted:
         """Make a receipt and count it. Another body under a known id is a duplicate too."""
+        if self.renamed and signal.delivery_id is not None:
+            renaming.move_delivery(tx, self.renamed, signal.delivery_id)
         try:
             accepted = receipts.accept(tx, signal)
         except Conflict:

@@ -54,11 +54,11 @@ class Draft:
         _assign(document, values)
         self._splice(start, end, document.as_string() + ("\n" if not end and self._text else ""))
 
-    def set_webhook(self, values: Mapping[str, object]) -> None:
-        span = next((span[1:] for span in self._spans() if span[0] == "webhook"), None)
-        start, end = span or self._append("webhook", "[webhook]\n")
+    def set_in(self, header: Literal["webhook", "retention"], values: Mapping[str, object]) -> None:
+        span = next((span[1:] for span in self._spans() if span[0] == header), None)
+        start, end = span or self._append(header, f"[{header}]\n")
         document: Any = tomlkit.parse(self._text[start:end])
-        _assign(document["webhook"], values)
+        _assign(document[header], values)
         self._splice(start, end, document.as_string())
 
     def set(self, section: Section, name: str, values: Mapping[str, object]) -> None:

@@ -17,10 +17,12 @@ from archond.config.files import from_data, read_text, until_changed, version_of
 from archond.config.home import Home, cli_identity
 from archond.config.variables import variable
 from archond.errors import ConfigError, Invalid, NotFound
-from archond.journal import paths, rates, resources, users
+from archond.journal import paths, rates, renaming, resources, users
+from archond.journal.renaming import Renaming
 from archond.journal.transaction import Transaction
 from archond.model.base import Name, Record
 from archond.model.changes import TopicChanged
+from archond.model.retention import Retention
 from archond.model.signal import trigger_source
 from archond.model.table import Table, Text
 from archond.triggers.bound import BoundTrigger
@@ -56,11 +58,6 @@ class ListenerSettings(Table, frozen=True):
     def __post_init__(self) -> None:
         if not ipaddress.ip_address(self.bind).is_loopback and not self.allow_remote:
             raise ValueError(f"bind = {self.bind!r} is beyond loopback: add allow_remote = true")
-
-
-class Retention(Table, frozen=True):
-    days: Annotated[int, Meta(ge=1, le=36_500)] | None = None
-    keep_runs: Annotated[int, Meta(ge=0)] | None = None
 
 
 class _Outline(Table, frozen=True):
@@ -112,11 +109,24 @@ class TriggersFile(Record, frozen=True, dict=True):
         )
         binding = table.as_binding(host, user.id, self.path, paths.file_of(host, home))
         source = trigger_source(host, trigger.name)
-        return BoundTrigger(source, trigger.revision, binding, trigger.inputs)
+        if renamed := self._renaming(host, trigger):
+            renaming.move_present(tx, renamed)
+        return BoundTrigger(source, trigger.revision, binding, trigger.inputs, renamed)
+
+    def renamings(self, host: str) -> list[Renaming]:
+        return [found for each in self.triggers.values() if (found := self._renaming(host, each))]
+
+    def _renaming(self, host: str, trigger: Trigger) -> Renaming | None:
+        if (old := trigger.renamed_from) is None:
+            return None
+        with_binding = trigger.binding == trigger.name and old not in self.bindings
+        return Renaming(host, old, trigger.name, with_binding)
 
     def put_in_force(self, tx: Transaction, home: Home, host: str, only: str | None = None) -> None:
         """Record the capacities and rates of the bindings, or of one. Nothing else changes them."""
         defined_in = paths.file_of(host, home)
+        for renamed in self.renamings(host):
+            renaming.move_present(tx, renamed)
         in_use = {each.binding for each in self.triggers.values() if each.enabled}
         tables = [self.bindings[only]] if only else self.bindings.values()
         bindings = [table.as_binding(host, "", self.path, defined_in) for table in tables]
@@ -175,6 +185,7 @@ def parse_triggers(text: str, where: str) -> TriggersFile:
         _check_binding_of(trigger, bindings, place)
         _add(triggers, trigger, place)
     _check_capacities(bindings, where)
+    _check_old_names(triggers, where)
     webhook = _table(data.get("webhook", {}), ListenerSettings, f"{where}: [webhook]")
     retention = _table(data.get("retention", {}), Retention, f"{where}: [retention]")
     return TriggersFile(
@@ -265,6 +276,17 @@ def _check_binding_of(trigger: Trigger, bindings: dict[str, BindingTable], where
         trigger.check_binding(binding)
     except ValueError as error:
         raise ConfigError(f"{where}: {error}") from error
+
+
+def _check_old_names(triggers: dict[str, Trigger], where: str) -> None:
+    taken = set(triggers)
+    for trigger in triggers.values():
+        if (old := trigger.renamed_from) in taken:
+            raise ConfigError(
+                f"{where}: trigger {trigger.name!r} has renamed_from = {old!r}, which is in use",
+                hint="remove that key once the rename has been in force",
+            )
+        taken |= {old} if old else set()
 
 
 def _check_capacities(bindings: dict[str, BindingTable], where: str) -> None:

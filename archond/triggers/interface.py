@@ -111,8 +111,12 @@ class Trigger(
     inputs: dict[str, str] = {}
     """Which part of the event each input gets. Without this, no event data reaches the run."""
 
+    renamed_from: str | None = None
+    """The journal's records of that name become this trigger's."""
+
     def __post_init__(self) -> None:
         check_name(self.name)
+        check_name(self.renamed_from or self.name)
         check_duration("expect_every", self.expect_every, "1s")
         check_mapping("inputs", self.inputs, headers=self.hook is not None)
 
@@ -175,7 +179,9 @@ class Trigger(
         """None unless it takes deliveries."""
         return None
 
-    def next_times(self, progress: Progress, now: float) -> list[Timestamp]:
+    def next_times(
+        self, progress: Progress, now: float, count: int = NEXT_TIMES
+    ) -> list[Timestamp]:
         """`progress` has only its source, unless `run` stored it under these settings."""
         return [progress.due_at] if progress.due_at else []
 

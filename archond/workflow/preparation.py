@@ -7,14 +7,16 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from archond.config.environment import operator_environment
 from archond.config.home import Home
 from archond.config.settings import read_run_config, run_settings
 from archond.errors import ConfigError, Invalid
-from archond.model.binding import Launch
+from archond.model.binding import InPlace, Launch
+from archond.model.duration import duration
 from archond.model.plan import Plan, Snapshot
+from archond.model.receipt import Request
 from archond.model.values import Inputs, as_text, as_value
 from archond.workflow.language import inputs
 from archond.workflow.language.bundle import Linked, freeze
@@ -87,6 +89,20 @@ def prepare(
     return plan, captured.snapshot
 
 
+def prepare_finally(home: Home, request: Request) -> tuple[Plan, Snapshot]:
+    """Its binding's `finally`, as a step in the binding's folder. Blocks."""
+    binding, plan = request.binding, request.plan
+    assert binding.finally_ is not None
+    if plan is None:
+        launch = replace(binding.launch, command=binding.finally_, isolation=InPlace())
+        if request.error == "run_configuration_failed":
+            launch = replace(launch, config_source=None)
+        plan, _ = prepare(home, launch, run_id=request.id, event_inputs=request.event_inputs)
+    timeout_ms = duration(binding.finally_timeout) * 1000
+    snapshot = _one_step(plan.workflow_name, binding.finally_, "finally", timeout_ms).snapshot
+    return replace(plan, working_path=plan.cwd, worktree=None, checkout=None), snapshot
+
+
 def open_catalog(home: Home, folder: str) -> Catalog:
     catalog = Catalog(home.path, Path(folder))
     catalog.stamps.note(home.settings)
@@ -120,11 +136,13 @@ def _memory(_home: str, _folder: str, _name: str) -> list[tuple[Stamps, Captured
 
 
 @lru_cache(maxsize=1024)
-def _one_step(name: str, command: str) -> Captured:
+def _one_step(
+    name: str, command: str, node: str = "run", timeout_ms: float | None = None
+) -> Captured:
     """A binding's `run`. It declares no inputs, and takes whichever the operator maps to it."""
     if not command.strip():
         raise Invalid("The command is empty")
-    step = Bash(id="run", bash=command)
+    step = Bash(id=node, bash=command, timeout=timeout_ms)
     workflow = Workflow(name=name, description=command, nodes=[step], mutates_checkout=False)
     snapshot = freeze({name: Linked(workflow, is_command=True)}, {})
     return Captured(workflow, snapshot, [], uses_agents=False)

@@ -13,7 +13,7 @@ from archond.errors import Invalid
 from archond.operations.base import Nothing
 from archond.operations.triggers import definitions
 from archond.operations.triggers.status import AskStatus, trigger_status
-from archond.triggers.interface import Trigger
+from archond.triggers.interface import HOOKS_PATH, Trigger
 from archond.triggers.registry import KINDS
 from cli.support.calls import call
 from cli.support.commands import command
@@ -146,6 +146,20 @@ def remove(name: str, yes: bool) -> None:
         sys.exit(1)
     done = call(definitions.remove_trigger, definitions.Named(name))
     print_json(done) if json_when_piped() else say(f"Removed {name}.")
+
+
+@command()
+@click.argument("old")
+@click.argument("new")
+def rename(old: str, new: str) -> None:
+    """Rename a trigger. It keeps its progress, history, waiting work and alerts."""
+    from archond.operations.triggers.renaming import Rename, rename_trigger
+
+    found = call(rename_trigger, Rename(old, new))
+    print_json(found) if json_when_piped() else say(f"Renamed {old} to {new}.")
+    if (trigger := found.triggers[0]).type == "webhook":
+        address = trigger.url or HOOKS_PATH + new
+        note(f"Its sender must now post to {address}.", even_if_quiet=True)
 
 
 @command()

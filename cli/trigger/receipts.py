@@ -153,6 +153,19 @@ def execute(run_id: str, host: str | None) -> None:
     execute_and_exit(claimed, stay=claimed.receipt_id is None)
 
 
+@command("run-finally")
+@click.option("--host", help="Act as this host, and not as the home's own.")
+def run_finally(host: str | None) -> None:
+    """Run the bindings' `finally` commands that are due, in this process."""
+    import gc
+
+    from archond.operations.base import own_host
+    from supervisors import foreground
+
+    gc.enable()
+    foreground.run_owed_finally(cold(), host or own_host(cold()))
+
+
 @command("recover-preparation")
 @click.argument("receipt_id")
 @click.argument("binding_id")

@@ -7,7 +7,9 @@ from typing import get_args
 import asyncclick as click
 import msgspec
 
+from archond import clock
 from archond.errors import Invalid, NotFound
+from archond.model.moment import moment
 from archond.model.pause import Pause
 from archond.model.run import LIVE, RunStatus
 from archond.model.run_view import RunView
@@ -31,13 +33,34 @@ _everywhere = click.option(
 @click.option("--status", type=click.Choice(get_args(RunStatus)))
 @click.option("--limit", type=click.IntRange(1, 1000), default=20, show_default=True)
 @click.option("--open", "unfinished", is_flag=True, help="Only those that can still go on.")
+@click.option("--trigger", metavar="NAME", help="Only this trigger's, in whichever project.")
+@click.option("--workflow", metavar="NAME", help="Only this workflow's.")
+@click.option("--since", metavar="TIME", help="Started since then: 2h, 2027-01-02 or with a time.")
+@click.option("--until", metavar="TIME", help="Started before then.")
 @_everywhere
-def runs(status: RunStatus | None, limit: int, unfinished: bool, everywhere: bool) -> None:
+def runs(
+    status: RunStatus | None,
+    limit: int,
+    unfinished: bool,
+    trigger: str | None,
+    workflow: str | None,
+    since: str | None,
+    until: str | None,
+    everywhere: bool,
+) -> None:
     """List runs, newest first."""
     statuses: list[RunStatus] = [status] if status else [*LIVE, "failed"] if unfinished else []
-    found = call(
-        listing.list_runs, ListRuns(None if everywhere else project(), statuses, limit=limit)
+    now = clock.now()
+    request = ListRuns(
+        None if everywhere or trigger else project(),
+        statuses,
+        workflow,
+        trigger=trigger,
+        since=moment("--since", since, now),  # Here, as the daemon may have another zone.
+        until=moment("--until", until, now),
+        limit=limit,
     )
+    found = call(listing.list_runs, request)
     print_json(found) if flags.json else _print_runs(found, empty="No runs.")
 
 

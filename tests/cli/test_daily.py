@@ -4,6 +4,7 @@ import tomllib
 from itertools import pairwise
 
 from archond import clock
+from tests.support.site import until
 from tests.support.triggers import define
 
 DAILY = ("--every", "1d")
@@ -51,7 +52,7 @@ def test_several_triggers_are_switched_all_or_not_at_all(site):
 
 
 def test_next_gives_the_times_of_enabled_triggers_in_order(site):
-    define(site, "often", "--cron", "*/10 * * * *", "--timezone", "UTC")
+    define(site, "often", "--cron", "*/10 * * * *", "--timezone", "UTC", "--jitter", "5m")
     define(site, "hourly", "--every", "50m")
     define(site, "weekly", "--every", "1w")
     site.archon("trigger", "set", "off", "--run", "true", "--every", "1m")
@@ -76,3 +77,59 @@ def test_a_user_and_a_token_are_named_by_whatever_is_shown_of_them(site):
     shown = site.archon("token", "list").stdout.splitlines()[1].split()
     assert user_id in shown
     site.archon("token", "revoke", shown[0])
+
+
+def test_runs_are_found_by_trigger_workflow_and_time(any_site, quick):
+    site = any_site
+    define(site, "job", *DAILY)
+    site.archon("trigger", "set", "other", "--workflow", "quick", *DAILY, "--enable")
+    site.serve(host=None)
+    ids = []
+    for day, name in enumerate(("job", "other", "job"), 1):
+        ids.append(run_id := site.json("trigger", "fire", name)["bindings"][0]["requestId"])
+        until(lambda: site.status_of(ids[-1]) == "completed")
+        query = "UPDATE runs SET started_at = :at WHERE id = :id RETURNING id"
+        site.sql(query, id=run_id, at=f"2020-01-0{day}T12:00:00.000Z")
+
+    def found(*options, zone="UTC"):
+        listed = site.json("workflow", "runs", *options, env={"TZ": zone})["runs"]
+        return [ids.index(run["id"]) for run in listed]
+
+    assert found("--trigger", "job", "--cwd", site.folder) == [2, 0]
+    assert found("--workflow", "quick") == [1]
+    assert found("--since", "2020-01-02") == [2, 1]
+    assert found("--trigger", "job", "--until", "2020-01-03 12:00") == [0]
+    assert found("--until", "2020-01-02 20:00", zone="Asia/Tokyo") == [0]
+    assert found("--since", "1d") == []
+    assert "did you mean 'job'" in site.fails("workflow", "runs", "--trigger", "jobb")
+    assert "is not a time" in site.fails("workflow", "runs", "--since", "lately")
+
+
+def test_each_command_takes_any_id_that_leads_to_its_run(site):
+    site.workflow("inner", "nodes: [{id: ask, approval: {message: 'Go?'}}]")
+    site.workflow("outer", "nodes: [{id: call, workflow: inner}]")
+    site.archon("trigger", "set", "job", "--workflow", "outer", *DAILY, "--enable")
+    site.serve(host=None)
+
+    def fire():
+        receipt = site.json("trigger", "fire", "job")
+        return receipt["id"], receipt["bindings"][0]["requestId"]
+
+    receipt, run = fire()
+    site.wait_for(run, "paused")
+    (waiting_receipt, waiting), (joined_receipt, _) = fire(), fire()
+    ((child, occurrence),) = site.sql("SELECT id, question FROM runs WHERE parent_id IS NOT NULL")
+
+    for shown in (run[:8], receipt, receipt[:18].upper()):
+        assert site.json("workflow", "get", shown)["id"] == run
+    assert site.json("trigger", "inspect", receipt[:18])["id"] == receipt
+    assert site.json("trigger", "inspect", child[:8])["id"] == receipt
+    assert "is queued" in site.fails("workflow", "logs", waiting[:8])
+    site.archon("workflow", "approve", receipt, "--occurrence", occurrence)
+    site.wait_for(waiting, "paused")
+    assert site.json("workflow", "wait", joined_receipt)["runId"] == waiting
+    assert "outer" in site.archon("workflow", "logs", waiting_receipt).stdout
+    replayed = site.json("trigger", "replay", run[:8])
+    site.archon("trigger", "withdraw", replayed["id"][:18])
+    site.archon("workflow", "cancel", waiting_receipt)
+    assert site.status_of(waiting) == "cancelled"

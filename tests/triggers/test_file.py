@@ -135,7 +135,7 @@ def test_an_edit_changes_only_its_own_lines(tmp_path):
         draft.set("triggers", "first", {"every": "1d", "enabled": True})
         draft.set("triggers", "second", {"enabled": True, "inputs": None})
         draft.set_top({"path": "/bin"})
-        draft.set_webhook({"enable": True})
+        draft.set_in("webhook", {"enable": True})
 
     expected = (
         COMMENTED.replace("'1h'     # often\n", "'1d'     # often\nenabled = true\n")

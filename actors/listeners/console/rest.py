@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from actors.listeners.console import shapes
 from archond.lazy import Lazy, load
-from archond.operations.admin import access, daemon, pausing
+from archond.operations.admin import access, daemon, disk_use, pausing
 from archond.operations.base import Operation
 from archond.operations.notices import routes
 from archond.operations.runs import files, graph, resources
@@ -12,10 +12,11 @@ from archond.operations.triggers import failures, fire_named, receipts, status
 
 if TYPE_CHECKING:
     from archond.operations.runs import workflows
-    from archond.operations.triggers import definitions, upcoming
+    from archond.operations.triggers import definitions, renaming, upcoming
 else:  # These bring in much that an idle daemon has no use for.
     workflows = Lazy("archond.operations.runs.workflows")
     definitions = Lazy("archond.operations.triggers.definitions")
+    renaming = Lazy("archond.operations.triggers.renaming")
     upcoming = Lazy("archond.operations.triggers.upcoming")
 
 
@@ -60,6 +61,7 @@ TABLE = {
         Endpoint("POST", "/api/triggers/{name}/enable", definitions.enable_trigger),
         Endpoint("POST", "/api/triggers/{name}/disable", definitions.disable_trigger),
         Endpoint("POST", "/api/triggers/{name}/fire", fire_named.fire_trigger),
+        Endpoint("POST", "/api/triggers/{name}/rename", renaming.rename_trigger),
         Endpoint("GET", "/api/next", upcoming.upcoming),
         Endpoint("POST", "/api/triggers/{name}/retry", failures.retry_failures),
         Endpoint("POST", "/api/triggers/{name}/dismiss", failures.dismiss_failures),
@@ -84,6 +86,7 @@ TABLE = {
         Endpoint("GET", "/api/me", access.me),
         Endpoint("GET", "/api/status", daemon.status),
         Endpoint("POST", "/api/hosts/{host}/dismiss", failures.dismiss_host),
+        Endpoint("GET", "/api/disk", disk_use.disk_use),
         Endpoint("POST", "/api/pause", pausing.pause),
         Endpoint("POST", "/api/unpause", pausing.unpause),
     ],

@@ -34,6 +34,10 @@ class RunQuery(View, frozen=True):
     conversation_id: str | None = None
     workflow: str | None = None
     source: str | None = None
+    trigger: str | None = None
+    since: str | None = None
+    until: str | None = None
+    """When they started: a duration back from now, or a date with or without a time."""
     mine: bool = False
     before: str | None = None
     """The id of the last run of the page before."""
@@ -122,6 +126,9 @@ async def list_runs(context: Context, request: RunQuery) -> Runs:
         statuses=list(dict.fromkeys(request.status)),
         workflow=request.workflow,
         source=request.source,
+        trigger=request.trigger,
+        since=request.since,
+        until=request.until,
         mine=request.mine,
         before=request.before,
         limit=request.limit,

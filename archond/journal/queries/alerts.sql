@@ -31,6 +31,9 @@ DELETE FROM alerts WHERE since < :before AND watch IS NULL AND is_open = 1 AND N
     SELECT 1 FROM failures WHERE failures.subject = alerts.subject
 ) RETURNING subject;
 
+-- name: by_prefix
+SELECT * FROM alerts WHERE subject > :prefix AND subject < :prefix || 'g';
+
 -- name: newest
 SELECT * FROM alerts WHERE is_open = 1 ORDER BY since DESC LIMIT :limit;
 

@@ -99,9 +99,10 @@ WHERE resource = :resource AND lane = :lane AND slot IS NOT NULL;
 -- name: checkout_holder
 SELECT id FROM runs WHERE checkout = :checkout;
 
--- name: executing_and_paused
--- Two answers for the price of one query, since each start needs both.
-SELECT count(*), (SELECT count(*) FROM global_pause WHERE ends_at IS NULL OR ends_at > :now)
+-- name: state_of_home
+-- Three answers for the price of one query, since each start needs them all.
+SELECT count(*), (SELECT count(*) FROM global_pause WHERE ends_at IS NULL OR ends_at > :now),
+    EXISTS (SELECT 1 FROM finally_commands)
 FROM runs WHERE status IN ('pending', 'running') AND home = :home
     AND coalesce(parent_id, '') = '';
 

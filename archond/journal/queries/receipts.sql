@@ -17,6 +17,9 @@ INSERT INTO receipts (
 -- name: by_id
 SELECT * FROM receipts WHERE id = :id;
 
+-- name: by_prefix
+SELECT * FROM receipts WHERE id >= :prefix AND id < :prefix || 'g' ORDER BY id LIMIT 2;
+
 -- name: page
 SELECT * FROM receipts WHERE TRUE
     AND source = :source -- optional

@@ -1,11 +1,22 @@
+-- name: has_history
+SELECT EXISTS (SELECT 1 FROM runs WHERE seq > 0) OR EXISTS (SELECT 1 FROM receipts WHERE seq > 0);
+
+-- name: next_binding
+SELECT coalesce(binding_id, '/' || workflow_name) FROM runs
+WHERE home = :home AND completed_at IS NOT NULL AND parent_id IS NULL
+    AND coalesce(binding_id, '/' || workflow_name) > :after
+ORDER BY 1 LIMIT 1;
+
 -- name: nth_newest
 SELECT completed_at, seq FROM runs
 WHERE home = :home AND completed_at IS NOT NULL AND parent_id IS NULL
+    AND coalesce(binding_id, '/' || workflow_name) = :binding
 ORDER BY completed_at DESC, seq DESC LIMIT 1 OFFSET :newer;
 
 -- name: ended
 SELECT completed_at, seq, id FROM runs
 WHERE home = :home AND completed_at IS NOT NULL AND parent_id IS NULL
+    AND coalesce(binding_id, '/' || workflow_name) = :binding
     AND (completed_at, seq) > (:after_time, :after_seq) AND (completed_at, seq) < (:time, :seq)
 ORDER BY completed_at, seq LIMIT :limit;
 
@@ -18,10 +29,22 @@ SELECT run FROM discarded_runs WHERE home = :home LIMIT :limit;
 -- name: removed
 DELETE FROM discarded_runs WHERE home = :home AND id = :id;
 
+-- name: next_source
+SELECT source FROM receipts WHERE source > :after ORDER BY source LIMIT 1;
+
+-- name: nth_newest_start
+SELECT started_at FROM runs WHERE source = :source ORDER BY seq DESC LIMIT 1 OFFSET :newer;
+
+-- name: nth_newest_receipt
+SELECT seq FROM receipts WHERE source = :source ORDER BY seq DESC LIMIT 1 OFFSET :newer;
+
 -- name: receipts
 SELECT receipts.seq, received_at, requests.status, requests.host, runs.id AS run_id,
+    EXISTS (SELECT 1 FROM finally_commands WHERE request_id = requests.id) AS owes_finally,
     failures.request_id AS open_failure
-FROM (SELECT * FROM receipts WHERE seq > :after ORDER BY seq LIMIT :limit) AS receipts
+FROM (
+    SELECT * FROM receipts WHERE source = :source AND seq > :after ORDER BY seq LIMIT :limit
+) AS receipts
 LEFT JOIN requests ON requests.receipt_id = receipts.id
 LEFT JOIN runs ON runs.id = requests.id
 LEFT JOIN failures ON failures.request_id = requests.id

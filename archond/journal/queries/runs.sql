@@ -52,6 +52,8 @@ SELECT * FROM runs WHERE TRUE
     AND user_id || '' = :user_id -- optional
     AND source || '' = :source -- optional
     AND seq < (SELECT seq FROM runs WHERE id = :before) -- optional
+    AND seq >= :from_seq -- optional
+    AND seq < :to_seq -- optional
 ORDER BY seq DESC LIMIT :limit;
 
 -- name: of_source
@@ -64,6 +66,15 @@ SELECT id, seq, started_at FROM runs
 WHERE source || '' = :source AND (status = 'failed' OR retry_at IS NOT NULL)
     AND seq < :before -- optional
 ORDER BY seq DESC LIMIT :limit;
+
+-- name: seq_range
+SELECT (SELECT coalesce(min(seq), 0) FROM runs), (SELECT coalesce(max(seq), -1) FROM runs);
+
+-- name: first_from
+SELECT * FROM runs WHERE seq >= :seq ORDER BY seq LIMIT 1;
+
+-- name: start_from
+SELECT started_at FROM runs WHERE seq >= :seq ORDER BY seq LIMIT 1;
 
 -- name: asking
 SELECT * FROM runs WHERE question IS NOT NULL

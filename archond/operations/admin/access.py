@@ -9,8 +9,7 @@ from contextlib import suppress
 
 from archond import clock
 from archond.clock import Timestamp
-from archond.config.console import console_prefix
-from archond.config.settings import read_settings
+from archond.config.console import console_url
 from archond.errors import Invalid, NotFound, Unauthenticated, Unavailable
 from archond.journal import credentials, users
 from archond.journal.transaction import Transaction
@@ -69,9 +68,7 @@ async def make_link(context: Context, request: MakeLink) -> SignInLink:
     if (address := runtime.addresses.get("console")) is None:
         hint = "see `archon status`" if runtime.is_daemon else "start it with `archon serve`"
         raise Unavailable("The console is not running", hint=hint)
-    address = address.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
-    public_url = None if request.local else read_settings(runtime.home).public_url
-    base = public_url or address + console_prefix(runtime.home)
+    base = console_url(runtime.home, address, local=request.local)
 
     def issue(tx: Transaction) -> SignInLink:
         user = _grantee(tx, request)

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Literal
 
+from msgspec.structs import asdict
+
 from archond.blocking.jobs import BRIEF_SECONDS, PATIENCE_SECONDS, Job, Reach
 from archond.blocking.waiting import look_at_each
 from archond.config.chat_platforms import PLATFORMS
@@ -16,13 +18,16 @@ from archond.model.actor import each_actor
 from archond.model.base import Strict, View
 from archond.model.health import BY_DESIGN, fix_at_sender
 from archond.model.notice import WEB_PUSH
+from archond.model.retention import FOR_A_NEW_HOME, Retention
 from archond.notices.plugins import find_plugin
 from archond.operations.admin import checkup
 from archond.operations.admin.checkup import Finding, from_error
 from archond.operations.admin.daemon import Status, status
+from archond.operations.admin.disk_use import DiskUse, disk_use, in_units
 from archond.operations.base import Context, Nothing, Runtime, operation
 from archond.operations.notices.routes import RouteView, list_routes
 from archond.operations.triggers.status import AskStatus, TriggerList, trigger_status
+from archond.triggers.file import read_triggers
 
 _HINTED = re.compile(r"(.*) \(([^()]*)\)", re.DOTALL)
 """An ArchonError as text."""
@@ -73,6 +78,8 @@ async def examine(context: Context, request: Examine) -> Diagnosis:
             areas["daemon"] = list(_daemon(await status(context, Nothing()), request.version))
             triggers = await trigger_status(context, AskStatus(recent=1, warnings=True))
             areas["triggers"] = list(_triggers(triggers))
+            limits = (await runtime.offload(lambda: read_triggers(home))).retention
+            areas["disk"] = [_disk(await disk_use(context, Nothing()), limits)]
             if not areas["routes"]:
                 areas["routes"] += _routes(await list_routes(context, Nothing()), in_daemon)
         except ArchonError as error:
@@ -162,6 +169,20 @@ def _triggers(found: TriggerList) -> Iterator[Finding]:
         for refusal in trigger.refused:
             message = f"{trigger.name!r} has refused {refusal.count} deliveries: {refusal.cause}"
             yield Finding("note", message, f"if they were yours, {fix_at_sender(refusal.cause)}")
+
+
+def _disk(used: DiskUse, limits: Retention | None) -> Finding:
+    daily = used.bytes_per_day or 0
+    message = str(used).replace("the", "The", 1)
+    message += f". Runs add about {in_units(daily)} a day" if daily else ""
+    if limits:
+        return Finding("note", f"{message}. [retention] prunes old runs", "")
+    keys = ", ".join(f"{key} = {value}" for key, value in asdict(FOR_A_NEW_HOME).items())
+    fix = f"to bound it, add [retention] to triggers.toml, as with {keys}"
+    if 365 * daily > used.free_bytes:
+        days = used.free_bytes // daily
+        return Finding("warning", f"{message}, which fills the disk in {days} days", fix)
+    return Finding("note", f"{message}. Nothing is ever deleted", fix)
 
 
 def _plugins(home: Home) -> Iterator[Finding]:

@@ -12,11 +12,12 @@ from archond.journal.retention import Cursor
 from archond.journal.sqlite import SQLite
 from archond.journal.transaction import Transaction
 from archond.model.base import View, new_id
+from archond.model.retention import Retention
 from archond.model.run import Run
 from archond.operations.base import Context, Runtime, operation, own_host
 from archond.operations.runs.files import remove_discarded, remove_unused_inputs
 from archond.operations.runs.worktrees import clean_worktrees
-from archond.triggers.file import Retention, check_triggers
+from archond.triggers.file import check_triggers
 from archond.workflow.engine import run_files
 
 
@@ -47,12 +48,14 @@ async def prune(context: Context, request: Prune) -> Pruned:
     # Strictly: the half-saved edit may be the very one that asks to keep more.
     if (limits := check_triggers(runtime.home).retention) is None:
         return Pruned(configured=False, dry_run=dry_run)
-    horizon, as_of = await runtime.commit(partial(_horizon, runtime.home.id, limits, request))
-    pruner = _Pruner(runtime, horizon, dry_run=dry_run)
+    now, is_in_doubt = await runtime.commit(partial(_trusted_time, runtime.home.id, request))
+    as_of = now if is_in_doubt and limits.days else None
+    pruner = _Pruner(runtime, limits, now, dry_run=dry_run)
     runs, file_bytes = await pruner.runs()
     receipts = await pruner.receipts()
     snapshots = await pruner.snapshots() if runs or receipts else 0
-    worktrees = await clean_worktrees(runtime, older_than_days=horizon.days_ago(), dry_run=dry_run)
+    age = pruner.latest_horizon.days_ago()
+    worktrees = await clean_worktrees(runtime, older_than_days=age, dry_run=dry_run)
     if not dry_run and (runs or receipts):
         await remove_unused_inputs(runtime)
         await _shrink_journal(runtime)
@@ -60,31 +63,48 @@ async def prune(context: Context, request: Prune) -> Pruned:
     return Pruned(True, dry_run, runs, receipts, snapshots, removed, file_bytes, as_of)
 
 
-def _horizon(
-    home: str, limits: Retention, request: Prune, tx: Transaction
-) -> tuple[Cursor, Timestamp | None]:
+def _trusted_time(home: str, request: Prune, tx: Transaction) -> tuple[Timestamp, bool]:
+    """The time by which to judge age, and whether it is another than the clock's."""
     now = homes.trusted_time(tx, home, trust_clock=request.trust_clock and not request.dry_run)
     if request.trust_clock:
         now = tx.now
-    as_of = now if limits.days is not None and now != tx.now else None
-    return retention.horizon(tx, home, limits.days, limits.keep_runs, now), as_of
+    return now, now != tx.now
 
 
 class _Pruner:
-    def __init__(self, runtime: Runtime, horizon: Cursor, *, dry_run: bool) -> None:
+    def __init__(
+        self, runtime: Runtime, limits: Retention, now: Timestamp, *, dry_run: bool
+    ) -> None:
+        self.latest_horizon = retention.too_old(limits, now)
         self._runtime = runtime
-        self._horizon = horizon
+        self._limits = limits
+        self._now = now
         self._dry_run = dry_run
         self._spared: set[str] = set()
         """The runs that only the dry run has left."""
 
     async def runs(self) -> tuple[int, int]:
         """How many went, and the size of their files."""
+        runtime, binding, count, size = self._runtime, "", 0, 0
+        find = partial(
+            retention.next_binding, home=runtime.home.id, limits=self._limits, now=self._now
+        )
+        while found := await runtime.read(partial(find, after=binding)):
+            binding, horizon = found
+            self.latest_horizon = max(self.latest_horizon, horizon)
+            gone, freed = await self._runs_of(binding, horizon)
+            count, size = count + gone, size + freed
+            await runtime.sleep(0)
+        return count, size
+
+    async def _runs_of(self, binding: str, horizon: Cursor) -> tuple[int, int]:
         runtime, home = self._runtime, self._runtime.home
         count = size = 0
         after: Cursor | None = Cursor()
         while after:
-            find = partial(retention.ended_runs, home=home.id, after=after, before=self._horizon)
+            find = partial(
+                retention.ended_runs, home=home.id, binding=binding, after=after, before=horizon
+            )
             found, after = await runtime.read(find)
             if self._dry_run:
                 self._spared.update(run.id for run in found)
@@ -99,21 +119,31 @@ class _Pruner:
         return count, size
 
     async def receipts(self) -> int:
-        host = own_host(self._runtime)
+        source, count = "", 0
+        find = partial(retention.next_source, limits=self._limits, now=self._now)
+        while found := await self._runtime.read(partial(find, after=source)):
+            source, horizon = found
+            count += await self._receipts_of(source, horizon)
+        return count
+
+    async def _receipts_of(self, source: str, horizon: Cursor) -> int:
+        runtime, host = self._runtime, own_host(self._runtime)
+
+        def find(after: int, tx: Transaction) -> tuple[list[int], int | None]:
+            return retention.spent_receipts(tx, source, after, horizon, host, self._spared)
 
         def delete(after: int, tx: Transaction) -> tuple[list[int], int | None]:
-            found = retention.spent_receipts(tx, after, self._horizon.time, host, self._spared)
-            if not self._dry_run:
-                retention.delete_receipts(tx, found[0])
+            retention.delete_receipts(tx, (found := find(after, tx))[0])
             return found
 
-        transact = self._runtime.read if self._dry_run else self._runtime.commit
         count = 0
         after: int | None = 0
         while after is not None:
-            spent, after = await transact(partial(delete, after))
-            count += len(spent)
-            await self._runtime.sleep(0)
+            spent, following = await runtime.read(partial(find, after))
+            if spent and not self._dry_run:
+                spent, following = await runtime.commit(partial(delete, after))
+            count, after = count + len(spent), following
+            await runtime.sleep(0)
         return count
 
     async def snapshots(self) -> int:

@@ -11,6 +11,7 @@ from archond.model.base import Name, View
 from archond.model.changes import LaneChanged
 from archond.model.run import Run
 from archond.operations.base import Context, Runtime, operation
+from archond.operations.runs.finally_commands import is_any_startable
 from archond.operations.runs.preparing import Rejection, prepare
 from archond.operations.runs.recovery import recover
 
@@ -38,6 +39,12 @@ async def drain(context: Context, request: Drain) -> Drained:
         await runtime.commit(partial(timers.wake_due, home=home, is_daemon=runtime.is_daemon))
     rejected = await prepare(runtime, host)
     await admit(runtime, host, await runtime.read(lambda tx: list(line.busy_lanes(tx))))
+    if not runtime.is_daemon and await runtime.read(
+        partial(is_any_startable, home=runtime.home, host=host)
+    ):
+        from archond.system.program import start_finally_runner
+
+        start_finally_runner(runtime.home, host)
     return Drained(host, drained=True, rejected=rejected)
 
 

@@ -3,14 +3,16 @@
 from typing import Any, get_args
 
 from archond import clock
-from archond.journal import large_inputs, listing, runs
+from archond.journal import large_inputs, listing, receipts, runs
 from archond.journal.transaction import Transaction
 from archond.model.base import View
+from archond.model.moment import moment
 from archond.model.pause import Pause
 from archond.model.run import Run, RunStatus
 from archond.model.run_view import RunView, run_view
+from archond.model.signal import trigger_source
 from archond.model.step import Step, StepState
-from archond.operations.base import ById, Context, Limit, operation
+from archond.operations.base import ById, Context, Limit, Runtime, operation, own_host
 
 PREVIEW_LENGTH = 200
 
@@ -21,6 +23,11 @@ class ListRuns(View, frozen=True):
     statuses: list[RunStatus] = []
     workflow: str | None = None
     source: str | None = None
+    trigger: str | None = None
+    """The name of one of this host's, in place of `source`."""
+    since: str | None = None
+    until: str | None = None
+    """When they started: a duration back from now, or a date with or without a time."""
     mine: bool = False
     before: str | None = None
     """The id of the last run of the page before."""
@@ -73,7 +80,13 @@ class Questions(View, frozen=True):
 async def list_runs(context: Context, request: ListRuns) -> RunList:
     """Runs, newest first."""
 
+    source, now = request.source, clock.now()
+    since, until = moment("since", request.since, now), moment("until", request.until, now)
+    if request.trigger:
+        source = await _source_of(context.runtime, request.trigger)
+
     def page(tx: Transaction) -> RunList:
+        before = request.before and runs.get(tx, request.before).id
         project = request.project
         counts = listing.counts(tx, project)
         if project and not any(counts.values()):
@@ -85,11 +98,13 @@ async def list_runs(context: Context, request: ListRuns) -> RunList:
             for run in listing.page(
                 tx,
                 workflow=request.workflow,
-                source=request.source,
+                source=source,
                 user_id=context.caller.user_id if request.mine else None,
                 project=project,
                 status=status,
-                before=request.before,
+                before=before,
+                since=since,
+                until=until,
                 limit=request.limit,
             )
         ]
@@ -103,6 +118,16 @@ async def list_runs(context: Context, request: ListRuns) -> RunList:
         )
 
     return await context.runtime.read(page)
+
+
+async def _source_of(runtime: Runtime, name: str) -> str:
+    """A removed trigger's runs are still found, and a slip in the name is not taken for one."""
+    from archond.triggers.file import read_triggers
+
+    source = trigger_source(own_host(runtime) or "", name)
+    if not await runtime.read(lambda tx: receipts.page(tx, source, None, 1)):
+        (await runtime.offload(lambda: read_triggers(runtime.home))).trigger(name)
+    return source
 
 
 @operation("run.get", "read")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from archond import clock
 from archond.config.home import Home
 from archond.errors import Conflict, NotFound
-from archond.journal import lifecycle, listing, requests, runs
+from archond.journal import finally_commands, lifecycle, listing, receipts, requests, runs
 from archond.journal.transaction import Transaction
 from archond.keeper import records
 from archond.log import log
@@ -99,11 +99,14 @@ async def recover_run(runtime: Runtime, lost: Run, *, proof: str | None = None) 
 async def remove_old_records(runtime: Runtime) -> None:
     """Those of executions that have ended, which a daemon or a keeper died before removing."""
     home = runtime.home
+
+    def live(tx: Transaction) -> list[str]:
+        executing = [*listing.owned(tx, home.id), *listing.pending(tx, home.id)]
+        names = [run.execution_name for run in executing]
+        return names + [each.execution_name for each in finally_commands.claimed(tx)]
+
     if found := await runtime.offload(lambda: list(home.records.glob("*"))):
-        live = await runtime.read(
-            lambda tx: [*listing.owned(tx, home.id), *listing.pending(tx, home.id)]
-        )
-        for path in set(found) - {home.records / run.execution_name for run in live}:
+        for path in set(found) - {home.records / name for name in await runtime.read(live)}:
             await runtime.offload(partial(records.remove_unless_held, path))
 
 
@@ -151,7 +154,7 @@ async def recover_preparation(context: Context, request: RecoverPreparation) -> 
     """Hand back a request whose preparer, on another home, is known to have stopped."""
 
     def unclaim(tx: Transaction) -> Recovered:
-        for found in requests.of_receipt(tx, request.receipt_id):
+        for found in requests.of_receipt(tx, receipts.get(tx, request.receipt_id).id):
             if found.binding.binding_id != request.binding_id:
                 continue
             if not requests.unclaim(tx, request.owner, found.id):

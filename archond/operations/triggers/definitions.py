@@ -12,9 +12,10 @@ from msgspec.structs import asdict, replace
 from archond.config.home import Home
 from archond.config.variables import variable
 from archond.errors import Conflict, Invalid
-from archond.journal import requests, triggers
+from archond.journal import requests, retention, triggers
 from archond.journal.transaction import Lengthy
 from archond.model.base import Name, Strict, View
+from archond.model.retention import FOR_A_NEW_HOME
 from archond.model.signal import trigger_source
 from archond.operations.base import Context, Nothing, Runtime, operation, own_host
 from archond.operations.triggers.failures import dismiss_all
@@ -89,17 +90,17 @@ class Removed(View, frozen=True):
 
 @operation("trigger.init", "operator")
 async def init(context: Context, request: Init) -> Initialized:
-    """Write this home's host name and the PATH of its steps into triggers.toml."""
-    home = context.runtime.home
+    """Write the host's name, its steps' PATH and a new home's retention into triggers.toml."""
+    home, has_history = context.runtime.home, await context.runtime.read(retention.has_history)
 
     def edit(draft: Draft) -> None:
-        _initialize(draft, home, request.default_path)
+        _initialize(draft, home, request.default_path, has_history=has_history)
         if top := _without_nulls({"host": request.host, "path": request.path}):
             draft.set_top(top)
         if listener := _without_nulls({"enable": request.webhook, "port": request.webhook_port}):
-            draft.set_webhook(listener)
+            draft.set_in("webhook", listener)
 
-    config = await _edit(context.runtime, edit)
+    config = await edit_file(context.runtime, edit)
     return Initialized(str(home.triggers), config.host, config.path, config.webhook.enable)
 
 
@@ -108,15 +109,16 @@ async def set_trigger(context: Context, request: SetTrigger) -> TriggerList:
     """Create a trigger, or change the keys named. It is checked first if it ends up enabled."""
     if "name" in request.settings or "name" in request.binding:
         raise Invalid("A name can't be changed", hint="use `archon trigger rename`")
+    has_history = await context.runtime.read(retention.has_history)
 
     def edit(draft: Draft) -> None:
         if request.default_path:
-            _initialize(draft, context.runtime.home, request.default_path)
+            _initialize(draft, context.runtime.home, request.default_path, has_history=has_history)
         for key in request.unset:
             _unset(draft, request.name, key)
         _set(draft, request)
 
-    config = await _edit(context.runtime, edit, check=[request.name])
+    config = await edit_file(context.runtime, edit, check=[request.name])
     if (trigger := config.trigger(request.name)).enabled:
         await until_started(context.runtime, config, trigger)
     else:
@@ -128,7 +130,7 @@ async def set_trigger(context: Context, request: SetTrigger) -> TriggerList:
 async def enable_trigger(context: Context, request: SwitchTriggers) -> TriggerList:
     """Switch a trigger on, or list what is missing and change nothing."""
     names = request.names
-    config = await _edit(context.runtime, _switch(names, on=True), check=names)
+    config = await edit_file(context.runtime, _switch(names, on=True), check=names)
     for name in names:
         await until_started(context.runtime, config, config.trigger(name))
     return await _status_of(context, names, warnings=True)
@@ -137,7 +139,7 @@ async def enable_trigger(context: Context, request: SwitchTriggers) -> TriggerLi
 @operation("trigger.disable", "admin")
 async def disable_trigger(context: Context, request: Disable) -> Disabled:
     """Switch a trigger off. What it has asked for stays, unless that is withdrawn too."""
-    await _edit(context.runtime, _switch(request.names, on=False))
+    await edit_file(context.runtime, _switch(request.names, on=False))
     withdrawn = await _disable_in_journal(context.runtime, request.names, withdraw=request.withdraw)
     return Disabled(**asdict(await _status_of(context, request.names)), withdrawn=withdrawn)
 
@@ -148,7 +150,7 @@ async def remove_trigger(context: Context, request: Named) -> Removed:
     name = request.name
 
     def edit(draft: Draft) -> None:
-        _require(draft, name)
+        require_trigger(draft, name)
         draft.remove("triggers", name)
         sharers = [
             each.get("name") for each in draft.tables("triggers") if each.get("binding") == name
@@ -156,7 +158,7 @@ async def remove_trigger(context: Context, request: Named) -> Removed:
         if sharers == [name]:
             draft.remove("bindings", name)
 
-    await _edit(context.runtime, edit)
+    await edit_file(context.runtime, edit)
     await _disable_in_journal(context.runtime, [name], forget=True)
     source = trigger_source(own_host(context.runtime) or "", name)
     await dismiss_all(context.runtime, source, "Its trigger was removed.", only=[])
@@ -178,7 +180,7 @@ async def reload_triggers(context: Context, request: Nothing) -> TriggerList:
     return await trigger_status(context, AskStatus())
 
 
-async def _edit(
+async def edit_file(
     runtime: Runtime, edit: Callable[[Draft], None], *, check: Sequence[str] = ()
 ) -> TriggersFile:
     """Save an edit, unless it breaks the file or leaves a trigger of `check` on but not ready."""
@@ -227,7 +229,7 @@ async def _disable_in_journal(
 def _switch(names: list[str], *, on: bool) -> Callable[[Draft], None]:
     def edit(draft: Draft) -> None:
         for name in names:
-            _require(draft, name)
+            require_trigger(draft, name)
             draft.set("triggers", name, {"enabled": on})
 
     return edit
@@ -249,7 +251,7 @@ def _unset(draft: Draft, name: str, key: str) -> None:
         draft.set("bindings", binding["name"], {key: None})
 
 
-def _require(draft: Draft, name: str) -> None:
+def require_trigger(draft: Draft, name: str) -> None:
     if draft.table("triggers", name) is None:
         raise NoTrigger(name, [str(each.get("name")) for each in draft.tables("triggers")])
 
@@ -289,7 +291,10 @@ def _type_of(given: KeyChanges, old: KeyChanges) -> str:
     return kind
 
 
-def _initialize(draft: Draft, home: Home, path: str) -> None:
+def _initialize(draft: Draft, home: Home, path: str, *, has_history: bool) -> None:
+    """Only a new home is given a retention: nothing that exists is deleted unasked."""
+    if not (has_history or draft.has("host") or draft.has("retention")):
+        draft.set_in("retention", asdict(FOR_A_NEW_HOME))
     machine = re.sub(r"[^a-z0-9-]", "-", socket.gethostname().partition(".")[0].lower())
     defaults = {
         "host": variable(home, "ARCHON_TRIGGER_HOST") or machine or "localhost",

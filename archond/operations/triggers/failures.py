@@ -19,7 +19,7 @@ from archond.journal import (
     triggers,
 )
 from archond.journal.transaction import Transaction
-from archond.model.alert_wording import runs_subject
+from archond.model.alert_wording import finally_subjects, runs_subject
 from archond.model.base import Name, View
 from archond.model.binding import Binding
 from archond.model.failure import OpenFailure
@@ -119,7 +119,8 @@ async def dismiss_failures(context: Context, request: WhichFailures) -> Dismisse
     def the_rest(tx: Transaction, binding: str) -> None:
         triggers.forgive_all(tx, source)
         lane = runs_subject(source, binding, "", None)
-        for subject in (f"missed:{source}", f"refused:{source}", lane):
+        of_finally = [each.subject for each in alerts.starting_with(tx, finally_subjects(source))]
+        for subject in (f"missed:{source}", f"refused:{source}", lane, *of_finally):
             alerts.call_off(tx, subject, _DISMISSED)
 
     count = await dismiss_all(runtime, source, _DISMISSED, request.only)

@@ -5,10 +5,11 @@ from functools import partial
 
 from archond import clock
 from archond.clock import Timestamp
-from archond.journal import failures, triggers
+from archond.journal import alerts, failures, triggers
 from archond.journal.health import FactReader
 from archond.journal.transaction import Transaction
 from archond.journal.triggers import Progress
+from archond.model.alert_wording import finally_subjects
 from archond.model.base import Record
 from archond.model.binding import binding_key
 from archond.model.duration import duration
@@ -42,6 +43,7 @@ async def assess(
         progress = triggers.get(tx, source)
         binding = binding_key(config.bindings[trigger.binding].host or host, trigger.binding)
         waiting = survey.waiting(progress, binding) if progress.fired else None
+        failed_finally = alerts.starting_with(tx, finally_subjects(source))
         facts = Facts(
             name=trigger.name,
             enabled=trigger.enabled,
@@ -55,6 +57,7 @@ async def assess(
             has_fired=progress.fired > 0,
             own_error=progress.own_error if progress.failures else None,
             run_error=progress.run_error if progress.failed_runs else None,
+            finally_error=failed_finally[0].detail if failed_finally else None,
             open_failures=failures.count(tx, source),
             retry_at=survey.retries.get(source),
             missed_slot=progress.missed_slot,

@@ -1,6 +1,5 @@
 """What became of a signal, and why."""
 
-from archond.errors import Invalid
 from archond.journal import receipts, requests
 from archond.journal.receipt_views import (
     ReceiptSummary,
@@ -55,7 +54,7 @@ async def inspect(context: Context, request: ById) -> Inspection:
 
     def look(tx: Transaction) -> Inspection:
         receipt = receipts.get(tx, request.id)
-        asked = None if receipt.id == request.id else requests.get(tx, request.id)
+        asked = requests.find(tx, request.id)
         return Inspection(receipt_view(tx, receipt), request_view(tx, asked) if asked else None)
 
     return await context.runtime.read(look)
@@ -66,11 +65,7 @@ async def withdraw(context: Context, request: ById) -> Withdrawn:
     """Take a waiting request out of the line. A receipt's id names its only request."""
 
     def take_out(tx: Transaction) -> Withdrawn:
-        made = requests.of_receipt(tx, request.id)
-        if len(made) > 1:
-            ids = ", ".join(each.id for each in made)
-            raise Invalid("That is a receipt with several requests", hint=f"name one of: {ids}")
-        found = made[0] if made else requests.get(tx, request.id)
+        found = requests.named(tx, request.id) or requests.get(tx, request.id)
         requests.withdraw(tx, found.id)
         return Withdrawn(found.id)
 

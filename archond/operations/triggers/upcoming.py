@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import islice, takewhile
 
-from msgspec.structs import replace
-
 from archond import clock
 from archond.clock import Timestamp
 from archond.errors import Invalid
@@ -81,11 +79,10 @@ async def upcoming(context: Context, request: AskUpcoming) -> Upcoming:
 
 
 def _times(trigger: Trigger, progress: Progress, now: float) -> Iterator[Timestamp]:
-    """A trigger gives only a few times, so it is asked again as if the last of them were next."""
+    """Each of its times, worked out only a little ahead of those that are taken."""
     if progress.revision != trigger.revision:
         progress = Progress(progress.source)
-    last = ""
-    while times := [at for at in trigger.next_times(progress, now) if at > last]:
-        yield from times
-        last = times[-1]
-        progress, now = replace(progress, due_at=last), clock.seconds(last) - 0.001
+    given = 0
+    while more := trigger.next_times(progress, now, 2 * given + 1)[given:]:
+        yield from more
+        given += len(more)

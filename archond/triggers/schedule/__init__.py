@@ -48,18 +48,21 @@ class Schedule(ScheduleSettings, frozen=True):
     def check_ready(self, home: Home) -> None:
         """It needs nothing but the clock."""
 
-    def next_times(self, progress: Progress, now: float) -> list[Timestamp]:
+    def next_times(
+        self, progress: Progress, now: float, count: int = NEXT_TIMES
+    ) -> list[Timestamp]:
         """A slot that is overdue comes first, as it fires when the daemon is back."""
         if self.is_at_boot:
             return []
         table, delay = self.timetable(), self.delay_for(progress.source)
+        times_from = _remembered_times_from if count <= NEXT_TIMES else _times_from
         if progress.due_at is None:
-            return _times_from(table, next(table.slots(now)), delay)
+            return times_from(table, next(table.slots(now)), delay, count)
         due = clock.seconds(progress.due_at) - progress.recall(ScheduleMemory).delay
         if due + delay > now:
-            return _times_from(table, due, delay)
-        later = _times_from(table, table.catch_up(due, now - delay).next_due, delay)
-        return [clock.stamp(due + delay), *later][:NEXT_TIMES]
+            return times_from(table, due, delay, count)
+        later = times_from(table, table.catch_up(due, now - delay).next_due, delay, count)
+        return [clock.stamp(due + delay), *later][:count]
 
     def period(self, now: float) -> float | None:
         times = [clock.seconds(each) for each in self.next_times(Progress(""), now)]
@@ -91,7 +94,9 @@ class Schedule(ScheduleSettings, frozen=True):
                 await runtime.commit(lambda tx: triggers.see(tx, bound.source, boot))
 
 
-@lru_cache(maxsize=4096)
-def _times_from(table: Timetable, slot: float, delay: int) -> list[Timestamp]:
-    slots = (slot, *islice(table.slots_from(slot), NEXT_TIMES - 1))
+def _times_from(table: Timetable, slot: float, delay: int, count: int) -> list[Timestamp]:
+    slots = (slot, *islice(table.slots_from(slot), count - 1))
     return [clock.stamp(each + delay) for each in slots]
+
+
+_remembered_times_from = lru_cache(maxsize=4096)(_times_from)

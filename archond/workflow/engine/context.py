@@ -78,7 +78,7 @@ class Execution:
     ) -> None:
         self.home, self.run, self.snapshot = claimed.home, claimed.run, claimed.snapshot
         self.ledger, self.stopping = claimed.ledger, claimed.stopping
-        self.processes = claimed.processes
+        self.processes, self.finally_variables = claimed.processes, claimed.finally_variables
         self.steps = dict(claimed.steps)
         self.bundle = bundle
         self.performers = performers

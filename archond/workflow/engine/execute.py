@@ -89,30 +89,37 @@ async def execute_workflow(claimed: ClaimedRun, performers: Performers = PERFORM
     def row(kind: str, **fields: Any) -> Row:
         return Row(kind, run.id, clock.now(), workflow_name=run.plan.workflow_name, **fields)
 
-    ending = _STOPPED
+    ending, is_finally = _STOPPED, claimed.finally_variables is not None
     try:
         await processes.open(
             log_path=run.transcript_path,
             artifacts=run.artifacts_path,
             folders=[f"{run.plan.output_root}/state", run.transcript_path.rpartition("/")[0]],
             adopts=[step.memo.attempt.id for step in adopted if step.memo.attempt],
+            always_recorded=is_finally,
         )
         first = "workflow_resume" if claimed.steps else "workflow_start"
-        processes.log(row(first, content=run.plan.message[:1000]), "first")
+        if not is_finally:
+            processes.log(row(first, content=run.plan.message[:1000]), "first")
         ending = await _run(execution)
         error = execution.masker.mask_text(ending.error)
         ending = replace(ending, error=error, cost_usd=execution.cost_usd)
     finally:
-        stop_all = ending.status == "cancelled"
+        stop_all = ending.status == "cancelled" and not is_finally
         if ending is _STOPPED and processes.time_limit.exceeded:
             ending = Ending("failed", error=processes.time_limit.exceeded)
-        last = row(
+        last: Row | None = row(
             _LAST_ROW[ending.status],
             content=ending.pause.message if ending.pause else None,
             error=ending.error,
             cost_usd=ending.cost_usd,
         )
-        await processes.finish(stop_all=stop_all, last_row=last, ending=_FINALITY[ending.status])
+        finality = _FINALITY[ending.status]
+        if is_finally:  # The run has its last row, and a step that began has said how it ended.
+            has_said = execution.steps or ending is _STOPPED
+            last = None if has_said else row("node_error", step="finally", error=ending.error)
+            finality = "resumable"  # The run may be, however this has ended.
+        await processes.finish(stop_all=stop_all, last_row=last, ending=finality)
     if ending.status == "completed" and run.controls.notify in ("output", "always"):
         printed = await in_thread(partial(last_printed, run.transcript_path, _PRINTED_LENGTH))
         return replace(ending, printed=printed)
@@ -158,6 +165,7 @@ async def _set_up(execution: Execution) -> None:
     try:
         execution.environment, secrets = await read_with_secrets(home, run.plan, run.user_id, read)
         execution.processes.mask(secrets)
+        execution.environment |= execution.finally_variables or {}
         await open_worktree(home, run.plan, execution.processes)
     except (ArchonError, OSError) as error:
         if not execution.processes.started:

@@ -42,3 +42,5 @@ class ClaimedRun:
     """Not yet open. The owner releases them once it has committed the ending."""
     stopping: trio.Event
     """Once set, no new step starts, and the run pauses with the kind `shutdown`."""
+    finally_variables: Mapping[str, str] | None = None
+    """Set if the run has ended, and what is executed is its binding's `finally`, with these."""

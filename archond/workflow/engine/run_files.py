@@ -5,6 +5,7 @@ import shutil
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from archond.config.home import Home
@@ -17,6 +18,15 @@ from archond.workflow.agents.turn import state_folder
 
 def measure(home: Home, runs: Iterable[Run]) -> int:
     return sum(status.st_size for path in _paths(home, runs) for _, status in _walk(path))
+
+
+def disk_use(home: Home, runs: Iterable[Run], most_files: int) -> int:
+    """In whole blocks, as `du` counts. It stops after `most_files` in any one folder."""
+    return sum(
+        status.st_blocks * 512
+        for path in _paths(home, runs)
+        for _, status in islice(_walk(path), most_files)
+    )
 
 
 def remove(home: Home, runs: Iterable[Run]) -> int:

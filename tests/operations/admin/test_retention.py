@@ -1,10 +1,14 @@
 import os
+import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+from archond import clock
 from archond.config.home import Home
+from archond.model.retention import LAST_RUNS_KEPT
 from archond.system import control_socket
 from tests.support.site import HOST, until
+from tests.support.triggers import Sender, define, define_hook
 
 LONG_AGO = "2001-01-01T00:00:00.000Z"
 
@@ -91,16 +95,17 @@ def test_old_history_goes_and_what_lives_or_waits_stays(any_site, quick, gated):
     site.workflow("later", "nodes: [{id: only, bash: echo as edited}]")
     ((child,),) = site.sql("SELECT id FROM runs WHERE parent_id IS NOT NULL")
     age_everything(site)
-    site.archon("workflow", "run", "quick", "--no-worktree")
 
     assert "Nothing is deleted" in site.archon("prune").stdout
-    retain(site, "days = 90")
+    retain(site, "keep_runs = 0")
+    assert site.json("prune", "--dry-run")["runs"] == 2  # An open failure stays.
+    site.archon("trigger", "dismiss", "timer")
     foreseen = site.json("prune", "--dry-run")
     assert (foreseen["runs"], foreseen["receipts"], foreseen["sources"]) == (3, 2, 2)
     assert all(files_of(site, run_id) for run_id in (parent, child, failed))
     assert site.json("prune") == foreseen | {"dryRun": False}
     assert not any(files_of(site, run_id) for run_id in (parent, child, failed))
-    assert site.json("status", check=False)["runs"] == {"paused": 2, "completed": 1}
+    assert site.json("status", check=False)["runs"] == {"paused": 2}
     assert site.json("prune")["runs"] == 0
 
     site.serve()
@@ -157,7 +162,8 @@ def test_deleting_a_run_removes_its_files_and_follows_no_link(site):
 
 
 def test_one_start_with_a_clock_far_ahead_prunes_nothing(quick):
-    quick.archon("workflow", "run", "quick")
+    for _ in range(LAST_RUNS_KEPT + 1):
+        quick.archon("workflow", "run", "quick")
     retain(quick, "days = 90")
     age_everything(quick)
     quick.sql("UPDATE homes SET trusted_at = :then RETURNING id", then=LONG_AGO)
@@ -166,5 +172,61 @@ def test_one_start_with_a_clock_far_ahead_prunes_nothing(quick):
     until(lambda: daemon.events("clock_in_doubt"))
     assert daemon.stop() == 0
     assert "--trust-clock" in quick.archon("prune").stderr
-    assert len(quick.sql("SELECT id FROM runs")) == 1
+    assert len(quick.sql("SELECT id FROM runs")) == LAST_RUNS_KEPT + 1
     assert quick.json("prune", "--trust-clock")["runs"] == 1
+
+
+def test_a_chatty_job_erases_no_others_history_and_the_last_runs_stay(any_site):
+    site = any_site
+    define_hook(site, "chatty", "--match", "/kind=wanted", "--overlap", "queue")
+    define(site, "backup", "--every", "1d")
+    daemon = site.serve(host=None)
+    site.archon("trigger", "fire", "backup")
+    sender = Sender(daemon)
+    for n, kind in enumerate(["wanted"] * 12 + ["other"] * 20):
+        sender.post("chatty", {"kind": kind, "n": n})
+    site.wait_for_runs(13)
+    assert daemon.stop() == 0
+
+    def kept(limits):
+        file = site.home / "triggers.toml"
+        file.write_text(re.sub(r"(?<=\[retention\]\n)(.+\n)+", f"{limits}\n", file.read_text()))
+        site.archon("prune")
+        runs = dict(site.sql("SELECT binding_id, count(*) FROM runs GROUP BY binding_id"))
+        return runs, site.sql("SELECT count(*) FROM receipts")[0][0]
+
+    assert kept("keep_runs = 8\nkeep_receipts = 3") == ({"backup": 1, "chatty": 8}, 1 + 8 + 3)
+    age_everything(site)
+    assert kept("days = 1") == ({"backup": 1, "chatty": LAST_RUNS_KEPT}, 1 + LAST_RUNS_KEPT)
+    assert site.sql("SELECT count(*) FROM deliveries") == [(32,)]
+
+
+def test_only_a_new_home_is_given_a_retention(quick):
+    file = quick.home / "triggers.toml"
+    quick.archon("trigger", "set", "job", "--run", "true", "--every", "1d")
+    assert "[retention]\ndays = 90\nkeep_runs = 1000\n" in file.read_text()
+    file.write_text(f'host = "{HOST}"\n')
+    quick.archon("init")
+    assert "retention" not in file.read_text()
+
+    file.unlink()
+    quick.archon("workflow", "run", "quick")
+    quick.archon("init")
+    assert "retention" not in file.read_text()
+
+
+def test_status_and_doctor_give_the_disk_use(any_site):
+    site = any_site
+    site.workflow(
+        "big", "nodes: [{id: a, bash: 'head -c 2000000 /dev/urandom > $ARTIFACTS_DIR/f'}]"
+    )
+    for _ in range(2):
+        site.archon("workflow", "run", "big")
+    yesterday = clock.after(clock.now(), -86_400)
+    site.sql("UPDATE runs SET started_at = :then RETURNING id", then=yesterday)
+
+    disk = site.json("status", check=False)["disk"]
+    assert 4e6 < disk["fileBytes"] < 4.2e6 and disk["journalBytes"] > 1e5
+    assert 0.99 < disk["bytesPerDay"] / (disk["fileBytes"] + disk["journalBytes"]) <= 1
+    said = site.archon("doctor", check=False).stdout
+    assert "logs and artifacts about 4.0 MB" in said and "MB a day" in said
