@@ -4,6 +4,7 @@ import tomllib
 from itertools import pairwise
 
 from archond import clock
+from tests.support.console import Console
 from tests.support.site import until
 from tests.support.triggers import define
 
@@ -133,3 +134,22 @@ def test_each_command_takes_any_id_that_leads_to_its_run(site):
     site.archon("trigger", "withdraw", replayed["id"][:18])
     site.archon("workflow", "cancel", waiting_receipt)
     assert site.status_of(waiting) == "cancelled"
+
+
+def test_the_same_over_rest(site):
+    for name in ("a", "b"):
+        define(site, name, *DAILY)
+    console = Console(site)
+    admin, reader = console.admin, console.with_token("reader", "--read-only")
+
+    assert reader.post("/api/triggers/a/rename", json={"to": "c"}).status_code == 403
+    assert admin.post("/api/triggers/a/rename", json={"to": "no/name"}).status_code == 400
+    assert admin.post("/api/triggers/a/rename", json={"to": "c"}).status_code == 200
+    due = reader.get("/api/next", params={"within": "36h"}).json()["due"]
+    assert sorted(each["name"] for each in due) == ["b", "c"]
+    run_id = admin.post("/api/triggers/c/fire").json()["bindings"][0]["requestId"]
+    found = reader.get("/api/workflows/runs", params={"trigger": "c", "since": "1h"}).json()
+    assert [run["id"] for run in found["runs"]] == [run_id]
+    assert reader.get("/api/disk").json()["journalBytes"] > 0
+    assert admin.post("/api/triggers/b/disable", json={"others": ["c"]}).status_code == 200
+    assert reader.get("/api/next").json()["due"] == []
