@@ -6,6 +6,7 @@ import signal
 from collections.abc import AsyncIterator, Mapping
 from contextlib import closing, suppress
 from functools import partial
+from importlib import import_module
 
 import trio
 
@@ -61,6 +62,7 @@ async def check(home: Home) -> None:
     await in_thread(partial(_require_answering_files, home))
     triggers, sources = _read_configuration(home)
     store.require_openable(home)
+    import_module("actors.listeners.console.app")  # A daemon would miss it only at its first use.
     addresses = {"console": console_address(home)}
     if sources is not None or triggers.wants_webhook_port:
         settings = triggers.listener_in(home)

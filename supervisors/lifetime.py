@@ -16,6 +16,7 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+import psutil  # Now, since by a restart an upgrade may have removed its files.
 import trio
 
 from actors import systemd
@@ -160,8 +161,6 @@ class Lifetime:
                 nursery.start_soon(take, name)
 
     def _become(self, successor: _Successor, sockets: dict[str, handover.Sockets]) -> None:
-        import psutil
-
         kept = handover.Handover(self._lock, sockets, [c.pid for c in psutil.Process().children()])
         become = partial(handover.become, environment=successor.environment, handover=kept)
         systemd.report_restarting()

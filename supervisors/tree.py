@@ -7,7 +7,7 @@ from actors.hosts import host
 from actors.hosts.retention import keep_history_short
 from actors.journal import relay
 from actors.listeners import http
-from actors.listeners.console.app import create_app
+from actors.listeners.console.front import Front
 from actors.listeners.console.port import serve_console
 from actors.listeners.control import serve_control_socket
 from actors.listeners.webhooks.port import serve_webhooks
@@ -32,7 +32,7 @@ _POLL_STOP_SECONDS = stopping.GRACE_SECONDS + 1
 
 
 def daemon_tree(runtime: Live, sources: Mapping[str, WebhookSource] | None) -> Branch:
-    app = create_app(runtime)
+    app = Front(runtime)
     journal = [
         Worker("writer", runtime.journal.write),
         Worker("sweep", partial(relay.sweep, runtime)),

@@ -145,7 +145,7 @@ def operation(
 def operation_named(name: str, module: str = "") -> Operation[Any, Any]:
     """The caller says which module declares it, so that a daemon imports only those it needs."""
     if name not in _DECLARED and module.startswith("archond.operations."):
-        with suppress(ModuleNotFoundError):  # The caller is of another version.
+        with suppress(ImportError):  # The caller, which could import it, is of another version.
             import_module(module)
     if name not in _DECLARED:
         raise NotFound(f"The daemon has no operation {name!r}", hint="restart it after an upgrade")

@@ -15,7 +15,6 @@ from archond.model.lifetime import Departure, RestartDaemon, StepsAtStop, StopDa
 from archond.system import control_socket
 from archond.system.locks import is_locked
 from archond.system.owners import Daemon, daemon_of, is_dead, signal_owner
-from archond.system.service import installed_service
 
 CHECK_SECONDS = 120
 """A new binary first has to unpack itself."""
@@ -61,6 +60,8 @@ def stop(home: Home, steps: StepsAtStop, tell: Callable[[int], None]) -> DaemonS
 
     `tell` gets the count of running steps, if they are waited for.
     """
+    from archond.system.service import installed_service  # The daemon has no use for it.
+
     daemon, service = find_daemon(home), installed_service(home)
     if daemon is None:
         if service:

@@ -13,12 +13,11 @@ limits were set anew, as `su` does.
 import os
 import resource
 import sys
-import tempfile
 import threading
+from binascii import crc32
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
-from hashlib import blake2b
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
@@ -79,6 +78,8 @@ def marking(mark: Mark) -> Iterator[list[int]]:
                 with suppress(RuntimeError):
                     _turn.release()
     else:
+        import tempfile
+
         # Its name stays with the open file on macOS, and only while it exists on Linux.
         path = f"{tempfile.gettempdir()}/{_FILE_PREFIX}{mark.number}"
         descriptor = os.open(path, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600)
@@ -108,4 +109,6 @@ def _numbers_on(process: "Process") -> list[int]:
 
 
 def _bits(text: str, count: int) -> int:
-    return int.from_bytes(blake2b(text.encode(), digest_size=8).digest()) >> 64 - count
+    """Ids are random, so a checksum spreads them well, and the keeper needs no OpenSSL."""
+    data = text.encode()
+    return (crc32(data[::-1]) << 32 | crc32(data)) & (1 << count) - 1

@@ -1,6 +1,5 @@
 """Commands that the system's own scheduler repeats: LaunchAgents, and systemd user timers."""
 
-import plistlib
 import sys
 from contextlib import suppress
 from functools import partial
@@ -37,6 +36,8 @@ class Launchd:
             "RunAtLoad": job.run_at_load,
             "AbandonProcessGroup": True,  # The runs that it starts go on after it.
         }
+        import plistlib
+
         return {service_managers.launch_agent(job.label): plistlib.dumps(agent).decode()}
 
     def links(self, job: ScheduledCommand) -> list[Path]:

@@ -2,7 +2,6 @@
 
 import getpass
 import os
-import plistlib
 import re
 import sys
 import time
@@ -242,6 +241,8 @@ class LaunchdService(Service):
             "ExitTimeOut": STOP_SECONDS,
             "AbandonProcessGroup": True,
         }
+        import plistlib
+
         return plistlib.dumps(job).decode()
 
     def reread(self, *, changed: bool) -> bool:

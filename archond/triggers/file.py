@@ -1,6 +1,5 @@
 """triggers.toml: the host's name, its bindings and its triggers."""
 
-import difflib
 import ipaddress
 import re
 import tomllib
@@ -253,6 +252,8 @@ def _is_bare_credential(key: str, value: object) -> bool:
 
 
 def _nearest(word: str, known: list[str]) -> str | None:
+    import difflib
+
     nearest = difflib.get_close_matches(word, known, 1)
     return f"did you mean {nearest[0]!r}?" if nearest else None
 

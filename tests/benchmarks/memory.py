@@ -1,12 +1,13 @@
-"""Resident memory when idle and after a burst, and CPU while many runs are paused."""
+"""Memory when idle and after a burst, and CPU while many runs are paused."""
 
 import time
 
+import httpx
 import psutil
 
 from tests.benchmarks import peers
 from tests.benchmarks.measuring import KILOBYTE, STORES, post_all, report, scratch
-from tests.benchmarks.throughput import deliveries, serve_noop
+from tests.benchmarks.throughput import deliveries, run_rate, serve_noop
 
 BURST, PAUSED, IDLE_SECONDS = 20_000, 10_000, 10
 
@@ -22,15 +23,39 @@ def idle_percent(process):
     return 100 * (sum(process.cpu_times()[:2]) - before) / IDLE_SECONDS
 
 
+def report_idle_size(store):
+    with scratch(store) as site:
+        daemon = serve_noop(site)
+        run_rate(site, daemon.address("webhooks"), 200)
+        site.archon("status")
+        site.archon("trigger", "status")
+        processes = [psutil.Process(daemon.process.pid), *site.keepers()]
+        token = site.json("token", "create", "benchmark")["secret"]
+
+        def visit(*paths, **headers):
+            for path in paths:
+                url = daemon.address("console") + path
+                httpx.get(url, headers=headers, trust_env=False).raise_for_status()
+
+        def proportional_size():
+            time.sleep(2)
+            return sum(process.memory_full_info().pss for process in processes) / 1e6
+
+        visit("/health")
+        report(f"idle daemon and keeper, {store}", proportional_size(), "MB", target="<= 60")
+        visit("/", "/triggers", "/api/workflows/runs", authorization=f"Bearer {token}")
+        report(f"the same, once the console was used, {store}", proportional_size(), "MB")
+
+
 def main():
     for store in STORES:
+        report_idle_size(store)
         with scratch(store) as site:
             daemon = serve_noop(site, "sleep 600", capacity=1)
             address, process = daemon.address("webhooks"), psutil.Process(daemon.process.pid)
             daemon.address("console")
             time.sleep(2)
             idle = megabytes(process)
-            report(f"idle, console and webhooks listening, {store}", idle, "MB", target="<= 70")
             post_all(address, deliveries(BURST))
             while site.sql("SELECT 1 FROM requests WHERE status = 'pending' LIMIT 1"):
                 time.sleep(0.5)

@@ -33,7 +33,7 @@ def test_an_unknown_name_suggests_a_restart(module):
 
 def test_the_daemon_s_own_operations_need_no_import_after_an_upgrade():
     script = """
-import actors.listeners.console.app
+import actors.listeners.control
 from archond.operations.base import operation_named
 for verb in ("status", "announce", "stop", "restart"):
     operation_named(f"daemon.{verb}")

@@ -12,6 +12,7 @@ from urllib.parse import quote
 import trio
 from quart import Blueprint, Response, g, request
 
+from actors.listeners.answers import liveness
 from actors.listeners.console import events
 from actors.listeners.console.exchange import (
     context,
@@ -55,9 +56,8 @@ for _route in (route for group in TABLE.values() for route in group):
 
 @routes.get("/health")
 async def alive() -> Response:
-    if await runtime().journal_trouble():
-        return json_response({"status": "unavailable"}, 503)
-    return json_response({"status": "ok"})
+    answer = await liveness(runtime())
+    return json_response(answer.body, answer.status)
 
 
 @routes.get("/api/health")

@@ -10,16 +10,13 @@ from quart_trio import QuartTrio
 from quart_trio.wrappers import TrioRequest
 from werkzeug.exceptions import HTTPException, MethodNotAllowed
 
+from actors.listeners import control
+from actors.listeners.answers import Answer, refusal_of
 from actors.listeners.console import api, assets, guard, pages, sessions
 from actors.listeners.console.exchange import is_operator, json_response, wants_page
 from actors.listeners.console.rendering import render
 from actors.listeners.hypercorn_patches import App, for_quart
 from actors.runtime.live import Live
-from archond.config.files import MAX_FILE_BYTES, from_json
-from archond.errors import ArchonError, NotFound
-from archond.log import log
-from archond.operations.admin import lifetime  # noqa: F401 (loaded before an upgrade replaces it)
-from archond.operations.base import operation_named
 from archond.system.control_socket import ErrorBody
 
 MAX_BODY_BYTES = 4 * 2**20
@@ -32,7 +29,7 @@ class _Request(TrioRequest):
 
     def __init__(self, method: str, scheme: str, path: str, *args: Any, **settings: Any) -> None:
         if settings["scope"]["state"].get("operator"):
-            settings["max_content_length"] = 2 * MAX_FILE_BYTES
+            settings["max_content_length"] = control.MAX_BODY_BYTES
         elif path == "/sign-in":
             settings["max_content_length"] = MAX_SIGN_IN_BYTES
         super().__init__(method, scheme, path, *args, **settings)
@@ -50,16 +47,6 @@ def create_app(runtime: Live) -> QuartTrio:
     app.register_error_handler(Exception, _refuse)
     for part in (api, assets, pages, sessions):
         app.register_blueprint(part.routes)
-
-    @app.post("/api/operations/<name>")
-    async def call(name: str) -> Response:
-        """The local command calls any operation by its name."""
-        if not is_operator():
-            raise NotFound("Not found")
-        operation = operation_named(name, request.args.get("module", ""))
-        asked = from_json(await request.get_data(), operation.takes, where="The request")
-        return json_response(await operation(runtime.operator, asked))
-
     app.asgi_app = for_quart(partial(_despite_hanging_up, app.asgi_app))  # type: ignore[method-assign,assignment]
     return app
 
@@ -93,13 +80,11 @@ async def _finish_reading(response: Response) -> Response:
 
 
 async def _refuse(error: Exception) -> Response:
-    if isinstance(error, ArchonError):
-        status, refusal = error.status, ErrorBody(error.message, error.hint)
-    elif isinstance(error, HTTPException):
-        status, refusal = error.code or 400, ErrorBody(error.name.capitalize())
+    if isinstance(error, HTTPException):
+        answer = Answer(ErrorBody(error.name.capitalize()), error.code or 400)
     else:
-        log.error("request_crashed", path=request.path, exc_info=error)
-        status, refusal = 500, ErrorBody("Internal server error", "see the daemon's log")
+        answer = refusal_of(error, request.path)
+    refusal, status, headers = answer
 
     if not wants_page():
         response = json_response(refusal, status)
@@ -108,10 +93,7 @@ async def _refuse(error: Exception) -> Response:
     else:
         response = render("refusal", status, refusal=refusal, code=status)
 
-    if status == 401:
-        response.headers["WWW-Authenticate"] = "Bearer"
-    elif status in (429, 503):
-        response.headers["Retry-After"] = "1"
-    elif isinstance(error, MethodNotAllowed):
+    response.headers.update(headers)
+    if isinstance(error, MethodNotAllowed):
         response.allow.update(error.valid_methods or ())
     return response

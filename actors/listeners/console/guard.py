@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from quart import Response, g, request
 
+from actors.listeners.answers import PROTECTIVE_HEADERS, refuse_nul
 from actors.listeners.console.exchange import is_operator, runtime
 from archond.config.settings import Console, Settings, read_settings
 from archond.errors import Forbidden, Invalid, Unauthenticated, Unavailable
@@ -19,23 +20,9 @@ PUBLIC = (*PROBES, "/sign-in", "/static/<path:name>", "/service-worker.js", "/ma
 
 MAX_NAME_LENGTH = 512
 
-_HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self';"
-        " connect-src 'self'; manifest-src 'self'; worker-src 'self'; form-action 'self';"
-        " base-uri 'none'; frame-ancestors 'none'"
-    ),
-    "Cache-Control": "no-store",
-    "Cross-Origin-Opener-Policy": "same-origin",
-    "Cross-Origin-Resource-Policy": "same-origin",
-    "Referrer-Policy": "same-origin",
-    "X-Content-Type-Options": "nosniff",
-}
-
 
 async def admit() -> None:
-    if "\0" in request.path or b"%00" in request.query_string:
-        raise Invalid("The address holds a NUL character")
+    refuse_nul(request.path, request.query_string)
     try:
         g.caller = await _identify()
     except Unavailable as error:  # It may be a stranger, and the message names paths and servers.
@@ -84,7 +71,7 @@ async def _holder_of(kind: Kind, secret: str) -> Caller | None:
 
 async def protect(response: Response) -> Response:
     if not is_operator():
-        for name, value in _HEADERS.items():
+        for name, value in PROTECTIVE_HEADERS.items():
             response.headers.setdefault(name, value)
     return response
 

@@ -13,14 +13,11 @@ from archond.config.console import console_address, console_prefix
 
 async def serve_console(runtime: Live, app: Any, task_status: trio.TaskStatus[None]) -> None:
     address = console_address(runtime.home)
-    await http.serve_tcp(runtime, "console", partial(_front, runtime, app), *address, task_status)
+    await http.serve_tcp(runtime, "console", partial(_unwrap, runtime, app), *address, task_status)
 
 
-async def _front(runtime: Live, app: Any, scope: Any, receive: Any, send: Any) -> None:
+async def _unwrap(runtime: Live, app: Any, scope: Any, receive: Any, send: Any) -> None:
     """Some proxies strip their sub-path and some keep it. The app sees neither."""
-    if scope["type"] == "websocket":
-        await send({"type": "websocket.close"})
-        return
     prefix = unquote(console_prefix(runtime.home))
     if f"{scope['path']}/".startswith(f"{prefix}/"):
         scope["path"] = scope["path"].removeprefix(prefix) or "/"

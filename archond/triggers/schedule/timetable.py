@@ -1,6 +1,5 @@
 """When a schedule is due. Times are seconds since the epoch, and the caller gives the present."""
 
-import difflib
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -140,6 +139,8 @@ def _check_zone(zone: str) -> None:
     try:
         ZoneInfo(zone)
     except (KeyError, ValueError, OSError) as error:
+        import difflib
+
         nearest = difflib.get_close_matches(zone.title(), available_timezones(), 1, cutoff=0.5)
         example = nearest[0] if nearest else "Europe/Berlin"
         raise ValueError(f"timezone = {zone!r} is not a zone: try {example!r}") from error
