@@ -113,17 +113,19 @@ def status() -> None:
                 "journal": found.store,
                 "disk": disk and str(disk),
                 "trouble": found.journal_trouble,
+                "keeper": found.keeper_trouble,
                 "host": found.host
                 or (found.pid and "none, so it starts nothing; run `archon init`"),
                 "hosts": ", ".join(hosts),
                 **found.listeners,
                 "runs": ", ".join(f"{count} {name}" for name, count in found.runs.items()),
+                "running": "; ".join(f"{fate}: {n}" for fate, n in found.unattended.items()),
             }
         )
         if found.actors:
             print()
             print_table(("ACTOR", "STATE", "RESTARTS", "LAST ERROR"), _rows(found.actors))
-    sys.exit(0 if found.pid and not found.journal_trouble else 1)
+    sys.exit(0 if found.pid and not (found.journal_trouble or found.keeper_trouble) else 1)
 
 
 @command()

@@ -26,6 +26,7 @@
 #define READ_ONLY_DATA ".const_data"
 #define syncfs(folder) (sync(), 0)
 #else
+#include <sys/auxv.h>
 #define READ_ONLY_DATA ".section .rodata"
 #endif
 
@@ -153,13 +154,20 @@ static void unpack(char *build) {
         damaged();
 }
 
+/* The path that we were started by. Links stay in it, since an upgrade may only repoint one. */
 static void find_self(char self[PATH_MAX]) {
-    char link[PATH_MAX] = "/proc/self/exe";
+    char called[PATH_MAX], folder[PATH_MAX];
 #ifdef __APPLE__
-    _NSGetExecutablePath(link, &(uint32_t){PATH_MAX});
+    _NSGetExecutablePath(called, &(uint32_t){PATH_MAX});
+#else
+    snprintf(called, PATH_MAX, "%s", (const char *)getauxval(AT_EXECFN));
 #endif
-    if (!realpath(link, self))
-        fail("follow", link, "archon needs it to find its own file");
+    if (called[0] == '/')
+        strcpy(self, called);
+    else if (strstr(called, "../") == NULL && getcwd(folder, PATH_MAX))
+        join(self, folder, strncmp(called, "./", 2) == 0 ? called + 2 : called);
+    else if (!realpath(called, self)) /* A service must not depend on the folder that we are in. */
+        fail("follow", called, "archon needs it to find its own file");
 }
 
 int main(int argc, char **argv) {

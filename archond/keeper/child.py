@@ -3,20 +3,21 @@
 import errno
 import math
 import os
+import resource
 import signal
 import subprocess
 import tempfile
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from functools import partial
+from functools import partial, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Concatenate, NamedTuple, ParamSpec
 
 from archond import clock
 from archond.keeper.last_words import LastWords
 from archond.keeper.logs import RunLog
-from archond.keeper.loop import EventLoop
+from archond.keeper.loop import EventLoop, report
 from archond.keeper.protocol import Exit, Spawn
 from archond.model.masking.masker import Masker
 from archond.system import marks
@@ -26,11 +27,15 @@ from archond.system.platform import exit_descriptor
 if TYPE_CHECKING:
     from archond.keeper.stopping import StopResult
 
+P = ParamSpec("P")
+
 LAST_WORDS_SECONDS = 0.25
 """After an exit, how long a child such as the `tee` of `exec > >(tee log)` may still add output."""
 
 _CHUNK_BYTES = 64 * 1024
 _LARGEST_PIPE_BYTES = 1024 * 1024
+_DESCRIPTORS_FOR_STEPS = 0.75
+"""Of the limit. The rest is kept for stopping them, for their logs, and for a daemon to connect."""
 
 _drains: list[subprocess.Popen[bytes]] = []
 
@@ -39,6 +44,22 @@ class _Spawned(NamedTuple):
     process: subprocess.Popen[bytes]
     stdout: int
     stderr: int
+
+
+def _contained(
+    method: Callable[Concatenate["KeptProcess", P], None],
+) -> Callable[Concatenate["KeptProcess", P], None]:
+    """For what the loop calls: an error there fails this step, and no other."""
+
+    @wraps(method)
+    def call(self: "KeptProcess", /, *arguments: P.args, **options: P.kwargs) -> None:
+        if not self._is_over:
+            try:
+                method(self, *arguments, **options)
+            except Exception as error:
+                self._give_up(report(error))
+
+    return call
 
 
 class KeptProcess:
@@ -61,7 +82,7 @@ class KeptProcess:
         self._process: subprocess.Popen[bytes] | None = None
         self._pipes: dict[int, str] = {}
         self._exit_watch = ExitStack()
-        self._is_spawning = self._is_stopping = self._was_stopped = False
+        self._is_spawning = self._is_stopping = self._was_stopped = self._is_over = False
         self._has_exited = self._timed_out = self._run_timed_out = False
         self._problem: str | None = None
         self._deadline = time.monotonic() + (start.timeout or math.inf)
@@ -83,11 +104,12 @@ class KeptProcess:
         """End it with all that it has started, unless it is about to be done anyway."""
         from archond.keeper.stopping import stop
 
-        if not (self._is_stopping or self._has_exited):
+        if not (self._is_stopping or self._has_exited or self._is_over):
             self._is_stopping = self._was_stopped = True
             leader = self._process.pid if self._process else None
             self._loop.in_thread(partial(stop, self._mark, leader), partial(self._stopped, leader))
 
+    @_contained
     def _spawned(self, spawned: _Spawned | Exception) -> None:
         self._is_spawning = False
         if isinstance(spawned, Exception):
@@ -105,6 +127,7 @@ class KeptProcess:
         if self._was_stopped:
             self.stop()
 
+    @_contained
     def _hear(self, pipe: int) -> None:
         if self._read(pipe) and not self._has_exited and self.start.idle_timeout:
             self._put_off_time_out()
@@ -132,9 +155,10 @@ class KeptProcess:
         return True
 
     def _close(self, pipe: int) -> None:
-        self._log_printed(self._pipes.pop(pipe), b"")
+        stream = self._pipes.pop(pipe)
         self._loop.unwatch(pipe)
         os.close(pipe)
+        self._log_printed(stream, b"")
 
     def _log_printed(self, stream: str, chunk: bytes) -> None:
         if self._log and self.start.logged_as:
@@ -145,12 +169,14 @@ class KeptProcess:
         silence = time.monotonic() + (self.start.idle_timeout or math.inf)
         self._loop.call_at(min(self._deadline, self._run_deadline, silence), self._time_out)
 
+    @_contained
     def _time_out(self) -> None:
         self._timed_out = not self._was_stopped
         if self._timed_out and time.monotonic() >= self._run_deadline:
             self._run_timed_out, self._mark = True, Mark(self._mark.run_id)
         self.stop()
 
+    @_contained
     def _exited(self) -> None:
         self._has_exited = True
         self._exit_watch.close()
@@ -159,6 +185,7 @@ class KeptProcess:
             self._loop.call_at(time.monotonic() + LAST_WORDS_SECONDS, self._conclude)
         self._conclude_when_done()
 
+    @_contained
     def _stopped(self, leader: int | None, stopped: "StopResult | Exception") -> None:
         self._is_stopping = False
         if isinstance(stopped, Exception):
@@ -175,6 +202,7 @@ class KeptProcess:
         if self._has_exited and not self._pipes and not self._is_stopping:
             self._conclude()
 
+    @_contained
     def _conclude(self) -> None:
         self._exit_watch.close()
         for due in (self._time_out, self._conclude):
@@ -186,23 +214,48 @@ class KeptProcess:
         lingers = process and not start.leaves_background and _has_members(process.pid)
         output.close()
         stdout = bytes(output.head)
-        self._ended(
-            Exit(
-                id=start.id,
-                code=-signal.SIGKILL if code is None else code,
-                stdout=stdout,
-                size=output.size,
-                ends_line=output.ends_line,
-                secrets=self._masker.found_in(stdout) if start.is_attempt else [],
-                last_words=self._last_words.text(),
-                timed_out=self._timed_out,
-                run_timed_out=self._run_timed_out,
-                problem=self._problem or output.problem,
-                session=process.pid if process and lingers else None,
-                used_nohup=bool(lingers) and any(b"nohup" in word for word in start.argv),
-                ended_at=clock.now(),
-            )
+        exit = Exit(
+            id=start.id,
+            code=-signal.SIGKILL if code is None else code,
+            stdout=stdout,
+            size=output.size,
+            ends_line=output.ends_line,
+            secrets=self._masker.found_in(stdout) if start.is_attempt else [],
+            last_words=self._last_words.text(),
+            timed_out=self._timed_out,
+            run_timed_out=self._run_timed_out,
+            problem=self._problem or output.problem,
+            session=process.pid if process and lingers else None,
+            used_nohup=bool(lingers) and any(b"nohup" in word for word in start.argv),
+            ended_at=clock.now(),
         )
+        self._is_over = True
+        self._ended(exit)
+
+    def _give_up(self, problem: str) -> None:
+        from archond.keeper.stopping import stop
+
+        if self._is_over:
+            return
+        self._is_over = True
+        self._exit_watch.close()
+        for due in (self._time_out, self._conclude):
+            self._loop.call_at(math.inf, due)
+        for pipe in self._pipes:
+            with suppress(KeyError):
+                self._loop.unwatch(pipe)
+        process = self._process
+        leader = process.pid if process and process.returncode is None else None
+
+        def end(_: object) -> None:
+            for pipe in self._pipes:  # Only now, or a shell would go on after a broken pipe.
+                os.close(pipe)
+            self._output.close()
+            if process:
+                process.poll()
+            self._ended(Exit(self.start.id, 1, problem=problem, ended_at=clock.now()))
+
+        self._loop.in_thread(partial(stop, self._mark, leader), end)
 
     def _let_go(self, pipe: int) -> None:
         """Take what is in a pipe that others still hold. What they add later is not output."""
@@ -239,7 +292,8 @@ class _Output:
 
     def close(self) -> None:
         if self._file is not None:
-            os.close(self._file)
+            file, self._file = self._file, None
+            os.close(file)
 
     def _spool(self, path: bytes, data: bytes) -> None:
         if self._file is None:
@@ -258,6 +312,8 @@ def _spawn(start: Spawn, mark: Mark, inherited: list[int]) -> _Spawned:
             ours.callback(os.close, pipe[0])
             theirs.callback(os.close, pipe[1])
             os.set_blocking(pipe[0], False)
+        if pipe[1] > _DESCRIPTORS_FOR_STEPS * resource.getrlimit(resource.RLIMIT_NOFILE)[0]:
+            raise OSError(errno.EMFILE, "Too many steps are running for the hard `ulimit -n`")
         files = {at: _readable(content, theirs) for at, content in start.files.items()}
         process = subprocess.Popen(
             [b"%d" % files[at] if at in files else word for at, word in enumerate(start.argv)],

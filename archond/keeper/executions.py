@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from archond.keeper.child import KeptProcess
 from archond.keeper.logs import RunLog
-from archond.keeper.loop import EventLoop
+from archond.keeper.loop import EventLoop, report
 from archond.keeper.protocol import (
     Answer,
     Exit,
@@ -113,12 +113,6 @@ class _Kept:
         self._is_stopping = False
         self._obstacle: str | None = None
         """Why no step can start."""
-        try:
-            for folder in (*request.folders, *filter(None, [request.artifacts])):
-                _path(folder).mkdir(parents=True, exist_ok=True)
-            self._log = RunLog(loop, request.log, request.run_id) if request.log else None
-        except OSError as error:
-            self._obstacle = f"Can't create {os.fsdecode(error.filename)}: {error.strerror}"
 
     @property
     def is_busy(self) -> bool:
@@ -134,6 +128,10 @@ class _Kept:
         elif path and (request.recorded or adopts):
             try:
                 self._record = self._record or RecordFile.take(path)
+                if self._record is None and not adopts:
+                    # Left as it is, it would say of the steps to come that they never started.
+                    path.unlink(missing_ok=True)
+                    self._record = RecordFile.take(path)
                 if self._record:
                     self._history = self._record.load(adopts)
                 elif adopts:
@@ -143,12 +141,35 @@ class _Kept:
             except OSError as error:
                 if adopts:
                     return Opened(name, lost=f"the keeper can't open {path}: {error.strerror}")
+                try:
+                    path.unlink(missing_ok=True)
+                except OSError:
+                    self._obstacle = f"Can't write the keeper's record {path}: {error.strerror}"
         self._has_history = True
+        self._open_files()
         return Opened(name, started=[each for each in adopts if each in self._history.started])
+
+    def _open_files(self) -> None:
+        """Not while another keeper has the record: that one adds to the log, and replaces it."""
+        request = self._request
+        if self._log:
+            return
+        try:
+            for folder in (*request.folders, *filter(None, [request.artifacts])):
+                _path(folder).mkdir(parents=True, exist_ok=True)
+            if request.log:
+                self._log = RunLog(self._loop, request.log, request.run_id)
+                self._log.masker = self._masker
+        except OSError as error:
+            what = os.fsdecode(error.filename or "the run's log")
+            self._obstacle = f"Can't create {what}: {error.strerror}"
 
     def log_once(self, request: WriteRow) -> None:
         if self._log and request.key not in self._history.logged:
-            self._log.add(request.row)
+            try:
+                self._log.add(request.row)
+            except Exception as error:  # It would come again with each takeover.
+                self._log.problem = report(error)
             self._note(Logged(request.key))
 
     def mask(self, request: Mask) -> None:
@@ -166,6 +187,10 @@ class _Kept:
         else:
             if start.is_attempt:
                 self._note(Spawned(start.id, start.spool))
+                if self._record and self._record.misleads:
+                    self._note(refusal := Exit(start.id, 1, problem=self._record.problem))
+                    self._answer(refusal)
+                    return
             child = self.children[start.id] = KeptProcess(
                 self._loop,
                 start,
@@ -184,10 +209,12 @@ class _Kept:
         self._finish_when_quiet()
 
     def close(self, *, for_good: bool) -> None:
-        if self._log:
-            self._log.close()
-        if self._record:
-            self._record.close(remove=for_good)
+        try:
+            if self._log:
+                self._log.close()
+        finally:
+            if self._record:
+                self._record.close(remove=for_good)
         for exit in self._history.exits.values() if for_good else ():
             started = self._history.started.get(exit.id)
             if exit.overflowed and started and started.spool:
@@ -220,7 +247,19 @@ class _Kept:
 
     def _finished(self, finish: Finish, stopped: "StopResult | Exception | None") -> None:
         self._is_stopping = False
+        try:
+            problems = self._wrap_up(finish, stopped)
+        except Exception as error:
+            problems = [report(error)]
+        self._answer(Finished(finish.execution, problems))
+        self._finish_when_quiet()  # For a client that has taken over meanwhile.
+        self._at_rest()
+
+    def _wrap_up(self, finish: Finish, stopped: "StopResult | Exception | None") -> list[str]:
+        """Gives what could not be stopped or written."""
         problems = []
+        if not self._has_history:
+            self._open_files()
         if isinstance(stopped, Exception):
             problems.append(f"Can't stop the run's processes: {stopped!r}")
         elif stopped:
@@ -240,10 +279,7 @@ class _Kept:
             else:
                 with suppress(OSError):
                     remove()
-        problems += [each.problem for each in (self._log, self._record) if each and each.problem]
-        self._answer(Finished(finish.execution, problems))
-        self._finish_when_quiet()  # For a client that has taken over meanwhile.
-        self._at_rest()
+        return problems + [e.problem for e in (self._log, self._record) if e and e.problem]
 
     def _note(self, entry: Entry) -> None:
         self._history.add(entry)

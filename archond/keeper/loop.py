@@ -7,6 +7,7 @@ waiting for `fileno` and calling `turn`.
 import math
 import os
 import selectors
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -66,11 +67,11 @@ class EventLoop:
         began, watched = time.monotonic(), self._selector.get_map()
         for key, _ in self._selector.select(min(wait, 86_400)):
             if watched.get(key.fd) is key:  # Or an earlier callback has closed it.
-                key.data()
+                self._call(key.data)
         for due, deadline in list(self._deadlines.items()):
             if deadline <= began and self._deadlines.get(due) == deadline:
                 del self._deadlines[due]
-                due()
+                self._call(due)
 
     def in_thread(self, work: Callable[[], T], then: Callable[[T | Exception], None]) -> None:
         """Call `then`, on the loop, with what `work` gives or raises.
@@ -103,19 +104,38 @@ class EventLoop:
         if not self._open_jobs:  # Or one of them would write to whatever gets the number next.
             os.close(self._wake)
 
+    def _call(self, callback: Callback) -> None:
+        """An error must not end a shared loop, since every run's steps would be lost with it."""
+        try:
+            callback()
+        except Exception as error:
+            if not self.is_shared:
+                raise
+            report(error)
+
     def _add_threads(self, up_to: float = math.inf) -> None:
         while self._threads < min(self._open_jobs, up_to):
-            threading.Thread(target=partial(_work_off, self._jobs), daemon=True).start()
+            try:
+                threading.Thread(target=partial(_work_off, self._jobs), daemon=True).start()
+            except RuntimeError:  # The account is at its limit of processes.
+                self.call_at(time.monotonic() + _STUCK_SECONDS, self._add_threads)
+                return
             self._threads += 1
 
     def _take_done(self) -> None:
         for _ in os.read(self._woken, 1024):
             self._open_jobs -= 1
-            self._done.get()()
+            self._call(self._done.get())
         is_behind = self._open_jobs > self._threads
         self.call_at(
             time.monotonic() + _STUCK_SECONDS if is_behind else math.inf, self._add_threads
         )
+
+
+def report(error: Exception) -> str:
+    """Log an error that nobody foresaw, even on a full disk, and give the words for a client."""
+    sys.excepthook(type(error), error, error.__traceback__)
+    return f"The keeper failed with {error!r}"
 
 
 def _outcome(work: Callable[[], T]) -> T | Exception:

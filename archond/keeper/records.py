@@ -66,6 +66,8 @@ class RecordFile:
     def __init__(self, path: Path, descriptor: int) -> None:
         self.path = path
         self.problem: str | None = None
+        self.misleads = False
+        """Whether it lacks an entry, and could not be emptied either."""
         self._descriptor = descriptor
 
     @classmethod
@@ -99,11 +101,15 @@ class RecordFile:
                 line = line[os.write(self._descriptor, line) :]
         except OSError as error:
             self.problem = f"Can't write the keeper's record {self.path}: {error.strerror}"
-            os.ftruncate(self._descriptor, 0)
+            try:
+                os.ftruncate(self._descriptor, 0)
+            except OSError:
+                self.misleads = True
 
     def close(self, *, remove: bool) -> None:
         if remove:
-            self.path.unlink(missing_ok=True)
+            with suppress(OSError):
+                self.path.unlink()
         os.close(self._descriptor)
 
 

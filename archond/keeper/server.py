@@ -8,6 +8,7 @@ It exits once it has neither a step nor a daemon.
 import os
 import signal
 import socket
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,11 +16,12 @@ import msgspec
 
 import archond.keeper.stopping  # noqa: F401 (now, since an upgrade may remove the files later)
 from archond.keeper.executions import Keeper
-from archond.keeper.loop import EventLoop
+from archond.keeper.loop import EventLoop, report
 from archond.keeper.protocol import GREETING, Answer, Grew, Request, Unframer, frame
 
 _REQUESTS: msgspec.msgpack.Decoder[Request] = msgspec.msgpack.Decoder(Request)
 _READ_BYTES = 256 * 1024
+_RETRY_SECONDS = 0.2
 
 
 def main(arguments: list[str]) -> None:
@@ -41,15 +43,22 @@ class _Server:
         listener.setblocking(False)
 
     def serve(self) -> None:
-        self.loop.watch(self._listener.fileno(), self._accept)
+        self._listen()
         self._accept()  # The daemon has connected before it started us.
         while self.daemons or not self.keeper.is_idle or self.loop.has_jobs:
             self.loop.turn(self.loop.seconds_free())
+
+    def _listen(self) -> None:
+        self.loop.watch(self._listener.fileno(), self._accept)
 
     def _accept(self) -> None:
         try:
             connection, _ = self._listener.accept()
         except BlockingIOError:
+            return
+        except OSError:  # Out of descriptors or memory, so the connection has to wait.
+            self.loop.unwatch(self._listener.fileno())
+            self.loop.call_at(time.monotonic() + _RETRY_SECONDS, self._listen)
             return
         # All that a dead daemon had sent is done before its successor asks what became of it.
         for earlier in list(self.daemons):
@@ -88,10 +97,14 @@ class _Daemon:
             data = self._connection.recv(_READ_BYTES)
         except BlockingIOError:
             return False
-        except ConnectionError:
+        except OSError:
             data = b""
-        for request in self._requests.feed(data):
-            self._server.keeper.handle(self.answer, request)
+        try:
+            for request in self._requests.feed(data):
+                self._server.keeper.handle(self.answer, request)
+        except Exception as error:  # Hang up: a daemon then connects again, and takes over.
+            report(error)
+            data = b""
         if not data:
             self._server.daemons.remove(self)
             self._server.loop.unwatch(self._connection.fileno())

@@ -105,6 +105,7 @@ def get(run_id: str, events: bool) -> None:
             "run": run.id,
             "workflow": run.workflow_name,
             "status": run.status,
+            "now": _without_owner(run),
             "outcome": run.outcome,
             "error": run.metadata.get("error"),
             "waits for": pause and _awaited(pause),
@@ -152,6 +153,7 @@ def logs(run_id: str, follow: bool, form: str | None) -> None:
             f"The log stays on the machine of the host {detail.run.metadata.get('host')!r}"
         )
     as_text = form == "text" or (form is None and sys.stdout.isatty())
+    fate = None
     while True:
         rows, reached, _ = read_rows(detail.transcript_path, offset)
         if as_text:
@@ -162,6 +164,7 @@ def logs(run_id: str, follow: bool, form: str | None) -> None:
         if reached == offset:
             if not follow or detail.run.status not in LIVE:
                 break
+            fate = _tell_if_unowned(detail.run, fate)
             time.sleep(FOLLOW_SECONDS)
             detail = _get(detail.run.id)
         offset = reached
@@ -228,7 +231,7 @@ def wait(run_id: str, timeout: float | None) -> None:
     def is_lost(run_id: str, owner: str) -> bool:
         return is_dead(home(), owner) and not is_with_keeper(home(), run_id)
 
-    started = time.monotonic()
+    started, fate = time.monotonic(), None
     while True:
         detail = _get(run_id)
         run, owner = detail.run, detail.run.metadata.get("owner")
@@ -243,6 +246,7 @@ def wait(run_id: str, timeout: float | None) -> None:
         elif timeout is not None and time.monotonic() - started >= timeout:
             result = "timeout"
         else:
+            fate = _tell_if_unowned(run, fate)
             time.sleep(FOLLOW_SECONDS / 2)
             continue
         if flags.json:
@@ -251,6 +255,21 @@ def wait(run_id: str, timeout: float | None) -> None:
         else:
             say(f"Run {run.id} is {run.status}{'' if needed else f' ({result})'}.")
         sys.exit(TIMED_OUT if result == "timeout" else 0)
+
+
+def _without_owner(run: RunView) -> str | None:
+    if run.status != "running" or not (owner := run.metadata.get("owner")):
+        return None
+    from archond.operations.runs.recovery import without_owner
+
+    return without_owner(home(), run.id, str(owner))
+
+
+def _tell_if_unowned(run: RunView, told: str | None) -> str | None:
+    """Or whoever follows it would wait for a daemon without knowing."""
+    if (fate := _without_owner(run)) and fate != told:
+        note(f"The run {fate}.")
+    return fate
 
 
 def _awaited(pause: Pause) -> str:
@@ -295,4 +314,5 @@ def _print_runs(found: RunList, *, empty: str) -> None:
 
 def _note(run: RunView) -> str:
     text = str(run.metadata.get("error") or (run.attention or {}).get("message") or "")
+    text = _without_owner(run) or text
     return text if len(text) <= 60 else f"{text[:59]}…"

@@ -139,7 +139,8 @@ def test_detached_runs_outlive_their_starters_and_the_binary_itself(any_site, bi
 def test_a_step_finishes_under_the_next_build_and_no_delivery_is_refused(
     site, binary, next_binary, monkeypatch
 ):
-    installed = Path(shutil.copy(binary, site.folder / "archon"))
+    installed = site.folder / "archon"
+    installed.symlink_to(binary)  # What it leads to stays, as when a package manager upgrades.
     monkeypatch.setattr(site_module, "ARCHON", str(installed))
     define_hook(site, "note", run="true")
     define(site, "count", "--every", "365d", run=COUNT)

@@ -1,11 +1,15 @@
 """Steps outlive the daemon, and the next daemon goes on as if nothing had happened."""
 
 import json
+import resource
 import signal
+import socket
 
 import psutil
 import pytest
 
+from archond.config.home import Home
+from archond.keeper.protocol import GREETING, Stop, frame
 from tests.support.programs import need
 from tests.support.site import HOST, until
 
@@ -23,6 +27,14 @@ def start(site, nodes, *, first="a"):
     run_id = site.fire("job")["requestId"]
     until(lambda: first in begun(site))
     return daemon, run_id
+
+
+def fire_beside(site, nodes):
+    """In another folder, so that it does not wait for the first run."""
+    workflow = {"name": "beside", "description": "A test.", "nodes": nodes}
+    site.write("beside/.archon/workflows/beside.yaml", json.dumps(workflow))
+    launch = site.binding("beside")["launch"] | {"cwd": str(site.project / "beside")}
+    return site.fire("beside", resource="other", launch=launch)["requestId"]
 
 
 def take_over(site, daemon):
@@ -102,9 +114,12 @@ def test_a_step_ends_without_a_daemon_and_a_command_goes_on_from_there(site):
     daemon.kill()
     site.archon("trigger", "drain", "--host", HOST)
     assert site.archon("workflow", "wait", run_id, "--timeout", 0, check=False).returncode == 3
+    assert "goes on in the keeper" in site.archon("status", check=False).stdout
+    assert "goes on in the keeper" in site.archon("workflow", "runs").stdout
 
     site.write("a.go", "")
     until(lambda: not site.processes(), what="the keeper to exit with its last step")
+    assert "waits for a daemon" in site.archon("workflow", "get", run_id).stdout
     site.write("b.go", "")
     site.archon("trigger", "drain", "--host", HOST)
     site.wait_for(run_id, "completed")
@@ -173,7 +188,12 @@ def test_a_step_is_never_started_again_on_a_bad_record(site, damage, why):
 
 
 def test_another_builds_keeper_sees_its_step_out_and_exits(site):
-    nodes = [{"id": "a", "bash": "HOLD a"}, {"id": "b", "depends_on": ["a"], "bash": "HOLD b"}]
+    # So much that the old keeper replaces the log's file, while the new one waits.
+    flood = "for i in 1 2 3 4; do seq 150000; sleep 0.2; done"
+    nodes = [
+        {"id": "a", "bash": f"HOLD a; {flood}"},
+        {"id": "b", "depends_on": ["a"], "bash": "HOLD b; echo last"},
+    ]
     daemon, run_id = start(site, nodes)
     (old,) = site.keepers()
     daemon.kill()
@@ -187,6 +207,65 @@ def test_another_builds_keeper_sees_its_step_out_and_exits(site):
     until(lambda: begun(site) == ["a", "b"] and old not in site.keepers())
     site.write("b.go", "")
     site.wait_for(run_id, "completed")
+    assert ("stdout", "b", "last\n") in site.log_of(run_id)
+
+
+def test_a_frozen_keeper_is_named_and_what_it_has_yet_to_start_is_not_given_up(site):
+    daemon, first = start(site, [{"id": "a", "bash": "HOLD a"}])
+    (keeper,) = site.keepers()
+    keeper.suspend()
+    second = fire_beside(site, [{"id": "b", "bash": "echo b >> ../begun"}])
+    until(lambda: len(site.sql("SELECT 1 FROM steps WHERE state = 'running'")) == 2)
+    daemon.kill()
+    site.serve()
+    for command in [site.spawn(name) for name in ("status", "doctor")]:
+        assert f"kill -CONT {keeper.pid}" in command.communicate()[0]
+        assert command.returncode == 1
+
+    keeper.resume()
+    site.write("a.go", "")
+    for run_id in (first, second):
+        site.wait_for(run_id, "completed")
+    assert begun(site) == ["a", "b"]
+
+
+def test_the_keeper_outlives_bad_requests_and_running_out_of_descriptors(site):
+    _, run_id = start(site, [{"id": "a", "bash": "HOLD a"}])
+    (keeper,) = site.keepers()
+    (address,) = site.home.glob("run/keeper-*.sock")
+
+    def connect():
+        connection = socket.socket(socket.AF_UNIX)
+        connection.settimeout(60)
+        with Home(site.home).short_path(address) as path:
+            connection.connect(path)
+        return connection
+
+    for request in (b"\0\0\0\3bad", frame(Stop("unknown", "a"))):
+        with connect() as connection, connection.makefile("rb") as answers:
+            connection.sendall(request)
+            assert answers.read() == GREETING
+
+    if hasattr(keeper, "rlimit"):
+        _, hard = keeper.rlimit(resource.RLIMIT_NOFILE)
+        keeper.rlimit(resource.RLIMIT_NOFILE, (1, hard))
+        with connect() as connection:
+            turns = keeper.num_ctx_switches().voluntary
+            until(lambda: keeper.num_ctx_switches().voluntary > turns + 1)
+            keeper.rlimit(resource.RLIMIT_NOFILE, (64, hard))
+            assert connection.recv(100) == GREETING
+        many = [{"id": f"n{number}", "bash": "echo $$ >> many; sleep 600"} for number in range(30)]
+        crowd = fire_beside(site, many)
+        until(
+            lambda: any("ulimit" in (row[0] or "") for row in site.sql("SELECT error FROM steps"))
+        )
+        site.archon("workflow", "cancel", crowd)
+        pids = (site.project / "beside/many").read_text().split()
+        assert not any(psutil.pid_exists(int(pid)) for pid in pids)
+
+    site.write("a.go", "")
+    site.wait_for(run_id, "completed")
+    assert site.keepers() == [keeper]
 
 
 def test_a_server_that_a_command_starts_outlives_the_run_and_the_daemon(site):

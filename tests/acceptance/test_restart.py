@@ -6,7 +6,10 @@ from urllib.parse import urlsplit
 import httpx
 import psutil
 
+from archond.config.home import Home
 from archond.journal.schema import VERSION
+from archond.model.lifetime import RestartDaemon
+from archond.system import daemon_client
 from tests.support.site import signed, until
 from tests.support.stopping import begin, posting, steps
 from tests.support.triggers import define_hook
@@ -70,6 +73,19 @@ def test_it_stays_as_it_is_if_the_new_one_could_not_start(site):
     assert httpx.get(f"http://127.0.0.1:{port}/health", trust_env=False).is_success
     with socket.socket() as probe:
         assert probe.connect_ex(("127.0.0.1", urlsplit(before).port)) != 0
+
+
+def test_it_stays_this_version_if_the_new_program_goes_away_after_its_check(site):
+    daemon, run_id = begin(site)
+    fleeting = site.write("fleeting", '#!/bin/sh\nrm "$0"\n')
+    fleeting.chmod(0o700)
+    home = Home(site.home)
+    request = RestartDaemon(command=[str(fleeting), "serve"])
+    now = daemon_client.restart(home, daemon_client.find_daemon(home), request)
+    assert (now.pid, len(daemon.events("restart_failed"))) == (daemon.process.pid, 1)
+    site.write("go", "")
+    site.wait_for(run_id, "completed")
+    assert steps(site) == ["first", "second"]
 
 
 def test_a_slow_upload_is_waited_for_and_steps_inherit_nothing(site):

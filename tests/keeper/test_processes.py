@@ -16,11 +16,13 @@ from archond.errors import Invalid
 from archond.keeper import child, loop, stopping
 from archond.keeper.links import own_keeper
 from archond.keeper.processes import Processes
+from archond.keeper.records import RecordFile, read
 from archond.model.base import new_id
 from archond.system import marks
 from archond.system.marks import RUN_MARKER, Mark
 from archond.workflow.engine.transcript import read_rows
 from tests.support.keeper import some_processes
+from tests.support.site import until
 
 ENV = {"PATH": os.environ["PATH"]}
 NEW_SESSION = "perl -MPOSIX -e 'setsid; $| = 1; print qq($$\\n); sleep 600'"
@@ -322,3 +324,31 @@ async def test_what_cannot_start_says_why_and_leaks_nothing(argv, cwd, env, mess
             await processes.run(argv, cwd=cwd, env=ENV | env, stdin=b"x")
         await bash(processes, "cat", stdin=b"x")
         assert psutil.Process().num_fds() == descriptors
+
+
+@pytest.mark.parametrize("where", ["exit_descriptor", "LastWords.add"])
+async def test_an_error_in_the_keeper_stops_and_fails_only_its_step(monkeypatch, tmp_path, where):
+    def fail(*_):
+        until((tmp_path / "pid").exists)
+        raise MemoryError
+
+    script = f"echo $$ > {tmp_path}/new; mv {tmp_path}/{{new,pid}}; echo hello; sleep 600"
+    async with some_processes() as processes:
+        with monkeypatch.context() as patch:
+            patch.setattr(f"archond.keeper.child.{where}", fail)
+            with pytest.raises(Invalid, match="The keeper failed with MemoryError"):
+                await bash(processes, script)
+        assert not alive((tmp_path / "pid").read_text())
+        assert (await bash(processes, "echo next")).stdout == b"next\n"
+
+
+async def test_a_record_that_was_held_never_says_of_a_step_that_it_did_not_start(tmp_path):
+    held = RecordFile.take(tmp_path / "execution")
+    held.load(adopted=[])
+    async with own_keeper(tmp_path) as keeper:
+        processes = Processes(keeper, "execution", new_id())
+        await processes.open(always_recorded=True)
+        held.close(remove=False)
+        await bash(processes, "true", attempt="a")
+        assert "a" in read(held.path).started
+        processes.release()

@@ -1,6 +1,8 @@
 """The daemon itself: how it is doing, and telling it what others have committed."""
 
 import os
+from collections import Counter
+from functools import partial
 
 from archond import __version__
 from archond.errors import Unavailable
@@ -9,7 +11,7 @@ from archond.model.actor import ActorState, Host
 from archond.model.base import View
 from archond.model.changes import Change
 from archond.model.global_pause import GlobalPause
-from archond.operations.base import Context, Nothing, operation
+from archond.operations.base import Context, Nothing, Runtime, operation
 
 
 class Announce(View, frozen=True):
@@ -32,11 +34,16 @@ class Status(View, frozen=True):
     paused: GlobalPause | None = None
     stopping: bool = False
     """It starts nothing, and exits once its running steps have ended."""
+    keeper_trouble: str | None = None
+    unattended: dict[str, int] = {}
+    """With no daemon, the running runs that have no owner, counted by what becomes of them."""
 
 
 @operation("daemon.status", "read")
 async def status(context: Context, request: Nothing) -> Status:
     """The daemon, its tree of actors, the hosts that share its journal, and the count of runs."""
+    from archond.keeper.launching import keeper_trouble
+
     runtime = context.runtime
     trouble = await runtime.journal_trouble()
     try:
@@ -60,6 +67,22 @@ async def status(context: Context, request: Nothing) -> Status:
         journal_trouble=str(trouble) if trouble else None,
         paused=paused,
         stopping=bool(runtime.lifetime and runtime.lifetime.is_stopping),
+        keeper_trouble=await runtime.offload(partial(keeper_trouble, runtime.home)),
+        unattended={}
+        if runtime.is_daemon or "running" not in counts
+        else await _unattended(runtime),
+    )
+
+
+async def _unattended(runtime: Runtime) -> dict[str, int]:
+    from archond.operations.runs.recovery import without_owner
+
+    home = runtime.home
+    return Counter(
+        fate
+        for run in await runtime.read(partial(listing.owned, home=home.id))
+        if run.status == "running" and run.owner and not run.parent_id
+        if (fate := without_owner(home, run.id, run.owner))
     )
 
 

@@ -134,6 +134,8 @@ async def _journal(runtime: Runtime) -> list[Finding]:
 def _daemon(found: Status, version: str) -> Iterator[Finding]:
     if found.paused:
         yield Finding("warning", str(found.paused), "`archon unpause` starts what waits")
+    if hinted := _HINTED.fullmatch(found.keeper_trouble or ""):
+        yield Finding("error", hinted[1], hinted[2])
     if found.version != version:
         message = f"The daemon is version {found.version}, and this command is {version}"
         yield Finding("warning", message, "restart it, as `archon service install` does")

@@ -1,11 +1,13 @@
 """How busy and how well the daemon is, in numbers."""
 
 from collections import Counter
+from functools import partial
 
 from archond import __version__
 from archond.config.settings import read_settings, settings_problem
 from archond.errors import ConfigError
 from archond.journal import global_pause, listing, resources
+from archond.keeper.launching import keeper_trouble
 from archond.model.actor import each_actor
 from archond.model.base import View
 from archond.model.global_pause import GlobalPause
@@ -29,7 +31,7 @@ class Destination(View, frozen=True):
 
 class Health(View, frozen=True):
     status: str
-    """`ok`, or `degraded` while a trigger needs someone or a file is broken."""
+    """`ok`, or `degraded` while a trigger needs someone, a file is broken or the keeper hangs."""
     adapter: str
     version: str
     concurrency: Concurrency
@@ -60,6 +62,7 @@ async def health(context: Context, request: Nothing) -> Health:
     except ConfigError:
         statuses, is_broken = Counter(), True
     is_broken = is_broken or settings_problem(runtime.home) is not None
+    is_broken = is_broken or bool(await runtime.offload(partial(keeper_trouble, runtime.home)))
     return Health(
         status="degraded" if is_broken or statuses.keys() - BY_DESIGN else "ok",
         adapter="web",

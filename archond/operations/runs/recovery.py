@@ -58,6 +58,7 @@ async def recover_run(runtime: Runtime, lost: Run, *, proof: str | None = None) 
     it pending once none of them runs. Otherwise, or on `proof` that they don't, its processes are
     stopped, and only then does it let go of its slot.
     """
+    from archond.keeper.launching import require_answering
     from archond.keeper.stopping import stop
 
     home = runtime.home
@@ -76,6 +77,8 @@ async def recover_run(runtime: Runtime, lost: Run, *, proof: str | None = None) 
             lifecycle.lose(tx, member.run, why)
         return runs.get(tx, lost.id)
 
+    # A keeper that is behind may yet start a step of which it has no record so far.
+    await runtime.offload(partial(require_answering, home))
     # One at a time, or the slower of two would stop the steps of the attempt that follows.
     while (turn := try_lock(home.run / "recovery.lock")) is None:
         await runtime.sleep(0.02)
@@ -113,6 +116,15 @@ async def remove_old_records(runtime: Runtime) -> None:
 def is_with_keeper(home: Home, run_id: str) -> bool:
     """Whether the run goes on, or will, although its owner has gone."""
     return any(records.why_lost(path) is None for path in home.records.glob(f"{run_id}.*"))
+
+
+def without_owner(home: Home, run_id: str, owner: str) -> str | None:
+    """For a person: what becomes of a running run, if its owner has gone."""
+    if not is_dead(home, owner):
+        return None
+    if records.idle_since(list(home.records.glob(f"{run_id}.*"))) is None:
+        return "goes on in the keeper, without a daemon"
+    return "waits for a daemon" if is_with_keeper(home, run_id) else "has lost its owner"
 
 
 class _Member(NamedTuple):

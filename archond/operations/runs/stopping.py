@@ -36,6 +36,7 @@ async def cancel_run(context: Context, request: ById) -> Stopped:
     """Stop a run and all of its processes, wherever it executes."""
     before, run = await _stop(context, request.id, LIVE, "Cancelled")
     if run.status == "running":
+        await _blame_keeper(context.runtime, run)
         raise Conflict(
             f"The run's owner {run.owner} does not answer; it will stop the run when it does",
             hint=f"once it is sure to be gone, run `archon workflow abandon {run.id}`",
@@ -51,6 +52,7 @@ async def abandon_run(context: Context, request: ById) -> Stopped:
     if run.status != "running":
         return _stopped(before, run, "stopped")
     if run.home == runtime.home.id:
+        await _blame_keeper(runtime, run)
         raise Conflict(
             f"The run's owner {run.owner} is alive and can't be stopped", hint="restart the daemon"
         )
@@ -102,6 +104,15 @@ async def _stop(
         await runtime.offload(partial(signal_owner, home, run.owner, signal.SIGKILL))
         run = await _wait_for_owner(runtime, run)
     return before, run
+
+
+async def _blame_keeper(runtime: Runtime, run: Run) -> None:
+    """Raise if it is not the owner's fault that the run has not stopped."""
+    from archond.keeper.launching import keeper_trouble
+
+    home = runtime.home
+    if run.home == home.id and (trouble := await runtime.offload(partial(keeper_trouble, home))):
+        raise Conflict(f"The run stops once the keeper answers. {trouble}")
 
 
 async def nudge_owner(runtime: Runtime, run: Run) -> None:
