@@ -16,7 +16,7 @@ from archond.blocking.jobs import Reach
 from archond.blocking.waiting import look_at
 from archond.clock import Timestamp
 from archond.errors import ConfigError, Hung
-from archond.journal import alerts, requests, triggers
+from archond.journal import alerts, timers, triggers
 from archond.journal.transaction import Transaction
 from archond.model.changes import TopicChanged
 from archond.model.notice import Alert
@@ -99,7 +99,7 @@ def _go_on(tx: Transaction, host: str, missing_since: dict[str, Timestamp]) -> N
         source = trigger_source(host, name)
         if (triggers.get(tx, source).last_error_at or "") >= since:
             triggers.note_attempt(tx, source, None)
-        requests.retry_all_from(tx, source)
+        timers.retry_all_from(tx, source)
 
 
 def _versions(paths: Iterable[Path]) -> list[object]:

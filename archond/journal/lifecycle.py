@@ -71,7 +71,7 @@ def _retry_or_fail(tx: Transaction, run: Run, error: str | None) -> Run:
     steps = [
         step for each in runs.family(tx, run) for step in listing.step_previews(tx, each.id, 0)
     ]
-    if (retry := next_retry(run, steps)) is None:
+    if (retry := next_retry(replace(run, error=error), steps)) is None:
         return runs.move(tx, run, "failed", pause=None, error=error)
     due = clock.after(tx.now, retry.delay)
     message = f"It failed, and retry {retry.number} of {retry.of} is due at {due}"

@@ -173,11 +173,6 @@ def retry_now(tx: Transaction, request_id: str) -> None:
     tx.announce(RequestArrived(tx.value("requests.retry_now", id=request_id)))
 
 
-def retry_all_from(tx: Transaction, source: str) -> None:
-    for (request_id,) in tx.rows("requests.retrying_from", source=source):
-        retry_now(tx, request_id)
-
-
 def retry_due(tx: Transaction) -> None:
     for (request_id,) in tx.rows("requests.retries_due", now=tx.now, limit=line.DUE_AT_ONCE):
         retry_now(tx, request_id)

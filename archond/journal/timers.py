@@ -3,6 +3,7 @@
 from archond.clock import Timestamp
 from archond.journal import global_pause, line, rates, requests
 from archond.journal.transaction import Transaction
+from archond.model.changes import WakeTimeSet
 
 
 def next_due(tx: Transaction, home: str) -> Timestamp | None:
@@ -17,6 +18,18 @@ def wake_due(tx: Transaction, home: str, *, is_daemon: bool) -> None:
     rates.let_due_through(tx)
     requests.retry_due(tx)
     line.join_due(tx, home, only_retries=not is_daemon)
+
+
+def retry_all_from(tx: Transaction, source: str) -> list[str]:
+    """End the wait of each of a source's retries, as its cause is mended. Gives their ids."""
+    unprepared = [each for (each,) in tx.rows("requests.retrying_from", source=source)]
+    for request_id in unprepared:
+        requests.retry_now(tx, request_id)
+    # They only become due, so that however many there are, they join the line a page at a time.
+    paused = [each for (each,) in tx.rows("timers.make_retries_due", source=source, now=tx.now)]
+    if paused:
+        tx.announce(WakeTimeSet())
+    return [*unprepared, *paused]
 
 
 def next_retries(tx: Transaction) -> dict[str, Timestamp]:

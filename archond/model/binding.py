@@ -4,6 +4,7 @@ import re
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
+from msgspec.structs import replace
 
 from archond.model.base import Name, Strict
 from archond.model.duration import check_duration
@@ -55,7 +56,7 @@ class Launch(Strict, frozen=True, omit_defaults=True):
     """Run this as a one-step workflow called `workflow_name`, instead of looking one up."""
     environment: Environment | None = None
     mounts: KnownMounts = {}
-    """The disks that a watch's files are on. No first step starts while one is away."""
+    """The disks that a watch's files are on. No run starts or goes on while one is away."""
 
     def __post_init__(self) -> None:
         if not self.cwd.startswith("/"):
@@ -156,6 +157,9 @@ class Binding(Controls, frozen=True, kw_only=True):
     @property
     def controls(self) -> Controls:
         return Controls(**control_values(self))
+
+    def needing(self, mounts: KnownMounts) -> "Binding":
+        return replace(self, launch=replace(self.launch, mounts=mounts))
 
     def plain(self) -> "Binding":
         """Without the keys that a source's own kind of binding adds."""

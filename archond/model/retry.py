@@ -1,8 +1,9 @@
 """Whether a failure is tried again, and when.
 
 A binding's `retries` cover any failure. Two kinds of failure are retried without being asked for,
-because trying again repeats no finished work: one before any step began, and an agent's usage
-limit. These *free* retries are counted apart, and used first. `retries = 0` turns them off too.
+because trying again repeats no finished work: one before any step began (as when a watch's disk is
+away), and an agent's usage limit. These *free* retries are counted apart, and used first.
+`retries = 0` turns them off too.
 """
 
 from collections.abc import Sequence
@@ -15,6 +16,8 @@ from archond.model.step import Step
 
 USAGE_LIMIT = "The agent's usage limit is reached"
 """How such a step's error begins. The steps around it, such as a loop group, quote that error."""
+DISK_AWAY = "The disk at "
+"""How the error of a run begins that could not start, or go on, for want of its watch's disk."""
 
 FREE_BEFORE_ANY_STEP = 5
 """At the default delay they span a quarter of an hour: enough for a network or a disk to return."""
@@ -36,8 +39,9 @@ def next_retry(run: Run, steps: Sequence[Step]) -> PlannedRetry | None:
     if run.receipt_id is None or run.superseded_by or controls.retries == 0:
         return None
     free = FREE_AT_USAGE_LIMIT if _met_only_the_usage_limit(steps) else 0
+    began_no_step = not steps or (run.error or "").startswith(DISK_AWAY)
     for used, allowed, is_free in (
-        (run.free_retries_used, free if steps else FREE_BEFORE_ANY_STEP, True),
+        (run.free_retries_used, FREE_BEFORE_ANY_STEP if began_no_step else free, True),
         (run.retries_used, controls.retries or 0, False),
     ):
         if used < allowed:

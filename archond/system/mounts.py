@@ -7,8 +7,8 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 
-from archond.errors import Unavailable
 from archond.model.binding import KnownMounts
+from archond.model.retry import DISK_AWAY
 
 MountTable = dict[str, list[str]]
 """For each mount point, `TYPE DEVICE` of all that is mounted there, the visible one last."""
@@ -33,9 +33,13 @@ def read_mounts(known: KnownMounts) -> tuple[MountTable, list[str]]:
     return table, _missing(table, known)
 
 
-def require_mounted(known: KnownMounts) -> None:
-    for point in read_mounts(known)[1]:
-        raise Unavailable(f"The disk at {point[:-1]} is not mounted")
+def disk_away(known: KnownMounts) -> str | None:
+    """Names the first of these disks that is not mounted."""
+    return next(map(not_mounted, read_mounts(known)[1]), None)
+
+
+def not_mounted(point: str) -> str:
+    return f"{DISK_AWAY}{point[:-1]} is not mounted"
 
 
 def _missing(table: MountTable, known: Mapping[str, list[str]]) -> list[str]:

@@ -100,7 +100,8 @@ def prepare_finally(home: Home, request: Request) -> tuple[Plan, Snapshot]:
         plan, _ = prepare(home, launch, run_id=request.id, event_inputs=request.event_inputs)
     timeout_ms = duration(binding.finally_timeout) * 1000
     snapshot = _one_step(plan.workflow_name, binding.finally_, "finally", timeout_ms).snapshot
-    return replace(plan, working_path=plan.cwd, worktree=None, checkout=None), snapshot
+    # It also follows a run that failed because its disk is away.
+    return replace(plan, working_path=plan.cwd, worktree=None, checkout=None, mounts={}), snapshot
 
 
 def open_catalog(home: Home, folder: str) -> Catalog:

@@ -16,6 +16,7 @@ import pytest
 from archond.config.variables import read_env_file
 from tests.support.manual import PROJECT, blocks
 from tests.support.model_api import ModelApi, installed_at
+from tests.support.ntfy import ntfy_server
 from tests.support.programs import need
 from tests.support.site import ARCHON, until
 from tests.support.triggers import Sender
@@ -54,7 +55,13 @@ def test_nightly_backup(site, follow):
         assert archive.extractfile("./notes.txt").read() == b"keep me"
 
 
-def test_deploy_on_push(site, follow):
+@pytest.fixture
+def ntfy(tmp_path):
+    with ntfy_server(tmp_path) as server:
+        yield server
+
+
+def test_deploy_on_push(site, follow, ntfy):
     need("openssl")
     origin = site.write(site.folder / "origin/index.html", "hello").parent
     git = [need("git"), "-C", origin, "-c", "user.name=Ann", "-c", "user.email=ann@example.com"]
@@ -62,7 +69,13 @@ def test_deploy_on_push(site, follow):
         subprocess.run([*git, *arguments], env=site.env, check=True)
     commit = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
     follow("deploy-on-push", 0, REPOSITORY=str(origin))
+    site.env |= ntfy.environment
+    site.write(site.home / "config.yaml", "attentionNotices: [{platform: ntfy, destination: lab}]")
     sender = github(site, "DEPLOY_SECRET")
+
+    def asked_on_phone():
+        asking = (each for each in ntfy.on_phone("lab") if "approval" in each["title"])
+        return [each["click"].rpartition("/")[2] for each in asking]
 
     def push(**changes):
         event = {"ref": "refs/heads/main", "deleted": False, "after": commit} | changes
@@ -71,11 +84,12 @@ def test_deploy_on_push(site, follow):
     assert push(ref="refs/heads/draft")["status"] == "unmatched"
     assert "Not a commit" in json.dumps(site.wait_for(push(after="--all")["job"], "failed"))
     stale = [push()["job"]]
-    site.wait_for(stale[0], "paused")
+    until(lambda: asked_on_phone() == stale)
     stale.append(push()["job"])  # The next finds this one still at work, or not yet started.
     run = push()["job"]
     assert '\\"Say $(hello)\\" by Ann?' in json.dumps(site.wait_for(run, "paused"))
     assert site.sql("SELECT id FROM runs WHERE question IS NOT NULL") == [(run,)]
+    until(lambda: asked_on_phone() == [run])
     assert "Superseded" in site.wait_for(stale[0], "cancelled")["metadata"]["error"]
     assert all(site.fails("workflow", "approve", each) for each in stale)
     assert not (site.folder / "site/current").exists()

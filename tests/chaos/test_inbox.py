@@ -96,6 +96,39 @@ def take_each_file(site, mebibytes):
     assert daemon.stop() == 0
 
 
+def test_a_run_whose_disk_is_pulled_goes_on_only_once_it_is_back(tmp_path):
+    in_namespace(pull_under_a_run, tmp_path)
+
+
+def pull_under_a_run(site):
+    """Each retry is an hour away, so only a command or the disk's return can bring it on."""
+    disk = Disk(site, "inbox")
+    site.serve(host=None)
+    keys = ("--path", "inbox", "--each", "--debounce", "100ms", "--retry-delay", "1h")
+    held = "echo >> tries; until [ -e go ]; do sleep 0.05; done"
+    keys += ("--finally", "echo $ARCHON_STATUS >> ended")
+    define(site, "inbox", *keys, run=f'{held}; cat "$INPUTS_PATH" >> ran')
+    for name in ("a", "b", "c"):
+        site.write(disk.point / name, f"{name}\n")
+    until(lambda: status(site, "inbox")["fired"] == 3 and (site.project / "tries").exists())
+    disk.unmount()
+    site.write("go", "")
+
+    (cut_off,) = site.wait_for_runs(1, "failed")
+    error = site.json("workflow", "get", cut_off)["metadata"]["error"]
+    assert error.endswith(f"No such file or directory\nThe disk at {disk.point} is not mounted")
+    until(lambda: site.wait_for_runs(1, "paused") and (site.project / "ended").exists())
+    assert site.json("trigger", "retry", "inbox", cut_off)["retries"][0]["action"] == "resumed"
+    assert cut_off in site.wait_for_runs(2, "paused")
+    until_status(site, "inbox", "unavailable")
+
+    disk.mount()
+    site.wait_for_runs(3)
+    assert sorted(ran(site)) == ["a", "b", "c"]
+    assert (site.project / "tries").read_text() == "\n" * 4
+    until_status(site, "inbox", "active")
+
+
 def test_a_disk_that_is_away_is_told_from_files_that_are_gone(tmp_path):
     in_namespace(lose_disks, tmp_path)
 

@@ -28,12 +28,23 @@ class Ntfy:
                     break
         return messages
 
+    def on_phone(self, topic):
+        """What an app shows now: a message replaces the last one of its sequence."""
+        lines = httpx.get(f"{self.url}/{topic}/json?poll=1", trust_env=False).iter_lines()
+        latest = {each.get("sequence_id", each["id"]): each for each in map(json.loads, lines)}
+        return list(latest.values())
+
 
 @contextmanager
 def ntfy_server(folder):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
-    (folder / "server.yml").write_text(f'listen-http: "{address}"\nlog-level: warn\n')
+    settings = {
+        "listen-http": address,
+        "log-level": "warn",
+        "visitor-request-limit-exempt-hosts": "127.0.0.1",  # Tests poll it.
+    }
+    (folder / "server.yml").write_text(json.dumps(settings))
     argv = [need("ntfy"), "serve", "--config", folder / "server.yml"]
     with subprocess.Popen(argv, env={"HOME": str(folder)}, cwd=folder) as process:
         try:

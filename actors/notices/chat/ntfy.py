@@ -28,21 +28,27 @@ class Ntfy(Plugin):
     async def post(self, post: Post) -> Posted:
         notice = post.notice
         if isinstance(notice, FollowUp):
-            message, priority = f"Run {notice.run_id}", _USUAL
+            message, priority = f"Its question is closed. Run {notice.run_id}", _USUAL
         else:
             message, priority = question_text(notice, MAX_TEXT_BYTES), _HIGH
-        link = run_link(notice.run_id)
-        await self._publish(post.destination, headline(notice), message, link, priority)
+        # On the phone, a message replaces the last one of its sequence, so no stale question stays.
+        # Servers before 2.16 ignore the key.
+        keys = {"click": run_link(notice.run_id), "sequence_id": notice.run_id}
+        await self._publish(post.destination, headline(notice), message, priority, keys)
         return Posted()
 
     async def send(self, text: Text) -> Empty:
         title, _, message = text.text.partition("\n")
         priority = _USUAL if text.metadata.get("alert") in _NO_TROUBLE else _HIGH
         link = text.metadata.get("url", "")
-        await self._publish(text.conversation_id, title, message, link, priority)
+        # A tap opens the link, and an error's last line should be the last thing to read.
+        message = message.removesuffix(link).rstrip()
+        await self._publish(text.conversation_id, title, message, priority, {"click": link})
         return Empty()
 
-    async def _publish(self, topic: str, title: str, text: str, link: str, priority: int) -> None:
+    async def _publish(
+        self, topic: str, title: str, text: str, priority: int, keys: dict[str, str]
+    ) -> None:
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", topic):
             raise Undelivered(
                 "The destination is not an ntfy topic",
@@ -53,8 +59,8 @@ class Ntfy(Plugin):
             "topic": topic,
             "title": clipped(title, 250),
             "message": clipped(text or title, MAX_TEXT_BYTES + 100),
-            "click": link,
             "priority": priority,
+            **keys,
         }
         reply = await http.request(
             self._client, "ntfy", self._url, json=message, headers=self._headers

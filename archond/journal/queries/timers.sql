@@ -6,6 +6,10 @@ SELECT min(due) FROM (
     UNION ALL SELECT ends_at FROM global_pause
 ) AS timers;
 
+-- name: make_retries_due
+UPDATE runs SET wake_at = :now, retry_at = :now
+WHERE retry_at > :now AND source || '' = :source RETURNING id;
+
 -- name: retries_by_source
 SELECT source, min(retry_at) FROM (
     SELECT source, retry_at FROM runs WHERE retry_at IS NOT NULL

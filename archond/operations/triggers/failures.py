@@ -16,6 +16,7 @@ from archond.journal import (
     listing,
     receipts,
     requests,
+    timers,
     triggers,
 )
 from archond.journal.transaction import Transaction
@@ -66,7 +67,10 @@ class GoneHost(View, frozen=True):
 
 @operation("trigger.retry", "admin")
 async def retry_failures(context: Context, request: WhichFailures) -> Retried:
-    """Go on with each open failed run, and ask again for what was rejected. They wait in line."""
+    """Go on with each open failed run, and ask again for what was rejected. They wait in line.
+
+    Unless some are named, the retries that were to come later come now too.
+    """
     runtime = context.runtime
     config = await runtime.offload(lambda: check_triggers(runtime.home))
     trigger, host = config.trigger(request.name), own_host(runtime)
@@ -77,7 +81,15 @@ async def retry_failures(context: Context, request: WhichFailures) -> Retried:
         binding = config.bind(tx, runtime.home, host, trigger).binding
         return [_retry(tx, failure, binding) for failure in some]
 
-    done = await _with_each(runtime, trigger_source(host, trigger.name), request.only, retry)
+    def bring_forward(tx: Transaction) -> list[RetriedFailure]:
+        waiting = (requests.get(tx, each) for each in timers.retry_all_from(tx, source))
+        return [RetriedFailure(each.id, each.item or "", "resumed") for each in waiting]
+
+    source = trigger_source(host, trigger.name)
+    done = [] if request.only else await runtime.commit(bring_forward)
+    early = {each.request_id for each in done}
+    opened = await _with_each(runtime, source, request.only, retry)
+    done += [each for each in opened if each.request_id not in early]
     if done and not runtime.is_daemon:
         await dispatch.drain(context, dispatch.Drain(host))
     return Retried(trigger.name, done)
@@ -88,6 +100,7 @@ def _retry(tx: Transaction, failure: OpenFailure, binding: Binding) -> RetriedFa
     request, run = requests.get(tx, failure.request_id), listing.find(tx, failure.request_id)
     if request.status in WAITING or (run and run.status in LIVE):
         return RetriedFailure(request.id, failure.item, "under_way")
+    binding = binding.needing(request.binding.launch.mounts)
     if run and run.status == "failed" and request.binding.launch == binding.launch:
         is_new = line.join_as_failed(tx, run)
         return RetriedFailure(run.id, failure.item, "resumed" if is_new else "under_way")

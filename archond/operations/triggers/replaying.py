@@ -61,6 +61,7 @@ async def replay(context: Context, request: Replay) -> ReceiptView:
 
     def accept_as_of_today(tx: Transaction) -> Accepted:
         binding = config.bind(tx, runtime.home, host, config.triggers[name]).binding
+        binding = binding.needing(made[0].binding.launch.mounts)
         return accept(tx, [Match(binding, digest(binding), each.event_inputs) for each in made])
 
     accepted = await runtime.commit(accept_as_of_today)

@@ -10,7 +10,7 @@ import trio
 from msgspec.structs import replace
 
 from archond.errors import Overloaded
-from archond.journal import triggers
+from archond.journal import timers, triggers
 from archond.journal.transaction import Transaction
 from archond.model.duration import duration
 from archond.model.signal import Signal
@@ -93,9 +93,8 @@ class WatchLoop:
 
     def _signals(self, survey: Survey, changes: dict[str, FileChange]) -> list[Signal]:
         def signal(event: object, paths: Iterable[str]) -> Signal:
-            binding = self._bound.binding
-            launch = replace(binding.launch, mounts=survey.mounts.holding(paths))
-            return replace(self._bound, binding=replace(binding, launch=launch)).signal(event)
+            binding = self._bound.binding.needing(survey.mounts.holding(paths))
+            return replace(self._bound, binding=binding).signal(event)
 
         if not self._watch.each:
             return [signal(survey.tree.describe(changes), changes)]
@@ -133,6 +132,8 @@ class WatchLoop:
             triggers.note(tx, source, note)
             triggers.note_attempt(tx, source, problem)
             triggers.announce(tx, source)
+            if set(self._memory.lacks) - set(memory.lacks):
+                timers.retry_all_from(tx, source)
 
         if (memory, note, problem) != self._reported:
             await self._runtime.commit(store)

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from archond.model.binding import KnownMounts
-from archond.system.mounts import MountTable, as_folder, beneath, read_mounts
+from archond.system.mounts import MountTable, as_folder, beneath, not_mounted, read_mounts
 from archond.triggers.watch.tree import Tree, TreeAway, printable
 
 _SHARED_FILE_SYSTEMS = ("nfs", "cifs", "smb", "afpfs", "webdav", "9p", "ceph", "fuse.", "virtiofs")
@@ -75,4 +75,4 @@ class Mounts:
 
 
 def _away(point: str) -> TreeAway:
-    return TreeAway(f"The disk at {printable(point[:-1])} is not mounted", hint=_IF_FOR_GOOD)
+    return TreeAway(not_mounted(printable(point)), hint=_IF_FOR_GOOD)

@@ -12,12 +12,12 @@ from archond import clock
 from archond.blocking.waiting import in_thread
 from archond.config.environment import step_environment
 from archond.config.masked_values import read_with_secrets
-from archond.errors import ArchonError, Invalid
+from archond.errors import ArchonError, Invalid, Unavailable
 from archond.keeper.protocol import Finality
 from archond.model.log_row import Row
 from archond.model.run import Ending, RunOutcome
 from archond.model.step import Output
-from archond.system.mounts import require_mounted
+from archond.system.mounts import disk_away
 from archond.workflow.engine.child_inputs import with_secrets
 from archond.workflow.engine.context import Execution, Frame, Performer, Value, Visit
 from archond.workflow.engine.endings import Halt, Paused
@@ -146,7 +146,10 @@ async def _run(execution: Execution) -> Ending:
     except Halt as halt:
         return Ending("cancelled", error=str(halt))
     except (ArchonError, OSError) as error:
-        return Ending("failed", error=describe(error), outcome=_outcome(frame))
+        text = describe(error)
+        if (away := await _disk_away(execution)) and away != text:
+            text += f"\n{away}"  # The step itself could only say that a file is missing.
+        return Ending("failed", error=text, outcome=_outcome(frame))
     return Ending("completed", result=result.text, outcome=_outcome(frame))
 
 
@@ -160,8 +163,9 @@ async def _set_up(execution: Execution) -> None:
             check_folder(run.plan)
         return step_environment(home, run.plan, run.user_id)
 
-    if run.plan.mounts and not execution.steps:
-        await in_thread(partial(require_mounted, run.plan.mounts))
+    # A retry too: against the bare mount point, a command could find nothing to do and complete.
+    if not execution.processes.started and (away := await _disk_away(execution)):
+        raise Unavailable(away)
     try:
         execution.environment, secrets = await read_with_secrets(home, run.plan, run.user_id, read)
         execution.processes.mask(secrets)
@@ -173,6 +177,11 @@ async def _set_up(execution: Execution) -> None:
         execution.obstacle = error
     if len(execution.snapshot.files) > 1:  # Scripts, or a pack, beside the bundle itself.
         await in_thread(partial(frozen_files, execution))
+
+
+async def _disk_away(execution: Execution) -> str | None:
+    mounts = execution.run.plan.mounts
+    return await in_thread(partial(disk_away, mounts)) if mounts else None
 
 
 def _check_success(frame: Frame) -> None:

@@ -178,6 +178,8 @@ async def test_a_real_ntfy_server_gets_notices_with_a_link(running, tmp_path):
     assert (gate["title"], gate["message"]) == ("deploy needs your approval", "Ship it?")
     assert gate["click"] == huge["click"] == f"{CONSOLE}runs/{RUN}"
     assert ended["title"] == "deploy completed ($0.50)"
+    assert gate["sequence_id"] == ended["sequence_id"] == RUN
+    assert overdue["message"] == "Since noon"
     assert (overdue["title"], overdue["click"]) == ("nightly is overdue", f"{CONSOLE}triggers")
     assert huge["message"].startswith("<!channel>") and "attachment" not in huge
 
