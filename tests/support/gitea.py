@@ -44,6 +44,7 @@ def free_port():
 class Gitea:
     def __init__(self, folder, port, api):
         self.folder, self.port, self.api = folder, port, api
+        self.clone = folder / "clone"
 
     def create_repository(self, name):
         self.api.post("/user/repos", json={"name": name}).raise_for_status()
@@ -54,16 +55,19 @@ class Gitea:
         self.api.post(f"/repos/{USER}/{repository}/hooks", json=hook).raise_for_status()
 
     def push(self, repository, message):
-        clone = self.folder / "clone"
+        """Commit all that is in `clone`, push it, and give the commit's id."""
         url = f"http://{USER}:{PASSWORD}@127.0.0.1:{self.port}/{USER}/{repository}.git"
         identity = ["-c", "user.name=Ann", "-c", "user.email=ann@example.com"]
-        clone.mkdir(exist_ok=True)
+        self.clone.mkdir(exist_ok=True)
+        within = {"cwd": self.clone, "env": _environment(self.folder), "text": True}
         for words in (
             ["init", "-qb", "main"],
+            ["add", "."],
             [*identity, "commit", "-q", "--allow-empty", "-m", message],
             ["push", "-q", url, "main"],
         ):
-            subprocess.run(["git", *words], cwd=clone, env=_environment(self.folder), check=True)
+            subprocess.run(["git", *words], **within, check=True)
+        return subprocess.check_output(["git", "rev-parse", "HEAD"], **within).strip()
 
 
 @contextmanager
