@@ -132,7 +132,7 @@ class KeptProcess:
         if self._read(pipe) and not self._has_exited and self.start.idle_timeout:
             self._put_off_time_out()
         is_full = self.start.stops_when_full and self._output.size > self.start.keep
-        if is_full or self._output.problem:
+        if is_full or (self.start.followed and self._output.problem):
             self.stop()
         self._conclude_when_done()
 
@@ -224,7 +224,8 @@ class KeptProcess:
             last_words=self._last_words.text(),
             timed_out=self._timed_out,
             run_timed_out=self._run_timed_out,
-            problem=self._problem or output.problem,
+            problem=self._problem or (output.problem if start.followed else None),
+            spool_problem=output.problem,
             session=process.pid if process and lingers else None,
             used_nohup=bool(lingers) and any(b"nohup" in word for word in start.argv),
             ended_at=clock.now(),

@@ -144,7 +144,9 @@ class Exit(Message, frozen=True):
     timed_out: bool = False
     run_timed_out: bool = False
     problem: str | None = None
-    """Why it could not start, or why its output could not be kept."""
+    """Why it could not start, or could not go on."""
+    spool_problem: str | None = None
+    """Why only `stdout` is left of its output. That stops a program only if it is `followed`."""
     session: int | None = None
     """Set if it left processes in the background that are to end with the execution."""
     used_nohup: bool = False

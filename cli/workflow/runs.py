@@ -267,9 +267,11 @@ def _without_owner(run: RunView) -> str | None:
 
 def _tell_if_unowned(run: RunView, told: str | None) -> str | None:
     """Or whoever follows it would wait for a daemon without knowing."""
-    if (fate := _without_owner(run)) and fate != told:
+    fate = _without_owner(run)
+    if fate and fate != told and _get(run.id).run == run:  # It may have gone on since our look.
         note(f"The run {fate}.")
-    return fate
+        return fate
+    return told if fate else None
 
 
 def _awaited(pause: Pause) -> str:

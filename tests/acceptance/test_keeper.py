@@ -163,6 +163,7 @@ def test_the_keepers_death_loses_the_step_and_the_next_run_gets_a_new_keeper(sit
     site.kill_keepers()
     assert error_of(site, run_id).startswith("owner_lost: the keeper died while a step ran")
     assert [event["processes_stopped"] > 0 for event in daemon.events("owner_lost")] == [True]
+    assert site.log_of(run_id)[-1][0] == "workflow_error"
     site.write("a.go", "")
     site.wait_for(site.fire("job")["requestId"], "completed")
     assert begun(site) == ["a", "a"]
@@ -266,6 +267,19 @@ def test_the_keeper_outlives_bad_requests_and_running_out_of_descriptors(site):
     site.write("a.go", "")
     site.wait_for(run_id, "completed")
     assert site.keepers() == [keeper]
+
+
+def test_a_step_whose_output_cannot_be_kept_still_does_its_work(site):
+    nodes = [
+        {"id": "a", "bash": "HOLD a; seq 100000; sleep 0.2; echo saved >> begun"},
+        {"id": "b", "depends_on": ["a"], "bash": "echo $a.output >> begun"},
+    ]
+    _, run_id = start(site, nodes)
+    (log,) = site.home.glob("workspaces/*/*/logs/*.jsonl")
+    log.with_suffix("").write_text("In the way of the folder for long outputs.")
+    site.write("a.go", "")
+    assert "'b' failed: $a.output: Can't read the output" in error_of(site, run_id)
+    assert begun(site) == ["a", "saved"]
 
 
 def test_a_server_that_a_command_starts_outlives_the_run_and_the_daemon(site):

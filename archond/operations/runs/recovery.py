@@ -2,7 +2,9 @@
 
 import os
 import time
+from contextlib import closing, suppress
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from archond import clock
@@ -16,11 +18,12 @@ from archond.model.base import View
 from archond.model.run import Run
 from archond.model.step import Step
 from archond.operations.base import Context, Runtime, operation
-from archond.system.locks import try_lock
+from archond.system.locks import is_locked, try_lock
 from archond.system.marks import Mark
 from archond.system.owners import is_dead
 
 _STARTING_SECONDS = 2
+_LETTING_GO_SECONDS = 1
 _OWNER_DIED = "the process that executed this run died"
 
 
@@ -88,6 +91,7 @@ async def recover_run(runtime: Runtime, lost: Run, *, proof: str | None = None) 
         if not (why := proof or await runtime.offload(partial(_why_lost, home, members)) or ""):
             return await _hand_over(runtime, [each.run for each in members])
         stopped = await runtime.offload(stop_all)
+        await runtime.offload(partial(_end_logs, home, members, why))
         recovered = await runtime.commit(settle)
     finally:
         os.close(turn)
@@ -146,6 +150,28 @@ def _why_lost(home: Home, members: list[_Member]) -> str | None:
         elif run is root and not (run.receipt_id or run.host):
             return _OWNER_DIED  # Whoever ran it by hand and killed it does not expect it back.
     return None
+
+
+def _end_logs(home: Home, members: list[_Member], why: str) -> None:
+    """Give each log the last row that its owner never wrote, once no keeper adds to it."""
+    from archond.keeper.log_file import LogFile
+    from archond.model.log_row import Row
+
+    deadline = time.monotonic() + _LETTING_GO_SECONDS
+    for run, steps in members:
+        record = home.records / run.execution_name
+        if not any(step.state == "running" for step in steps):
+            continue
+        while is_locked(record) and time.monotonic() < deadline:
+            time.sleep(0.02)
+        kind, error = "workflow_error", f"{lifecycle.OWNER_LOST}: {why}"
+        if members[-1].run.cancel_requested_at:
+            kind, error = "workflow_cancel", "stopped"
+        row = Row(kind, run.id, clock.now(), workflow_name=run.plan.workflow_name, error=error)
+        with suppress(OSError):
+            if not is_locked(record):
+                with closing(LogFile(Path(run.transcript_path))) as file:
+                    file.add(row)
 
 
 async def _hand_over(runtime: Runtime, members: list[Run]) -> Run:

@@ -46,6 +46,9 @@ async def keep_printed(exit: Exit, spool: Path, masker: Masker) -> Output:
     size = exit.size - exit.ends_line
     if not exit.overflowed:
         return await _keep_bytes(exit.stdout[:size], spool.parent, masker)
+    if exit.spool_problem:  # The step has done its work. Only one that refers to this must fail.
+        marker = f"[output of {size} bytes: the rest is lost. {exit.spool_problem}]"
+        return Output(f"{_preview(exit.stdout, size, masker)}\n{marker}", f"{spool}.lost")
     path = await in_thread(lambda: _store(spool, size))
     return _with_preview(exit.stdout, size, path, masker)
 
@@ -74,9 +77,13 @@ async def keep_in_file(data: bytes, folder: Path) -> Path:
 
 def _with_preview(head: bytes, size: int, path: Path, masker: Masker) -> Output:
     kept = f"the first {MAX_OUTPUT_BYTES >> 20} MiB" if size > MAX_OUTPUT_BYTES else "all"
+    marker = f"[output of {size} bytes: {kept} in {path}]"
+    return Output(f"{_preview(head, size, masker)}\n{marker}", str(path))
+
+
+def _preview(head: bytes, size: int, masker: Masker) -> str:
     is_whole = size <= MAX_INLINE_BYTES
-    preview = _as_text(MaskedStream(masker).feed(head[:MAX_INLINE_BYTES], final=is_whole))
-    return Output(f"{preview}\n[output of {size} bytes: {kept} in {path}]", str(path))
+    return _as_text(MaskedStream(masker).feed(head[:MAX_INLINE_BYTES], final=is_whole))
 
 
 def _as_text(data: bytes) -> str:
