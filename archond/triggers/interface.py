@@ -6,7 +6,7 @@ whatever is heavy, trio included, only inside the methods that need it.
 """
 
 from abc import ABCMeta, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Annotated, Any, Protocol
 
 import msgspec
@@ -187,6 +187,9 @@ class Trigger(
 
     def check_binding(self, binding: BindingTable) -> None:
         """Raise ValueError, naming the fix, if the two can't work together."""
+
+    def check_fired_by_hand(self, given: Collection[str]) -> None:
+        """Raise Invalid if a run with only these inputs, and no event, would make no sense."""
 
     def period(self, now: float) -> float | None:
         """Seconds between its next firings, if it keeps to times. Waits are measured by it."""

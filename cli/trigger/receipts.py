@@ -123,6 +123,8 @@ def list_receipts(limit: int) -> None:
         ),
         empty=empty,
     )
+    if found:
+        note("\nThese are the times that a trigger fired. `archon trigger status` lists triggers.")
 
 
 @command()

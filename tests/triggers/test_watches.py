@@ -79,6 +79,14 @@ def test_each_refuses_what_would_drop_a_file(site):
     site.archon(*keys, "--overlap", "latest", "--per", "path")
 
 
+def test_each_is_fired_by_hand_only_with_a_file(site):
+    (site.project / "in").mkdir()
+    define(site, "inbox", "--path", "in", "--each", run='echo "$INPUTS_PATH" >> ran')
+    assert "none was given" in site.fails("trigger", "fire", "inbox")
+    site.archon("trigger", "fire", "inbox", "--inputs", site.write("inputs", '{"path": "in/a"}'))
+    assert ran(site, 1) == ["in/a"]
+
+
 def test_a_path_that_is_too_long_for_an_index_is_remembered(any_site):
     site, chance = any_site, random.Random(1)
     deep = "/".join(chance.randbytes(120).hex() for _ in range(14))

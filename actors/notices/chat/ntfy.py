@@ -42,7 +42,7 @@ class Ntfy(Plugin):
         priority = _USUAL if text.metadata.get("alert") in _NO_TROUBLE else _HIGH
         link = text.metadata.get("url", "")
         # A tap opens the link, and an error's last line should be the last thing to read.
-        message = message.removesuffix(link).rstrip()
+        message = message.removesuffix(link).rstrip() or link
         await self._publish(text.conversation_id, title, message, priority, {"click": link})
         return Empty()
 

@@ -32,6 +32,7 @@ async def fire_trigger(context: Context, request: FireTrigger) -> ReceiptView:
         )
     if host is None:
         raise NoHost
+    trigger.check_fired_by_hand(request.inputs)
 
     def ask(tx: Transaction) -> tuple[Signal, Accepted]:
         if not runtime.is_daemon:  # Then nothing else has reloaded the file since a hand edit.

@@ -1,7 +1,10 @@
 """A watch fires when the files under a path have changed and are finished."""
 
+from collections.abc import Collection
+
 from archond.config.binding_table import BindingTable
 from archond.config.home import Home
+from archond.errors import Invalid
 from archond.journal.store import Work
 from archond.journal.triggers import Progress
 from archond.model.signal import Signal
@@ -28,6 +31,14 @@ class Watch(WatchSettings, frozen=True):
         if self.each and drops_requests and binding.per not in self.inputs_with_the_file():
             raise ValueError(
                 f"with `each`, overlap = {binding.overlap!r} would drop files: use 'queue'"
+            )
+
+    def check_fired_by_hand(self, given: Collection[str]) -> None:
+        # With an empty path, `cd "$INPUTS_PATH" && rm *` would empty the binding's own folder.
+        if self.each and (absent := [n for n in self.inputs_with_the_file() if n not in given]):
+            raise Invalid(
+                f"The trigger {self.name!r} runs for one file at a time, and none was given",
+                hint=f"`touch` a file in {self.path}, or pass {absent[0]!r} with --inputs",
             )
 
     def lacks(self, progress: Progress) -> list[str]:
