@@ -1,20 +1,26 @@
 """The daemon's end of its keeper, which it starts when the first step needs one."""
 
-import socket
 from collections.abc import Callable
+from typing import TypeVar
 
 import trio
 
 from archond.config.home import Home
 from archond.errors import Unavailable
-from archond.keeper.launching import find_keeper, start_keeper
+from archond.keeper.launching import find_keeper, keeper_trouble, start_keeper
 from archond.keeper.links import Link, SocketLink
 from archond.log import log
+
+T = TypeVar("T")
+
+_WATCH_SECONDS = 5
 
 
 class HomeKeeper:
     def __init__(self, home: Home) -> None:
+        self.trouble: str | None = None
         self._home = home
+        self._is_finding = False
         self._link: SocketLink | None = None
         self._wanted = trio.Event()
         self._linked = trio.Event()
@@ -34,7 +40,26 @@ class HomeKeeper:
 
     async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         """Ready once a keeper that was there has caught up, so that its records can be believed."""
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._watch)
+            await self._carry(task_status)
+            nursery.cancel_scope.cancel()
+
+    async def _watch(self) -> None:
+        """Notice a keeper that hangs, while something waits for it."""
+        while True:
+            await trio.sleep(_WATCH_SECONDS)
+            if self.trouble or self._is_finding or (self._link and self._link.is_awaited):
+                before, self.trouble = self.trouble, await self._in_thread(keeper_trouble)
+                if self.trouble and not before:
+                    log.warning("keeper_trouble", problem=self.trouble)
+                elif before and not self.trouble:
+                    log.info("keeper_trouble_ended")
+
+    async def _carry(self, task_status: trio.TaskStatus[None]) -> None:
+        self._is_finding = True
         connection = await self._in_thread(find_keeper)
+        self._is_finding = False
         task_status.started()
         while connection is None:
             await self._wanted.wait()
@@ -49,9 +74,7 @@ class HomeKeeper:
         await self._link.carry()
         raise Unavailable("The keeper has died", hint=f"see {self._home.logs / 'keeper.log'}")
 
-    async def _in_thread(
-        self, connect: Callable[[Home], socket.socket | None]
-    ) -> socket.socket | None:
+    async def _in_thread(self, connect: Callable[[Home], T]) -> T:
         return await trio.to_thread.run_sync(
             connect, self._home, abandon_on_cancel=True, limiter=trio.CapacityLimiter(1)
         )

@@ -44,6 +44,10 @@ class Link(ABC):
         """Whether we hung up in order to leave the steps to our successor."""
         self._expected: dict[str, Expected] = {}
 
+    @property
+    def is_awaited(self) -> bool:
+        return bool(self._expected)
+
     @abstractmethod
     def send(self, request: Request, *, now: bool = True) -> None:
         """Without `now` it may wait for the next request, or the next `flush`."""
@@ -80,6 +84,9 @@ class Link(ABC):
 
 class Keepers(Protocol):
     """Where a process gets its link from."""
+
+    trouble: str | None
+    """Set while the keeper is known to hang."""
 
     async def link(self) -> Link: ...
 
@@ -166,6 +173,7 @@ class OwnKeeper(Link):
     """A keeper inside this process, whose steps end with it."""
 
     outlives_us = False
+    trouble: str | None = None
 
     def __init__(self, records: Path | None = None) -> None:
         from archond.keeper.executions import Keeper

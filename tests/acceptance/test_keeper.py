@@ -218,10 +218,11 @@ def test_a_frozen_keeper_is_named_and_what_it_has_yet_to_start_is_not_given_up(s
     second = fire_beside(site, [{"id": "b", "bash": "echo b >> ../begun"}])
     until(lambda: len(site.sql("SELECT 1 FROM steps WHERE state = 'running'")) == 2)
     daemon.kill()
-    site.serve()
+    daemon = site.serve()
     for command in [site.spawn(name) for name in ("status", "doctor")]:
         assert f"kill -CONT {keeper.pid}" in command.communicate()[0]
         assert command.returncode == 1
+    until(lambda: daemon.events("keeper_trouble"))
 
     keeper.resume()
     site.write("a.go", "")

@@ -160,7 +160,8 @@ async def settings() -> Response:
 async def _page(template: str, **values: object) -> Response:
     asking = await health.count_questions(context(), Nothing())
     paused = (await pausing.pause_state(context(), Nothing())).paused
-    return render(template, asking=asking, paused=paused, may=_may, **values)
+    hang = runtime().keeper.trouble
+    return render(template, asking=asking, paused=paused, keeper_trouble=hang, may=_may, **values)
 
 
 def _may(starter_id: str | None = None) -> bool:
