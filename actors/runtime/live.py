@@ -20,7 +20,6 @@ from archond.model.user import OPERATOR
 from archond.operations.base import Context, DaemonLifetime
 from archond.operations.cold import Cold
 from archond.system.locks import is_locked
-from archond.system.program import detached_log
 
 if TYPE_CHECKING:
     from archond.system.handover import Sockets
@@ -102,7 +101,7 @@ class Live:
     async def start(self, runs: Sequence[Run]) -> None:
         for run in runs:
             # A pending run whose log is locked has a detached owner on its way.
-            if run.status == "running" or not is_locked(detached_log(self.home, run.id)):
+            if run.status == "running" or not is_locked(self.home.detached_log(run.id)):
                 await self._to_execute.send(run)
 
     def publish(self, changes: Sequence[Change]) -> None:

@@ -47,6 +47,9 @@ class Home:
                 hint="set ARCHON_HOME to a folder that you can write",
             ) from error
 
+    def detached_log(self, run_id: str) -> Path:
+        return self.logs / f"trigger-run-{run_id}.log"
+
     def written_by_us(self) -> list[Path]:
         """What changes while runs execute, as opposed to the operator's files."""
         journal = [Path(f"{self.journal}{suffix}") for suffix in ("", "-wal", "-shm")]

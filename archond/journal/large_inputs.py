@@ -8,7 +8,6 @@ previews are equal just when the values are, and can stand for them in a lane's 
 A value is written and read in parts, so that neither database makes a copy of the whole.
 """
 
-import hashlib
 from collections.abc import Callable
 from io import BytesIO
 from typing import TypeVar
@@ -117,6 +116,8 @@ def _whole_plan(tx: Transaction, plan: Plan) -> Plan:
 
 
 def _store(tx: Transaction, value: Raw) -> str:
+    import hashlib
+
     json = memoryview(value)
     digest = hashlib.sha256(json).hexdigest()
     if not tx.value("large_inputs.exists", digest=digest):

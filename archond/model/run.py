@@ -130,5 +130,10 @@ class Run(Record, frozen=True, kw_only=True):
         return f"{self.plan.output_root}/logs/{self.id}"
 
     @property
+    def agents_path(self) -> str:
+        """Where its confined agents keep their conversations."""
+        return f"{self.plan.output_root}/agents/{self.id}"
+
+    @property
     def transcript_path(self) -> str:
         return f"{self.files_path}.jsonl"

@@ -1,7 +1,6 @@
 """Input values. They stay JSON text from sender to step, so that no digit is ever rounded."""
 
 import codecs
-import hashlib
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -73,6 +72,8 @@ def as_texts(inputs: Inputs) -> dict[str, str]:
 
 def digest(thing: object) -> str:
     """SHA-256 of a thing's compact JSON."""
+    import hashlib  # It loads OpenSSL, which a command that only reads can do without.
+
     return hashlib.sha256(msgspec.json.format(msgspec.json.encode(thing), indent=-1)).hexdigest()
 
 

@@ -92,9 +92,10 @@ def settle(home: Home, database: Database) -> None:
     """Record that the home is here. The record comes last, so a crash only repeats this."""
     here, known = location_of(home), recorded_location(home, database)
     if known and known.path != here.path:
+        from archond.journal import rehoming
         from archond.workflow.workspace.worktree_links import relink
 
         for project in store.read(database, listing.projects):
             relink(home, project, known.path)
-        store.commit(database, lambda tx: homes.note_move(tx, home))
+        store.commit(database, lambda tx: rehoming.note_move(tx, home))
     store.commit(database, lambda tx: homes.set_location(tx, home.id, here))

@@ -3,9 +3,10 @@
 It speaks HTTP/1.0 by hand: importing any HTTP library takes longer than the whole exchange.
 """
 
-import socket
+import os
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -14,14 +15,21 @@ from archond.errors import BY_STATUS, ArchonError, Unavailable
 from archond.model.base import Record
 from archond.model.changes import Change
 
+if TYPE_CHECKING:
+    import socket
+
 
 class ErrorBody(Record, frozen=True, omit_defaults=True):
     error: str
     hint: str | None = None
 
 
-def connect(home: Home) -> socket.socket | None:
+def connect(home: Home) -> "socket.socket | None":
     """A connection to the daemon, or None when none answers."""
+    if not os.path.lexists(home.control_socket):
+        return None
+    import socket
+
     connection = socket.socket(socket.AF_UNIX)
     try:
         with home.short_path(home.control_socket) as path:
@@ -33,7 +41,12 @@ def connect(home: Home) -> socket.socket | None:
 
 
 def post(
-    connection: socket.socket, operation: str, request: object, *, timeout: float, module: str = ""
+    connection: "socket.socket",
+    operation: str,
+    request: object,
+    *,
+    timeout: float,
+    module: str = "",
 ) -> bytes:
     """`module` declares the operation. It may be left out for those of the daemon itself."""
     body = msgspec.json.encode(request)

@@ -35,10 +35,6 @@ def started_as() -> Path:
     return Path(_BINARY or sys.argv[0]).absolute()
 
 
-def detached_log(home: Home, run_id: str) -> Path:
-    return home.logs / f"trigger-run-{run_id}.log"
-
-
 def keeper_command() -> list[str]:
     """Not `command`, whose imports alone would double the keeper's size."""
     if getattr(sys, "frozen", False):
@@ -53,7 +49,7 @@ def start_detached(home: Home, run: Run) -> None:
     """
     log = None
     try:
-        if (log := try_lock(detached_log(home, run.id), os.O_APPEND)) is not None:
+        if (log := try_lock(home.detached_log(run.id), os.O_APPEND)) is not None:
             start_apart(home, [*command(), "trigger", "execute", run.id], log)
     except OSError as error:
         raise Unavailable(

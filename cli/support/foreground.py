@@ -85,10 +85,8 @@ def _show_step(run: Run, step: Step) -> None:
 
 
 def print_detached(run: Run, action: str, **more: object) -> None:
-    from archond.system.program import detached_log
-
     if flags.json:
-        log = str(detached_log(home(), run.id))
+        log = str(home().detached_log(run.id))
         print_json(
             {
                 "ok": True,

@@ -1,18 +1,16 @@
 """How this command was called: its global flags, and what it takes from the user's shell."""
 
 import os
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from archond.errors import Invalid
 
 
-@dataclass
 class Flags:
     json: bool = False
     quiet: bool = False
     verbose: bool = False
-    cwd: Path = field(default_factory=Path)
+    cwd: Path = Path()
 
     @property
     def folder(self) -> Path:

@@ -7,7 +7,7 @@ from functools import partial
 from archond.config.files import write_atomically
 from archond.config.home import Home
 from archond.errors import Conflict, Invalid
-from archond.journal import homes, hosts, store
+from archond.journal import homes, hosts, rehoming, store
 from archond.journal.database import Database
 from archond.model.base import View, new_id
 from archond.operations import location
@@ -68,7 +68,7 @@ def _separate(home: Home) -> Separated:
             _require_own_host(home, database)
         else:
             reason = f"Left to {name}, which this home was copied from"
-            drop = partial(homes.leave_work_to_original, new_home_id=home_id, reason=reason)
+            drop = partial(rehoming.leave_work_to_original, new_home_id=home_id, reason=reason)
             dropped, _ = store.commit(database, drop)
         unlink_copies(home)
         here = location.location_of(home)

@@ -3,7 +3,7 @@
 The files of a few runs are measured, and stand for the rest.
 """
 
-import shutil
+import os
 
 from archond import clock
 from archond.journal import listing
@@ -46,12 +46,12 @@ async def disk_use(context: Context, request: Nothing) -> DiskUse:
     runtime, home = context.runtime, context.runtime.home
     journal, runs, sample, per_day = await runtime.read(look)
     ours = [run for run in sample if run.home == home.id]
-    sampled, free = await runtime.offload(
-        lambda: (run_files.disk_use(home, ours, _MOST_FILES), shutil.disk_usage(home.path).free)
+    sampled, disk = await runtime.offload(
+        lambda: (run_files.disk_use(home, ours, _MOST_FILES), os.statvfs(home.path))
     )
     files = sampled * runs // max(len(sample), 1)
     growth = None if per_day is None else round(per_day * (journal + files) / max(runs, 1))
-    return DiskUse(journal, files, free, growth)
+    return DiskUse(journal, files, disk.f_bavail * disk.f_frsize, growth)
 
 
 def _runs_per_day(tx: Transaction) -> float | None:

@@ -22,7 +22,7 @@ from archond.workflow.agents.check import check_agent, confines_itself, find_pro
 from archond.workflow.agents.choice import choose
 from archond.workflow.agents.mcp_servers import Server, read_servers
 from archond.workflow.agents.provider import Agent, Invocation
-from archond.workflow.agents.turn import AgentFailed, Reply, Say, Turn, state_folder
+from archond.workflow.agents.turn import AgentFailed, Reply, Say, Turn
 from archond.workflow.language.agent_options import AgentOptions
 from archond.workflow.sandbox import bubblewrap
 from archond.workflow.sandbox.access import Access, access_for, made, spelled_out
@@ -152,7 +152,7 @@ class _TurnFiles:
 
     def __init__(self, run: Run, attempt: str) -> None:
         self.attempt = attempt
-        self.scratch = state_folder(run) / attempt
+        self.scratch = Path(run.agents_path, attempt)
         self.stream = Path(run.files_path, f"{attempt}.spool")
         self.before = Path(run.files_path, f"{attempt}.before")
 
@@ -198,7 +198,7 @@ def _give_state(
 ) -> dict[str, str]:
     """Let the program keep its state, and give the variables that tell it where."""
     if folder := provider_named(name).own_folder:
-        state = made(state_folder(run) / name)
+        state = made(Path(run.agents_path, name))
         access.lend(folder, state, trusted)
         return {folder.variable: str(state)}
     access.writable += [

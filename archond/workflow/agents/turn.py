@@ -2,13 +2,11 @@
 
 import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, Literal
 
 from archond.errors import ArchonError
 from archond.model.base import Record
 from archond.model.retry import USAGE_LIMIT
-from archond.model.run import Run
 from archond.workflow.language.agent_options import AgentOptions
 
 TurnFailure = Literal["fatal", "transient", "unknown"]
@@ -57,11 +55,6 @@ class AgentFailed(ArchonError):
         super().__init__(message)
         self.kind: TurnFailure = kind or _classify(message)
         self.cost_usd = cost_usd
-
-
-def state_folder(run: Run) -> Path:
-    """Where a run's confined agents keep their conversations."""
-    return Path(run.plan.output_root, "agents", run.id)
 
 
 def _classify(message: str) -> TurnFailure:

@@ -1,7 +1,6 @@
 """The files that a run leaves in its home: measuring them, and removing them. Blocking."""
 
 import os
-import shutil
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -10,10 +9,7 @@ from pathlib import Path
 
 from archond.config.home import Home
 from archond.keeper.log_file import staged_path
-from archond.log import log
 from archond.model.run import Run
-from archond.system.program import detached_log
-from archond.workflow.agents.turn import state_folder
 
 
 def measure(home: Home, runs: Iterable[Run]) -> int:
@@ -31,6 +27,8 @@ def disk_use(home: Home, runs: Iterable[Run], most_files: int) -> int:
 
 def remove(home: Home, runs: Iterable[Run]) -> int:
     """Give the size of what went. A link goes, and never what it leads to."""
+    from archond.log import log  # `archon status` only measures.
+
     size = 0
     for path in _paths(home, runs):
         try:
@@ -42,17 +40,19 @@ def remove(home: Home, runs: Iterable[Run]) -> int:
 
 def _paths(home: Home, runs: Iterable[Run]) -> Iterator[Path]:
     for run in runs:
-        yield detached_log(home, run.id)
+        yield home.detached_log(run.id)
         # Whatever the journal says, nothing outside the home is removed.
         if Path(run.plan.output_root).resolve().is_relative_to(home.workspaces.resolve()):
             yield Path(run.transcript_path)
             yield staged_path(Path(run.transcript_path))
             yield Path(run.files_path)
             yield Path(run.artifacts_path)
-            yield state_folder(run)
+            yield Path(run.agents_path)
 
 
 def _remove(path: Path) -> int:
+    import shutil
+
     size = 0
     for entry, status in _walk(path):
         size += status.st_size
