@@ -19,7 +19,7 @@ class Location(Record, frozen=True):
     inode: str | None = None
 
 
-class Planned(Record, frozen=True):
+class IdAndPlan(Record, frozen=True):
     id: str
     plan: Plan
 
@@ -28,7 +28,7 @@ def location_of(tx: Transaction, home_id: str) -> Location | None:
     """A journal of the first release has no record, but its runs show where their home was."""
     if found := tx.one(Location, "homes.by_id", id=home_id):
         return found
-    run = tx.one(Planned, "homes.latest_run", home=home_id)
+    run = tx.one(IdAndPlan, "homes.latest_run", home=home_id)
     return Location(path) if run and (path := paths.home_of(run.plan)) else None
 
 

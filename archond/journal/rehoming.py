@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from archond.config.home import Home
 from archond.journal import hosts, lifecycle, line, listing, paths, receipts, requests, runs
-from archond.journal.homes import Planned
+from archond.journal.homes import IdAndPlan
 from archond.journal.transaction import Transaction
 from archond.model.receipt import Request
 
@@ -34,7 +34,7 @@ def _move_checkouts(tx: Transaction, home: Home) -> None:
     for run in listing.live(tx, home.id):
         checkout = line.checkout_key(home.id, run.plan.checkout)
         tx.run("homes.set_run_checkout", id=run.id, checkout=checkout)
-    for request in tx.all(Planned, "homes.waiting_for_checkouts", prefix=f"{home.id}:"):
+    for request in tx.all(IdAndPlan, "homes.waiting_for_checkouts", prefix=f"{home.id}:"):
         checkout = line.checkout_key(home.id, paths.of_plan(request.plan, home).checkout)
         tx.run("homes.set_place_checkout", id=request.id, checkout=checkout)
 
