@@ -24,7 +24,7 @@ PROTECTIVE_HEADERS = {
 }
 
 
-class Answer(NamedTuple):
+class JsonAnswer(NamedTuple):
     body: Any
     """Goes as JSON."""
     status: int = 200
@@ -38,23 +38,23 @@ class Answer(NamedTuple):
         await send({"type": "http.response.body", "body": body})
 
 
-async def liveness(runtime: Live) -> Answer:
+async def liveness(runtime: Live) -> JsonAnswer:
     if await runtime.journal_trouble():
-        return Answer({"status": "unavailable"}, 503)
-    return Answer({"status": "ok"})
+        return JsonAnswer({"status": "unavailable"}, 503)
+    return JsonAnswer({"status": "ok"})
 
 
-def refusal_of(error: Exception, path: str) -> Answer:
+def refusal_of(error: Exception, path: str) -> JsonAnswer:
     """Of a bug the caller learns nothing. That goes to the log."""
     if not isinstance(error, ArchonError):
         log.error("request_crashed", path=path, exc_info=error)
-        return Answer(ErrorBody("Internal server error", "see the daemon's log"), 500)
+        return JsonAnswer(ErrorBody("Internal server error", "see the daemon's log"), 500)
     headers = {}
     if error.status == 401:
         headers["WWW-Authenticate"] = "Bearer"
     elif error.status in (429, 503):
         headers["Retry-After"] = "1"
-    return Answer(ErrorBody(error.message, error.hint), error.status, headers)
+    return JsonAnswer(ErrorBody(error.message, error.hint), error.status, headers)
 
 
 def refuse_nul(path: str, query: bytes) -> None:

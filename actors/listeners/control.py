@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl
 
 import trio
 
-from actors.listeners.answers import Answer, refusal_of, refuse_nul
+from actors.listeners.answers import JsonAnswer, refusal_of, refuse_nul
 from actors.listeners.http import Listener
 from actors.runtime.live import Live
 from archond.blocking.waiting import in_thread
@@ -53,7 +53,7 @@ async def _route(runtime: Live, app: Any, scope: Any, receive: Any, send: Any) -
         module = dict(parse_qsl(query.decode())).get("module", "")
         operation = operation_named(path.removeprefix(_OPERATIONS), module)
         asked = from_json(body, operation.takes, where="The request")
-        answer = Answer(await operation(runtime.operator, asked))
+        answer = JsonAnswer(await operation(runtime.operator, asked))
     except Exception as error:
         answer = refusal_of(error, path)
     await answer.send_to(send)

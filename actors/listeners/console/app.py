@@ -11,7 +11,7 @@ from quart_trio.wrappers import TrioRequest
 from werkzeug.exceptions import HTTPException, MethodNotAllowed
 
 from actors.listeners import control
-from actors.listeners.answers import Answer, refusal_of
+from actors.listeners.answers import JsonAnswer, refusal_of
 from actors.listeners.console import api, assets, guard, pages, sessions
 from actors.listeners.console.exchange import is_operator, json_response, wants_page
 from actors.listeners.console.rendering import render
@@ -81,7 +81,7 @@ async def _finish_reading(response: Response) -> Response:
 
 async def _refuse(error: Exception) -> Response:
     if isinstance(error, HTTPException):
-        answer = Answer(ErrorBody(error.name.capitalize()), error.code or 400)
+        answer = JsonAnswer(ErrorBody(error.name.capitalize()), error.code or 400)
     else:
         answer = refusal_of(error, request.path)
     refusal, status, headers = answer

@@ -8,7 +8,13 @@ from typing import Any
 
 import trio
 
-from actors.listeners.answers import PROTECTIVE_HEADERS, Answer, liveness, refusal_of, refuse_nul
+from actors.listeners.answers import (
+    PROTECTIVE_HEADERS,
+    JsonAnswer,
+    liveness,
+    refusal_of,
+    refuse_nul,
+)
 from actors.listeners.hypercorn_patches import App
 from actors.runtime.live import Live
 from archond.blocking.waiting import in_thread
@@ -30,12 +36,12 @@ class Front:
             reply = await self._probed(scope) if _is_probe(scope) else await self._loaded()
         except Exception as error:
             reply = refusal_of(error, scope["path"])
-        if isinstance(reply, Answer):
+        if isinstance(reply, JsonAnswer):
             await reply._replace(headers={**PROTECTIVE_HEADERS, **reply.headers}).send_to(send)
         else:
             await reply(scope, receive, send)
 
-    async def _probed(self, scope: Any) -> Answer:
+    async def _probed(self, scope: Any) -> JsonAnswer:
         refuse_nul(scope["path"], scope["query_string"])
         return await liveness(self._runtime)
 
