@@ -50,6 +50,10 @@ class Home:
     def detached_log(self, run_id: str) -> Path:
         return self.logs / f"trigger-run-{run_id}.log"
 
+    def keeper_sockets(self) -> list[Path]:
+        """Each build of archon has its own."""
+        return list(self.run.glob("keeper-*.sock"))
+
     def written_by_us(self) -> list[Path]:
         """What changes while runs execute, as opposed to the operator's files."""
         journal = [Path(f"{self.journal}{suffix}") for suffix in ("", "-wal", "-shm")]

@@ -20,7 +20,7 @@ _GLANCE_SECONDS = 4
 
 def find_keeper(home: Home) -> socket.socket | None:
     """Once this returns, the keeper has done all that an earlier daemon had sent it."""
-    for other in home.run.glob("keeper-*.sock"):
+    for other in home.keeper_sockets():
         if other != _socket_of(home):
             other.unlink()  # Another build's, which needs no daemon to see its steps out.
     return _connect(home, _socket_of(home), ANSWERS_WITHIN)
@@ -28,7 +28,7 @@ def find_keeper(home: Home) -> socket.socket | None:
 
 def require_answering(home: Home, within: float = ANSWERS_WITHIN) -> None:
     """Return once the keeper, if there is one, has done all that was sent to it so far."""
-    for path in home.run.glob("keeper-*.sock"):
+    for path in home.keeper_sockets():
         if connection := _connect(home, path, within):
             connection.close()
 

@@ -42,8 +42,6 @@ class Status(View, frozen=True):
 @operation("daemon.status", "read")
 async def status(context: Context, request: Nothing) -> Status:
     """The daemon, its tree of actors, the hosts that share its journal, and the count of runs."""
-    from archond.keeper.launching import keeper_trouble
-
     runtime = context.runtime
     trouble = await runtime.journal_trouble()
     try:
@@ -67,11 +65,19 @@ async def status(context: Context, request: Nothing) -> Status:
         journal_trouble=str(trouble) if trouble else None,
         paused=paused,
         stopping=bool(runtime.lifetime and runtime.lifetime.is_stopping),
-        keeper_trouble=await runtime.offload(partial(keeper_trouble, runtime.home)),
+        keeper_trouble=await _keeper_trouble(runtime),
         unattended={}
-        if runtime.is_daemon or "running" not in counts
+        if runtime.is_daemon or not counts.get("running")
         else await _unattended(runtime),
     )
+
+
+async def _keeper_trouble(runtime: Runtime) -> str | None:
+    if not runtime.home.keeper_sockets():
+        return None
+    from archond.keeper.launching import keeper_trouble
+
+    return await runtime.offload(partial(keeper_trouble, runtime.home))
 
 
 async def _unattended(runtime: Runtime) -> dict[str, int]:
