@@ -10,14 +10,14 @@ import trio
 from actors.runtime.journal import Journal
 from actors.runtime.mailbox import Mailbox
 from archond.config.home import Home
-from archond.operations.runs import dispatch, recovery
+from archond.operations.runs import dispatch, preparing, recovery
 from archond.system.handover import Handover
 from supervisors.daemon import assemble, run_daemon
 from tests.support.site import HOST, signed
 
 FAULTS = {
     "journal/writer": (Journal, "_commit_group"),
-    "hosts/preparation": (dispatch, "prepare"),
+    "hosts/preparation": (preparing, "prepare"),
     "hosts/recovery": (recovery, "recover"),
     "hosts/timers": (Mailbox, "take"),
     "resources": (Mailbox, "take"),
