@@ -4,11 +4,21 @@ import re
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_GIST_LENGTH = 200
 
 
 def printable(text: str) -> str:
     """Colours are dropped, and whatever else a terminal would obey is spelled out."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], _COLOUR.sub("", text))
+
+
+def gist(text: str) -> str:
+    """An error in one line: its first says what failed, and its last says why."""
+    first, *rest = text.strip().splitlines() or [""]
+    if not rest and len(first) <= 2 * _GIST_LENGTH:
+        return first
+    last = rest[-1].strip() if rest else first
+    return f"{first[:_GIST_LENGTH]} … {last[-_GIST_LENGTH:]}"
 
 
 def display_width(text: str) -> int:

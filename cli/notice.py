@@ -7,6 +7,7 @@ import asyncclick as click
 from archond.operations.base import Nothing
 from archond.operations.notices import routes
 from archond.system.owners import daemon_of
+from archond.text import gist
 from cli.support.calls import call, call_here_on_trio, home
 from cli.support.commands import Group
 from cli.support.invocation import flags
@@ -46,7 +47,11 @@ def status() -> None:
     if alerts:
         say("")
         rows = [
-            (each.alert.title + " (flapping)" * each.flapping, ago(each.since), each.alert.detail)
+            (
+                each.alert.title + " (flapping)" * each.flapping,
+                ago(each.since),
+                gist(each.alert.detail),
+            )
             for each in alerts
         ]
         print_table(("ALERT", "RAISED", "DETAIL"), rows)

@@ -23,6 +23,7 @@ from archond.model.changes import ReceiptRecorded, Sweep, TopicChanged
 from archond.model.health import LEAST_WAIT_SECONDS, Status
 from archond.model.notice import Alert
 from archond.model.signal import trigger_of
+from archond.operations.notices.unnamed_bindings import Stuck, stuck_bindings
 from archond.operations.triggers.health import Assessment, assess
 from archond.triggers.file import RELOADED, TriggersFile
 
@@ -38,7 +39,47 @@ async def watch_triggers(runtime: Live) -> None:
     probe = DiskProbe(runtime)
     async with trio.open_nursery() as nursery:
         nursery.start_soon(probe.run)
+        nursery.start_soon(watch_unnamed_bindings, runtime)
         await TriggerWatcher(runtime, probe).run()
+
+
+async def watch_unnamed_bindings(runtime: Live) -> None:
+    """Their limits are a quarter of an hour or more, so the sweep of each minute is enough."""
+    watch, machine = f"bindings:{runtime.home.id}", _Machine(time.time)
+
+    def record(found: list[Stuck], ended: set[str], tx: Transaction) -> None:
+        for alert, routes in found:
+            alerts.raise_alert(tx, alert, watch, routes)
+        for subject in ended:
+            alerts.clear_alert(tx, subject)
+
+    with runtime.changes.subscribe(look_first=False) as sweeps:
+        while True:
+            await sweeps.take()
+            if machine.rested_at() > time.time():
+                continue
+            found = await stuck_bindings(runtime)
+            known = await runtime.read(partial(alerts.watched, watch=watch))
+            ended = {alert.subject for alert in known} - {alert.subject for alert, _ in found}
+            if found or ended:
+                await runtime.commit(partial(record, found, ended))
+
+
+class _Machine:
+    """Notices that it has slept, by the wall clock having run ahead of ours."""
+
+    def __init__(self, wall_time: Callable[[], float]) -> None:
+        self._time = wall_time
+        self._offset = wall_time() - trio.current_time()
+        self._woke_at = -math.inf
+
+    def rested_at(self) -> float:
+        """From when a run that takes too long can't blame that on a sleep."""
+        now = self._time()
+        if (offset := now - trio.current_time()) - self._offset > SLEEP_SECONDS:
+            self._woke_at = now
+        self._offset = offset
+        return self._woke_at + AFTER_SLEEP_SECONDS if self._woke_at <= now else -math.inf
 
 
 class TriggerWatcher:
@@ -55,8 +96,7 @@ class TriggerWatcher:
         """When each trigger needs a look even if nothing is announced."""
         self._suspected: dict[str, float] = {}
         """For each trouble that is not yet an alert, from when it may be one."""
-        self._offset = self._time() - trio.current_time()
-        self._woke_at = -math.inf
+        self._machine = _Machine(wall_time)
 
     async def run(self) -> None:
         with self._runtime.changes.subscribe(TopicChanged, ReceiptRecorded) as mailbox:
@@ -138,10 +178,7 @@ class TriggerWatcher:
 
     def _confirmed(self, new: list[Alert], names: set[str] | None) -> list[Alert]:
         """Those that have lasted. The others get another look."""
-        now = self._time()
-        if (offset := now - trio.current_time()) - self._offset > SLEEP_SECONDS:
-            self._woke_at = now
-        self._offset = offset
+        now, rested_at = self._time(), self._machine.rested_at()
         earlier = self._suspected
         self._suspected = {
             subject: at
@@ -152,8 +189,8 @@ class TriggerWatcher:
         for alert in new:
             until_next_probe = PROBE_SECONDS if alert.kind == "unavailable" else 0
             at = min(earlier.get(alert.subject, math.inf), now + until_next_probe + CONFIRM_SECONDS)
-            if alert.kind in ("stuck", "overdue") and self._woke_at <= now:
-                at = max(at, self._woke_at + AFTER_SLEEP_SECONDS)
+            if alert.kind in ("stuck", "overdue"):
+                at = max(at, rested_at)
             if at <= now:
                 confirmed.append(alert)
             else:

@@ -1,6 +1,5 @@
 """One actor for each executing run. It is never restarted: a step is never repeated silently."""
 
-import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import ParamSpec, TypeVar
@@ -20,7 +19,7 @@ from archond.model.changes import CancelRequested
 from archond.model.plan import Plan, Snapshot
 from archond.model.run import Ending, Run
 from archond.model.step import Step
-from archond.model.timeout import timed_out
+from archond.model.timeout import seconds_left, timed_out
 from archond.operations.runs.recovery import recover_run
 from archond.workflow.engine.execute import execute_workflow
 from archond.workflow.engine.ledger import ClaimedRun
@@ -39,7 +38,7 @@ async def execute(
     """If the keeper dies between two steps, the run simply goes on with the next keeper."""
     limit = TimeLimit()
     if run.deadline:
-        limit = TimeLimit(clock.seconds(run.deadline) - time.time(), timed_out(run))
+        limit = TimeLimit(seconds_left(run, clock.now()), timed_out(run))
     try:
         return await _execute(runtime, run, limit, hold=hold, observer=observer)
     except KeeperLost as lost:

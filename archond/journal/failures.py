@@ -10,12 +10,14 @@ so that old work never follows the newer work that has made it needless.
 
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from archond import clock
 from archond.clock import Timestamp
 from archond.journal import alerts, line, notices, triggers
 from archond.journal.transaction import Transaction
 from archond.model import alert_wording
-from archond.model.binding import Controls, audience
+from archond.model.binding import Controls, audience, control_values
 from archond.model.failure import OpenFailure
 from archond.model.notice import Alert
 from archond.model.receipt import Request
@@ -133,6 +135,17 @@ def count(tx: Transaction, source: str) -> int:
 
 def of_request(tx: Transaction, request_id: str) -> OpenFailure | None:
     return tx.one(OpenFailure, "failures.by_request", request_id=request_id)
+
+
+def resume(tx: Transaction, run: Run, request: Request, today: Controls) -> bool:
+    """Put a failed run in line, under today's controls: its old `timeout` may be why it failed.
+
+    False if it waits already.
+    """
+    binding = replace(request.binding, **control_values(today))
+    tx.run("failures.renew_request", id=request.id, binding=binding)
+    tx.run("failures.renew_run", id=run.id, controls=binding.controls)
+    return line.join_as_failed(tx, run)
 
 
 def asked_again(tx: Transaction, failure: OpenFailure, again: Request) -> None:

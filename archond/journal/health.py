@@ -24,6 +24,10 @@ class _Executing(Record, frozen=True):
     workflow_name: str
     since: Timestamp
 
+    @property
+    def live(self) -> LiveRun:
+        return LiveRun(self.id, self.workflow_name, "running", clock.seconds(self.since))
+
 
 class _Skipped(Record, frozen=True):
     blocker: Blocker
@@ -44,9 +48,17 @@ class FactReader:
         return {each.source: each for each in newest_first}
 
     def running(self, source: str) -> LiveRun | None:
-        if (run := self._longest_executing.get(source)) is None:
-            return None
-        return LiveRun(run.id, run.workflow_name, "running", clock.seconds(run.since))
+        run = self._longest_executing.get(source)
+        return run.live if run else None
+
+    def run(self, run_id: str) -> LiveRun | None:
+        """If it is executing."""
+        return next((each.live for each in self._executing if each.id == run_id), None)
+
+    def triggered_runs(self, home: str) -> list[str]:
+        """The ids of those that a home executes, the longest at work first."""
+        oldest_first = sorted(self._executing, key=lambda each: each.since)
+        return [each.id for each in oldest_first if each.source and each.home == home]
 
     def waiting(self, progress: Progress, binding: str) -> Waiting | None:
         """What holds back the next run of a binding, which is given by its key."""

@@ -15,7 +15,7 @@ from archond.model.pause import Pause
 from archond.model.plan import Plan
 from archond.model.receipt import Request
 from archond.model.retry import next_retry
-from archond.model.run import LIVE, Ending, Run
+from archond.model.run import LIVE, SUPERSEDED, Ending, Run
 from archond.model.step import Step, StepState
 from archond.model.timeout import deadline_after_idling
 
@@ -117,7 +117,7 @@ def _waits_for_person(tx: Transaction, run: Run, pause: Pause) -> bool:
 
 
 def _cancel_as_superseded(tx: Transaction, run: Run, request_id: str) -> Run:
-    return cancel(tx, run, f"Superseded by the newer request {request_id}")
+    return cancel(tx, run, f"{SUPERSEDED} {request_id}")
 
 
 def _pause(tx: Transaction, run: Run, pause: Pause, *, hold: bool) -> Run:

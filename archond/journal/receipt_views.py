@@ -1,5 +1,6 @@
 """Archon's receipt and request JSON as views of the journal, each with its explanation."""
 
+from collections.abc import Callable
 from typing import Any
 
 from msgspec.structs import asdict, replace
@@ -106,8 +107,12 @@ class RequestView(View, frozen=True):
     run: RunPointer | None
 
 
-def receipt_view(tx: Transaction, receipt: Receipt) -> ReceiptView:
-    made = [_binding_view(tx, request) for request in requests.of_receipt(tx, receipt.id)]
+def receipt_view(
+    tx: Transaction, receipt: Receipt, shown: Callable[[Request], Request] = lambda same: same
+) -> ReceiptView:
+    """`shown` gives a request as the reader may see it."""
+    whole = (large_inputs.whole_request(tx, each) for each in requests.of_receipt(tx, receipt.id))
+    made = [_binding_view(tx, shown(request)) for request in whole]
     return ReceiptView(
         id=receipt.id,
         source_instance_id=receipt.source,
@@ -143,7 +148,6 @@ def _miss_view(receipt: Receipt, miss: Miss) -> BindingView:
 
 
 def _binding_view(tx: Transaction, request: Request) -> BindingView:
-    request = large_inputs.whole_request(tx, request)
     run = listing.find(tx, request.id)
     blocker, explanation = _fate(tx, request, run)
     prepared = request.status not in ("pending", "preparing", "rejected")

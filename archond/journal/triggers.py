@@ -9,9 +9,9 @@ from archond import clock
 from archond.clock import Timestamp
 from archond.journal.transaction import Transaction
 from archond.model.alert_wording import shortened
-from archond.model.base import Record, made_at
+from archond.model.base import Record
 from archond.model.changes import TopicChanged
-from archond.model.pace import Pace, learn
+from archond.model.pace import Pace, learn_from
 from archond.model.receipt import Accepted, Request, RequestStatus
 from archond.model.refusals import Refusal
 from archond.model.run import Run, RunStatus
@@ -209,9 +209,7 @@ def note_run(tx: Transaction, before: Run, run: Run) -> None:
 
 
 def _learn_from(tx: Transaction, run: Run, pace: Pace | None) -> None:
-    now, began = clock.seconds(tx.now), clock.seconds(run.executing_since)
-    waited = began - made_at(run.receipt_id) if run.receipt_id and not run.resumed_at else 0
-    if (learned := learn(pace, now, max(0, now - began), max(0, waited))) != pace:
+    if (learned := learn_from(pace, run, clock.seconds(tx.now))) != pace:
         tx.run("triggers.keep_pace", source=run.source, pace=learned)
 
 

@@ -151,7 +151,7 @@ class Processes:
                 raise
         assert isinstance(exit, Exit)
         if exit.run_timed_out:
-            await self.time_limit.expire()
+            await self.time_limit.expire(exit.last_words)
         self.mask(exit.secrets)
         if exit.problem:
             raise Invalid(exit.problem)

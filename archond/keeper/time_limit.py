@@ -33,7 +33,9 @@ class TimeLimit:
         await trio.sleep(_WRAPPING_UP_SECONDS)
         await self.expire()
 
-    async def expire(self) -> NoReturn:
-        self.exceeded = self._reason
+    async def expire(self, last_words: str = "") -> NoReturn:
+        """`last_words` are those of a step that was cut off, and often say what it hung on."""
+        said = f". Its output ends: {last_words}" if last_words else ""
+        self.exceeded = self.exceeded or self._reason + said
         self.stop()
         await trio.sleep_forever()

@@ -121,6 +121,13 @@ def of_concerns(source: str, name: str, concerns: Sequence[Concern]) -> Iterator
             yield Alert(subject, kind, name, title, detail, found[0].path or f"triggers/{name}")
 
 
+def binding_stuck(source: str, binding_id: str, concerns: Sequence[Concern]) -> Alert:
+    """For one that has no named trigger."""
+    subject, detail = f"stuck:{digest((source, binding_id))}", "\n".join(map(str, concerns))
+    title, path = f"{binding_id} is stuck", concerns[0].path or "resources"
+    return Alert(subject, "stuck", binding_id, title, shortened(detail), path)
+
+
 def file_broken(home: str, name: str, problem: str) -> Alert:
     subject = f"configuration:{home}/{name}"
     return Alert(

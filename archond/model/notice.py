@@ -7,7 +7,7 @@ from msgspec import Meta
 from archond.clock import Timestamp
 from archond.model.base import Record, View
 from archond.model.pause import Form, Option, Pause
-from archond.model.run import Run, RunOutcome, RunStatus
+from archond.model.run import SUPERSEDED, Run, RunOutcome, RunStatus
 from archond.model.values import digest
 
 WEB_PUSH = "web-push"
@@ -42,6 +42,8 @@ class FollowUp(_AboutRun, frozen=True, tag="terminal"):
     status: RunStatus
     authored_outcome: RunOutcome | None = None
     total_cost_usd: float | None = None
+    superseded: bool = False
+    """It was cancelled because a newer request has taken its place."""
 
 
 Trouble = Literal[
@@ -132,7 +134,9 @@ def question(run: Run, pause: Pause) -> Question:
 
 
 def follow_up(run: Run) -> FollowUp:
-    return FollowUp(run.id, run.plan.workflow_name, run.status, run.outcome, run.cost_usd)
+    superseded = run.status == "cancelled" and (run.error or "").startswith(SUPERSEDED)
+    about = run.id, run.plan.workflow_name
+    return FollowUp(*about, run.status, run.outcome, run.cost_usd, superseded)
 
 
 def subject_of(notice: Notice) -> str:

@@ -1,6 +1,8 @@
 """What is usual for a trigger's runs, kept as a few numbers so that no history has to be read."""
 
-from archond.model.base import Record
+from archond import clock
+from archond.model.base import Record, made_at
+from archond.model.run import Run
 
 FAR_LONGER = 3
 """So many times the usual is no longer merely slow."""
@@ -38,6 +40,13 @@ def learn(pace: Pace | None, now: float, took: float, waited: float) -> Pace:
         _raised(wait, min(waited, longest_wait)),
         _raised(longest_wait, waited),
     )
+
+
+def learn_from(pace: Pace | None, run: Run, now: float) -> Pace:
+    """From a run that has come to its end, or to a question or a wait, at `now`."""
+    began = clock.seconds(run.executing_since)
+    waited = began - made_at(run.receipt_id) if run.receipt_id and not run.resumed_at else 0
+    return learn(pace, now, max(0, now - began), max(0, waited))
 
 
 def _raised(known: float, seen: float) -> float:

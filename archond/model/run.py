@@ -26,6 +26,9 @@ A run that waits for its retry is `paused`, and fails from there if the retry is
 
 LIVE: tuple[RunStatus, ...] = ("pending", "running", "paused")
 
+SUPERSEDED = "Superseded by the newer request"
+"""How the error of a run begins that `latest` has cancelled."""
+
 
 class Ending(Record, frozen=True):
     """How one execution of a run ended."""

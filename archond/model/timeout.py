@@ -19,17 +19,22 @@ from archond.model.run import Run
 
 def timed(run: Run, now: Timestamp, *, ends_execution: bool = False) -> Run:
     """A run that has just been made or moved, with its clock set."""
-    if (timeout := run.controls.timeout) is None:
+    if run.controls.timeout is None:
         return run
     if run.status == "running" and run.deadline is None:
-        left = duration(timeout) if run.seconds_left is None else run.seconds_left
-        return replace(run, deadline=clock.after(now, left))
+        return replace(run, deadline=clock.after(now, seconds_left(run, now)))
     if run.status == "paused" and not run.retry_at:
-        left_now = _between(now, run.deadline) if run.deadline else run.seconds_left
-        return replace(run, deadline=None, seconds_left=left_now)
+        return replace(run, deadline=None, seconds_left=seconds_left(run, now))
     if ends_execution or run.status == "failed":
         return replace(run, deadline=None, seconds_left=None)
     return run
+
+
+def seconds_left(run: Run, now: Timestamp) -> float:
+    """Never more than it had when it last went on, though the clock was ahead at that moment."""
+    assert run.controls.timeout is not None
+    had = duration(run.controls.timeout) if run.seconds_left is None else run.seconds_left
+    return min(had, _between(now, run.deadline)) if run.deadline else had
 
 
 def deadline_after_idling(run: Run, since: Timestamp | None, now: Timestamp) -> Timestamp | None:

@@ -23,6 +23,11 @@ class Caller(Record, frozen=True):
     read_only: bool = False
     operator: bool = False
 
+    @property
+    def may_see_secrets(self) -> bool:
+        """Whoever may start any command could read them anyway."""
+        return self.role == "admin" and not self.read_only
+
     def require(self, access: Access) -> None:
         if access != "read" and self.read_only:
             raise Forbidden("This token is read-only")

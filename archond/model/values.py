@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal
 
@@ -68,6 +68,12 @@ def _compact(value: Raw) -> bytes:
 
 def as_texts(inputs: Inputs) -> dict[str, str]:
     return {name: as_text(value) for name, value in inputs.items()}
+
+
+def masked_inputs(inputs: Inputs, mask: Callable[[str], str]) -> Inputs:
+    """Those that masking changes become strings."""
+    masked = {name: (text, mask(text)) for name, text in as_texts(inputs).items()}
+    return inputs | {name: as_value(now) for name, (was, now) in masked.items() if now != was}
 
 
 def digest(thing: object) -> str:

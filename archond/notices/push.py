@@ -11,7 +11,7 @@ from py_vapid import Vapid
 from pywebpush import WebPusher
 
 from archond.config.settings import Settings
-from archond.model.notice import Alert, Notice, Subscription, kind_of, subject_of
+from archond.model.notice import Alert, FollowUp, Notice, Subscription, kind_of, subject_of
 from archond.model.values import digest
 from archond.notices import http, vapid
 from archond.notices.addresses import check_addresses, check_endpoint
@@ -28,6 +28,8 @@ def payload(notice: Notice) -> dict[str, str | None]:
         name, where = notice.name, {"tag": digest(notice.subject), "path": notice.path}
     else:
         name, where = notice.workflow_name, {}
+    if isinstance(notice, FollowUp):
+        where = {"ending": "superseded" if notice.superseded else notice.status}
     about = {"runId": notice.run_id, "workflowName": clipped(name, 512), "kind": kind_of(notice)}
     return about | where
 

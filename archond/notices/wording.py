@@ -23,7 +23,8 @@ def headline(notice: Gate | Attention | FollowUp) -> str:
             return f"{name} needs your input"
     outcome = f", outcome {notice.authored_outcome}" if notice.authored_outcome else ""
     cost = f" (${notice.total_cost_usd:.2f})" if notice.total_cost_usd else ""
-    ended = "was cancelled" if notice.status == "cancelled" else notice.status
+    cancelled = "was superseded by a newer request" if notice.superseded else "was cancelled"
+    ended = cancelled if notice.status == "cancelled" else notice.status
     return f"{name} {ended}{outcome}{cost}"
 
 

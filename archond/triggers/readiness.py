@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from archond.blocking.jobs import BRIEF_SECONDS, Job, Reach
-from archond.blocking.waiting import look_at, look_at_each
+from archond.blocking.waiting import in_thread, look_at, look_at_each
 from archond.config.binding_table import BindingTable
 from archond.config.credentials import credential_files
 from archond.config.files import version_of
@@ -85,7 +85,7 @@ def needed_paths(home: Home, config: TriggersFile) -> list[Path]:
 async def workflow_warnings(
     home: Home, config: TriggersFile, chosen: Sequence[Trigger]
 ) -> dict[str, list[str]]:
-    """By trigger: what is doubtful in its workflow, and in those that it calls."""
+    """By trigger: what is doubtful in its commands, its workflow and those that it calls."""
     host, about = config.host_in(home), partial(_warnings_about, home, config.path)
     tables = {trigger.name: config.bindings[trigger.binding] for trigger in chosen}
     used = {
@@ -94,7 +94,30 @@ async def workflow_warnings(
         if table.workflow and table.host in (None, host)
     }
     found = await _look({key: (str(key[0]), partial(about, *key)) for key in used.values()})
-    return {name: found[key] for name, key in used.items()}
+    commands = {each.name: _commands_of(tables[each.name], each) for each in chosen}
+    doubts = {key: await in_thread(partial(_doubts, home, *key)) for key in {*commands.values()}}
+    return {name: [*found.get(used.get(name), []), *doubts[key]] for name, key in commands.items()}
+
+
+def _commands_of(
+    table: BindingTable, trigger: Trigger
+) -> tuple[str | None, str | None, frozenset[str] | None]:
+    """With the inputs that they get. A workflow adds defaults, so then those are not known."""
+    inputs = None if table.workflow else frozenset((*table.inputs, *trigger.inputs))
+    return table.run, table.finally_, inputs
+
+
+def _doubts(
+    home: Home, run: str | None, finally_: str | None, inputs: frozenset[str] | None
+) -> list[str]:
+    from archond.triggers.command_warnings import doubts_about
+
+    return [
+        f"`{key}`: {problem} ({fix})"
+        for key, command in (("run", run), ("finally", finally_))
+        if command
+        for problem, fix in doubts_about(home, command, inputs)
+    ]
 
 
 async def _look(checks: _Checks) -> dict[Hashable, list[str]]:

@@ -3,10 +3,13 @@
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
+from msgspec.structs import replace
+
 from archond.clock import Timestamp
 from archond.model.health import BY_DESIGN, Concern
 from archond.model.refusals import UNKNOWN_NAME, Refusal
 from archond.operations.triggers.status import TriggerList, TriggerView
+from archond.text import gist
 from cli.support.output import ago, json_when_piped, note, print_facts, print_json, print_table, say
 
 _NONE_YET = "No triggers yet. Try: archon trigger set NAME --run COMMAND --every 1h --enable"
@@ -82,7 +85,7 @@ def _print_one(trigger: TriggerView) -> None:
             "note": trigger.note,
             "so far": ", ".join(f"{count} {word}" for word, count in counts.items() if count),
             "last success": trigger.last_success_at and ago(trigger.last_success_at),
-            "last error": error_at and f"{ago(error_at)}: {trigger.last_error}",
+            "last error": error_at and f"{ago(error_at)}: {gist(trigger.last_error or '')}",
             "failed": f"{failures} in a row" if failures else None,
             "refused": _counts(trigger.refused),
         }
@@ -95,19 +98,26 @@ def _print_one(trigger: TriggerView) -> None:
         print()
         print_table(
             ("OPEN FAILURE", "FAILED", "ITEM", "ERROR"),
-            ((f.request_id, ago(f.failed_at), f.item, f.error) for f in trigger.newest_failures),
+            (
+                (f.request_id, ago(f.failed_at), f.item, gist(f.error))
+                for f in trigger.newest_failures
+            ),
         )
     if trigger.recent:
         print()
         print_table(
             ("RECEIPT", "RECEIVED", "RESULT", "DETAIL"),
-            ((f.receipt_id, ago(f.received_at), f.outcome, f.detail) for f in trigger.recent),
+            (
+                (f.receipt_id, ago(f.received_at), f.outcome, gist(f.detail or ""))
+                for f in trigger.recent
+            ),
         )
 
 
 def _worth_a_line(trigger: TriggerView) -> list[Concern]:
     """A pause and a stopped daemon are said once for all triggers, and a retry in local time."""
-    return [each for each in trigger.concerns if each.status not in (*BY_DESIGN, "stopped")]
+    wanted = (each for each in trigger.concerns if each.status not in (*BY_DESIGN, "stopped"))
+    return [replace(each, detail=gist(each.detail)) for each in wanted]
 
 
 def _in_its_zone(trigger: TriggerView, moment: Timestamp) -> str:

@@ -5,10 +5,13 @@ import shutil
 from archond import clock
 from tests.support.console import GATE, Console
 from tests.support.model_api import ModelApi, Refuse, installed_at
+from tests.support.notices import Pigeon, configure
 from tests.support.site import HOST, until
 from tests.support.triggers import LOG, define, ran, status, until_status
 
 DAILY = ("--every", "1d")
+NOTICE = "chat/attention_notice"
+
 BLOCKS = f"{LOG}; until [ -e go ]; do sleep 0.02; done"
 
 
@@ -108,8 +111,10 @@ def test_a_missing_folder_is_waited_for_at_preparation(any_site):
     until(lambda: site.sql(rejected, id=hasty["requestId"]))
     assert [status(site, name)["failedRuns"] for name in ("hasty", "patient")] == [1, 0]
 
-    disk.mkdir()
     assert fire(site, "patient")["requestStatus"] == "coalesced"
+
+    disk.mkdir()
+    fire(site, "patient")  # It joins and wakes the first, unless the daemon saw the folder sooner.
     site.wait_for(patient["requestId"], "completed")
 
 
@@ -227,14 +232,18 @@ def test_latest_supersedes_a_question_that_a_child_asks(site):
         *("trigger", "set", "job", "--workflow", "parent", *DAILY, "--overlap", "latest"),
         "--enable",
     )
+    pigeon = Pigeon(site.folder)
+    site.archon("plugin", "add", pigeon.executable)
+    configure(site, "pigeon:loft", variables=pigeon.variables)
     site.serve(host=None)
     older = fire(site, "job")["requestId"]
-    site.wait_for(older, "paused")
+    pigeon.wait_for(NOTICE)
     newer = fire(site, "job")["requestId"]
     site.wait_for(newer, "paused")
 
     assert site.status_of(older) == "cancelled"
     assert site.sql("SELECT parent_id FROM runs WHERE question IS NOT NULL") == [(newer,)]
+    until(lambda: any(each["params"]["notice"].get("superseded") for each in pigeon.heard(NOTICE)))
 
 
 def test_an_agents_usage_limit_is_retried_unasked(site):

@@ -1,6 +1,7 @@
 """A trigger's health on the real daemon: the same everywhere, and told without being asked for."""
 
 import json
+import re
 import time
 
 import pytest
@@ -93,6 +94,54 @@ def test_hung_and_blocked_jobs_are_told_and_shown_alike_everywhere(any_site, hea
     assert status(site, "hung")["status"] == "stopped"
 
 
+def test_a_binding_of_a_json_file_is_told_of_when_it_is_stuck(any_site, heard):
+    site = any_site
+    site.workflow("hang", "nodes: [{id: a, bash: 'until [ -e go ]; do sleep 0.1; done'}]")
+    site.workflow("backup", "nodes: [{id: copy, bash: 'true'}]")
+    site.serve()
+    hung = site.fire("hang", bindingId="hung", resource="one")["runId"]
+    site.fire("backup", bindingId="backup", resource="two")
+
+    let_time_pass(site, 3700)
+    assert f"hang's run {hung}, which is still running" in heard("backup is stuck")
+    assert heard.titles() == ["backup is stuck"]
+    let_time_pass(site, 7 * 3600)
+    assert f"Its run {hung} has been running for 7 hours" in heard("hung is stuck")
+
+    site.write("go", "")
+    site.wait_for_runs(2)
+    operate(site, announce, Announce([Sweep()]))
+    heard("hung is no longer stuck")
+    heard("backup is no longer stuck")
+
+
+def test_a_long_error_takes_one_line_of_an_overview(site):
+    define(site, "job", "--every", "1d", run="seq 900; echo No space left; exit 3")
+    site.archon("trigger", "fire", "job", "--follow", check=False)
+    lines = site.archon("doctor", check=False).stdout.splitlines()
+    (line,) = (each for each in lines if "No space" in each)
+    assert "'job' is failing" in line and line.endswith(" … No space left")
+
+
+def test_a_retry_has_todays_timeout_and_finally_and_repeats_no_finished_step(any_site):
+    site = any_site
+    nodes = """nodes: [{id: a, bash: echo a >> ran},
+        {id: b, depends_on: [a], bash: 'test -e mended && sleep 4'}]"""
+    site.workflow("job", nodes)
+    keys = ("--workflow", "job", "--every", "1d", "--enable")
+    site.archon("trigger", "set", "job", *keys, "--timeout", "3s")
+    site.serve(host=None)
+    receipt = site.json("trigger", "fire", "job")["id"]
+    site.wait_for_runs(1, "failed")
+
+    site.write("mended", "")
+    site.archon(
+        "trigger", "set", "job", "--timeout", "1h", "--finally", "echo $ARCHON_STATUS >>ran"
+    )
+    site.archon("trigger", "retry", "job", receipt)
+    assert ran(site, 2) == ["a", "completed"]
+
+
 def test_failed_items_stay_open_until_they_are_retried_or_dismissed(any_site, heard):
     site = any_site
     console = Console(site)
@@ -116,8 +165,8 @@ def test_failed_items_stay_open_until_they_are_retried_or_dismissed(any_site, he
     found = view(site, "orders")
     assert (found["status"], found["openFailures"]) == ("failing", 3)
 
-    with (site.home / "triggers.toml").open("a") as file:
-        file.write("\n[retention]\nkeep_runs = 0\n")
+    file = site.home / "triggers.toml"
+    file.write_text(re.sub(r"(?m)^keep_runs = \d+", "keep_runs = 0", file.read_text()))
     site.archon("prune")
     assert site.sql("SELECT status FROM runs") == [("failed",)] * 3
     assert "No open failure" in site.fails("trigger", "dismiss", "orders", "good")

@@ -69,6 +69,19 @@ def test_a_failed_job_shows_its_last_line_and_no_secret(site):
         seen["journal"] = backup.read(journal).decode(errors="replace")
     assert [where for where, text in seen.items() if "leak" in text] == []
 
+    # An input is stored exactly, and so is a command into which the operator's shell put a value.
+    typed = f'test "$INPUTS_KEY" = {TOKEN}'
+    given = define(site, "given", "--every", "1d", "--input", f"key={TOKEN}", run=typed)
+    assert "it holds the value of API_TOKEN" in given["warnings"][0]
+    fired = console.admin.post("/api/triggers/given/fire", json={"inputs": {"more": [TOKEN]}})
+    run_id = fired.json()["bindings"][0]["requestId"]
+    site.wait_for(run_id, "completed")
+    for path in (RUNS, f"{RUNS}/{run_id}", f"/api/receipts/{run_id}"):
+        assert TOKEN in console.admin.get(path).text
+        assert "leak" not in reader.get(path).raise_for_status().text, path
+    for path in (f"/api/runs/{run_id}/graph", f"/runs/{run_id}", f"/receipts/{run_id}"):
+        assert "leak" not in reader.get(path).raise_for_status().text, path
+
 
 def test_an_output_stays_masked_and_exact_though_its_secret_goes_before_a_takeover(site):
     get = 'echo "$API_TOKEN"; touch begun; until [ -e go ]; do sleep 0.02; done'

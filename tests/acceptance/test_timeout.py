@@ -6,7 +6,7 @@ import psutil
 
 from archond import clock
 from tests.support.site import until
-from tests.support.triggers import LOG, define, ran
+from tests.support.triggers import LOG, define, ran, status
 
 DAILY = ("--every", "1d")
 
@@ -38,7 +38,7 @@ def until_past_its_deadline(site, run_id):
 
 def test_it_stops_everything_and_each_try_has_its_own_time(any_site):
     site = any_site
-    hangs = f"{LOG}; setsid sleep 900 & sleep 900; touch went-on"
+    hangs = f"{LOG}; echo waiting for the lock; setsid sleep 900 & sleep 900; touch went-on"
     retry = ("--retries", 1, "--retry-delay", "100ms")
     define(site, "hangs", *DAILY, "--timeout", "2s", *retry, run=hangs)
     site.workflow("inner", "mutates_checkout: false\nnodes: [{id: a, bash: sleep 900}]")
@@ -51,6 +51,7 @@ def test_it_stops_everything_and_each_try_has_its_own_time(any_site):
         run = site.wait_for(run_id, "failed")
         assert "Timed out: it took longer than its timeout of" in str(run)
         assert '"workflow_error"' in site.archon("workflow", "logs", run_id).stdout
+    assert status(site, "hangs")["lastError"].endswith("Its output ends: waiting for the lock")
     assert ran(site) == ["ran", "ran"]
     assert not sleepers(site) and not (site.project / "went-on").exists()
     assert site.sql("SELECT DISTINCT error FROM steps") == [("timed out",)]

@@ -5,7 +5,7 @@ from archond.model.binding import Controls
 from archond.model.pause import Pause
 from archond.model.plan import Plan
 from archond.model.run import Run
-from archond.model.timeout import deadline_after_idling, timed
+from archond.model.timeout import deadline_after_idling, seconds_left, timed
 
 at = clock.stamp
 NEW = Run(
@@ -45,3 +45,9 @@ def test_idle_time_is_given_back_once():
     assert deadline_after_idling(run, at(40), at(500)) == at(560)
     run = replace(run, deadline=at(560), last_activity_at=at(500))
     assert deadline_after_idling(run, at(40), at(510)) == at(570)
+
+
+def test_a_clock_that_was_ahead_at_the_start_gives_it_no_more_time():
+    run = timed(NEW, at(7200))
+    assert seconds_left(run, at(10)) == 100
+    assert continued(paused(run, "gate", 30), 1000).deadline == at(1100)

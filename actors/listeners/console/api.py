@@ -87,7 +87,7 @@ async def artifact(run_id: str, path: str) -> Response:
     start = await trio.to_thread.run_sync(os.pread, file.fileno(), 8192, 0)
     if not (picture or b"\0" in start or start.startswith(b"%PDF-")):
         return _file(masked_chunks(file, masker), name, "text/plain; charset=utf-8", "inline")
-    if g.caller.role != "admin" or g.caller.read_only:
+    if not g.caller.may_see_secrets:
         await runtime().offload(partial(refuse_if_secret, file, masker))
     exact = masked_chunks(file, NO_SECRETS)
     if picture:

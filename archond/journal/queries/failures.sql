@@ -32,3 +32,9 @@ SELECT * FROM failures WHERE item = '' AND failed_at < :before;
 
 -- name: is_failed_run
 SELECT 1 FROM runs WHERE id = :id AND status = 'failed';
+
+-- name: renew_request
+UPDATE requests SET binding = :binding WHERE id = :id;
+
+-- name: renew_run
+UPDATE runs SET controls = :controls WHERE id = :id;

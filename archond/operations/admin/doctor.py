@@ -27,6 +27,7 @@ from archond.operations.admin.disk_use import DiskUse, disk_use, in_units
 from archond.operations.base import Context, Nothing, Runtime, operation
 from archond.operations.notices.routes import RouteView, list_routes
 from archond.operations.triggers.status import AskStatus, TriggerList, trigger_status
+from archond.text import gist
 from archond.triggers.file import read_triggers
 
 _HINTED = re.compile(r"(.*) \(([^()]*)\)", re.DOTALL)
@@ -159,14 +160,14 @@ def _triggers(found: TriggerList) -> Iterator[Finding]:
         for warning in trigger.warnings:
             hinted = _HINTED.fullmatch(warning)
             problem, fix = hinted.groups() if hinted else (warning, "correct the workflow")
-            yield Finding("warning", f"In the workflow of {trigger.name!r}, {problem}", fix)
+            yield Finding("warning", f"In what {trigger.name!r} runs, {problem}", fix)
         for concern in trigger.concerns:
             # What is missing is an error above, and a daemon that is down is under "service".
             if concern.status not in (*BY_DESIGN, "unavailable", "stopped"):
                 is_so = (
                     "has missed a slot" if concern.status == "missed" else f"is {concern.status}"
                 )
-                message = f"{trigger.name!r} {is_so}: {concern.detail}"
+                message = f"{trigger.name!r} {is_so}: {gist(concern.detail)}"
                 yield Finding("warning", message, concern.fix or see)
         for refusal in trigger.refused:
             message = f"{trigger.name!r} has refused {refusal.count} deliveries: {refusal.cause}"

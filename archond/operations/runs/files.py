@@ -83,7 +83,7 @@ async def list_artifacts(context: Context, request: ById) -> Artifacts:
 
 async def open_artifact(context: Context, run_id: str, path: str) -> tuple[BinaryIO, Masker]:
     run = await _run_of_this_home(context, run_id)
-    masker = await masker_of(context.runtime.home, run)
+    masker = await masker_of(context.runtime.home, run.plan, run.user_id)
     return await context.runtime.offload(partial(_open_below, run.artifacts_path, path)), masker
 
 

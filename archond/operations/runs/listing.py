@@ -85,7 +85,7 @@ async def list_runs(context: Context, request: ListRuns) -> RunList:
     if request.trigger:
         source = await _source_of(context.runtime, request.trigger)
 
-    def page(tx: Transaction) -> RunList:
+    def page(tx: Transaction) -> tuple[list[Run], dict[str, int], str | None]:
         before = request.before and runs.get(tx, request.before).id
         project = request.project
         counts = listing.counts(tx, project)
@@ -109,15 +109,23 @@ async def list_runs(context: Context, request: ListRuns) -> RunList:
             )
         ]
         found.sort(key=lambda run: run.started_at, reverse=True)
-        return RunList(
-            runs=[run_view(run) for run in found[: request.limit]],
-            total=sum(counts.get(status, 0) for status in request.statuses or counts),
-            counts={"all": sum(counts.values())}
-            | {s: counts.get(s, 0) for s in get_args(RunStatus)},
-            scope_fallback=project != request.project,
-        )
+        return found[: request.limit], counts, project
 
-    return await context.runtime.read(page)
+    found, counts, project = await context.runtime.read(page)
+    return RunList(
+        runs=await _views(context, found),
+        total=sum(counts.get(status, 0) for status in request.statuses or counts),
+        counts={"all": sum(counts.values())} | {s: counts.get(s, 0) for s in get_args(RunStatus)},
+        scope_fallback=project != request.project,
+    )
+
+
+async def _views(context: Context, found: list[Run]) -> list[RunView]:
+    if not context.caller.may_see_secrets:
+        from archond.operations.runs.masked_inputs import as_shown
+
+        found = await as_shown(context, found)
+    return [run_view(run) for run in found]
 
 
 async def _source_of(runtime: Runtime, name: str) -> str:
@@ -134,21 +142,23 @@ async def _source_of(runtime: Runtime, name: str) -> str:
 async def get_run(context: Context, request: ById) -> RunDetail:
     """One run, with its steps."""
 
-    def look(tx: Transaction) -> RunDetail:
+    def look(tx: Transaction) -> tuple[Run, list[Run], list[Step]]:
         run = runs.get(tx, request.id)
         steps = listing.step_previews(tx, run.id, PREVIEW_LENGTH + 1)
-        return RunDetail(
-            run=run_view(large_inputs.whole_run(tx, run)),
-            nodes=[_node(step) for step in steps],
-            children=[run_view(child) for child in runs.children(tx, run)],
-            pause=run.open_pause,
-            result=run.result,
-            transcript_path=run.transcript_path,
-            artifacts_path=run.artifacts_path,
-            on_this_home=run.home == context.runtime.home.id,
-        )
+        return large_inputs.whole_run(tx, run), runs.children(tx, run), steps
 
-    return await context.runtime.read(look)
+    run, children, steps = await context.runtime.read(look)
+    own, *of_children = await _views(context, [run, *children])
+    return RunDetail(
+        run=own,
+        nodes=[_node(step) for step in steps],
+        children=of_children,
+        pause=run.open_pause,
+        result=run.result,
+        transcript_path=run.transcript_path,
+        artifacts_path=run.artifacts_path,
+        on_this_home=run.home == context.runtime.home.id,
+    )
 
 
 @operation("question.list", "read")
@@ -168,7 +178,7 @@ async def list_questions(context: Context, request: ListQuestions) -> Questions:
         and request.labels.items() <= pause.labels.items()
     ]
     return Questions(
-        runs=[run_view(run) for run, _ in open_questions],
+        runs=await _views(context, [run for run, _ in open_questions]),
         items=[_question(run, pause) for run, pause in open_questions],
     )
 

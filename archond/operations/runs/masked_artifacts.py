@@ -9,21 +9,21 @@ from archond.config.home import Home
 from archond.config.masked_values import read_with_secrets
 from archond.errors import ConfigError, Forbidden
 from archond.model.masking.masker import NO_SECRETS, MaskedStream, Masker
-from archond.model.run import Run
+from archond.model.plan import Plan
 
 CHUNK_BYTES = 256 * 1024
 
 
-async def masker_of(home: Home, run: Run) -> Masker:
-    """For the secrets that the run would have today."""
+async def masker_of(home: Home, plan: Plan, user_id: str) -> Masker:
+    """For the secrets that a run would have today."""
 
     def environment() -> dict[str, str]:
         try:
-            return step_environment(home, run.plan, run.user_id)
+            return step_environment(home, plan, user_id)
         except ConfigError:  # As when its env_file is long gone. The others are still read.
             return {}
 
-    _, secrets = await read_with_secrets(home, run.plan, run.user_id, environment)
+    _, secrets = await read_with_secrets(home, plan, user_id, environment)
     return NO_SECRETS.including(secrets)
 
 

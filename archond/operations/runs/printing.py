@@ -10,7 +10,7 @@ from archond.model.base import View
 from archond.model.log_row import Row
 from archond.model.run import LIVE, Run
 from archond.operations.base import Runtime
-from archond.text import printable
+from archond.text import gist, printable
 from archond.workflow.engine.transcript import PRINTED, read_rows
 
 FOLLOW_SECONDS = 0.2
@@ -139,9 +139,7 @@ def _standing(run: Run) -> str:
         return f"paused: {pause.message[:_REMARK_LENGTH] or pause.kind}{how}"
     if run.error and run.status not in LIVE:
         # The middle of a long error is output, which has just been shown.
-        first, *rest = run.error.splitlines()
-        last = f" … {rest[-1][-_REMARK_LENGTH:]}" if rest else ""
-        return f"{run.status}: {first[:_REMARK_LENGTH]}{last}"
+        return f"{run.status}: {gist(run.error)}"
     return run.status
 
 

@@ -12,7 +12,6 @@ from archond.journal import (
     failures,
     hosts,
     large_inputs,
-    line,
     listing,
     receipts,
     requests,
@@ -41,7 +40,7 @@ _DISMISSED = "It was dismissed."
 class WhichFailures(View, frozen=True):
     name: str
     only: list[Name] = []
-    """Items, or ids of requests or runs, or the starts of such ids. Empty means all."""
+    """Items, the ends of files' paths, or the starts of ids. Empty means all."""
 
 
 class RetriedFailure(View, frozen=True):
@@ -102,7 +101,7 @@ def _retry(tx: Transaction, failure: OpenFailure, binding: Binding) -> RetriedFa
         return RetriedFailure(request.id, failure.item, "under_way")
     binding = binding.needing(request.binding.launch.mounts)
     if run and run.status == "failed" and request.binding.launch == binding.launch:
-        is_new = line.join_as_failed(tx, run)
+        is_new = failures.resume(tx, run, request, binding)
         return RetriedFailure(run.id, failure.item, "resumed" if is_new else "under_way")
     if failure.item or binding.overlap != "latest":  # Under `latest`, newer work may replace it.
         binding = replace(binding, overlap="queue")
@@ -194,11 +193,16 @@ async def _with_each(
 
 
 def _named(found: list[OpenFailure], word: str) -> OpenFailure:
-    fitting = [each for each in found if each.item == word] or [
-        each for each in found if each.request_id.startswith(word.lower())
-    ]
+    """By its item, by the last parts of its file's path, or by the start of one of its ids."""
+    start = word.lower()
+    fitting = (
+        [each for each in found if each.item == word]
+        or [each for each in found if each.item.endswith("/" + word.removeprefix("./"))]
+        or [each for each in found if each.request_id.startswith(start)]
+        or [each for each in found if each.receipt_id.startswith(start)]
+    )
     if len(fitting) > 1:
-        raise Invalid(f"{word!r} fits several open failures", hint="give more of the id")
+        raise Invalid(f"{word!r} fits several open failures", hint="give more of its path or id")
     if not fitting:
         hint = "`archon trigger status NAME` lists them"
         raise NotFound(f"No open failure has the item or the id {word!r}", hint=hint)

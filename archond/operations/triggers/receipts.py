@@ -1,5 +1,7 @@
 """What became of a signal, and why."""
 
+from collections.abc import Callable
+
 from archond.journal import receipts, requests
 from archond.journal.receipt_views import (
     ReceiptSummary,
@@ -10,7 +12,7 @@ from archond.journal.receipt_views import (
 )
 from archond.journal.transaction import Transaction
 from archond.model.base import View
-from archond.model.receipt import Receipt
+from archond.model.receipt import Receipt, Request
 from archond.operations.base import ById, Context, Limit, operation
 
 
@@ -52,12 +54,25 @@ async def list_receipts(context: Context, request: ListReceipts) -> list[Receipt
 async def inspect(context: Context, request: ById) -> Inspection:
     """A receipt or request, with each rule that was applied and whatever it waits for."""
 
+    shown = await _as_the_caller_may_see(context, request.id)
+
     def look(tx: Transaction) -> Inspection:
-        receipt = receipts.get(tx, request.id)
+        receipt = receipt_view(tx, receipts.get(tx, request.id), shown)
         asked = requests.find(tx, request.id)
-        return Inspection(receipt_view(tx, receipt), request_view(tx, asked) if asked else None)
+        return Inspection(receipt, request_view(tx, shown(asked)) if asked else None)
 
     return await context.runtime.read(look)
+
+
+async def _as_the_caller_may_see(context: Context, some_id: str) -> Callable[[Request], Request]:
+    if context.caller.may_see_secrets:
+        return lambda same: same
+    from archond.operations.runs.masked_inputs import masking_of
+
+    made = await context.runtime.read(
+        lambda tx: requests.of_receipt(tx, receipts.get(tx, some_id).id)
+    )
+    return await masking_of(context, made)
 
 
 @operation("request.withdraw", "admin")

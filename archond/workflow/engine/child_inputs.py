@@ -12,7 +12,7 @@ from archond.blocking.waiting import in_thread
 from archond.model.plan import Plan
 from archond.model.run import Run
 from archond.model.step import Output
-from archond.model.values import Inputs, as_text, as_value
+from archond.model.values import Inputs, masked_inputs
 from archond.workflow.engine.context import Execution
 from archond.workflow.engine.outputs import keep_in_file, read_whole
 
@@ -21,14 +21,11 @@ async def without_secrets(parent: Execution, plan: Plan) -> Plan:
     if not parent.masker.secrets:
         return replace(plan, exact_inputs=None)
     mask = parent.masker.mask_text
-    message, texts = mask(plan.message), {name: as_text(raw) for name, raw in plan.inputs.items()}
-    shown = {
-        name: as_value(masked) for name, text in texts.items() if (masked := mask(text)) != text
-    }
-    if not shown and message == plan.message:
+    inputs, message = masked_inputs(plan.inputs, mask), mask(plan.message)
+    if (inputs, message) == (plan.inputs, plan.message):
         return replace(plan, exact_inputs=None)
     file = await keep_in_file(msgspec.json.encode((plan.inputs, plan.message)), parent.files)
-    return replace(plan, inputs=plan.inputs | shown, message=message, exact_inputs=file.name)
+    return replace(plan, inputs=inputs, message=message, exact_inputs=file.name)
 
 
 async def with_secrets(run: Run) -> Run:

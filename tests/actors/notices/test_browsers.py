@@ -39,6 +39,7 @@ def test_each_browser_hears_once_of_what_happens_after_it_subscribes(site, push)
     wait_for_route(site, "web-push", waiting=0)
     for browser in ("phone", "flaky"):
         assert [call.data["kind"] for call in push.seen(browser)] == ["gate", "terminal"]
+        assert push.seen(browser)[-1].data["ending"] == "completed"
 
     as_user(site, routes.unsubscribe_browser, routes.Unsubscribe(phone.endpoint))
     site.archon("notice", "test", "web-push")

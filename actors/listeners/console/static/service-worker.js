@@ -3,6 +3,9 @@ const WORDS = {
   gate: "Waiting for your approval",
   attention: "Needs your input",
   terminal: "Finished",
+  completed: "Completed",
+  cancelled: "Cancelled",
+  superseded: "Superseded by a newer request",
   failed: "A run failed",
   overdue: "Overdue: it has not succeeded in time",
   failing: "Failing",
@@ -23,10 +26,10 @@ addEventListener("install", () => skipWaiting());
 addEventListener("activate", (event) => event.waitUntil(clients.claim()));
 
 addEventListener("push", (event) => {
-  const { runId, workflowName, kind, tag, path } = event.data.json();
+  const { runId, workflowName, kind, ending, tag, path } = event.data.json();
   event.waitUntil(
     registration.showNotification(workflowName, {
-      body: WORDS[kind] ?? kind,
+      body: WORDS[ending ?? kind] ?? kind,
       tag: tag ?? runId,
       // A new question must be heard even though it replaces the run's earlier notification.
       renotify: kind === "gate" || kind === "attention",
