@@ -1,12 +1,12 @@
 """From a launch to the plan and snapshot that a run is frozen with."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from archond.config.environment import operator_environment
@@ -30,8 +30,7 @@ from archond.workflow.workspace.placement import decide_placement
 _PROBLEMS_SHOWN = 10
 
 
-@dataclass(frozen=True)
-class Captured:
+class Captured(Struct, frozen=True):
     workflow: Workflow
     snapshot: Snapshot
     units: list[Unit]

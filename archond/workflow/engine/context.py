@@ -2,13 +2,12 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import msgspec
-from msgspec import Raw
+from msgspec import Raw, Struct
 
 from archond import clock
 from archond.blocking.waiting import in_thread
@@ -37,11 +36,11 @@ Performer = Callable[["Visit", Any], Awaitable[Output]]
 _LONG_BYTES = 2**20
 
 
-@dataclass
 class Value:
-    text: str
-    is_json: bool = False
-    """Whether the text is JSON for something other than a string."""
+    def __init__(self, text: str, is_json: bool = False) -> None:
+        self.text = text
+        self.is_json = is_json
+        """Whether the text is JSON for something other than a string."""
 
     @classmethod
     def of_json(cls, raw: Raw) -> "Value":
@@ -114,8 +113,7 @@ class Execution:
         await self.ledger.commit()
 
 
-@dataclass
-class Frame:
+class Frame(Struct, dict=True):
     """One pass through a list of nodes: a workflow, an included block, or a loop group's round."""
 
     execution: Execution
@@ -129,13 +127,13 @@ class Frame:
     """Tells this pass from earlier ones through the same paths, whose steps are not reused."""
     outer: "Frame | None" = None
     """The frame whose outputs it may also read."""
-    previous: Mapping[str, Output] = field(default_factory=dict)
-    variables: dict[str, str] = field(default_factory=dict)
+    previous: Mapping[str, Output] = {}
+    variables: dict[str, str] = {}
     session: Conversation | None = None
     """The conversation that the next lone AI node continues."""
     shared_session: Conversation | None = None
     """The conversation from outside, for a node that asks for it."""
-    steps: dict[str, Step] = field(default_factory=dict)
+    steps: dict[str, Step] = {}
     """The nodes that have ended, by id."""
 
     @cached_property

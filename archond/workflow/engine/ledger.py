@@ -1,10 +1,10 @@
 """What the engine is given by the run's owner, and what it may ask of it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Protocol
 
 import trio
+from msgspec import Struct
 
 from archond.config.home import Home
 from archond.keeper.processes import Processes
@@ -30,8 +30,7 @@ class Ledger(Protocol):
         """
 
 
-@dataclass(frozen=True)
-class ClaimedRun:
+class ClaimedRun(Struct, frozen=True):
     home: Home
     run: Run
     snapshot: Snapshot

@@ -1,8 +1,9 @@
 """Checking a workflow file, and gathering the commands, scripts and workflows that it names."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from archond.config.files import MAX_FILE_BYTES
 from archond.errors import ArchonError, Invalid
@@ -22,15 +23,14 @@ _MAX_CHAIN = 50
 _RUNTIMES = {".ts": "bun", ".js": "bun", ".py": "uv"}
 
 
-@dataclass(eq=False)
-class Unit:
+class Unit(Struct, eq=False):
     """One file and what came of reading it. `linked` is None if it holds no workflow at all."""
 
     file: WorkflowFile
     problems: Problems
     linked: Linked | None = None
-    called: list["Unit"] = field(default_factory=list)
-    folders: dict[str, Path] = field(default_factory=dict)
+    called: list["Unit"] = []
+    folders: dict[str, Path] = {}
     """The folders to freeze with it, by their name in the snapshot."""
     nesting: dict[str, int] = field(default_factory=lambda: dict.fromkeys(MAX_NESTING, 0))
 

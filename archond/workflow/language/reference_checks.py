@@ -1,7 +1,8 @@
 """Whether each reference in a workflow can be resolved where it stands."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from archond.errors import Invalid
 from archond.model.pointer import KeyPath
@@ -95,8 +96,7 @@ def _texts(node: Node) -> Iterator[tuple[KeyPath, object, str]]:
         yield ("fan_out", "items"), node.fan_out.items, "text"
 
 
-@dataclass
-class _Scope:
+class _Scope(Struct):
     """One node's view of the others."""
 
     workflow: Workflow

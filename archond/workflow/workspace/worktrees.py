@@ -4,11 +4,11 @@ import fcntl
 import os
 import shutil
 from contextlib import ExitStack
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import trio
+from msgspec import Struct
 
 from archond.blocking.jobs import BRIEF_SECONDS
 from archond.blocking.waiting import in_thread, look_at
@@ -84,8 +84,7 @@ async def open_worktree(home: Home, plan: Plan, processes: Processes) -> None:
         raise Invalid(f"Can't make the worktree {path}: {error}") from error
 
 
-@dataclass(frozen=True)
-class _Maker:
+class _Maker(Struct, frozen=True):
     project: str
     path: Path
     settings: Worktrees

@@ -3,9 +3,10 @@
 import copy
 import re
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field, replace
 
 import trio
+from msgspec import Struct
+from msgspec.structs import replace
 
 from archond.errors import Invalid
 from archond.model.pause import APPROVE_OR_REJECT
@@ -22,13 +23,12 @@ from archond.workflow.language.schema import Bash, Loop, LoopGroup, Rounds
 _UNTIL_BASH_TIMEOUT_MS = 120_000
 
 
-@dataclass
-class _Round:
+class _Round(Struct):
     output: Output
     finished: bool
     frame: Frame
     """What `until_bash` and `gate_message` refer to."""
-    carried: dict[str, Output] = field(default_factory=dict)
+    carried: dict[str, Output] = {}
     """What the next round sees as `$LOOP_PREV`."""
 
 

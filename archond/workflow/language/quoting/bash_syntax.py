@@ -2,10 +2,11 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec import Struct
 
 from archond.workflow.language.quoting.heredocs import (
     Heredoc,
@@ -49,8 +50,7 @@ _LIST_ASSIGNMENT = re.compile(r"\w+\+?=\(")
 _ARRAY_ASSIGNMENT = re.compile(r"(?<![\w$])(\w+)(?=\+?=\(|\[[^\]]*\]\+?=)")
 
 
-@dataclass
-class Surroundings:
+class Surroundings(Struct):
     nodes: list["Node"]
     """The syntax around it, innermost first. Empty in a literal heredoc."""
     literal_heredoc: Heredoc | None = None
