@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     import cli.storage
     import cli.trigger.definitions
     import cli.trigger.failures
+    import cli.trigger.receipt_listing
     import cli.trigger.receipts
     import cli.trigger.schedule
     import cli.trigger.trials
@@ -53,7 +54,7 @@ trigger = Group(
     test=cli.trigger.trials.test,
     send=cli.trigger.trials.send,
     fire=cli.trigger.receipts.fire,
-    list=cli.trigger.receipts.list_receipts,
+    list=cli.trigger.receipt_listing.list_receipts,
     inspect=cli.trigger.receipts.inspect,
     replay=cli.trigger.receipts.replay,
     retry=cli.trigger.failures.retry,

@@ -1,9 +1,10 @@
-"""Finding and counting runs. Nothing here changes one."""
+"""Finding and counting runs and receipts. Nothing here changes one."""
 
 from bisect import bisect_left
 
 from archond.clock import Timestamp
 from archond.journal.transaction import Transaction
+from archond.model.receipt import Receipt
 from archond.model.run import Run, RunStatus
 from archond.model.step import Step
 
@@ -121,3 +122,8 @@ def pending(tx: Transaction, home: str) -> list[Run]:
 def live(tx: Transaction, home: str) -> list[Run]:
     """A home's runs that have not ended."""
     return tx.all(Run, "isolation.live", home=home)
+
+
+def receipts(tx: Transaction, source: str | None, before: int | None, limit: int) -> list[Receipt]:
+    """The newest receipts whose `seq` is below `before`."""
+    return tx.all(Receipt, "receipts.page", source=source, before=before, limit=limit)

@@ -21,19 +21,10 @@ from archond.journal.transaction import Transaction
 from archond.model.admission import Blocker, explain
 from archond.model.base import View, made_at
 from archond.model.binding import Binding, InPlace, Overlap
-from archond.model.receipt import WAITING, Receipt, Request, RequestStatus
+from archond.model.receipt import WAITING, Receipt, ReceiptSummary, Request, RequestStatus
 from archond.model.run import LIVE, Run, RunStatus
-from archond.model.signal import Miss, Outcome, Rule, Signal, SourceActor
+from archond.model.signal import Miss, Rule, Signal, SourceActor
 from archond.model.values import Inputs, as_texts
-
-
-class ReceiptSummary(View, frozen=True):
-    id: str
-    source_instance_id: str
-    delivery_id: str | None
-    outcome: Outcome
-    reason: str | None
-    received_at: Timestamp
 
 
 class Disposition(View, frozen=True, omit_defaults=True):

@@ -55,11 +55,6 @@ def find(tx: Transaction, receipt_id: str) -> Receipt | None:
     return tx.one(Receipt, "receipts.by_id", id=receipt_id)
 
 
-def page(tx: Transaction, source: str | None, before: int | None, limit: int) -> list[Receipt]:
-    """The newest receipts whose `seq` is below `before`."""
-    return tx.all(Receipt, "receipts.page", source=source, before=before, limit=limit)
-
-
 def id_for_delivery(tx: Transaction, source: str, delivery_id: str) -> str | None:
     """The id of the receipt that a delivery got, even if that was pruned. None for a new one."""
     found = tx.rows("receipts.delivery", source=source, delivery_id=as_key(delivery_id))

@@ -12,7 +12,7 @@ crash at any point leaves only work to finish. There are two stages:
 
 from msgspec.structs import replace
 
-from archond.journal import notices, receipts, requests, triggers
+from archond.journal import listing, notices, receipts, requests, triggers
 from archond.journal.transaction import Transaction
 from archond.model import alert_wording
 from archond.model.base import Record
@@ -104,7 +104,7 @@ def move_history(tx: Transaction, renaming: Renaming) -> bool:
     """One page of it. True if there may be more."""
     move_present(tx, renaming)
     sources = renaming.sources
-    page = receipts.page(tx, sources["old"], None, ROWS_AT_ONCE)
+    page = listing.receipts(tx, sources["old"], None, ROWS_AT_ONCE)
     for receipt in page:
         _move_receipt(tx, renaming, receipt)
     ids = tx.rows("renaming.old_deliveries", old=sources["old"], limit=ROWS_AT_ONCE)

@@ -4,7 +4,7 @@ from typing import Literal
 
 from archond.clock import Timestamp
 from archond.model.admission import Blocker
-from archond.model.base import Record
+from archond.model.base import Record, View
 from archond.model.binding import Binding
 from archond.model.plan import Plan
 from archond.model.signal import Miss, Outcome, Rule, SourceActor
@@ -82,3 +82,12 @@ class Accepted(Record, frozen=True):
     status: Literal["queued", "coalesced", "duplicate", "unmatched"]
     request_id: str | None = None
     """The first request that will do the work."""
+
+
+class ReceiptSummary(View, frozen=True):
+    id: str
+    source_instance_id: str
+    delivery_id: str | None
+    outcome: Outcome
+    reason: str | None
+    received_at: Timestamp

@@ -104,29 +104,6 @@ def drain(host: str) -> None:
     sys.exit(1 if drained.rejected else 0)
 
 
-@command("list")
-@click.option("--limit", type=click.IntRange(1, 1000), default=50, show_default=True)
-def list_receipts(limit: int) -> None:
-    """List receipts, newest first."""
-    found = call(receipts.list_receipts, receipts.ListReceipts(limit))
-    empty = "No receipts yet. For named triggers, see `archon trigger status`."
-    if json_when_piped():
-        print_json(found)
-        if not found:
-            note(empty)
-        return
-    print_table(
-        ("RECEIPT", "RECEIVED", "SOURCE", "DELIVERY", "OUTCOME", "REASON"),
-        (
-            (r.id, ago(r.received_at), r.source_instance_id, r.delivery_id, r.outcome, r.reason)
-            for r in found
-        ),
-        empty=empty,
-    )
-    if found:
-        note("\nThese are the times that a trigger fired. `archon trigger status` lists triggers.")
-
-
 @command()
 @click.argument("id_", metavar="ID")
 def inspect(id_: str) -> None:

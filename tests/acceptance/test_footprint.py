@@ -1,8 +1,9 @@
-"""What an idle daemon and its keeper have loaded. tests/benchmarks/memory.py weighs it."""
+"""What the daemon, the keeper and short commands load. tests/benchmarks measures the cost."""
 
 import signal
 
 import httpx
+import pytest
 
 from tests.support.site import until
 
@@ -20,6 +21,11 @@ def list_modules(*_):
 
 signal.signal(signal.SIGUSR1, list_modules)
 """
+
+
+@pytest.fixture(autouse=True)
+def without_coverage(site):
+    site.env.pop("COVERAGE_PROCESS_CONFIG", None)  # It has imports of its own.
 
 
 def modules_of(site, process):
@@ -68,3 +74,14 @@ def test_a_console_that_cannot_load_says_so_and_harms_nothing_else(site):
     assert console.get("/health").is_success
     assert "stays as it is" in site.fails("restart")
     site.archon("stop")
+
+
+def test_commands_that_only_read_load_nothing_that_changes_runs(site):
+    site.workflow("noop", "nodes: [{id: a, bash: ':'}]")
+    site.archon("workflow", "run", "noop")
+    unwanted = {"archond.journal.runs", "hashlib", "logging", "trio", "yaml"}
+    for command in ("workflow runs --json", "trigger list", "status"):
+        done = site.archon(*command.split(), check=False, env={"PYTHONPROFILEIMPORTTIME": "1"})
+        loaded = {line.rpartition("| ")[2].strip() for line in done.stderr.splitlines()}
+        assert "archond.journal.listing" in loaded
+        assert loaded & unwanted == set(), command

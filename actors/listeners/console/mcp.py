@@ -15,7 +15,7 @@ from archond.config.files import from_data
 from archond.errors import ArchonError, NotFound
 from archond.operations.base import Operation
 from archond.operations.runs import files, listing, resources
-from archond.operations.triggers import receipts, status
+from archond.operations.triggers import receipt_listing, receipts, status
 
 Perform = Callable[[Operation[Any, Any], Any], Awaitable[Any]]
 
@@ -25,7 +25,7 @@ TOOLS: dict[str, Operation[Any, Any]] = {
     "get_run": listing.get_run,
     "read_run_log": files.read_log,
     "list_attention": listing.list_questions,
-    "list_receipts": receipts.list_receipts,
+    "list_receipts": receipt_listing.list_receipts,
     "inspect_receipt": receipts.inspect,
     "list_resources": resources.list_resources,
 }

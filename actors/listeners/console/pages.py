@@ -24,7 +24,7 @@ from archond.operations.base import ById, Nothing
 from archond.operations.notices.routes import list_alerts, list_routes
 from archond.operations.runs import files, listing, resources
 from archond.operations.runs.graph import run_graph
-from archond.operations.triggers import receipts
+from archond.operations.triggers import receipt_listing, receipts
 from archond.operations.triggers.status import AskStatus, trigger_status
 
 routes = Blueprint("pages", __name__)
@@ -133,8 +133,8 @@ async def resource_list() -> Response:
 
 @routes.get("/receipts")
 async def receipt_list() -> Response:
-    query = from_query(receipts.ListReceipts, {"limit": PAGE + 1})
-    found = await receipts.list_receipts(context(), query)
+    query = from_query(receipt_listing.ListReceipts, {"limit": PAGE + 1})
+    found = await receipt_listing.list_receipts(context(), query)
     whole = [(await receipts.inspect(context(), ById(each.id))).receipt for each in found[:PAGE]]
     return await _page("receipts", query=query, receipts=whole, more=len(found) > PAGE)
 

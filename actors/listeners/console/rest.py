@@ -8,7 +8,7 @@ from archond.operations.admin import access, daemon, disk_use, pausing
 from archond.operations.base import Operation
 from archond.operations.notices import routes
 from archond.operations.runs import files, graph, resources
-from archond.operations.triggers import failures, fire_named, receipts, status
+from archond.operations.triggers import failures, fire_named, receipt_listing, receipts, status
 
 if TYPE_CHECKING:
     from archond.operations.runs import workflows
@@ -68,7 +68,7 @@ TABLE = {
         Endpoint("POST", "/api/reload", definitions.reload_triggers),
     ],
     "Receipts": [
-        Endpoint("GET", "/api/receipts", receipts.list_receipts),
+        Endpoint("GET", "/api/receipts", receipt_listing.list_receipts),
         Endpoint("GET", "/api/receipts/{id}", receipts.inspect),
         Endpoint("POST", "/api/receipts/{id}/replay", shapes.replay),
         Endpoint("POST", "/api/requests/{id}/withdraw", receipts.withdraw),

@@ -1,9 +1,12 @@
-"""Looking at runs."""
+"""Looking at runs.
+
+`journal.runs` brings in all that can change a run, so a plain listing does not import it.
+"""
 
 from typing import Any, get_args
 
 from archond import clock
-from archond.journal import large_inputs, listing, receipts, runs
+from archond.journal import large_inputs, listing
 from archond.journal.transaction import Transaction
 from archond.model.base import View
 from archond.model.moment import moment
@@ -86,7 +89,11 @@ async def list_runs(context: Context, request: ListRuns) -> RunList:
         source = await _source_of(context.runtime, request.trigger)
 
     def page(tx: Transaction) -> tuple[list[Run], dict[str, int], str | None]:
-        before = request.before and runs.get(tx, request.before).id
+        before = None
+        if request.before:
+            from archond.journal import runs
+
+            before = runs.get(tx, request.before).id
         project = request.project
         counts = listing.counts(tx, project)
         if project and not any(counts.values()):
@@ -133,7 +140,7 @@ async def _source_of(runtime: Runtime, name: str) -> str:
     from archond.triggers.file import read_triggers
 
     source = trigger_source(own_host(runtime) or "", name)
-    if not await runtime.read(lambda tx: receipts.page(tx, source, None, 1)):
+    if not await runtime.read(lambda tx: listing.receipts(tx, source, None, 1)):
         (await runtime.offload(lambda: read_triggers(runtime.home))).trigger(name)
     return source
 
@@ -141,6 +148,7 @@ async def _source_of(runtime: Runtime, name: str) -> str:
 @operation("run.get", "read")
 async def get_run(context: Context, request: ById) -> RunDetail:
     """One run, with its steps."""
+    from archond.journal import runs
 
     def look(tx: Transaction) -> tuple[Run, list[Run], list[Step]]:
         run = runs.get(tx, request.id)
@@ -164,6 +172,7 @@ async def get_run(context: Context, request: ById) -> RunDetail:
 @operation("question.list", "read")
 async def list_questions(context: Context, request: ListQuestions) -> Questions:
     """The runs that wait for a person, oldest first, and what each asks."""
+    from archond.journal import runs
 
     def asking(tx: Transaction) -> list[Run]:
         if request.run_id:

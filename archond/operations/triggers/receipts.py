@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 from archond.journal import receipts, requests
 from archond.journal.receipt_views import (
-    ReceiptSummary,
     ReceiptView,
     RequestView,
     receipt_view,
@@ -12,15 +11,8 @@ from archond.journal.receipt_views import (
 )
 from archond.journal.transaction import Transaction
 from archond.model.base import View
-from archond.model.receipt import Receipt, Request
-from archond.operations.base import ById, Context, Limit, operation
-
-
-class ListReceipts(View, frozen=True):
-    limit: Limit = 50
-    source: str | None = None
-    before: str | None = None
-    """The id of the last receipt of the page before."""
+from archond.model.receipt import Request
+from archond.operations.base import ById, Context, operation
 
 
 class Inspection(View, frozen=True):
@@ -32,22 +24,6 @@ class Inspection(View, frozen=True):
 class Withdrawn(View, frozen=True):
     request_id: str
     withdrawn: bool = True
-
-
-@operation("receipt.list", "read")
-async def list_receipts(context: Context, request: ListReceipts) -> list[ReceiptSummary]:
-    """Receipts, newest first."""
-
-    def page(tx: Transaction) -> list[Receipt]:
-        before = receipts.get(tx, request.before).seq if request.before else None
-        return receipts.page(tx, request.source, before, request.limit)
-
-    return [
-        ReceiptSummary(
-            each.id, each.source, each.delivery_id, each.outcome, each.reason, each.received_at
-        )
-        for each in await context.runtime.read(page)
-    ]
 
 
 @operation("receipt.inspect", "read")
