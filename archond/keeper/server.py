@@ -29,6 +29,8 @@ def main(arguments: list[str]) -> None:
         os._exit(0)  # So it is nobody's child, and no daemon has to reap it.
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
         signal.signal(number, signal.SIG_DFL)  # Steps would inherit what `nohup` has us ignore.
+    # `killall archon` means the daemon. At a shutdown the steps get SIGTERM too, and so we exit.
+    signal.signal(signal.SIGTERM, lambda *_: None)
     descriptor, records = arguments
     with socket.socket(fileno=int(descriptor)) as listener:
         _Server(listener, Path(records)).serve()

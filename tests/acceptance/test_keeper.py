@@ -77,6 +77,7 @@ def test_every_kind_of_running_step_is_taken_over_once(any_site):
     until(lambda: sorted(begun(site)) == once)
 
     daemon = take_over(site, daemon)
+    site.keepers()[0].terminate()  # As `killall archon` would.
     daemon.stop()
     site.write("child.go", "")  # One ends while no daemon runs.
     site.serve()
