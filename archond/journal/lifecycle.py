@@ -110,6 +110,14 @@ def supersede_older_runs(tx: Transaction, newer: Request) -> None:
         tx.run("runs.supersede", id=run.id, request_id=newer.id)
 
 
+def call_off_retries(tx: Transaction, source: str, reason: str) -> int:
+    """Cancel a page of a source's runs that wait for a retry. Gives their number."""
+    waiting = tx.all(Run, "timers.runs_to_retry", source=source, limit=line.DUE_AT_ONCE)
+    for run in waiting:
+        cancel(tx, run, f"{reason}, so it was not retried after: {run.error}")
+    return len(waiting)
+
+
 def _waits_for_person(tx: Transaction, run: Run, pause: Pause) -> bool:
     if pause.kind != "child":
         return pause.needs_person

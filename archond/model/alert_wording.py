@@ -57,7 +57,8 @@ def run_failed(run: Run) -> Alert:
 
 def run_report(run: Run, printed: str) -> Alert:
     """How a run ended, for a binding whose `notify` asks to hear more than alerts."""
-    verb = "was cancelled" if run.status == "cancelled" else run.status
+    cancelled = "was superseded" if run.was_superseded else "was cancelled"
+    verb = cancelled if run.status == "cancelled" else run.status
     about = _about_run(run, verb)
     return replace(
         about,

@@ -7,7 +7,7 @@ from msgspec import Meta
 from archond.clock import Timestamp
 from archond.model.base import Record, View
 from archond.model.pause import Form, Option, Pause
-from archond.model.run import SUPERSEDED, Run, RunOutcome, RunStatus
+from archond.model.run import Run, RunOutcome, RunStatus
 from archond.model.values import digest
 
 WEB_PUSH = "web-push"
@@ -134,9 +134,8 @@ def question(run: Run, pause: Pause) -> Question:
 
 
 def follow_up(run: Run) -> FollowUp:
-    superseded = run.status == "cancelled" and (run.error or "").startswith(SUPERSEDED)
     about = run.id, run.plan.workflow_name
-    return FollowUp(*about, run.status, run.outcome, run.cost_usd, superseded)
+    return FollowUp(*about, run.status, run.outcome, run.cost_usd, run.was_superseded)
 
 
 def subject_of(notice: Notice) -> str:

@@ -112,6 +112,10 @@ class Run(Record, frozen=True, kw_only=True):
         return pause.resume_at if pause and pause.kind == "retry" else None
 
     @property
+    def was_superseded(self) -> bool:
+        return self.status == "cancelled" and (self.error or "").startswith(SUPERSEDED)
+
+    @property
     def ending(self) -> Ending:
         assert self.status != "pending" and self.status != "running"
         return Ending(

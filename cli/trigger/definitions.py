@@ -124,11 +124,11 @@ def enable(names: tuple[str, ...]) -> None:
 
 @command()
 @_names
-@click.option("--withdraw", is_flag=True, help="Also take their waiting requests out of the line.")
+@click.option("--withdraw", is_flag=True, help="Also drop their waiting requests and retries.")
 def disable(names: tuple[str, ...], withdraw: bool) -> None:
     """Switch triggers off. What they have already asked for still runs."""
     done = call(definitions.disable_trigger, definitions.Disable(names[0], [*names[1:]], withdraw))
-    withdrew = f", and withdrew {done.withdrawn} waiting requests" if withdraw else ""
+    withdrew = f", and withdrew {done.withdrawn} waiting requests or retries" if withdraw else ""
     print_json(done) if json_when_piped() else say(f"Disabled {', '.join(names)}{withdrew}.")
 
 

@@ -75,6 +75,21 @@ def test_a_waiting_retry_holds_no_slot_outlives_a_restart_and_obeys_a_person(sit
     assert ran(site) == ["a", "b", "b"]
 
 
+def test_withdrawing_or_removing_calls_off_the_retries_that_wait(any_site):
+    site = any_site
+    for name in ("off", "gone", "only-off"):
+        define(site, name, *DAILY, "--retries", 1, "--retry-delay", "1h", run="false")
+    site.serve(host=None)
+    made = [fire(site, name)["requestId"] for name in ("off", "gone", "only-off")]
+    for run_id in made:
+        until_retrying(site, run_id)
+
+    assert site.json("trigger", "disable", "off", "--withdraw")["withdrawn"] == 1
+    site.archon("trigger", "remove", "gone")
+    site.archon("trigger", "disable", "only-off")
+    assert [site.status_of(run_id) for run_id in made] == ["cancelled", "cancelled", "paused"]
+
+
 def test_a_failure_before_any_step_is_retried_unasked_and_not_overtaken(site):
     env_file = site.write("job.env", "A=1\n")
     define(site, "job", *DAILY, "--env-file", env_file, "--retry-delay", "1h", "--resource", "r")

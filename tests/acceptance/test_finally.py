@@ -165,3 +165,14 @@ def test_a_killed_process_of_its_own_is_reported_by_the_next_drain(site):
     site.archon("trigger", "drain", "--host", host)
     until_none_is_owed(site)
     assert "is not repeated" in why(site, run_id) and ran(site) == ["began a"]
+
+
+def test_a_follower_sees_each_try_and_then_the_finally_and_its_failure(site):
+    retry = ("--retries", 1, "--retry-delay", "100ms")
+    late = "sleep 0.5; echo tidied; exit 4"
+    define(site, "job", *DAILY, *retry, "--finally", late, run="echo try; ! mkdir once")
+    site.serve(host=None)
+    followed = site.archon("trigger", "fire", "job", "--follow")
+    assert followed.stdout.startswith("try\ntry\n") and followed.stdout.endswith("tidied\n")
+    assert "-- it failed, and was tried again at" in followed.stderr
+    assert followed.stderr.endswith("failed: bash exited with code 4: tidied\n-- completed\n")

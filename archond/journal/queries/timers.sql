@@ -10,6 +10,9 @@ SELECT min(due) FROM (
 UPDATE runs SET wake_at = :now, retry_at = :now
 WHERE retry_at > :now AND source || '' = :source RETURNING id;
 
+-- name: runs_to_retry
+SELECT * FROM runs WHERE retry_at IS NOT NULL AND source || '' = :source LIMIT :limit;
+
 -- name: retries_by_source
 SELECT source, min(retry_at) FROM (
     SELECT source, retry_at FROM runs WHERE retry_at IS NOT NULL

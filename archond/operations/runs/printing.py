@@ -1,10 +1,9 @@
 """What a run has printed, as plain text, with remarks on how it is going."""
 
 from collections.abc import AsyncGenerator, Iterator
-from functools import partial
 
 from archond.errors import NotFound
-from archond.journal import listing, runs
+from archond.journal import finally_commands, listing, requests, runs
 from archond.journal.transaction import Transaction
 from archond.model.base import View
 from archond.model.log_row import Row
@@ -37,15 +36,23 @@ def remark(run_id: str, text: str, outcome: str | None = None) -> Piece:
 async def printed_by(
     runtime: Runtime, run_id: str, *, step: str | None = None, follow: bool = False
 ) -> AsyncGenerator[Piece, None]:
-    """With that of its child runs. `follow` goes on through pauses and retries, to its end.
+    """With that of its child runs. `follow` goes on through pauses, retries and `finally`.
 
     An empty piece says that it still waits.
     """
+
+    def look(tx: Transaction) -> tuple[list[Run], bool, str | None]:
+        family = _family(tx, run_id, step)
+        if not family[0].controls.finally_:
+            return family, False, None
+        owed, request = finally_commands.of_request(tx, run_id), requests.find(tx, run_id)
+        return family, owed is not None, None if owed or not request else request.finally_error
+
     readers: dict[str, _Reader] = {}
     standing, last = None, Piece(run_id, "")
     while True:
         # The status is read first: if it is final, the logs that are read next are whole.
-        family = await runtime.read(partial(_family, run_id=run_id, step=step))
+        family, owes_finally, finally_error = await runtime.read(look)
         run = family[0]
         if not readers:
             yield remark(run.id, f"run {run.id} started at {run.started_at}")
@@ -60,10 +67,12 @@ async def printed_by(
                 for piece in pieces:
                     for each in _after(last, piece, reader):
                         yield (last := each)
-        is_last_look = not follow or run.status not in LIVE
+        is_last_look = not follow or not (run.status in LIVE or (owes_finally and is_here))
         now = _standing(run)
-        if now != standing and (is_last_look or run.status == "paused"):
+        if is_last_look or (run.status == "paused" and now != standing):
             gaps = [remark(run.id, text) for text in _gaps(run, readers[run.id], is_here)]
+            if finally_error and is_last_look:
+                gaps.append(remark(run.id, f"its `finally` failed: {gist(finally_error)}"))
             for piece in (*gaps, remark(run.id, now, run.status if is_last_look else None)):
                 for each in _after(last, piece, readers[run.id]):
                     yield (last := each)
@@ -84,7 +93,7 @@ def check_step(tx: Transaction, run: Run, step: str) -> None:
 
 class _Reader:
     def __init__(self, run: Run, step: str | None) -> None:
-        self.has_ending = False
+        self.has_ending = self._has_failed = False
         self._run, self._step, self._offset = run, step, 0
 
     def read(self) -> tuple[list[Piece], bool]:
@@ -107,6 +116,10 @@ class _Reader:
             # A progress bar redraws its line. Each state of it becomes a line of its own.
             lines = text.replace("\r\n", "\n").replace("\r", "\n")
             return Piece(self._run.id, printable(lines), step=row.step)
+        if row.type == "workflow_resume" and self._has_failed:
+            self._has_failed = False
+            return remark(self._run.id, f"it failed, and was tried again at {row.ts}")
+        self._has_failed |= row.type == "workflow_error"
         if row.is_event:
             return None
         return remark(self._run.id, text)

@@ -12,7 +12,7 @@ from msgspec.structs import asdict, replace
 from archond.config.home import Home
 from archond.config.variables import variable
 from archond.errors import Conflict, Invalid
-from archond.journal import requests, retention, triggers
+from archond.journal import lifecycle, requests, retention, triggers
 from archond.journal.transaction import Lengthy
 from archond.model.base import Name, Strict, View
 from archond.model.retention import FOR_A_NEW_HOME
@@ -223,6 +223,11 @@ async def _disable_in_journal(
         page = partial(requests.withdraw_page, sources=sources, below=below)
         count, below = await runtime.commit(page)
         withdrawn += count
+    reason = "Its trigger was removed" if forget else "It was withdrawn"
+    for source in sources if withdraw or forget else ():
+        call_off = partial(lifecycle.call_off_retries, source=source, reason=reason)
+        while count := await runtime.commit(call_off):
+            withdrawn += count
     return withdrawn
 
 
