@@ -30,15 +30,17 @@ async def sweep(runtime: Live, every: float = SWEEP_SECONDS) -> None:
 async def tell_daemon(runtime: Live) -> None:
     """From a command to its home's daemon. PostgreSQL does that by itself."""
     with runtime.changes.subscribe(*get_args(Change), look_first=False) as mailbox:
+        home = runtime.home
         news: list[Change] = []
         try:
             while True:
                 news = [change for change in await mailbox.take() if change != Sweep()]
-                await runtime.offload(partial(control_socket.tell_daemon, runtime.home, news))
+                if control_socket.exists(home):  # Or the hop to a thread would be for nothing.
+                    await runtime.offload(partial(control_socket.tell_daemon, home, news))
                 news = []
                 await trio.sleep(_BETWEEN_TELLINGS)
         finally:
-            control_socket.tell_daemon(runtime.home, news + mailbox.take_nowait())
+            control_socket.tell_daemon(home, news + mailbox.take_nowait())
 
 
 async def listen_to_postgres(runtime: Live) -> None:

@@ -24,9 +24,14 @@ class ErrorBody(Record, frozen=True, omit_defaults=True):
     hint: str | None = None
 
 
+def exists(home: Home) -> bool:
+    """Whether a daemon may be listening. One that was killed leaves its socket behind."""
+    return os.path.lexists(home.control_socket)
+
+
 def connect(home: Home) -> "socket.socket | None":
     """A connection to the daemon, or None when none answers."""
-    if not os.path.lexists(home.control_socket):
+    if not exists(home):
         return None
     import socket
 
