@@ -17,7 +17,7 @@ pytestmark = pytest.mark.timeout(3600)
 TRIGGERS = {
     "count": f"--run '{COUNT}'",
     "detached": f"--run '{COUNT}' --detach",
-    "greedy": "--run 'echo 1000 > /proc/self/oom_score_adj; tail /dev/zero'",
+    "greedy": f"--run 'echo 1000 > /proc/self/oom_score_adj; {COUNT}'",
 }
 
 
@@ -178,11 +178,14 @@ def test_a_step_and_the_service_outlive_a_logout(account):
 
 
 def test_a_step_that_runs_out_of_memory_fails_alone(account):
-    run_id, pid = account.begin(), account.show("MainPID")
-    greedy = account.ended(account.fire("greedy"))
-    assert "(tail)" in account.guest.root.run("dmesg --read-clear | grep 'Killed process'")
+    run_id, greedy, pid = account.begin(), account.begin("greedy"), account.show("MainPID")
+    # The kernel picks its victim now. Really using up the memory would stall the guest for minutes.
+    account.guest.root.run("echo f > /proc/sysrq-trigger")
+    run = account.ended(greedy)
+    assert run["status"] == "failed", run
+    assert "owner_lost" not in run["metadata"]["error"]
+    assert account.show("MainPID") == pid
     account.finish(run_id)
-    assert (greedy["status"], account.show("MainPID")) == ("failed", pid)
 
 
 def test_a_native_timers_run_outlives_its_unit(lingering):
