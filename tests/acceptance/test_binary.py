@@ -6,7 +6,6 @@ import os
 import shutil
 import subprocess
 import sys
-from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
@@ -147,7 +146,7 @@ def test_a_step_finishes_under_the_next_build_and_no_delivery_is_refused(
     daemon = site.serve(host=None)
     site.archon("trigger", "fire", "count")
     run_id = until(lambda: [path.stem for path in site.project.glob("*.starts")])[0]
-    (old_keeper,) = keepers(site)
+    (old_keeper,) = site.keepers()
     assert old_keeper.exe() == psutil.Process(daemon.process.pid).exe()
 
     with posting(f"{daemon.address('webhooks')}/hooks/note") as statuses:
@@ -163,17 +162,8 @@ def test_a_step_finishes_under_the_next_build_and_no_delivery_is_refused(
     assert site.sql("SELECT count(*) FROM receipts") == [(statuses[202] + 1,)]
     log = site.archon("workflow", "logs", run_id).stdout
     assert_ran_once_with_whole_log(lambda name: (site.project / name).read_text(), run_id, log)
-    until(lambda: old_keeper not in keepers(site), what="the old keeper to exit")
+    until(lambda: old_keeper not in site.keepers(), what="the old keeper to exit")
     assert site.sql("SELECT error FROM runs WHERE status = 'failed'") == []
-
-
-def keepers(site):
-    found = []
-    for process in site.processes():
-        with suppress(psutil.NoSuchProcess):
-            if "--keeper" in process.cmdline():
-                found.append(process)
-    return found
 
 
 def test_a_shipped_plugin_delivers(site):

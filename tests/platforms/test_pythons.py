@@ -2,6 +2,7 @@
 
 import subprocess
 
+import psutil
 import pytest
 
 from tests.support import site as site_module
@@ -12,7 +13,7 @@ from tests.support.site import until
 from tests.support.triggers import Sender, define, define_hook, ran
 
 pytestmark = pytest.mark.timeout(900)
-SLEEP = "touch began; sleep 600"
+SLEEP = "echo $$ > new; mv new pid; exec sleep 600"
 
 
 @pytest.fixture(scope="module", params=["python=3.11", "python"], ids=["oldest", "newest"])
@@ -35,8 +36,8 @@ def site(site, installed, monkeypatch):
         assert not [word for word in ("Traceback", "Warning:") if word in log.read_text()], log
 
 
-def sleepers(site):
-    return [process for process in site.processes() if process.cmdline() == ["sleep", "600"]]
+def is_sleeping(site):
+    return psutil.pid_exists(int((site.project / "pid").read_text()))
 
 
 def test_every_module_imports(installed):
@@ -67,21 +68,22 @@ def test_a_schedule(site):
 
 
 def test_a_time_out(site):
-    site.workflow("slow", f"nodes: [{{id: a, bash: '{SLEEP}', timeout: 500}}]")
+    site.workflow("slow", f"nodes: [{{id: a, bash: '{SLEEP}', timeout: 3000}}]")
     site.serve()
     run = site.wait_for(site.fire("slow")["runId"], "failed")
     assert "timed out" in run["metadata"]["error"]
-    assert not sleepers(site)
+    assert not is_sleeping(site)
 
 
 def test_a_cancel(site):
     site.workflow("slow", f"nodes: [{{id: a, bash: '{SLEEP}'}}]")
     site.serve()
     run_id = site.fire("slow")["runId"]
-    until(lambda: sleepers(site))
+    until((site.project / "pid").exists)
+    assert is_sleeping(site)
     site.archon("workflow", "cancel", run_id)
     site.wait_for(run_id, "cancelled")
-    assert not sleepers(site)
+    assert not is_sleeping(site)
 
 
 def test_a_gate(site):
