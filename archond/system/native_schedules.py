@@ -73,7 +73,8 @@ class Systemd:
             "[Unit]",
             "Description=Repeat an archon trigger",
             "[Timer]",
-            f"OnActiveSec={0 if job.run_at_load else job.interval_seconds}",
+            # OnActiveSec=0 would fire again at each `daemon-reload`. A past time fires once.
+            "OnStartupSec=0" if job.run_at_load else f"OnActiveSec={job.interval_seconds}",
             f"OnUnitActiveSec={job.interval_seconds}",
             "AccuracySec=1",
             "[Install]",

@@ -216,13 +216,17 @@ def test_a_native_timers_run_outlives_its_unit(lingering):
     run_id = run("basename timer/*.starts .starts").strip()
     unit = run("basename .config/systemd/user/com.archon.trigger.*.service").strip()
     lingering.wait_until(f"systemctl --user is-active {unit} | grep -x inactive")
-    run("archon trigger schedule remove --config timer.json")
-    assert "archon" not in run("systemctl --user list-timers")
+    last_fired = f"systemctl --user show -p LastTriggerUSec {unit.removesuffix('.service')}.timer"
+    fired = run(last_fired)
+    run("systemctl --user daemon-reload")
 
     run(f"touch timer/{run_id}.go; archon workflow wait {run_id}")
     assert json.loads(run(f"archon workflow get {run_id} --json"))["status"] == "completed"
     log = run(f"archon workflow logs {run_id}")
     assert_ran_once_with_whole_log(lambda name: lingering.read(f"timer/{name}"), run_id, log)
+    assert run(last_fired) == fired, "the reload has fired it again"
+    run("archon trigger schedule remove --config timer.json")
+    assert "archon" not in run("systemctl --user list-timers")
 
 
 @pytest.mark.parametrize(
