@@ -63,11 +63,18 @@ class FactReader:
     def waiting(self, progress: Progress, binding: str) -> Waiting | None:
         """What holds back the next run of a binding, which is given by its key."""
         tx = self._tx
-        if place := tx.one(Place, "health.first_of_binding", binding=binding):
-            return self._why(place, progress)
-        # Under `skip` nothing waits, and a run that hangs costs every later one.
-        skipped = tx.one(_Skipped, "health.skipped", id=progress.last_request)
-        run = listing.find(tx, skipped.blocker.id) if skipped else None
+        if (place := tx.one(Place, "health.first_of_binding", binding=binding)) is None:
+            skipped = tx.one(_Skipped, "health.skipped", id=progress.last_request)
+            return self._skipping(skipped, binding)
+        # A request is in the line for a moment before it is skipped, which is no recovery.
+        if progress.fired and (place.skip or place.kind == "unprepared"):
+            skipped = tx.one(_Skipped, "health.last_settled_if_skipped", source=progress.source)
+            return self._skipping(skipped, binding) or self._why(place, progress)
+        return self._why(place, progress)
+
+    def _skipping(self, skipped: _Skipped | None, binding: str) -> Waiting | None:
+        """Under `skip` nothing waits, and a run that hangs costs every later one."""
+        run = listing.find(self._tx, skipped.blocker.id) if skipped else None
         return Waiting(0, self._as_blocker(run, binding)) if run and run.status in LIVE else None
 
     def _why(self, place: Place, progress: Progress) -> Waiting | None:

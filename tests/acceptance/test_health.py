@@ -94,6 +94,24 @@ def test_hung_and_blocked_jobs_are_told_and_shown_alike_everywhere(any_site, hea
     assert status(site, "hung")["status"] == "stopped"
 
 
+def test_a_job_that_skips_stays_stuck_while_its_next_request_is_prepared(any_site):
+    site = any_site
+    folder = site.project / "work"
+    folder.mkdir()
+    define(site, "job", "--every", "1d", "--overlap", "skip", "--cwd", folder, run="sleep 600")
+    site.serve(host=None)
+    for _ in range(2):
+        site.archon("trigger", "fire", "job", check=False)
+    until(lambda: site.sql("SELECT 1 FROM requests WHERE status = 'skipped'"))
+    let_time_pass(site, 3700)
+    assert view(site, "job")["status"] == "stuck"
+
+    folder.rename(site.project / "away")  # So that the preparation lasts.
+    site.archon("trigger", "fire", "job", check=False)
+    assert site.sql("SELECT kind FROM line") == [("unprepared",)]
+    assert "stuck" in [each["status"] for each in view(site, "job")["concerns"]]
+
+
 def test_a_binding_of_a_json_file_is_told_of_when_it_is_stuck(any_site, heard):
     site = any_site
     site.workflow("hang", "nodes: [{id: a, bash: 'until [ -e go ]; do sleep 0.1; done'}]")

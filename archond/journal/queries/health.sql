@@ -30,6 +30,15 @@ SELECT min(received_at) FROM receipts WHERE id IN (
 -- name: skipped
 SELECT blocker FROM requests WHERE id = :id AND status = 'skipped';
 
+-- name: last_settled_if_skipped
+-- Only the newest receipts are looked at, so that a long line costs no more than a short one.
+SELECT blocker FROM requests WHERE status = 'skipped' AND seq = (
+    SELECT max(seq) FROM requests
+    WHERE status NOT IN ('pending', 'preparing', 'queued') AND receipt_id IN (
+        SELECT id FROM receipts WHERE source = :source ORDER BY seq DESC LIMIT 50
+    )
+);
+
 -- name: newest_holder
 SELECT id FROM runs WHERE resource = :resource AND lane = :lane AND slot IS NOT NULL
 ORDER BY coalesce(resumed_at, started_at) DESC LIMIT 1;
