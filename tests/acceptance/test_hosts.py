@@ -21,7 +21,7 @@ def test_a_run_is_cancelled_from_another_host(site, other, held, detach):
     run_id = site.fire("held", detach=detach)["requestId"]
     until(lambda: runs.has_started(run_id))
     assert other.json("workflow", "cancel", run_id)["status"] == "cancelled"
-    until(lambda: [each.pid for each in site.processes()] == [daemon.process.pid])
+    until(lambda: {p.pid for p in {*site.processes()} - {*site.keepers()}} == {daemon.process.pid})
 
 
 def test_another_host_takes_the_delivery_and_the_answer_and_the_run_stays_home(gated, other):
@@ -49,6 +49,7 @@ def test_a_silent_hosts_run_is_never_taken_over(site, other, held):
     stuck = site.fire("held")["requestId"]
     until(lambda: runs.has_started(stuck) and site.sql("SELECT id FROM hosts"))
     daemon.kill()
+    site.kill_keepers()
     long_ago = "2001-01-01T00:00:00.000Z"
     site.sql("UPDATE hosts SET seen_at = :then RETURNING id", then=long_ago)
     site.sql("UPDATE runs SET last_activity_at = :then RETURNING id", then=long_ago)
