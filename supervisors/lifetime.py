@@ -109,7 +109,7 @@ class Lifetime:
         self.runtime.stopping.set()  # Only now, or runs would pause at the end of their step.
         steps = await self._count_steps()
         await self.supervisor.root.stop()
-        self.runtime.journal.release()
+        await self.runtime.journal.release()
         if self._successor and not self._stop:
             log.info("daemon_replaced", by=self._successor.argv[0], steps_going_on=steps)
             self._become(self._successor, sockets)

@@ -98,10 +98,11 @@ class Journal:
             self._custody = Custody(writer)
             writer.checks_files = False  # In a thread, each `stat` would queue for the interpreter.
 
-    def release(self) -> None:
+    async def release(self) -> None:
         """Once the writer has stopped for good."""
         if self._custody:
-            self._custody.release()
+            # A write that hangs may still hold the writer's thread.
+            await trio.to_thread.run_sync(self._custody.release, limiter=self._reading)
 
     async def read(self, work: store.Work[T]) -> T:
         try:
@@ -244,6 +245,9 @@ class Journal:
             else:  # A command has nothing to do until the sync ends, and so spares the hop.
                 database.commit(changes)
             self._check_files()  # Or we could acknowledge what no later start will find.
+            while self._custody and self._custody.owes_sync:
+                await self._in_thread(self._custody.sync_names)
+                self._check_files()
         except Exception as error:  # After a cancellation, a thread may still have the connection.
             database.rollback()
             if isinstance(error, Swapped) and self._custody and self._custody.wants_rescue():
@@ -320,11 +324,12 @@ class Journal:
             self._custody.check()
 
     def _has_its_files(self) -> bool:
+        """One that was put back counts once a commit has synced its name."""
         try:
             self._check_files()
         except Swapped:
             return False
-        return True
+        return not (self._custody and self._custody.owes_sync)
 
 
 def _touch(tx: Transaction) -> None:

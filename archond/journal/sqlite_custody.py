@@ -58,6 +58,8 @@ class Custody:
         self._is_rescued = False
         self._why_not_rescued = "it is being saved"
         self._next_rescue = 0.0
+        self.owes_sync = False
+        """A file was put back, and a power cut could undo that until `sync_names` is called."""
 
         self._lock()
         # A full disk, or a file system without hard links, leaves the other defences standing.
@@ -82,6 +84,12 @@ class Custody:
                 f"{self._overwritten} was overwritten while the journal was open",
                 hint="stop the daemon, and bring back a backup with `archon restore --replace`",
             )
+
+    def sync_names(self) -> None:
+        """Waits for the disk, which `check` never does."""
+        self.owes_sync = False  # First, since another file may be put back meanwhile.
+        with suppress(OSError):
+            sync(self._journal.parent)
 
     def require_room(self) -> None:
         """The log may have space left for a small commit, and none for a delivery."""
@@ -120,6 +128,8 @@ class Custody:
             if not (self._is_rescued or self._overwritten):
                 self.rescue()
             return
+        if self.owes_sync:
+            self.sync_names()
         with suppress(OSError):
             for path in (*self._spares.values(), self._record):
                 path.unlink(missing_ok=True)
@@ -146,7 +156,7 @@ class Custody:
             with suppress(OSError):
                 for path in swapped:
                     os.link(self._spares[path], path)
-                sync(self._journal.parent)
+                    self.owes_sync = True
         for path in self._files.swapped():
             if self._is_rescued:
                 raise was_swapped(path, f"put it back. Or: {how_to_settle(self._journal)}")
