@@ -28,7 +28,8 @@ class QueuedOutput(io.TextIOBase):
         self._queued: list[str] = []
         self._size = self._dropped = 0
         self._is_writing = False
-        threading.Thread(target=self._write_for_ever, name="log", daemon=True).start()
+        self._writer = threading.Thread(target=self._write_for_ever, name="log", daemon=True)
+        self._writer.start()
 
     def fileno(self) -> int:
         return self._descriptor
@@ -38,7 +39,8 @@ class QueuedOutput(io.TextIOBase):
 
     def write(self, text: str) -> int:
         with self._changed:
-            if self._size < MAX_QUEUED_CHARACTERS:
+            # The writer's own line says how many were dropped, so it must never be one of them.
+            if self._size < MAX_QUEUED_CHARACTERS or threading.current_thread() is self._writer:
                 self._queued.append(text)
                 self._size += len(text)
                 self._changed.notify_all()
