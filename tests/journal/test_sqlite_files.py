@@ -42,8 +42,8 @@ def test_a_setting_that_names_the_journal_fails_only_its_own_run(site):
     site.source(binding)
     daemon = site.serve()
     daemon.deliver()
-    (failed,) = site.wait_for_runs(1, "failed")
-    assert "It is a file of the journal" in site.wait_for(failed, "failed")["metadata"]["error"]
+    (failed,) = site.wait_for_runs(1, "paused")  # No step began, so it waits for a retry.
+    assert "It is a file of the journal" in site.wait_for(failed, "paused")["metadata"]["error"]
     survives_another_process(site, daemon)
 
 

@@ -42,7 +42,7 @@ def test_the_daemon_refuses_stays_up_and_records_the_run_later(site, postgres, h
         assert (refused.status_code, refused.headers["retry-after"]) == (503, "5")
         assert refused.json() == {"error": "Try again later"}
         runs.release()
-        until(lambda: len(site.processes()) == 1, what="the step to end")
+        until(lambda: len(set(site.processes()) - set(site.keepers())) == 1, what="the step to end")
 
     assert site.sql("SELECT delivery_id FROM deliveries") == [("first",)]
     assert daemon.deliver(delivery_id="second").status_code == 200

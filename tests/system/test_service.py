@@ -165,7 +165,10 @@ def test_installing_again_has_the_daemon_restart_itself_with_the_units_variables
 @on_linux
 def test_a_daemon_without_these_operations_is_left_to_the_manager(site, tools):
     site.archon("init")
-    lacking = "import archond.operations.admin.lifetime as m; del m.restart_daemon"
+    lacking = (
+        "from archond.operations import base; import archond.operations.admin.lifetime;"
+        "del base._DECLARED['daemon.restart']"
+    )
     folder = site.write("older/sitecustomize.py", lacking).parent
     serve_as_the_service(site, PYTHONPATH=str(folder))
     assert "archon service install" in site.fails("restart")
