@@ -78,15 +78,15 @@ def test_it_holds_every_module_and_finds_every_operation(site):
     ]
     use_cases = [import_module(name) for name in modules if name.startswith("archond.operations.")]
     members = [each for module in use_cases for each in vars(module).values()]
-    operations = sorted({each.name for each in members if isinstance(each, Operation)})
+    operations = {each.name: each.module for each in members if isinstance(each, Operation)}
     assert "run.cancel" in operations
     source = site.write(
         "probe.py",
         f"""
         import importlib, zoneinfo
-        from archond.operations.lookup import operation_named
-        for name in {operations}:
-            operation_named(name)
+        from archond.operations.base import operation_named
+        for name, module in {operations}.items():
+            operation_named(name, module)
         for name in {[*modules, "anyio._backends._trio", "smtplib", "xml.etree.ElementTree"]}:
             importlib.import_module(name)
         zoneinfo.reset_tzpath([])

@@ -191,10 +191,10 @@ async def test_links_that_lead_out_are_removed_even_when_it_is_cancelled(repo):
     Path(run.artifacts_path, "earlier").symlink_to("/bin/sh")
     links = """
         ln -s ~/.profile $(git rev-parse --git-dir)/COMMIT_EDITMSG
-        cd $ARTIFACTS_DIR; ln -s $ARCHON_HOME/.env out; ln -s notes.md in; echo set; sleep 600"""
+        cd $ARTIFACTS_DIR; ln -s $ARCHON_HOME/.env out; ln -s notes.md in; sleep 600"""
     async with trio.open_nursery() as nursery:
         nursery.start_soon(repo.turn, run, links)
-        while not repo.reports:
+        while not Path(run.artifacts_path, "in").is_symlink():
             await trio.sleep(0.01)
         nursery.cancel_scope.cancel()
     assert {each.name for each in Path(run.artifacts_path).iterdir()} == {"earlier", "in"}
