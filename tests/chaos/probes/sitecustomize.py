@@ -102,9 +102,10 @@ def watch_the_loop(report):
     at_hand.guard_this_thread = guard_this_thread
 
 
-if "ARCHON_TEST_LOOP" in os.environ and "serve" in sys.orig_argv:
-    watch_the_loop(os.environ["ARCHON_TEST_LOOP"])
+# One at a time: the first two use files on the loop, which the third would report.
 if "ARCHON_TEST_TRIPWIRE" in os.environ:
     lay_tripwire(Path(os.environ["ARCHON_TEST_TRIPWIRE"]))
-if "ARCHON_TEST_CENSUS" in os.environ:
+elif "ARCHON_TEST_CENSUS" in os.environ:
     signal.signal(signal.SIGUSR1, take_census)
+elif "ARCHON_TEST_LOOP" in os.environ and "serve" in sys.orig_argv:
+    watch_the_loop(os.environ["ARCHON_TEST_LOOP"])

@@ -72,6 +72,7 @@ def outcome(run):
     children = {key: outcome(child) for key, child in sorted(run.children.items())}
     text = msgspec.json.encode([replace(run.ending, pause=pause), steps]).decode()
     varying = r'/[\w/.-]+\.out|waited_ms\\":\d+|run [0-9a-f-]{36}|until [\dT:.Z-]+'
+    text = text.replace("code 1: louder", "code 1")  # An error now ends with what stdout had, too.
     return json.loads(re.sub(varying, "", text)), children
 
 
