@@ -42,6 +42,25 @@ def test_each_line_that_nobody_reads_is_kept_or_counted(own_logging, monkeypatch
     os.close(writing)
 
 
+def test_a_loss_is_reported_though_the_queue_is_full_again(own_logging):
+    reading, writing = os.pipe()
+    log_to(output := QueuedOutput(writing), logging.INFO)
+    filling = "x" * 2 * log_output.MAX_QUEUED_CHARACTERS + "\n"  # More than a pipe holds, too.
+    with os.fdopen(reading) as reader:
+        output.write(filling)
+        reader.read(1)  # So the writer has emptied the queue, and waits for the pipe.
+        output.write(filling)
+        output.write("lost\n" * 7)
+        reader.readline()
+        reader.read(1)
+        output.write(filling)
+        reader.readline()
+        reader.readline()
+        assert json.loads(reader.readline())["lines"] == 7
+    output.drain(60)
+    os.close(writing)
+
+
 def test_a_rotated_log_keeps_its_newest_lines_whole_and_in_order(tmp_path, monkeypatch):
     monkeypatch.setattr(log_output, "ROTATE_AT_BYTES", 30)
     path = tmp_path / "daemon.log"
