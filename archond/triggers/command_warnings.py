@@ -1,6 +1,7 @@
 """What is doubtful in a binding's `run` and `finally`, said long before their first night."""
 
 import re
+import shutil
 import subprocess
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -53,6 +54,8 @@ def _unfilled(
 
 def _syntax_error(code: str) -> str | None:
     """Bash only reads it. The command may switch `extglob` on, so that is taken as given."""
+    if not shutil.which("bash"):
+        return None  # The daemon has a PATH of its own, which `doctor` checks.
     argv = ["bash", "-n", "-O", "extglob"]
     checked = subprocess.run(argv, input=code, capture_output=True, text=True, check=False)
     return checked.stderr.partition("\n")[0].removeprefix("bash: ") if checked.returncode else None
