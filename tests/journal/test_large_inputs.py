@@ -81,7 +81,13 @@ def test_the_upgrade_moves_it_out_of_old_rows(request, store_kind):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_a_delivery_peaks_at_four_times_its_size(site):
+@pytest.mark.parametrize(
+    ("start", "repeated", "end", "is_long"),
+    [("[", "0,", "0]", False), ('["😀', "x", '"]', True), ("[[", '"a",', "0]]", True)],
+    ids=["small value", "long text", "long list"],
+)
+def test_a_delivery_peaks_at_four_times_its_size(site, start, repeated, end, is_long):
+    """Each has a daemon to itself, or it could overlap with the end of the one before."""
     define_hook(site, "hook", "--map", "n=/0", run='test -z "$INPUTS_N_FILE" || echo long >> ran')
     daemon = site.serve()
     sender, size = Sender(daemon), 12 * 2**20
@@ -93,7 +99,6 @@ def test_a_delivery_peaks_at_four_times_its_size(site):
         return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) * 1024
 
     before = peak_after(["x" * 2**20])
-    for start, repeated, end in (("[", "0,", "0]"), ('["😀', "x", '"]'), ("[[", '"a",', "0]]")):
-        body = (start + repeated * (size // len(repeated)) + end).encode()
-        assert peak_after(body) - before < 4 * size, start
-    assert ran(site) == ["long"] * 3
+    body = (start + repeated * (size // len(repeated)) + end).encode()
+    assert peak_after(body) - before < 4 * size
+    assert ran(site) == ["long"] * (1 + is_long)
