@@ -51,8 +51,8 @@ def test_kill_loop(any_site, size, chance, victims):
     load.settle(site)
     assert daemon.stop() == 0
     endings = load.check(site, witness, sender.acknowledged)
-    whole_logs = load.check_logs(site)
-    if victims == "daemon":
+    if victims == "daemon":  # A keeper that is killed loses the log rows it has yet to write.
+        whole_logs = load.check_logs(site)
         assert endings == {"completed": whole_logs} == {"completed": len(sender.acknowledged)}
     load.check_nothing_left(site)
     events += daemon.events()
@@ -64,7 +64,6 @@ def test_kill_loop(any_site, size, chance, victims):
         attempts_unanswered=sender.answers[None],
         leftovers_stopped=sum(event.get("processes_stopped", 0) for event in events),
         taken_over=sum(event["event"] == "run_taken_over" for event in events),
-        whole_logs=whole_logs,
         **endings,
     )
 
