@@ -93,9 +93,10 @@ def resume(run_id: str, detach: bool) -> None:
 
 
 def resume_latest(workflow: str, *, detach: bool) -> None:
-    found = call(
-        listing.list_runs, listing.ListRuns(project(), ["paused", "failed"], workflow, limit=1)
+    request = listing.ListRuns(
+        project=project(), statuses=["paused", "failed"], workflow=workflow, limit=1
     )
+    found = call(listing.list_runs, request)
     if found.scope_fallback or not found.runs:
         raise NotFound(f"This project has no failed or paused run of {workflow!r}")
     _resume(found.runs[0].id, detach=detach)

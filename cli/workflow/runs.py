@@ -52,9 +52,9 @@ def runs(
     statuses: list[RunStatus] = [status] if status else [*LIVE, "failed"] if unfinished else []
     now = clock.now()
     request = ListRuns(
-        None if everywhere or trigger else project(),
-        statuses,
-        workflow,
+        project=None if everywhere or trigger else project(),
+        statuses=statuses,
+        workflow=workflow,
         trigger=trigger,
         since=moment("--since", since, now),  # Here, as the daemon may have another zone.
         until=moment("--until", until, now),
@@ -68,7 +68,9 @@ def runs(
 @_everywhere
 def status(everywhere: bool) -> None:
     """List the runs that are running or paused."""
-    request = ListRuns(None if everywhere else project(), ["running", "paused"], limit=1000)
+    request = ListRuns(
+        project=None if everywhere else project(), statuses=["running", "paused"], limit=1000
+    )
     found = call(listing.list_runs, request)
     if not flags.json:
         _print_runs(found, empty="Nothing is running or paused.")

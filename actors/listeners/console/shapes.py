@@ -27,20 +27,11 @@ class Done(View, frozen=True):
     success: bool = True
 
 
-class RunQuery(View, frozen=True):
+class RunQuery(listing.RunFilters, frozen=True):
     status: list[RunStatus] = []
     codebase_id: str | None = None
     """A project's folder."""
     conversation_id: str | None = None
-    workflow: str | None = None
-    source: str | None = None
-    trigger: str | None = None
-    since: str | None = None
-    until: str | None = None
-    """When they started: a duration back from now, or a date with or without a time."""
-    mine: bool = False
-    before: str | None = None
-    """The id of the last run of the page before."""
     limit: Limit = 50
 
 

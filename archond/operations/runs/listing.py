@@ -20,10 +20,7 @@ from archond.operations.base import ById, Context, Limit, Runtime, operation, ow
 PREVIEW_LENGTH = 200
 
 
-class ListRuns(View, frozen=True):
-    project: str | None = None
-    """If it has no runs at all, every project's are listed, with `scopeFallback`."""
-    statuses: list[RunStatus] = []
+class RunFilters(View, frozen=True):
     workflow: str | None = None
     source: str | None = None
     trigger: str | None = None
@@ -34,6 +31,12 @@ class ListRuns(View, frozen=True):
     mine: bool = False
     before: str | None = None
     """The id of the last run of the page before."""
+
+
+class ListRuns(RunFilters, frozen=True):
+    project: str | None = None
+    """If it has no runs at all, every project's are listed, with `scopeFallback`."""
+    statuses: list[RunStatus] = []
     limit: Limit = 20
 
 
