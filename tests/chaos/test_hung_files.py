@@ -31,9 +31,10 @@ def test_each_fails_its_own_trigger_by_name_and_comes_back(site):
         *("trigger", "set", "flow", "--workflow", "flow", "--cwd", site.folder / "other", *hook),
         *("--retry-delay", "1s", "--enable"),
     )
+    mend = [hang(flow)]  # A daemon that had read it would go on with its last good version.
     daemon = site.serve()
     sender, process = Sender(daemon), psutil.Process(daemon.process.pid)
-    mend = [hang(key), hang(variables), hang(flow)]
+    mend += [hang(key), hang(variables)]
 
     assert [sender.post(name, {}).status_code for name in ("flow", "variables")] == [202, 202]
     assert sender.post("healthy", {}).status_code == 202
