@@ -61,6 +61,7 @@ async def request(
     *,
     method: str = "POST",
     seconds: float = TIMEOUT_SECONDS,
+    max_bytes: int = MAX_REPLY_BYTES,
     **options: Any,
 ) -> Fetched:
     """One exchange, bounded in time and size. Redirects are not followed."""
@@ -73,7 +74,7 @@ async def request(
             ):
                 async for chunk in chunks:
                     body += chunk
-                    if len(body) > MAX_REPLY_BYTES:
+                    if len(body) > max_bytes:
                         break
     except trio.TooSlowError:
         raise Undelivered(f"{service} did not answer within {seconds:g} s") from None
