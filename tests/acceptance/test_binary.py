@@ -11,6 +11,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from playwright.sync_api import expect
 
 from archond import __version__
 from archond.operations.base import Operation
@@ -18,7 +19,8 @@ from archond.sources.schemes import SCHEMES
 from archond.sources.verifier import sign
 from tests.support import site as site_module
 from tests.support.binary import NEXT_VERSION
-from tests.support.console import GATE, chromium
+from tests.support.browser import chromium, press
+from tests.support.console import GATE
 from tests.support.counting import COUNT, assert_ran_once_with_whole_log
 from tests.support.manual import PROJECT
 from tests.support.notices import configure
@@ -57,7 +59,8 @@ def test_from_nothing_to_a_run_approved_in_the_console(site):
     with chromium() as browser:
         page = browser.new_page()
         page.goto(site.json("open")["url"])
-        page.get_by_role("button", name="Approve").click()
+        expect(page.locator("#connection")).to_have_text("Live", timeout=60_000)
+        press(page, "Approve")
         finished = site.wait_for(run, "completed")
     assert finished["nodes"][-1]["outputPreview"] == "shipped"
 

@@ -1,12 +1,9 @@
-"""A running console, with the clients that reach it: a script, a signed-in person and Chromium."""
+"""A running console, with the clients that reach it: a script and a signed-in person."""
 
 import json
-import os
-from contextlib import contextmanager
 
 import httpx
 
-from tests.support.programs import need
 from tests.support.site import until
 
 RUNS = "/api/workflows/runs"
@@ -70,18 +67,3 @@ class Console:
 
 def events_of(response):
     return (json.loads(line[5:]) for line in response.iter_lines() if line.startswith("data:"))
-
-
-@contextmanager
-def chromium():
-    from playwright.sync_api import sync_playwright
-
-    quiet = ("quic", "background-networking", "component-update", "sync", "gpu")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=need("chromium"),
-            args=[f"--disable-{each}" for each in quiet],
-            env={"PATH": os.environ["PATH"]},
-        )
-        yield browser
-        browser.close()

@@ -12,8 +12,9 @@ from werkzeug.exceptions import HTTPException, MethodNotAllowed
 
 from actors.listeners import control
 from actors.listeners.answers import JsonAnswer, refusal_of
-from actors.listeners.console import api, assets, guard, pages, sessions
+from actors.listeners.console import api, assets, guard, sessions
 from actors.listeners.console.exchange import is_operator, json_response, wants_page
+from actors.listeners.console.pages import feed, logs, receipts, resources, run, settings, triggers
 from actors.listeners.console.rendering import render
 from actors.listeners.hypercorn_patches import App, for_quart
 from actors.runtime.live import Live
@@ -22,6 +23,7 @@ from archond.system.control_socket import ErrorBody
 MAX_BODY_BYTES = 4 * 2**20
 MAX_SIGN_IN_BYTES = 4096
 _SMALL_BODY_BYTES = 64 * 1024
+_PAGES = (feed, logs, receipts, resources, run, settings, triggers)
 
 
 class _Request(TrioRequest):
@@ -45,7 +47,7 @@ def create_app(runtime: Live) -> QuartTrio:
     app.after_request(guard.protect)
     app.after_request(_finish_reading)
     app.register_error_handler(Exception, _refuse)
-    for part in (api, assets, pages, sessions):
+    for part in (api, assets, sessions, *_PAGES):
         app.register_blueprint(part.routes)
     app.asgi_app = for_quart(partial(_despite_hanging_up, app.asgi_app))  # type: ignore[method-assign,assignment]
     return app

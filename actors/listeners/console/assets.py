@@ -3,9 +3,8 @@
 import hashlib
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
-from quart import Blueprint, Response, request
+from quart import Blueprint, Response
 
 from actors.listeners.console.exchange import json_response, root
 from archond.errors import NotFound
@@ -21,23 +20,20 @@ _TYPES = {
 }
 
 
-class _Asset(NamedTuple):
-    content: bytes
-    content_type: str
-    version: str
-
-
 def asset_url(name: str) -> str:
-    return f"{root()}/static/{name}?v={_assets()[name].version}"
+    """The version is a folder, so that what a script imports has it too."""
+    return f"{root()}/static/{_version()}/{name}"
 
 
 @routes.get("/static/<path:name>")
 async def static(name: str) -> Response:
-    if (asset := _assets().get(name)) is None:
+    version, _, name = name.rpartition("/")
+    if (content := _assets().get(name)) is None:
         raise NotFound("Not found")
-    is_current = request.args.get("v") == asset.version
-    caching = "max-age=31536000, immutable" if is_current else "no-cache"
-    return Response(asset.content, 200, {"Cache-Control": caching}, content_type=asset.content_type)
+    headers = {
+        "Cache-Control": "max-age=31536000, immutable" if version == _version() else "no-cache"
+    }
+    return Response(content, 200, headers, content_type=_TYPES[Path(name).suffix])
 
 
 @routes.get("/service-worker.js")
@@ -66,12 +62,13 @@ async def manifest() -> Response:
 
 
 @cache
-def _assets() -> dict[str, _Asset]:
+def _assets() -> dict[str, bytes]:
     """A request only ever picks from this table, and so can't name any other file."""
-    files = {path: path.read_bytes() for path in _FOLDER.rglob("*") if path.suffix in _TYPES}
-    return {
-        str(path.relative_to(_FOLDER)): _Asset(
-            content, _TYPES[path.suffix], hashlib.sha256(content).hexdigest()[:12]
-        )
-        for path, content in files.items()
-    }
+    files = {path.name: path.read_bytes() for path in _FOLDER.iterdir() if path.suffix in _TYPES}
+    styles = [*sorted(_FOLDER.glob("styles/*.css")), *sorted(_FOLDER.glob("styles/pages/*.css"))]
+    return files | {"console.css": b"\n".join(path.read_bytes() for path in styles)}
+
+
+@cache
+def _version() -> str:
+    return hashlib.sha256(b"".join(sorted(_assets().values()))).hexdigest()[:12]

@@ -17,7 +17,8 @@ from archond.model import changes
 from archond.model.user import Caller
 
 MAX_READERS = 256
-HEARTBEAT_SECONDS = 20
+HEARTBEAT_SECONDS = 5
+"""A page that misses two of these says that it is out of date."""
 _BETWEEN_BATCHES = 0.1
 """Lets the repeats of a burst meet in the mailbox, which drops them."""
 

@@ -1,4 +1,6 @@
 // Notifications: from an open tab, and by Web Push when none is.
+import { say } from "./toast.js";
+
 const { root } = document.documentElement.dataset;
 const SUBSCRIPTIONS = "web-push/subscriptions";
 
@@ -11,10 +13,6 @@ async function api(method, path, body) {
   const answer = await response.json();
   if (!response.ok) throw new Error(answer.error + (answer.hint ? ` (${answer.hint})` : ""));
   return answer;
-}
-
-function say(text, failed = false) {
-  dispatchEvent(new CustomEvent("archond:say", { detail: { text, failed } }));
 }
 
 async function askPermission() {

@@ -1,117 +1,110 @@
-// Keeps the page current. An event only says that something changed; the page is fetched again.
-const { root } = document.documentElement.dataset;
+// Keeps the page current, or says that it is not. An event only tells that something changed: the
+// page is fetched again, and what differs is changed in place.
+import { keepingPlace, morph } from "./morph.js";
+import { follow } from "./stream.js";
+
+const PATIENCE_MS = 12000;
+const RETRY_MS = 2000;
 const live = document.getElementById("live");
-const connection = document.getElementById("connection");
-const follows = new Set(["refresh", "workflow_status", ...live.dataset.follows.split(" ")]);
+const follows = (word) => ["refresh", "workflow_status", ...live.dataset.follows.split(" ")].includes(word);
 
-// The stream. Browsers allow six connections to a host, so of the hidden tabs at most one listens.
+// What other scripts add to the page
 
-let source, leaving;
+const dressers = [];
 
-function listen() {
-  source?.close();
-  const mine = (source = new EventSource(`${root}/api/stream/__dashboard__`));
-  mine.onopen = () => showConnection("Live");
-  mine.onmessage = ({ data }) => {
-    const change = JSON.parse(data);
+// Calls `change` with the page now, and with each fresh copy before that is shown.
+export function dress(change) {
+  dressers.push(change);
+  change(document);
+}
+
+function show(fresh) {
+  for (const change of dressers) change(fresh);
+  document.title = fresh.title;
+  dispatchEvent(new Event("archond:updating"));
+  keepingPlace(document.getElementById("main"), () => {
+    for (const id of ["badge", "live"]) morph(document.getElementById(id), fresh.getElementById(id));
+  });
+  dispatchEvent(new Event("archond:updated"));
+}
+
+// Whether the page is current
+
+const OUT_OF_REACH = { word: "Reconnecting…", why: "archond does not answer." };
+const REFUSALS = {
+  401: { word: "Signed out", why: "You are signed out. Copy what you typed, then reload." },
+  404: { word: "Gone", why: "What this page shows has been deleted." },
+};
+let stream = "connecting";
+let trouble = null;
+let currentAt = new Date();
+
+function showState() {
+  const stale = trouble ?? (stream === "lost" ? OUT_OF_REACH : null);
+  const word = stale?.word ?? (stream === "open" ? "Live" : "");
+  if (word === "Live") currentAt = new Date();
+  const warning = stale ? `${stale.why} This page is as it was at ${currentAt.toLocaleTimeString()}.` : "";
+  for (const [id, text] of [["connection", word], ["stale", warning]]) {
+    const element = document.getElementById(id);
+    if (element.textContent !== text) element.textContent = element.dataset.state = text;
+  }
+}
+
+// Fetching again
+
+export const hasTyped = (part) =>
+  [...part.querySelectorAll("textarea, input")].some((field) => field.selectionStart !== null && field.value !== field.defaultValue);
+
+async function fetchAgain() {
+  const address = location.pathname + location.search;
+  const response = await fetch(address, { headers: { Accept: "text/html" }, signal: AbortSignal.timeout(PATIENCE_MS) });
+  if (response.status === 401 && !hasTyped(live)) location.reload();
+  if (!response.ok) return REFUSALS[response.status] ?? OUT_OF_REACH;
+  const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
+  if (address === location.pathname + location.search) show(fresh);
+  return null;
+}
+
+const sleep = (ms) => new Promise((done) => setTimeout(done, ms));
+let rested = Promise.resolve();
+let coming = null;
+
+// Ends when the page shows what the daemon had when this was called. There is one request at a
+// time, and the slower the daemon answers, the less often.
+export function refresh() {
+  if (coming) return coming;
+  coming = rested.then(async () => {
+    coming = null;
+    const askedAt = performance.now();
+    trouble = await fetchAgain().catch(() => OUT_OF_REACH);
+    showState();
+    if (trouble === OUT_OF_REACH) setTimeout(refresh, RETRY_MS);
+    return performance.now() - askedAt;
+  });
+  rested = coming.then((took) => sleep(Math.min(Math.max(250, 3 * took), RETRY_MS)));
+  return coming;
+}
+
+// Shows this page with other filters, which become its address. The reader stays where they are.
+export function go(address) {
+  history.replaceState(null, "", address);
+  return refresh();
+}
+
+function setStream(state) {
+  stream = state;
+  showState();
+}
+
+follow({
+  connecting: () => setStream("connecting"),
+  heard: () => setStream("open"),
+  lost() {
+    setStream("lost");
+    if (!trouble) refresh();
+  },
+  changed(change) {
     dispatchEvent(new CustomEvent("archond:change", { detail: change }));
-    if (follows.has(change.type) || follows.has(change.runId)) refresh();
-  };
-  mine.onerror = () => {
-    // Left alone, it would give up for good on a proxy's 502.
-    mine.close();
-    showConnection("Reconnecting…");
-    refresh();
-    setTimeout(() => source === mine && listen(), 2000);
-  };
-}
-
-function hangUp() {
-  leaving?.abort();
-  source?.close();
-  source = null;
-}
-
-function followVisibility() {
-  hangUp();
-  if (!document.hidden) return listen();
-  if (!localStorage.getItem("archond.in-tab")) return;
-  const { signal } = (leaving = new AbortController());
-  const listenUntilShown = () => {
-    listen();
-    return new Promise((done) => signal.addEventListener("abort", done));
-  };
-  navigator.locks.request(`archond${root}`, { signal }, listenUntilShown).catch(() => {});
-}
-
-function showConnection(state) {
-  connection.textContent = connection.dataset.state = state;
-}
-
-// Fetching again: one request at a time, and the slower the daemon answers, the less often.
-
-let wanted = false;
-let busy = false;
-let askedAt = 0;
-let pressing = false;
-let shown = live.innerHTML;
-let restore = () => {};
-
-function refresh() {
-  wanted = true;
-  if (busy) return;
-  [wanted, busy, askedAt] = [false, true, performance.now()];
-  htmx.trigger(live, "stale");
-}
-
-live.addEventListener("htmx:afterRequest", ({ detail }) => {
-  if (detail.elt !== live) return refresh(); // A button in the page has changed something.
-  if ([401, 404].includes(detail.xhr.status)) return location.reload();
-  const rest = Math.max(250, 3 * (performance.now() - askedAt));
-  setTimeout(() => {
-    busy = false;
-    if (wanted) refresh();
-  }, Math.min(rest, 5000));
+    if (follows(change.type) || follows(change.runId)) refresh();
+  },
 });
-
-live.addEventListener("htmx:beforeSwap", ({ detail }) => {
-  if (detail.requestConfig.elt !== live || !detail.shouldSwap) return;
-  const page = new DOMParser().parseFromString(detail.serverResponse, "text/html");
-  const fresh = page.getElementById("live").innerHTML;
-  document.title = page.title;
-  document.getElementById("badge").replaceWith(page.getElementById("badge"));
-  // Swapping under a finger would lose the tap, and under a selection the selection.
-  const selection = getSelection();
-  const isHeld = pressing || (selection.toString() && live.contains(selection.anchorNode) && !isTyping());
-  detail.shouldSwap = fresh !== shown && !isHeld;
-  wanted ||= fresh !== shown && !detail.shouldSwap;
-  if (detail.shouldSwap) [shown, restore] = [fresh, remember()];
-});
-
-live.addEventListener("htmx:afterSwap", ({ detail }) => detail.requestConfig.elt === live && restore());
-
-const isTyping = () => document.activeElement.matches("input, textarea");
-
-// htmx keeps the forms and, by id, the focus. This keeps the rest of what the reader has done.
-function remember() {
-  const stops = () => [...live.querySelectorAll("a, button")];
-  const nameOf = (element) => element.getAttribute("href") ?? element.getAttribute("hx-post");
-  const focused = stops().includes(document.activeElement) && nameOf(document.activeElement);
-  const opened = [...live.querySelectorAll("details[open]")].map(({ id }) => id);
-  const scrolled = [...live.querySelectorAll("[data-keep-scroll]")].map(
-    ({ id, scrollLeft, scrollTop }) => [id, scrollLeft, scrollTop],
-  );
-  return () => {
-    for (const id of opened) document.getElementById(id)?.setAttribute("open", "");
-    for (const [id, left, top] of scrolled) document.getElementById(id)?.scrollTo(left, top);
-    if (focused) stops().find((stop) => nameOf(stop) === focused)?.focus({ preventScroll: true });
-  };
-}
-
-addEventListener("pointerdown", () => (pressing = true));
-for (const name of ["pointerup", "pointercancel", "contextmenu", "blur"]) {
-  addEventListener(name, () => setTimeout(() => (pressing = false)));
-}
-document.addEventListener("visibilitychange", followVisibility);
-addEventListener("pageshow", followVisibility);
-addEventListener("pagehide", hangUp);

@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.support.console import Console, chromium
+from tests.support.console import Console
 from tests.support.site import Site
 
 
@@ -14,22 +14,3 @@ def console(tmp_path_factory):
         console = Console(site)
         yield console
         assert console.daemon.events("request_crashed") == []
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def page(browser):
-    """A fresh profile, in which no script may fail or break the content security policy."""
-    problems = []
-    with browser.new_context(permissions=["notifications"]) as context:
-        page = context.new_page()
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("console", lambda said: "Security Policy" in said.text and problems.append(said))
-        page.on("dialog", lambda dialog: dialog.accept())
-        yield page
-    assert problems == []

@@ -1,0 +1,95 @@
+// Posts the page's forms, and shows their result. A form that fails keeps what was typed.
+import { refresh } from "./live.js";
+import { say } from "./toast.js";
+
+const PATIENCE_MS = 45000;
+const NO_ANSWER = "archond did not answer, so this may not have been done. What you typed is still here.";
+const FORMS = "form[method=post]:not([data-plain])";
+
+// Gives the daemon's JSON, or throws its refusal in plain words.
+export async function ask(address, options = {}) {
+  let response, answer;
+  try {
+    response = await fetch(address, { ...options, signal: AbortSignal.timeout(PATIENCE_MS) });
+    answer = await response.json();
+  } catch {
+    throw new Error(NO_ANSWER);
+  }
+  if (response.ok) return answer;
+  if (response.status === 401) throw new Error("You are signed out, so nothing was done.");
+  throw new Error(answer.error ? answer.error + (answer.hint ? ` (${answer.hint})` : "") : NO_ANSWER);
+}
+
+async function post(form, button) {
+  const body = new URLSearchParams(new FormData(form, button));
+  const answer = await ask(button?.getAttribute("formaction") ?? form.getAttribute("action"), { method: "POST", body });
+  const { message = "Done", location: result } = answer;
+  form.reset();
+  form.dispatchEvent(new CustomEvent("archond:posted", { bubbles: true, detail: answer }));
+  if (!result) return say(message);
+  sessionStorage.setItem("archond.say", message);
+  location.assign(result);
+}
+
+addEventListener("submit", async (event) => {
+  const { target: form, submitter: button } = event;
+  if (!form.matches(FORMS)) return;
+  event.preventDefault();
+  if (form.hasAttribute("aria-busy") || (button?.dataset.sure && !confirm(button.dataset.sure))) return;
+  form.setAttribute("aria-busy", "true");
+  await post(form, button).catch((error) => say(error.message, true));
+  await refresh();
+  form.removeAttribute("aria-busy");
+});
+
+const carried = sessionStorage.getItem("archond.say");
+sessionStorage.removeItem("archond.say");
+if (carried) say(carried);
+
+// A finger that is on its way can't turn back, and a double tap is meant once. So a button that has
+// just appeared, moved or changed its words takes no tap for a moment. Keys are never held up, as
+// focus stays with its button.
+
+const SETTLING_MS = 900;
+const buttons = () => [...document.querySelectorAll(`${FORMS} button`)];
+const settling = new WeakMap();
+let before = new Map();
+
+function lookOf(button) {
+  const { x, y } = button.getBoundingClientRect();
+  return { x, y, words: button.textContent };
+}
+
+function letSettle(button) {
+  button.setAttribute("aria-disabled", "true");
+  clearTimeout(settling.get(button));
+  settling.set(button, setTimeout(() => button.removeAttribute("aria-disabled"), SETTLING_MS));
+}
+
+function noteButtons() {
+  before = new Map(buttons().map((button) => [button, lookOf(button)]));
+}
+
+function holdChangedButtons() {
+  for (const button of buttons()) {
+    const [was, is] = [before.get(button), lookOf(button)];
+    if (was?.words !== is.words || Math.hypot(is.x - was.x, is.y - was.y) > 4) letSettle(button);
+  }
+}
+
+// For a script that moves things itself.
+export function guardingTaps(change) {
+  noteButtons();
+  change();
+  holdChangedButtons();
+}
+
+addEventListener("archond:updating", noteButtons);
+addEventListener("archond:updated", holdChangedButtons);
+holdChangedButtons();
+
+addEventListener("click", (event) => {
+  if (!event.detail || !event.target.closest("button[aria-disabled]")) return;
+  event.preventDefault();
+  say("The page had just changed, so that tap did nothing.");
+});

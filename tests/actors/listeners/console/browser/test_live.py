@@ -1,0 +1,76 @@
+"""Pages stay current, or say that they are not."""
+
+import subprocess
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.browser import card_of, press, sign_in
+from tests.support.console import GATE, Console
+from tests.support.gitea import free_port
+from tests.support.programs import need
+from tests.support.site import until
+
+
+def test_the_page_outlives_a_restart_and_not_its_session(site, page):
+    console = Console(site)
+    sign_in(page, console)
+    console.daemon.stop()
+    expect(page.locator("#connection")).to_have_text("Reconnecting…")
+    site.workflow("gate", GATE)
+    run_id = site.fire("gate")["requestId"]
+    site.serve(env={"PORT": str(urlsplit(console.url).port)})
+    expect(card_of(page, run_id)).to_be_visible()
+    (session,) = (each for each in site.json("token", "list") if each["kind"] == "session")
+    site.archon("token", "revoke", session["id"][:8])
+    expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+
+
+@contextmanager
+def nginx(folder, port, target):
+    temporary = "".join(
+        f"{kind}_temp_path {folder}/nginx;"
+        for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    )
+    (folder / "nginx.conf").write_text(f"""
+        daemon off; master_process off; pid {folder}/nginx.pid; events {{}}
+        http {{
+            access_log off; {temporary}
+            server {{ listen 127.0.0.1:{port}; location /archond/ {{ proxy_pass {target}; }} }}
+        }}
+    """)
+    argv = [need("nginx"), "-e", "stderr", "-c", folder / "nginx.conf"]
+    with subprocess.Popen(argv, env={}) as process:
+        try:
+            until((folder / "nginx.pid").exists)
+            yield
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize("ending", ["/", ""], ids=["strips", "keeps"])
+def test_everything_stays_under_a_proxys_sub_path(site, page, ending):
+    port = free_port()
+    base = f"http://127.0.0.1:{port}/archond"
+    site.write(site.home / "config.yaml", f"publicUrl: {base}/")
+    console, asked = Console(site), []
+    with nginx(site.folder, port, console.url + ending):
+        page.on("response", lambda response: asked.append((response.url, response.status)))
+        sign_in(page, console)
+        run_id = console.paused()["id"]
+        card_of(page, run_id).get_by_role("link").click()
+        press(page, "Approve")
+        expect(page.locator("#log")).to_contain_text("shipped")
+        links = page.evaluate("[...document.querySelectorAll('a, link')].map((a) => a.href)")
+        scope = page.evaluate("navigator.serviceWorker.ready.then(({ scope }) => scope)")
+        manifest = page.context.new_cdp_session(page).send("Page.getAppManifest")
+        page.goto("about:blank")
+
+    assert [cookie["path"] for cookie in page.context.cookies()] == ["/archond"]
+    assert scope == manifest["manifest"]["scope"] == manifest["manifest"]["startUrl"] == f"{base}/"
+    assert manifest["errors"] == []
+    assert all(url.startswith(f"{base}/") for url in links)
+    assert all(url.startswith(f"{base}/") and status < 400 for url, status in asked), asked
+    assert any("/api/stream/" in url for url, _ in asked)
