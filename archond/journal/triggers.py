@@ -51,6 +51,8 @@ class Progress(Record, frozen=True):
     """The latest of each kind. `last_error` is the later of the two."""
     missed_slot: Timestamp | None = None
     """The latest slot that was not run, until a run completes."""
+    gap: str | None = None
+    """Why events may have been missed for good, until that is dismissed."""
     refused: Refusal | None = None
     """Deliveries that were refused in a row, until one is authentic."""
     pace: Pace | None = None
@@ -169,6 +171,12 @@ def note_missed(tx: Transaction, source: str, slot: float) -> None:
     announce(tx, source)
 
 
+def note_gap(tx: Transaction, source: str, why: str) -> None:
+    """Events may be out of reach for good. No later success makes up for them."""
+    tx.run("triggers.gap", source=source, gap=_storable(why))
+    announce(tx, source)
+
+
 def note_refused(tx: Transaction, source: str, in_a_row: Refusal) -> None:
     tx.run("triggers.refused", source=source, refused=in_a_row)
     announce(tx, source)
@@ -184,7 +192,7 @@ def forgive_failed_runs(tx: Transaction, source: str) -> None:
 
 
 def forgive_all(tx: Transaction, source: str) -> None:
-    """Its failed runs, its missed slot and its refused deliveries no longer count against it."""
+    """Its failed runs, missed slot, gap and refused deliveries no longer count against it."""
     tx.run("triggers.forgive_all", source=source)
     announce(tx, source)
 

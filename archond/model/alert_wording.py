@@ -22,6 +22,7 @@ MAX_ITEM_CHARACTERS = 120
 
 _TROUBLED = {
     "missed": "The trigger {name} missed a slot",
+    "gap": "The trigger {name} may have missed events",
     "refused": "The trigger {name} refuses its deliveries",
 }
 _RECOVERED = {
@@ -31,6 +32,7 @@ _RECOVERED = {
     "unavailable": "{name} is available again",
     "stuck": "{name} is no longer stuck",
     "missed": "{name} is back on schedule",
+    "gap": "{name} has no gap that is still open",
     "refused": "{name} takes deliveries again",
     "configuration": "{name} is in order again",
     "silent": "The host {name} no longer holds up any work",

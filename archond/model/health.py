@@ -104,6 +104,8 @@ class Facts(Record, frozen=True, kw_only=True):
     retry_at: Timestamp | None = None
     missed_slot: Timestamp | None = None
     """The latest that was not run, if no run has completed since."""
+    gap: str | None = None
+    """Why events may have been missed for good."""
     refused: Refusal | None = None
     """The deliveries that were refused since the last authentic one."""
     running: LiveRun | None = None
@@ -171,6 +173,9 @@ def _present(facts: Facts) -> Iterator[Concern]:
         detail = f"Its slot at {facts.missed_slot} was not run, as catch_up is off"
         fix = f"run `archon trigger fire {name}`, or `archon trigger dismiss {name}`"
         yield Concern("missed", detail, fix, "missed")
+    if facts.gap:
+        fix = f"look at their source, then run `archon trigger dismiss {name}`"
+        yield Concern("missed", facts.gap, fix, "gap")
     if not facts.has_daemon:
         fix = "run `archon serve`, or `archon service install`"
         yield Concern("stopped", "No daemon is running, so it does not fire", fix)

@@ -53,6 +53,7 @@ Trouble = Literal[
     "unavailable",
     "stuck",
     "missed",
+    "gap",
     "refused",
     "configuration",
     "silent",

@@ -16,7 +16,7 @@ UPDATE triggers SET binding = :binding WHERE source = :source;
 
 -- name: disable
 UPDATE triggers SET
-    missed_slot = NULL, refused = NULL,
+    missed_slot = NULL, gap = NULL, refused = NULL,
     enabled_at = NULL, revision = NULL, due_at = NULL, seen = NULL, note = NULL, failures = 0,
     memory = NULL
 WHERE source = :source;
@@ -74,6 +74,9 @@ UPDATE triggers SET pace = :pace WHERE source = :source;
 -- name: missed
 UPDATE triggers SET missed_slot = :slot WHERE source = :source;
 
+-- name: gap
+UPDATE triggers SET gap = :gap WHERE source = :source;
+
 -- name: refused
 UPDATE triggers SET refused = :refused WHERE source = :source;
 
@@ -84,7 +87,8 @@ UPDATE triggers SET refused = NULL WHERE source = :source AND refused IS NOT NUL
 UPDATE triggers SET failed_runs = 0 WHERE source = :source;
 
 -- name: forgive_all
-UPDATE triggers SET failed_runs = 0, missed_slot = NULL, refused = NULL WHERE source = :source;
+UPDATE triggers SET failed_runs = 0, missed_slot = NULL, gap = NULL, refused = NULL
+WHERE source = :source;
 
 -- name: recent
 SELECT

@@ -164,9 +164,8 @@ def _triggers(found: TriggerList) -> Iterator[Finding]:
         for concern in trigger.concerns:
             # What is missing is an error above, and a daemon that is down is under "service".
             if concern.status not in (*BY_DESIGN, "unavailable", "stopped"):
-                is_so = (
-                    "has missed a slot" if concern.status == "missed" else f"is {concern.status}"
-                )
+                missed = {"missed": "has missed a slot", "gap": "may have missed events"}
+                is_so = missed.get(concern.alert or "", f"is {concern.status}")
                 message = f"{trigger.name!r} {is_so}: {gist(concern.detail)}"
                 yield Finding("warning", message, concern.fix or see)
         for refusal in trigger.refused:

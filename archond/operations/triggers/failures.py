@@ -116,7 +116,7 @@ def _retry(tx: Transaction, failure: OpenFailure, binding: Binding) -> RetriedFa
 
 @operation("trigger.dismiss", "admin")
 async def dismiss_failures(context: Context, request: WhichFailures) -> Dismissed:
-    """Let open failures go. For all of them, also a missed slot and refused deliveries."""
+    """Let open failures go. For all of them, also a missed slot, a gap and refusals."""
     runtime, name = context.runtime, request.name
     config = await runtime.offload(lambda: read_triggers(runtime.home))
     source, trigger = trigger_source(own_host(runtime) or "", name), config.triggers.get(name)
@@ -132,7 +132,8 @@ async def dismiss_failures(context: Context, request: WhichFailures) -> Dismisse
         triggers.forgive_all(tx, source)
         lane = runs_subject(source, binding, "", None)
         of_finally = [each.subject for each in alerts.starting_with(tx, finally_subjects(source))]
-        for subject in (f"missed:{source}", f"refused:{source}", lane, *of_finally):
+        its_own = [f"{kind}:{source}" for kind in ("missed", "gap", "refused")]
+        for subject in (*its_own, lane, *of_finally):
             alerts.call_off(tx, subject, _DISMISSED)
 
     count = await dismiss_all(runtime, source, _DISMISSED, request.only)

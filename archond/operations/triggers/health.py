@@ -61,6 +61,7 @@ async def assess(
             open_failures=failures.count(tx, source),
             retry_at=survey.retries.get(source),
             missed_slot=progress.missed_slot,
+            gap=progress.gap,
             refused=progress.refused,
             running=survey.running(source),
             waiting=waiting,

@@ -12,6 +12,7 @@ const WORDS = {
   unavailable: "Unavailable",
   stuck: "Stuck",
   missed: "A slot was not run",
+  gap: "May have missed events",
   refused: "Refuses its deliveries",
   configuration: "The file is broken",
   silent: "The host is silent",
