@@ -1,12 +1,57 @@
 """Finding and counting runs and receipts. Nothing here changes one."""
 
-from bisect import bisect_left
+from typing import Literal
+
+from msgspec.structs import asdict
 
 from archond.clock import Timestamp
 from archond.journal.transaction import Transaction
+from archond.model.base import Record
 from archond.model.receipt import Receipt
 from archond.model.run import Run, RunStatus
 from archond.model.step import Step
+
+Numbered = Literal["runs", "receipts"]
+
+_NO_END = 2**62
+
+
+class RunCriteria(Record, frozen=True):
+    """Which runs to list. None lets all through."""
+
+    workflow: str | None = None
+    source: str | None = None
+    user_id: str | None = None
+    project: str | None = None
+    status: RunStatus | None = None
+    from_seq: int = 0
+    to_seq: int = _NO_END
+
+    def parameters(self) -> dict[str, object]:
+        """For `runs.page`. The filter whose index it uses is passed as `by_…` or `failed_…`.
+
+        Failures have indexes by source and by workflow. Most runs complete, so any other status
+        narrows best. Otherwise the first filter that is given does.
+        """
+        names = ("source", "workflow", "user_id", "project", "status")
+        filters = {name: getattr(self, name) for name in names}
+        first = next((name for name in names[:3] if filters[name] is not None), None)
+        indexes: dict[str, object]
+        if self.status == "failed" and first in ("source", "workflow"):
+            indexes = {f"failed_{first}": filters.pop(first)}
+        elif first and self.status in (None, "completed"):
+            indexes = {f"by_{first}": filters.pop(first)}
+        else:
+            indexes = {f"by_{name}": filters.pop(name) for name in ("project", "status")}
+        unused = [*names, *(f"by_{name}" for name in names), "failed_source", "failed_workflow"]
+        bounds = {"from_seq": self.from_seq, "to_seq": self.to_seq}
+        return dict.fromkeys([*unused, "like"]) | filters | indexes | bounds
+
+
+class ReceiptCriteria(Record, frozen=True):
+    source: str | None = None
+    from_seq: int = 0
+    to_seq: int = _NO_END
 
 
 def find(tx: Transaction, run_id: str) -> Run | None:
@@ -14,41 +59,38 @@ def find(tx: Transaction, run_id: str) -> Run | None:
     return tx.one(Run, "runs.by_id", id=run_id)
 
 
-def page(
-    tx: Transaction,
-    *,
-    workflow: str | None,
-    source: str | None,
-    user_id: str | None,
-    project: str | None,
-    status: RunStatus | None,
-    before: str | None,
-    limit: int,
-    since: Timestamp | None = None,
-    until: Timestamp | None = None,
-) -> list[Run]:
-    """The newest runs that are older than the run `before`. A filter of None lets all through."""
-    filters = _narrowest_first(
-        source=source, workflow=workflow, user_id=user_id, project=project, status=status
-    )
-    from_seq, to_seq = (first_started(tx, at) if at else None for at in (since, until))
-    return tx.all(
-        Run, "runs.page", **filters, before=before, from_seq=from_seq, to_seq=to_seq, limit=limit
-    )
+def page(tx: Transaction, criteria: RunCriteria, limit: int) -> list[Run]:
+    """Newest first."""
+    return tx.all(Run, "runs.page", **criteria.parameters(), limit=limit)
 
 
-def seqs(tx: Transaction) -> range:
-    """Runs are numbered in the order in which they started. Deleted ones leave gaps."""
-    ((first, last),) = tx.rows("runs.seq_range")
+def seq_of(tx: Transaction, run: Run) -> int:
+    return int(tx.value("runs.seq_of", id=run.id))
+
+
+def seqs(tx: Transaction, table: Numbered = "runs") -> range:
+    """Runs and receipts are numbered in the order of their times. Deleted ones leave gaps."""
+    ((first, last),) = tx.rows(f"{table}.seq_range")
     return range(first, last + 1)
 
 
-def first_started(tx: Transaction, since: Timestamp) -> int:
-    """The number from which runs started at that time or later. An index would cost each start."""
-    numbers = seqs(tx)
-    return numbers.start + bisect_left(
-        numbers, since, key=lambda seq: tx.value("runs.start_from", seq=seq)
+def first_since(tx: Transaction, since: Timestamp, numbers: range, table: Numbered = "runs") -> int:
+    """The number from which they have that time or a later. An index would cost each start."""
+    return int(tx.value(f"{table}.first_since", since=since, low=numbers.start, size=len(numbers)))
+
+
+def seqs_between(
+    tx: Transaction,
+    table: Numbered,
+    since: Timestamp | None,
+    until: Timestamp | None,
+    before: int | None = None,
+) -> tuple[int, int]:
+    """The first number in that time, and the one after the last that is also below `before`."""
+    low, high = (
+        first_since(tx, at, seqs(tx, table), table) if at else None for at in (since, until)
     )
+    return low or 0, min(each for each in (high, before, _NO_END) if each is not None)
 
 
 def sample(tx: Transaction, numbers: range, size: int) -> list[Run]:
@@ -56,19 +98,6 @@ def sample(tx: Transaction, numbers: range, size: int) -> list[Run]:
     spread = {numbers[len(numbers) * n // size] for n in range(size if numbers else 0)}
     found = (run for seq in spread for run in tx.all(Run, "runs.first_from", seq=seq))
     return list({run.id: run for run in found}.values())
-
-
-def _narrowest_first(**filters: str | None) -> dict[str, str | None]:
-    """Choose the filter whose index the query uses, by passing it as `by_<name>`.
-
-    Most runs complete, so any other status narrows best. Otherwise the first filter given does.
-    """
-    narrow = (name for name in ("source", "workflow", "user_id") if filters[name] is not None)
-    best = next(narrow, None) if filters["status"] in (None, "completed") else None
-    indexed = (best,) if best else ("project", "status")
-    names = [*filters, *(f"by_{name}" for name in filters)]
-    given = {f"by_{name}" if name in indexed else name: value for name, value in filters.items()}
-    return dict.fromkeys(names) | given
 
 
 def of_source(
@@ -124,6 +153,11 @@ def live(tx: Transaction, home: str) -> list[Run]:
     return tx.all(Run, "isolation.live", home=home)
 
 
-def receipts(tx: Transaction, source: str | None, before: int | None, limit: int) -> list[Receipt]:
-    """The newest receipts whose `seq` is below `before`."""
-    return tx.all(Receipt, "receipts.page", source=source, before=before, limit=limit)
+def receipts(tx: Transaction, criteria: ReceiptCriteria, limit: int) -> list[Receipt]:
+    """Newest first."""
+    return tx.all(Receipt, "receipts.page", **asdict(criteria), limit=limit)
+
+
+def replays(tx: Transaction, receipt_id: str, limit: int) -> list[Receipt]:
+    """The newest receipts that replay or retry this one."""
+    return tx.all(Receipt, "receipts.replays", id=receipt_id, limit=limit)

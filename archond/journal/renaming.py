@@ -104,7 +104,7 @@ def move_history(tx: Transaction, renaming: Renaming) -> bool:
     """One page of it. True if there may be more."""
     move_present(tx, renaming)
     sources = renaming.sources
-    page = listing.receipts(tx, sources["old"], None, ROWS_AT_ONCE)
+    page = listing.receipts(tx, listing.ReceiptCriteria(sources["old"]), ROWS_AT_ONCE)
     for receipt in page:
         _move_receipt(tx, renaming, receipt)
     ids = tx.rows("renaming.old_deliveries", old=sources["old"], limit=ROWS_AT_ONCE)

@@ -20,8 +20,14 @@ class Rule(View, frozen=True):
     passed: bool
 
     def __str__(self) -> str:
-        seen = "it was missing" if self.seen is None else f"saw {self.seen}"
-        return f"{self.subject}: wanted {' or '.join(self.wanted)}, {seen}"
+        seen = "it was missing" if self.seen is None else f"saw {visibly(self.seen)}"
+        return f"{self.subject}: wanted {' or '.join(map(visibly, self.wanted))}, {seen}"
+
+
+def visibly(value: str) -> str:
+    """In quotes and with escapes, if it could otherwise look the same as another value."""
+    is_plain = value and value.isprintable() and value == " ".join(value.split())
+    return value if is_plain else repr(value)
 
 
 class Match(View, frozen=True):

@@ -93,6 +93,7 @@ class ById(View, frozen=True):
 
 Limit = Annotated[int, Meta(ge=1, le=1000)]
 """How many rows a page may have."""
+SearchText = Annotated[str, Meta(max_length=512)]
 
 
 class Operation(Generic[In, Out]):

@@ -112,18 +112,8 @@ async def list_runs(context: Context, request: RunQuery) -> Runs:
     if request.conversation_id:
         run = await _run_of_conversation(context, request.conversation_id)
         return Runs([run] if run and run.status in (request.status or [run.status]) else [])
-    asked = listing.ListRuns(
-        project=request.codebase_id,
-        statuses=list(dict.fromkeys(request.status)),
-        workflow=request.workflow,
-        source=request.source,
-        trigger=request.trigger,
-        since=request.since,
-        until=request.until,
-        mine=request.mine,
-        before=request.before,
-        limit=request.limit,
-    )
+    statuses = list(dict.fromkeys(request.status))
+    asked = request.as_listing(project=request.codebase_id, statuses=statuses, limit=request.limit)
     found = await listing.list_runs(context, asked)
     return Runs([] if found.scope_fallback else found.runs)
 

@@ -23,5 +23,24 @@ SELECT * FROM receipts WHERE id >= :prefix AND id < :prefix || 'g' ORDER BY id L
 -- name: page
 SELECT * FROM receipts WHERE TRUE
     AND source = :source -- optional
-    AND seq < :before -- optional
+    AND seq >= :from_seq -- optional
+    AND seq < :to_seq -- optional
 ORDER BY seq DESC LIMIT :limit;
+
+-- name: replays
+SELECT * FROM receipts WHERE replay_of = :id ORDER BY seq DESC LIMIT :limit;
+
+-- name: seq_range
+SELECT (SELECT coalesce(min(seq), 0) FROM receipts), (SELECT coalesce(max(seq), -1) FROM receipts);
+
+-- name: first_since
+-- A binary search. The answer always lies from `low` to `low + size`.
+WITH RECURSIVE halves (low, size) AS (
+    SELECT CAST(:low AS BIGINT), CAST(:size AS BIGINT)
+    UNION ALL
+    SELECT CASE WHEN (
+        SELECT received_at FROM receipts WHERE seq >= low + size / 2 ORDER BY seq LIMIT 1
+    ) < :since THEN low + size - size / 2 ELSE low END, size / 2
+    FROM halves WHERE size > 0
+)
+SELECT max(low) FROM halves;

@@ -46,15 +46,20 @@ SELECT * FROM runs WHERE TRUE
     AND workflow_name = :by_workflow -- optional
     AND user_id = :by_user_id -- optional
     AND source = :by_source -- optional
+    AND source || '' = :failed_source AND (status = 'failed' OR retry_at IS NOT NULL) -- optional
+    AND workflow_name || '' = :failed_workflow AND (status = 'failed' OR retry_at IS NOT NULL) -- optional
     AND project || '' = :project -- optional
     AND status || '' = :status -- optional
     AND workflow_name || '' = :workflow -- optional
     AND user_id || '' = :user_id -- optional
     AND source || '' = :source -- optional
-    AND seq < (SELECT seq FROM runs WHERE id = :before) -- optional
+    AND (lower(workflow_name || '') LIKE lower(:like) ESCAPE '!' OR lower(source) LIKE lower(CASE substr(source, 1, 8) WHEN 'trigger:' THEN :like_trigger ELSE :like END) ESCAPE '!') -- optional
     AND seq >= :from_seq -- optional
     AND seq < :to_seq -- optional
 ORDER BY seq DESC LIMIT :limit;
+
+-- name: seq_of
+SELECT seq FROM runs WHERE id = :id;
 
 -- name: of_source
 SELECT id, seq, started_at FROM runs WHERE source = :source
@@ -73,8 +78,17 @@ SELECT (SELECT coalesce(min(seq), 0) FROM runs), (SELECT coalesce(max(seq), -1) 
 -- name: first_from
 SELECT * FROM runs WHERE seq >= :seq ORDER BY seq LIMIT 1;
 
--- name: start_from
-SELECT started_at FROM runs WHERE seq >= :seq ORDER BY seq LIMIT 1;
+-- name: first_since
+-- A binary search. The answer always lies from `low` to `low + size`.
+WITH RECURSIVE halves (low, size) AS (
+    SELECT CAST(:low AS BIGINT), CAST(:size AS BIGINT)
+    UNION ALL
+    SELECT CASE WHEN (
+        SELECT started_at FROM runs WHERE seq >= low + size / 2 ORDER BY seq LIMIT 1
+    ) < :since THEN low + size - size / 2 ELSE low END, size / 2
+    FROM halves WHERE size > 0
+)
+SELECT max(low) FROM halves;
 
 -- name: asking
 SELECT * FROM runs WHERE question IS NOT NULL

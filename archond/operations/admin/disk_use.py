@@ -57,10 +57,11 @@ async def disk_use(context: Context, request: Nothing) -> DiskUse:
 def _runs_per_day(tx: Transaction) -> float | None:
     """Pruned runs count too, since they leave gaps in the numbers."""
     since = clock.after(tx.now, -_RECENT_SECONDS)
-    recent = range(listing.first_started(tx, since), listing.seqs(tx).stop)
+    numbers = listing.seqs(tx)
+    recent = range(listing.first_since(tx, since, numbers), numbers.stop)
     if not (oldest := listing.sample(tx, recent, 1)):
         return 0
-    is_younger = recent.start == listing.seqs(tx).start
+    is_younger = recent.start == numbers.start
     seconds = clock.seconds(tx.now) - clock.seconds(oldest[0].started_at if is_younger else since)
     return len(recent) * _DAY_SECONDS / seconds if seconds >= _TOO_SOON_SECONDS else None
 

@@ -5,6 +5,8 @@
 
 from typing import Any, get_args
 
+from msgspec.structs import replace
+
 from archond import clock
 from archond.journal import large_inputs, listing
 from archond.journal.transaction import Transaction
@@ -15,12 +17,14 @@ from archond.model.run import Run, RunStatus
 from archond.model.run_view import RunView, run_view
 from archond.model.signal import trigger_source
 from archond.model.step import Step, StepState
-from archond.operations.base import ById, Context, Limit, Runtime, operation, own_host
+from archond.operations.base import ById, Context, Limit, Runtime, SearchText, operation, own_host
 
 PREVIEW_LENGTH = 200
 
 
 class RunFilters(View, frozen=True):
+    search: SearchText | None = None
+    """Part of the name of a workflow, trigger or source, or the start of a run's id."""
     workflow: str | None = None
     source: str | None = None
     trigger: str | None = None
@@ -31,6 +35,11 @@ class RunFilters(View, frozen=True):
     mine: bool = False
     before: str | None = None
     """The id of the last run of the page before."""
+
+    def as_listing(self, **more: Any) -> "ListRuns":
+        return ListRuns(
+            **{name: getattr(self, name) for name in RunFilters.__struct_fields__} | more
+        )
 
 
 class ListRuns(RunFilters, frozen=True):
@@ -89,35 +98,30 @@ async def list_runs(context: Context, request: ListRuns) -> RunList:
     source, now = request.source, clock.now()
     since, until = moment("since", request.since, now), moment("until", request.until, now)
     if request.trigger:
-        source = await _source_of(context.runtime, request.trigger)
+        source = await source_of(context.runtime, request.trigger)
+
+    def find(tx: Transaction, criteria: listing.RunCriteria) -> list[Run]:
+        if not (word := (request.search or "").strip()):
+            return listing.page(tx, criteria, request.limit)
+        from archond.journal import search
+
+        return search.runs(tx, word, criteria, request.limit)
 
     def page(tx: Transaction) -> tuple[list[Run], dict[str, int], str | None]:
         before = None
         if request.before:
             from archond.journal import runs
 
-            before = runs.get(tx, request.before).id
+            before = listing.seq_of(tx, runs.get(tx, request.before))
         project = request.project
         counts = listing.counts(tx, project)
         if project and not any(counts.values()):
             project, counts = None, listing.counts(tx)
+        user_id = context.caller.user_id if request.mine else None
+        bounds = listing.seqs_between(tx, "runs", since, until, before)
+        criteria = listing.RunCriteria(request.workflow, source, user_id, project, None, *bounds)
         statuses: list[RunStatus | None] = [*request.statuses] or [None]
-        found = [
-            run
-            for status in statuses
-            for run in listing.page(
-                tx,
-                workflow=request.workflow,
-                source=source,
-                user_id=context.caller.user_id if request.mine else None,
-                project=project,
-                status=status,
-                before=before,
-                since=since,
-                until=until,
-                limit=request.limit,
-            )
-        ]
+        found = [run for status in statuses for run in find(tx, replace(criteria, status=status))]
         found.sort(key=lambda run: run.started_at, reverse=True)
         return found[: request.limit], counts, project
 
@@ -138,12 +142,12 @@ async def _views(context: Context, found: list[Run]) -> list[RunView]:
     return [run_view(run) for run in found]
 
 
-async def _source_of(runtime: Runtime, name: str) -> str:
+async def source_of(runtime: Runtime, name: str) -> str:
     """A removed trigger's runs are still found, and a slip in the name is not taken for one."""
     from archond.triggers.file import read_triggers
 
     source = trigger_source(own_host(runtime) or "", name)
-    if not await runtime.read(lambda tx: listing.receipts(tx, source, None, 1)):
+    if not await runtime.read(lambda tx: listing.receipts(tx, listing.ReceiptCriteria(source), 1)):
         (await runtime.offload(lambda: read_triggers(runtime.home))).trigger(name)
     return source
 

@@ -21,7 +21,7 @@ from archond.model.run import RunStatus
 from archond.model.signal import Outcome
 from archond.operations.base import Context, Runtime, operation, own_host
 from archond.operations.triggers.health import Assessment, assess
-from archond.triggers.file import read_triggers
+from archond.triggers.file import TriggersFile, read_triggers
 from archond.triggers.interface import Trigger
 from archond.triggers.readiness import what_is_missing, workflow_warnings
 
@@ -105,6 +105,12 @@ async def trigger_status(context: Context, request: AskStatus) -> TriggerList:
     runtime = context.runtime
     config = await runtime.offload(lambda: read_triggers(runtime.home))
     chosen = [config.trigger(request.name)] if request.name else list(config.triggers.values())
+    return await status_of(runtime, config, chosen, request)
+
+
+async def status_of(
+    runtime: Runtime, config: TriggersFile, chosen: list[Trigger], request: AskStatus
+) -> TriggerList:
     host = own_host(runtime)
     missing = await what_is_missing(runtime, config, chosen)
     warnings: dict[str, list[str]] = {}
