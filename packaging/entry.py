@@ -49,6 +49,10 @@ if __name__ == "__main__":
         from archond.keeper.server import main as keep
 
         keep(sys.argv[2:])
+    elif sys.argv[1:2] == ["--warden"]:
+        from archond.workflow.sandbox.warden.process import main as ward
+
+        ward(sys.argv[2:])
     else:
         from cli.main import main
 

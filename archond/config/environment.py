@@ -35,6 +35,16 @@ def operator_environment(home: Home, plan: Plan, user_id: str | None = None) -> 
     return _layered(home, plan, user_id, variables(read_settings(home)))
 
 
+def given_names(home: Home, plan: Plan, user_id: str) -> set[str]:
+    """The variables that are set for this run in particular, or for steps by `env`."""
+    return {
+        *read_env_file(_project_env_file(plan)),
+        *run_settings(home, plan.project, plan.run_config).env,
+        *_users_own(user_env_file(home, user_id)),
+        *(_bindings_own(plan.environment, plan.cwd) if plan.environment else ()),
+    }
+
+
 def environment_place(plan: Plan, user_id: str) -> Reach:
     """Where a run's variables and settings are read."""
     env_file = plan.environment and plan.environment.env_file

@@ -42,6 +42,12 @@ def keeper_command() -> list[str]:
     return [sys.executable, "-P", "-m", "archond.keeper"]
 
 
+def warden_command() -> list[str]:
+    if getattr(sys, "frozen", False):
+        return [sys.executable, "--warden"]
+    return [sys.executable, "-P", "-m", "archond.workflow.sandbox.warden"]
+
+
 def start_detached(home: Home, run: Run) -> None:
     """Give a pending run an owner that outlives this process, unless one is already on its way.
 

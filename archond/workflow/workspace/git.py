@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
 from archond.blocking.jobs import Reach
 from archond.blocking.waiting import in_thread, look_at
@@ -28,11 +28,19 @@ class GitFailed(Invalid):
 
 def call(folder: str | Path, *args: str) -> str:
     """Run a quick, local command and give its output. Blocking."""
+    return os.fsdecode(exchange(folder, *args)).removesuffix("\n")
+
+
+def exchange(
+    folder: str | Path, *args: str, stdin: bytes | IO[bytes] = b"", **variables: str
+) -> bytes:
+    """As `call`, in bytes, with something to read and with more variables."""
     try:
         done = subprocess.run(
             _argv(folder, args),
-            env=_environment(os.environ),
-            stdin=subprocess.DEVNULL,
+            env=_environment(os.environ) | variables,
+            input=stdin if isinstance(stdin, bytes) else None,
+            stdin=None if isinstance(stdin, bytes) else stdin,
             capture_output=True,
             timeout=_TIMEOUT_SECONDS,
         )
@@ -40,7 +48,7 @@ def call(folder: str | Path, *args: str) -> str:
         raise GitFailed(f"Can't run git: {error}") from error
     if done.returncode:
         raise GitFailed(f"git {args[0]} failed in {folder}: {os.fsdecode(done.stderr).strip()}")
-    return os.fsdecode(done.stdout).removesuffix("\n")
+    return done.stdout
 
 
 def ask(folder: str | Path, *args: str) -> str | None:
