@@ -1,4 +1,6 @@
-"""How configuration names a part of an event: a JSON Pointer (RFC 6901), or `header:NAME`."""
+"""How configuration names a part of an event: a JSON Pointer (RFC 6901) into its body or, for a
+delivery, `header:NAME` or `query:NAME`.
+"""
 
 import re
 
@@ -6,6 +8,7 @@ KeyPath = tuple[str | int, ...]
 """The keys and indexes that lead to a value in a file."""
 
 HEADER = "header:"
+QUERY = "query:"
 HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 
 _POINTER = re.compile(r"(/([^~/]|~[01])*)*")
@@ -17,12 +20,18 @@ def header_in(reference: str) -> str | None:
     return reference.removeprefix(HEADER).lower() if reference.startswith(HEADER) else None
 
 
+def query_in(reference: str) -> str | None:
+    """The parameter of the address that a reference names, or None."""
+    return reference.removeprefix(QUERY) if reference.startswith(QUERY) else None
+
+
 def check_reference(key: str, reference: str, *, headers: bool = False) -> None:
-    header = header_in(reference) if headers else None
-    if not (_POINTER.fullmatch(reference) if header is None else HEADER_NAME.fullmatch(header)):
+    """`headers` allows for what only a delivery has: its headers, and the query of its address."""
+    is_beside_body = HEADER_NAME.fullmatch(header_in(reference) or "") or query_in(reference)
+    if not (_POINTER.fullmatch(reference) or (headers and is_beside_body)):
         raise ValueError(
             f'{key}: {reference!r} is not a JSON Pointer, such as "/order/id"'
-            + (', or a header, such as "header:X-GitHub-Event"' if headers else "")
+            + (', a header, such as "header:X-GitHub-Event", or "query:NAME"' if headers else "")
         )
 
 

@@ -7,7 +7,8 @@ from archond.errors import Invalid
 from archond.model.base import Record
 from archond.model.secret import EnvCredential
 from archond.sources.authenticator import Authenticator
-from archond.sources.document import Malformed, read_body
+from archond.sources.bodies import read_body
+from archond.sources.document import Malformed
 from archond.sources.github_events import CHECK_RUN, timestamp
 from archond.sources.interface import Delivery
 from archond.sources.schemes import SCHEMES
@@ -18,6 +19,8 @@ _SECRET = EnvCredential("WEBHOOK_SECRET")
 class CompletedCheck(Record, frozen=True):
     repository: str
     pull_requests: list[int]
+    name: str
+    revision: str
     conclusion: str
     completed_at: Timestamp
 
@@ -36,4 +39,5 @@ def receive_check(home: Home, delivery: Delivery) -> CompletedCheck | None:
         completed_at = timestamp(run.completed_at)
     except Malformed as error:
         raise Invalid("Malformed payload") from error
-    return CompletedCheck(payload.repository.full_name, numbers, run.conclusion, completed_at)
+    repository = payload.repository.full_name
+    return CompletedCheck(repository, numbers, run.name, run.head_sha, run.conclusion, completed_at)

@@ -1,10 +1,9 @@
 """The JSON of an event, read only as far as it is needed and never converted."""
 
-import binascii
 import codecs
 import re
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from io import BytesIO
 from itertools import accumulate
 from typing import Any, TypeVar
@@ -15,13 +14,12 @@ from msgspec import Raw
 
 from archond.errors import Invalid
 from archond.model.base import new_id
-from archond.model.pointer import header_in
+from archond.model.pointer import header_in, query_in
 from archond.model.values import as_value
 
 T = TypeVar("T")
 
 MAX_DEPTH = 100
-MAX_FORM_FIELDS = 1000
 MAX_HALF_CHARACTERS = 10_000
 
 _OPENED_WHOLE_BYTES = 64 * 1024
@@ -35,7 +33,6 @@ _OBJECT = msgspec.json.Decoder(dict[str, Raw])
 _ARRAY = msgspec.json.Decoder(list[Raw])
 _OPENING = re.compile(rb"[ \t\r\n]*([\[{]?)")
 _INDEX = re.compile(r"0|[1-9][0-9]{0,17}")
-_STRAY_PERCENT = re.compile(rb"%(?![0-9a-fA-F]{2})")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _DEPTH_CHANGES = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NO_FIELD_NAME = re.compile(r'["\\\x00-\x1f]')
@@ -60,15 +57,18 @@ class Inexact(Exception):
 
 
 class Document:
-    """A body and its headers. Raises Invalid if the body is not UTF-8."""
+    """A body, its headers and the query of its address. Raises Invalid if the body is not UTF-8."""
 
-    def __init__(self, body: bytes, headers: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, body: bytes, headers: Mapping[str, str] | None = None, query: str = ""
+    ) -> None:
         if not body.isascii():
             _require_utf8(body)
         body = body.removeprefix(codecs.BOM_UTF8)
         self._body = _mark_half_characters(body) if _SURROGATE.search(body) else body
         self._has_surrogates = self._body is not body
         self._headers = headers or {}
+        self._query = query
         self._opened: dict[str, _Members] = {}
         self._picked: dict[str, Raw | None] = {}
 
@@ -87,9 +87,11 @@ class Document:
         return _decode(decoder, self._body)
 
     def get(self, reference: str) -> Raw | None:
-        """The exact value at a JSON Pointer or in `header:NAME`, or None if it is missing."""
+        """The exact value at a JSON Pointer, `header:NAME` or `query:NAME`. None if missing."""
         if (header := header_in(reference)) is not None:
-            return self._header(header)
+            return _from_latin1(self._headers.get(header))
+        if (parameter := query_in(reference)) is not None:
+            return _from_latin1(self._parameters.get(parameter.encode().decode("latin-1")))
         found = self._find(reference)
         return None if found is None else self.exact(found)
 
@@ -112,13 +114,9 @@ class Document:
             raise Inexact(f"is nested more than {MAX_DEPTH} deep")
         return Raw(compact)
 
-    def _header(self, name: str) -> Raw | None:
-        if name not in self._headers:
-            return None
-        try:
-            return as_value(self._headers[name].encode("latin-1").decode())
-        except UnicodeError as error:
-            raise Inexact("is not UTF-8") from error
+    @cached_property
+    def _parameters(self) -> dict[str, str]:
+        return query_values(self._query)
 
     def _find(self, pointer: str) -> Raw | None:
         if not pointer:
@@ -143,36 +141,9 @@ class Document:
         return self._opened[pointer]
 
 
-def form_payload(headers: Mapping[str, str], body: bytes) -> bytes | None:
-    """The JSON that GitHub, Gitea and Slack put in a form's only field, `payload`."""
-    if not (body.startswith(b"payload=") and _is_form(headers)):
-        return None
-    field = body[len(b"payload=") :].partition(b"&")[0]
-    if _STRAY_PERCENT.search(field):
-        return None
-    # Gitea's forms are decoded before they are authenticated, and urllib would spend seconds and
-    # hundreds of megabytes on a large one. Quoted-printable is the same code with `=` for `%`.
-    return binascii.a2b_qp(field.replace(b"=", b"%3D").translate(bytes.maketrans(b"%+", b"= ")))
-
-
-def read_body(headers: Mapping[str, str], body: bytes) -> Document:
-    """A delivery's JSON: the body, a form's `payload`, or else an object of the form's fields."""
-    if (payload := form_payload(headers, body)) is not None:
-        return Document(payload, headers)
-    # curl calls whatever it posts a form, so a body that opens as JSON does is taken for JSON.
-    if not _is_form(headers) or _opening(body.removeprefix(codecs.BOM_UTF8)):
-        return Document(body, headers)
-    try:
-        fields = parse_qsl(
-            decode_text(body), True, True, errors="strict", max_num_fields=MAX_FORM_FIELDS
-        )
-    except ValueError:
-        return Document(body, headers)
-    return Document(msgspec.json.encode(dict(fields)), headers)
-
-
-def _is_form(headers: Mapping[str, str]) -> bool:
-    return headers.get("content-type", "").lower().startswith("application/x-www-form-urlencoded")
+def query_values(query: str) -> dict[str, str]:
+    """The first value of each parameter. Like a header's, it is its bytes read as Latin-1."""
+    return dict(reversed(parse_qsl(query, keep_blank_values=True, encoding="latin-1")))
 
 
 def decode_text(body: bytes) -> str:
@@ -180,6 +151,13 @@ def decode_text(body: bytes) -> str:
         return body.decode()
     except UnicodeDecodeError as error:
         raise Invalid("Body is not UTF-8") from error
+
+
+def _from_latin1(sent: str | None) -> Raw | None:
+    try:
+        return None if sent is None else as_value(sent.encode("latin-1").decode())
+    except UnicodeError as error:
+        raise Inexact("is not UTF-8") from error
 
 
 def _require_utf8(body: bytes) -> None:
@@ -220,13 +198,14 @@ def _decode(decoder: msgspec.json.Decoder[T], json: bytes | Raw) -> T:
         raise Malformed("nested_too_deeply") from error
 
 
-def _opening(json: bytes | Raw) -> bytes:
+def opening(json: bytes | Raw) -> bytes:
+    """The bracket that it starts with, if any."""
     found = _OPENING.match(memoryview(json))
     return bytes(found[1]) if found else b""
 
 
 def _open(json: bytes | Raw) -> _Members:
-    match _opening(json):
+    match opening(json):
         case b"{":
             return _decode(_OBJECT, json)
         case b"[":
@@ -242,9 +221,9 @@ def _can_pick(key: str) -> bool:
 
 def _pick(json: bytes | Raw, key: str) -> Raw | None:
     """One member of an array or an object. A struct's decoder skips what it has no field for."""
-    opening = _opening(json)
-    if opening == b"{" or (opening == b"[" and _INDEX.fullmatch(key)):
-        member: Raw = _decode(_picker(key, in_array=opening == b"["), json).member
+    bracket = opening(json)
+    if bracket == b"{" or (bracket == b"[" and _INDEX.fullmatch(key)):
+        member: Raw = _decode(_picker(key, in_array=bracket == b"["), json).member
         return member or None
     _decode(_ANY, json)
     return None

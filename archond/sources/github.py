@@ -11,7 +11,8 @@ from archond.model.pointer import check_input_name
 from archond.model.signal import Signal, SourceActor
 from archond.model.values import as_value
 from archond.sources.authenticator import Authenticator
-from archond.sources.document import Malformed, read_body
+from archond.sources.bodies import read_body
+from archond.sources.document import Malformed
 from archond.sources.github_events import (
     ACTIONS,
     CHECK_PHASES,

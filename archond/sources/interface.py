@@ -25,9 +25,22 @@ class Delivery(Record, frozen=True):
     headers: Mapping[str, str]
     """Names are in lower case, and values are the bytes that arrived, read as Latin-1."""
     body: bytes
+    """As it arrived, so still packed if it has a Content-Encoding."""
+    method: str = "POST"
+    query: str = ""
+    """What follows the `?` in its address, not decoded. It may hold a secret."""
 
     def digest(self) -> str:
         return hashlib.sha256(self.body).hexdigest()
+
+
+class Response(Record, frozen=True):
+    """What a delivery's sender is told."""
+
+    status: int
+    body: bytes = b""
+    content_type: bytes = b"application/json"
+    headers: tuple[tuple[bytes, bytes], ...] = ()
 
 
 class WebhookSource(Protocol):

@@ -7,6 +7,8 @@ from archond.model.base import Record
 Auth = Literal[
     "hmac-sha256",
     "token",
+    "basic",
+    "url",
     "github",
     "gitea",
     "forgejo",
@@ -18,8 +20,15 @@ Auth = Literal[
 ]
 
 
+METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
+"""Those that a delivery may have."""
+
+
 class Scheme(Record, frozen=True, kw_only=True):
+    carrier: Literal["header", "basic", "query"] = "header"
+    """Where the proof is: in `header`, in the password of Basic credentials, or in the address."""
     header: str
+    """Or the name of the parameter, if the carrier is the query."""
     prefix: str = ""
     separator: str | None = None
     """Splits a header that lists several entries."""
@@ -40,10 +49,12 @@ class Scheme(Record, frozen=True, kw_only=True):
     any_case: tuple[str, ...] = ()
     ping_header: str | None = None
     """Has the value `ping` on the test that the sender makes of a new webhook."""
-    answers_challenge: bool = False
+    is_slack: bool = False
+    methods: tuple[str, ...] = ("POST", "PUT")
     status: int = 202
 
 
+_WITH_GET = ("POST", "PUT", "GET")
 _REPOSITORY = ("/repository/full_name", "/repository/name", "/repository/owner/login")
 
 
@@ -58,7 +69,9 @@ def _gitea(brand: str) -> Scheme:
 
 SCHEMES: dict[Auth, Scheme] = {
     "hmac-sha256": Scheme(header="x-hub-signature-256", prefix="sha256="),
-    "token": Scheme(header="x-archon-token", signed=None),
+    "token": Scheme(header="x-archon-token", signed=None, methods=_WITH_GET),
+    "basic": Scheme(carrier="basic", header="authorization", signed=None, methods=_WITH_GET),
+    "url": Scheme(carrier="query", header="token", signed=None, methods=(*_WITH_GET, "HEAD")),
     "github": Scheme(
         header="x-hub-signature-256",
         prefix="sha256=",
@@ -86,7 +99,7 @@ SCHEMES: dict[Auth, Scheme] = {
         signed="v0:{timestamp}:",
         timestamp_header="x-slack-request-timestamp",
         id_pointer="/event_id",
-        answers_challenge=True,
+        is_slack=True,
         status=200,
     ),
     "stripe": Scheme(

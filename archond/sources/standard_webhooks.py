@@ -11,6 +11,7 @@ from archond.model.binding import Binding
 from archond.model.pointer import check_mapping
 from archond.model.signal import Signal
 from archond.sources.authenticator import Authenticator
+from archond.sources.bodies import unpacked
 from archond.sources.document import Document, Malformed
 from archond.sources.interface import Delivery, SourceContext
 from archond.sources.matching import Matcher, check_unique, signal_of
@@ -52,7 +53,7 @@ class StandardWebhooks:
 
     def receive(self, delivery: Delivery) -> Signal:
         delivery_id = self._authenticator.authenticate(delivery)
-        document = Document(delivery.body)
+        document = Document(unpacked(delivery.headers, delivery.body))
         try:
             document.check()
         except Malformed as error:

@@ -4,11 +4,16 @@ import base64
 import hashlib
 import hmac
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Literal
+from urllib.parse import quote, urlencode
 
-from archond.errors import ConfigError, Unauthenticated
-from archond.sources.document import form_payload
+from msgspec.structs import replace
+
+from archond.errors import ConfigError, Invalid, TooLarge, Unauthenticated
+from archond.sources.bodies import MAX_BODY_BYTES, form_payload, is_packed, unpacked
+from archond.sources.document import query_values
 from archond.sources.interface import Delivery
 from archond.sources.schemes import Scheme
 
@@ -16,6 +21,8 @@ TOLERANCE_SECONDS = 300
 MAX_ID_LENGTH = 200
 MAX_PUBLIC_KEY_CHECKS = 4
 """Each Ed25519 signature costs a pass over the body, and anyone can send a header full of them."""
+MAX_UNPROVEN_RATIO = 100
+"""How far a body is unpacked to check its signature. JSON packs to a tenth or so of its size."""
 
 _PUBLIC_KEY, _PUBLIC_KEY_SIGNATURE = "whpk_", "v1a,"
 
@@ -42,10 +49,8 @@ class Refused(Unauthenticated):
 
 def verify(scheme: Scheme, secrets: list[str], delivery: Delivery, now: float) -> None:
     """Raise Refused unless one of the secrets signed this delivery, and lately."""
-    value = _header(scheme, delivery.headers, scheme.header)
-    if not value:
+    if not (entries := _offered(scheme, delivery)):
         raise Refused("missing_signature")
-    entries = [each.strip() for each in value.split(scheme.separator or "\n")]
     if scheme.signed is None:
         tokens = [each.encode("latin-1") for each in _after(scheme.prefix, entries)]
         if not _any_equal([secret.encode() for secret in secrets], tokens):
@@ -77,13 +82,25 @@ def sign(scheme: Scheme, secret: str, body: bytes, delivery_id: str, now: float)
         lead = scheme.signed.format(id=delivery_id, timestamp=timestamp).encode("latin-1")
         mac = _mac(_key(secret, scheme.encoded_keys), lead, body)
         proof = mac.hex() if scheme.encoding == "hex" else base64.b64encode(mac).decode()
+    if scheme.carrier == "basic":
+        proof = "Basic " + base64.b64encode(f"archon:{secret}".encode()).decode()
     stamp = f"{scheme.timestamp_prefix}{timestamp}," if scheme.timestamp_prefix else ""
     headers = {
-        scheme.header: f"{stamp}{scheme.prefix}{proof}",
+        None if scheme.carrier == "query" else scheme.header: f"{stamp}{scheme.prefix}{proof}",
         scheme.timestamp_header: timestamp,
         scheme.id_header: delivery_id,
     }
     return {name: value for name, value in headers.items() if name}
+
+
+def as_sent(
+    scheme: Scheme, secret: str, delivery: Delivery, delivery_id: str, now: float
+) -> Delivery:
+    """The delivery with the proof that the scheme's sender would give it, wherever that goes."""
+    headers = {**delivery.headers, **sign(scheme, secret, delivery.body, delivery_id, now)}
+    in_query = {scheme.header: secret} if scheme.carrier == "query" else {}
+    query = "&".join(filter(None, (urlencode(in_query, quote_via=quote), delivery.query)))
+    return replace(delivery, headers=headers, query=query)
 
 
 def check_secrets(scheme: Scheme, secrets: list[str]) -> None:
@@ -102,6 +119,24 @@ def delivery_id(sent: str | None) -> str | None:
     if not sent or (len(sent) <= MAX_ID_LENGTH and sent.isprintable()):
         return sent or None
     return f"sha256:{hashlib.sha256(sent.encode(errors='surrogateescape')).hexdigest()}"
+
+
+def _offered(scheme: Scheme, delivery: Delivery) -> list[str]:
+    """The signatures or secrets that a delivery offers, as Latin-1."""
+    if scheme.carrier == "query":
+        # A secret in base64 is pasted into an address with its `+`, which would read as a space.
+        token = query_values(delivery.query).get(scheme.header)
+        return [token, token.replace(" ", "+")] if token else []
+    value = _header(scheme, delivery.headers, scheme.header)
+    if not value:
+        return []
+    if scheme.carrier == "basic":
+        word, _, text = value.partition(" ")
+        with suppress(ValueError):
+            password = _from_base64(text.strip()).partition(b":")[2]
+            return [password.decode("latin-1")] if word.lower() == "basic" else []
+        return []
+    return [each.strip() for each in value.split(scheme.separator or "\n")]
 
 
 def _header(scheme: Scheme, headers: Mapping[str, str], name: str | None) -> str | None:
@@ -126,6 +161,10 @@ def _signed_bodies(scheme: Scheme, delivery: Delivery) -> Iterator[bytes]:
     yield delivery.body
     if scheme.signs_form_payload and (payload := form_payload(delivery.headers, delivery.body)):
         yield payload
+    if is_packed(delivery.headers):  # Some senders sign first, and pack afterwards.
+        limit = min(MAX_UNPROVEN_RATIO * len(delivery.body), MAX_BODY_BYTES)
+        with suppress(Invalid, TooLarge):
+            yield unpacked(delivery.headers, delivery.body, limit)
 
 
 def _has_signed(scheme: Scheme, secret: str, entries: list[str], lead: bytes, body: bytes) -> bool:

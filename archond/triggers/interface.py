@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping
 from typing import Annotated, Any, Protocol
 
 import msgspec
-from msgspec import Raw, StructMeta
+from msgspec import StructMeta
 
 from archond.clock import Timestamp
 from archond.config.binding_table import BindingTable
@@ -21,10 +21,11 @@ from archond.model.base import Record
 from archond.model.duration import check_duration
 from archond.model.flags import flag
 from archond.model.pointer import check_mapping
+from archond.model.receipt import Accepted
 from archond.model.signal import Signal
 from archond.model.table import Table, check_name
 from archond.model.values import digest
-from archond.sources.interface import Delivery
+from archond.sources.interface import Delivery, Response
 from archond.triggers.bound import BoundTrigger
 from archond.triggers.runtime import LoopRuntime, TriggerRuntime
 
@@ -54,6 +55,7 @@ class SampleEvent(Record, frozen=True):
     body: bytes | None
     headers: dict[str, str]
     """In the form that `Delivery` has them."""
+    query: str = ""
 
 
 class Advice(Record, frozen=True):
@@ -63,21 +65,18 @@ class Advice(Record, frozen=True):
     fix: str
 
 
-class Challenge(Record, frozen=True):
-    """A sender's test of a new address. It is echoed, and starts nothing."""
-
-    challenge: Raw
-
-
 class Receiver(Protocol):
-    status: int
-    """What its sender expects as the answer to a good delivery."""
-
     async def look_up_secrets(self) -> None:
         """Called before each `receive`, which must not wait for a file. Raises Hung."""
 
-    def receive(self, delivery: Delivery) -> Signal | Challenge:
-        """Raises Unauthenticated or Invalid for a delivery that must leave no receipt."""
+    def receive(self, delivery: Delivery) -> Signal | Response:
+        """A response answers the sender's test of a new address, which needs no receipt.
+
+        Raises Unauthenticated, Invalid or TooLarge for a delivery that must leave none.
+        """
+
+    def answer(self, delivery: Delivery, accepted: Accepted) -> Response:
+        """What its sender expects, once the receipt is durable."""
 
 
 class Hook(Protocol):
@@ -173,6 +172,11 @@ class Trigger(
     ) -> KeyChanges:
         """What `trigger set` writes into the table `old`, when it was given these keys."""
         return given
+
+    @classmethod
+    def default_binding(cls, keys: KeyChanges) -> KeyChanges:
+        """For a new trigger with these keys that is given nothing to run, if that makes sense."""
+        return {}
 
     @property
     def hook(self) -> Hook | None:

@@ -21,14 +21,16 @@ MAX_BODY_BYTES = 16 * 2**20
 def _event_options(function: Callable[..., None]) -> Any:
     body = click.option("--body", type=click.File("rb"), help="A file, or - for standard input.")
     header = click.option("--header", "-H", "headers", multiple=True, metavar="'NAME: VALUE'")
-    return click.argument("name")(body(header(function)))
+    query = click.option("--query", multiple=True, metavar="NAME=VALUE", help="In its address.")
+    return click.argument("name")(body(header(query(function))))
 
 
 @command()
 @_event_options
-def test(name: str, body: BinaryIO | None, headers: list[str]) -> None:
+def test(name: str, body: BinaryIO | None, headers: list[str], query: list[str]) -> None:
     """Show what a delivery, or a poll's result, would do. Nothing is changed."""
-    found = call(testing.try_trigger, testing.TryTrigger(name, _read(body), _parse(headers)))
+    request = testing.TryTrigger(name, _read(body), _parse(headers), _parse_query(query))
+    found = call(testing.try_trigger, request)
     if json_when_piped():
         print_json(found)
         return
@@ -49,10 +51,17 @@ def test(name: str, body: BinaryIO | None, headers: list[str]) -> None:
 @click.option("--delivery-id", help="By default, a new one.")
 @click.option("--url", help="Post it here, such as to your proxy, and not to the daemon.")
 def send(
-    name: str, body: BinaryIO | None, headers: list[str], delivery_id: str | None, url: str | None
+    name: str,
+    body: BinaryIO | None,
+    headers: list[str],
+    query: list[str],
+    delivery_id: str | None,
+    url: str | None,
 ) -> None:
     """Sign a delivery as the trigger's sender would, and post it."""
-    request = testing.SendDelivery(name, _read(body), _parse(headers), url, delivery_id)
+    request = testing.SendDelivery(
+        name, _read(body), _parse(headers), _parse_query(query), url, delivery_id
+    )
     sent = call(testing.send_delivery, request)
     if json_when_piped():
         print_json(sent)
@@ -70,6 +79,13 @@ def _read(file: BinaryIO | None) -> bytes | None:
     if body and len(body) > MAX_BODY_BYTES:
         raise TooLarge(f"A body to try may have {MAX_BODY_BYTES // 2**20} MiB")
     return body
+
+
+def _parse_query(parameters: list[str]) -> dict[str, str]:
+    pairs = [parameter.partition("=") for parameter in parameters]
+    if not all(name and sign for name, sign, _ in pairs):
+        raise Invalid("Write a parameter as NAME=VALUE")
+    return {name: value for name, _, value in pairs}
 
 
 def _parse(headers: list[str]) -> dict[str, str]:

@@ -19,7 +19,7 @@ with atheris.instrument_imports(include=["archond"]):
     from archond.config.home import Home
     from archond.errors import ArchonError
     from archond.importing import crontab, hooks
-    from archond.sources import document, verifier
+    from archond.sources import bodies, document, verifier
     from archond.sources.interface import Delivery
     from archond.sources.schemes import SCHEMES
     from archond.text import printable
@@ -161,7 +161,7 @@ def schedule(data):
 )
 def body(data):
     pointer, _, content = data.partition(b"\n")
-    read = document.read_body({"content-type": "application/x-www-form-urlencoded"}, content)
+    read = bodies.read_body({"content-type": "application/x-www-form-urlencoded"}, content)
     read.check()
     if (value := read.get("/" + text_of(pointer[1:]))) is not None:
         json.loads(bytes(value), parse_int=str)

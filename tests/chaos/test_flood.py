@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from actors.listeners.webhooks.app import MAX_BODY_BYTES
+from archond.sources.bodies import MAX_BODY_BYTES
 from tests.chaos import load
 from tests.support.site import signed
 

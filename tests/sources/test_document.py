@@ -8,13 +8,12 @@ from hypothesis import strategies as st
 
 from archond.errors import Invalid
 from archond.sources import document
+from archond.sources.bodies import form_payload, read_body
 from archond.sources.document import (
     MAX_DEPTH,
     Document,
     Inexact,
     Malformed,
-    form_payload,
-    read_body,
 )
 
 quick = settings(derandomize=True, max_examples=200, deadline=None, database=None)

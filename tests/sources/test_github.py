@@ -200,7 +200,9 @@ def test_a_completed_check_names_its_pull_requests(bare_home):
     with pytest.raises(Unauthenticated):
         check("completed", CHECK)
     write_sources(bare_home.path)
-    expected = CompletedCheck("Acme/Widgets", [4], "novel", "2027-01-02T09:00:00.000Z")
+    expected = CompletedCheck(
+        "Acme/Widgets", [4], CHECK["name"], CHECK["head_sha"], "novel", "2027-01-02T09:00:00.000Z"
+    )
     assert check("completed", CHECK) == expected
     assert check("created", CHECK) is None
     with pytest.raises(Invalid, match="Malformed payload"):

@@ -10,7 +10,7 @@ from standardwebhooks import Webhook
 from archond.errors import ConfigError
 from archond.sources.interface import Delivery
 from archond.sources.schemes import SCHEMES
-from archond.sources.verifier import Refused, check_secrets, delivery_id, sign, verify
+from archond.sources.verifier import Refused, as_sent, check_secrets, delivery_id, sign, verify
 from tests.support.sources import GITHUB_SECRET, STANDARD_SECRET
 
 quick = settings(derandomize=True, max_examples=60, deadline=None, database=None)
@@ -114,9 +114,11 @@ def test_an_unusable_key_is_refused_without_being_shown(secret):
 
 @pytest.mark.parametrize("auth", SCHEMES)
 def test_any_of_several_secrets_may_have_signed(auth):
-    headers = sign(SCHEMES[auth], STANDARD_SECRET, b"{}", "id", SENT_AT)
-    assert refusal(auth, ["whsec_b2xk", STANDARD_SECRET], headers, b"{}", SENT_AT) is None
-    assert refusal(auth, ["whsec_b2xk"], headers, b"{}", SENT_AT) == "wrong_signature"
+    sent = as_sent(SCHEMES[auth], STANDARD_SECRET, Delivery({}, b"{}"), "id", SENT_AT)
+    verify(SCHEMES[auth], ["whsec_b2xk", STANDARD_SECRET], sent, SENT_AT)
+    with pytest.raises(Refused) as refused:
+        verify(SCHEMES[auth], ["whsec_b2xk"], sent, SENT_AT)
+    assert refused.value.cause == "wrong_signature"
 
 
 @pytest.mark.parametrize("auth", SCHEMES)

@@ -14,28 +14,23 @@ import trio
 from archond.blocking.waiting import in_thread
 from archond.errors import ArchonError, Overloaded, TooLarge
 from archond.log import log
-from archond.model.base import Record
-from archond.sources.interface import Delivery
+from archond.sources.bodies import MAX_BODY_BYTES, is_packed, is_slow_to_read
+from archond.sources.interface import Delivery, Response
 from archond.system import platform
 
 T = TypeVar("T")
 Receive = Callable[[], Awaitable[Any]]
 Send = Callable[[Any], Awaitable[None]]
 
-MAX_BODY_BYTES = 32 * 2**20
 MAX_BUFFERED_BYTES = 3 * MAX_BODY_BYTES
 RESERVED_BYTES = 16 * 2**20
 """The part of that which only small bodies get. Whole bodies that wait can't be made to yield."""
+UNPACKED_AT_ONCE = 2
+"""A packed body counts as the few bytes that arrived, but may become as large as any."""
 BODY_SECONDS = 60
 _SMALL_BYTES = 256 * 1024
 _LINGER_SECONDS = 2
 _RETRY_AFTER = {429: b"1", 503: b"5"}
-
-
-class Response(Record, frozen=True):
-    status: int
-    body: bytes = b""
-    content_type: bytes = b"application/json"
 
 
 Endpoint = Callable[[Delivery], Awaitable[Response]]
@@ -47,7 +42,7 @@ def refusal(status: int, error: str) -> Response:
 
 async def examine(receive: Callable[[Delivery], T], delivery: Delivery) -> T:
     """Verify and parse a delivery, in a thread if it is large enough to hold up others."""
-    if len(delivery.body) <= _SMALL_BYTES:
+    if len(delivery.body) <= _SMALL_BYTES and not is_slow_to_read(delivery.headers):
         return receive(delivery)
     return await in_thread(lambda: receive(delivery))
 
@@ -60,12 +55,16 @@ class _Upload:
 
 
 class WebhookApp:
-    def __init__(self, route: Callable[[str], Endpoint | None], max_concurrent: int) -> None:
+    def __init__(
+        self, route: Callable[[str, str], Endpoint | Response], max_concurrent: int
+    ) -> None:
+        """`route` takes a method and a path. A response from it refuses the body unread."""
         self._route = route
         self._max_concurrent = max_concurrent
         self._deliveries = 0
         self._buffered = 0
         self._uploading: dict[_Upload, None] = {}
+        self._unpacking = trio.CapacityLimiter(UNPACKED_AT_ONCE)
 
     async def __call__(self, scope: Any, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -75,12 +74,18 @@ class WebhookApp:
         self._deliveries += 1
         try:
             headers = {name.decode(): value.decode("latin-1") for name, value in scope["headers"]}
-            endpoint = self._route(scope["path"])
-            if endpoint is None or scope["method"] != "POST":
-                missing = refusal(404, "Unknown webhook source")
-                raise _Refused(missing if endpoint is None else refusal(405, "Send a POST"))
+            endpoint = self._route(scope["method"], scope["path"])
+            if isinstance(endpoint, Response):
+                raise _Refused(endpoint)
             body = await self._read(upload, int(headers.get("content-length", 0)), receive)
-            reply = await _answer(endpoint, Delivery(headers, body))
+            query = scope["query_string"].decode("latin-1")
+            delivery = Delivery(headers, body, scope["method"], query)
+            if is_packed(headers):
+                platform.expect_large_blocks()
+                async with self._unpacking:
+                    reply = await _answer(endpoint, delivery)
+            else:
+                reply = await _answer(endpoint, delivery)
         except _Refused as refused:
             early: Response | None = refused.reply
         else:
@@ -158,6 +163,7 @@ async def _answer(endpoint: Endpoint, delivery: Delivery) -> Response:
 
 async def _send(reply: Response, send: Send, *, more: bool = False) -> None:
     headers = [(b"content-type", reply.content_type), (b"content-length", b"%d" % len(reply.body))]
+    headers += reply.headers
     if reply.status in _RETRY_AFTER:
         headers.append((b"retry-after", _RETRY_AFTER[reply.status]))
     if more:

@@ -53,7 +53,9 @@ async def signal_check(context: Context, request: CompletedCheck) -> Signalled:
         return found
 
     signalled = []
-    payload = as_value({"conclusion": request.conclusion})
+    payload = as_value(
+        {"name": request.name, "revision": request.revision, "conclusion": request.conclusion}
+    )
     for run in (await context.runtime.read(owners)).values():
         assert run.pause is not None
         with suppress(Invalid):  # The wait has ended in the meantime.

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from typing import Annotated, NoReturn, TypeVar
+from urllib.parse import urlencode
 
 from msgspec import Meta
 from msgspec.structs import replace
@@ -30,12 +31,15 @@ class TryTrigger(Strict, frozen=True):
     body: bytes | None = None
     """A delivery's body, or a poll's result."""
     headers: dict[Annotated[str, Meta(pattern=r"^[!-9;-~]+\Z")], Name] = {}
+    query: dict[Name, str] = {}
+    """The parameters of a delivery's address."""
 
     def event(self) -> SampleEvent:
         given = {
             name.lower(): text.encode().decode("latin-1") for name, text in self.headers.items()
         }
-        return SampleEvent(self.body, {"content-type": "application/json"} | given)
+        headers = {"content-type": "application/json"} | given
+        return SampleEvent(self.body, headers, urlencode(self.query))
 
 
 class SendDelivery(TryTrigger, frozen=True):
@@ -155,9 +159,12 @@ async def _undone(runtime: Runtime, work: Callable[[Transaction], T]) -> T:
 def _post(url: str, delivery: Delivery) -> tuple[int, str]:
     import httpx
 
+    # `url` is shown, so the query, which may hold the secret, is added only here.
+    query = delivery.query and ("&" if "?" in url else "?") + delivery.query
     try:
-        reply = httpx.post(
-            url,
+        reply = httpx.request(
+            delivery.method,
+            url + query,
             content=delivery.body,
             headers={
                 name.encode(): value.encode("latin-1") for name, value in delivery.headers.items()

@@ -9,7 +9,15 @@ from archond.model.signal import Signal
 from archond.model.values import as_value
 from archond.sources.interface import Delivery
 from archond.triggers.bound import BoundTrigger
-from archond.triggers.interface import HOOKS_PATH, Advice, Clues, Hook, Receiver, SampleEvent
+from archond.triggers.interface import (
+    HOOKS_PATH,
+    Advice,
+    Clues,
+    Hook,
+    KeyChanges,
+    Receiver,
+    SampleEvent,
+)
 from archond.triggers.runtime import LoopRuntime
 from archond.triggers.webhook.settings import WebhookSettings
 
@@ -21,8 +29,17 @@ class Webhook(WebhookSettings, frozen=True):
     def clues(cls) -> Clues:
         return Clues(("auth",), "--auth", shared_keys=("credential",))
 
+    @classmethod
+    def default_binding(cls, keys: KeyChanges) -> KeyChanges:
+        """A device that only checks in has nothing to run. Each check-in is a completed run."""
+        return {"run": "true"} if keys.get("expect_every") else {}
+
     def in_words(self) -> str:
-        return f"On POST {self.url_path}, verified as {self.auth}"
+        scheme = self.scheme()
+        if scheme.carrier == "query":
+            return f"On {self.url_path}?{scheme.header}=…"
+        methods = " or ".join(scheme.methods) if self.methods else "POST"
+        return f"On {methods} {self.url_path}, verified as {self.auth}"
 
     def revision_settings(self) -> object:
         return None
@@ -46,7 +63,7 @@ class Webhook(WebhookSettings, frozen=True):
     ) -> list[Signal]:
         from archond.triggers.webhook.receiver import WebhookReceiver
 
-        delivery = Delivery(event.headers, b"{}" if event.body is None else event.body)
+        delivery = self._delivery(event, b"{}")
         return [WebhookReceiver(home, self, bound).read_unsigned(delivery)]
 
     async def run(self, runtime: LoopRuntime, bound: BoundTrigger) -> None:
@@ -75,10 +92,14 @@ class Webhook(WebhookSettings, frozen=True):
         return WebhookReceiver(home, self, bound)
 
     def signed(self, home: Home, event: SampleEvent, delivery_id: str, now: float) -> Delivery:
-        from archond.sources.verifier import sign
+        from archond.sources.verifier import as_sent
 
         scheme = self.scheme()
         least = as_value({scheme.id_pointer[1:]: delivery_id} if scheme.id_pointer else {})
-        body = bytes(least) if event.body is None else event.body
-        signature = sign(scheme, self.secrets(home)[0], body, delivery_id, now)
-        return Delivery(event.headers | signature, body)
+        delivery = self._delivery(event, bytes(least))
+        return as_sent(scheme, self.secrets(home)[0], delivery, delivery_id, now)
+
+    def _delivery(self, event: SampleEvent, default_body: bytes) -> Delivery:
+        body, methods = default_body if event.body is None else event.body, self.scheme().methods
+        method = "POST" if "POST" in methods else methods[0]
+        return Delivery(event.headers, body, method, event.query)

@@ -1,5 +1,6 @@
 """A webhook's keys."""
 
+import re
 from typing import Annotated, Literal
 
 from msgspec.structs import replace
@@ -7,16 +8,18 @@ from msgspec.structs import replace
 from archond.config.home import Home
 from archond.config.secrets import secrets_of
 from archond.model.flags import flag
-from archond.sources.schemes import SCHEMES, Auth, Scheme
+from archond.sources.schemes import METHODS, SCHEMES, Auth, Scheme
 from archond.triggers.keys import RemoteTrigger, check_header
 
 
 class WebhookSettings(RemoteTrigger, frozen=True, kw_only=True):
-    auth: Annotated[Auth, flag("SCHEME", "hmac-sha256, token, or a sender such as github.")] = (
-        "hmac-sha256"
-    )
+    auth: Annotated[
+        Auth, flag("SCHEME", "hmac-sha256, token, basic, url, or a sender such as github.")
+    ] = "hmac-sha256"
     encoding: Literal["hex", "base64"] | None = None
     delivery_header: str | None = None
+    parameter: str | None = None
+    methods: Annotated[list[str], flag("METHOD", "take only this HTTP method.")] = []
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -29,16 +32,23 @@ class WebhookSettings(RemoteTrigger, frozen=True, kw_only=True):
         custom = (self.header, self.prefix, self.encoding)
         if self.auth not in ("hmac-sha256", "token") and custom != (None, None, None):
             raise ValueError(f"auth = {self.auth!r} sets `header`, `prefix` and `encoding` itself")
+        if self.parameter is not None and self.auth != "url":
+            raise ValueError('`parameter` names the token in the address, so it needs auth = "url"')
+        if self.parameter is not None and not re.fullmatch(r"[A-Za-z0-9._~-]+", self.parameter):
+            raise ValueError('`parameter` must be a name in an address, such as "key"')
+        if not all(method.upper() in METHODS for method in self.methods):
+            raise ValueError(f"`methods` may hold {', '.join(METHODS)}")
 
     def scheme(self) -> Scheme:
         """The preset that `auth` names, as the other keys adapt it."""
         preset = SCHEMES[self.auth]
         return replace(
             preset,
-            header=(self.header or preset.header).lower(),
+            header=self.parameter or (self.header or preset.header).lower(),
             prefix=preset.prefix if self.prefix is None else self.prefix,
             encoding=self.encoding or preset.encoding,
             id_header=(self.delivery_header or "").lower() or preset.id_header,
+            methods=tuple(map(str.upper, self.methods)) or preset.methods,
         )
 
     def secrets(self, home: Home) -> list[str]:

@@ -5,7 +5,9 @@ import trio
 import trio.testing
 
 from actors.listeners.webhooks import app as deliveries
-from actors.listeners.webhooks.app import MAX_BODY_BYTES, Response, WebhookApp
+from actors.listeners.webhooks.app import WebhookApp
+from archond.sources.bodies import MAX_BODY_BYTES
+from archond.sources.interface import Response
 
 MIB = bytes(2**20)
 
@@ -14,7 +16,7 @@ class Client:
     def __init__(self, app, nursery):
         self.status = None
         self._chunks, received = trio.open_memory_channel(100)
-        scope = {"type": "http", "method": "POST", "path": "/", "headers": []}
+        scope = {"type": "http", "method": "POST", "path": "/", "query_string": b"", "headers": []}
         nursery.start_soon(app, scope, received.receive, self._hear)
 
     async def _hear(self, message):
@@ -35,7 +37,7 @@ def app():
             await trio.sleep(30)
         return Response(200)
 
-    return WebhookApp(lambda _: endpoint, max_concurrent=8)
+    return WebhookApp(lambda *_: endpoint, max_concurrent=8)
 
 
 async def test_whole_bodies_that_wait_leave_room_for_a_small_one(app, nursery):

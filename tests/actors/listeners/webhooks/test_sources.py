@@ -1,10 +1,12 @@
 import json
 import re
+import textwrap
 
 from archond import clock
 from archond.sources.github_events import ACTIONS
-from tests.support.manual import PROJECT
+from tests.support.manual import PROJECT, blocks
 from tests.support.programs import shared
+from tests.support.site import until
 from tests.support.sources import (
     expected_github_event,
     github_delivery,
@@ -135,5 +137,38 @@ def test_a_finished_check_signals_the_one_run_that_owns_the_pull_request(site):
     ((output,),) = site.sql(
         "SELECT output FROM steps WHERE run_id = :id AND path = 'checks'", id=owner
     )
-    assert json.loads(output)["payload"] == {"conclusion": "failure"}
+    assert json.loads(output)["payload"] == {"name": "ci", "revision": "a", "conclusion": "failure"}
     assert post("github", standard_delivery("{}")).status_code == 401
+
+
+def test_the_manuals_workflow_waits_for_all_checks(site):
+    (loop,) = (each.text for each in blocks("yaml") if "gh pr checks" in each.text)
+    opening = """
+        - id: open
+          bash: >-
+            echo '{"repo": {"host": "github.com", "path": "acme/site"}, "number": 1}'
+          output_type: pull-request
+        """
+    site.workflow("review", "nodes:" + textwrap.dedent(opening) + loop)
+    # As the real one, it exits with 8 while a check is pending, and with 1 once any has failed.
+    gh = site.write("bin/gh", '#!/bin/sh\necho "$*" >> asked; exit $(cat state)')
+    gh.chmod(0o755)
+    site.env["PATH"] = f"{gh.parent}:{site.env['PATH']}"
+    post = serve(site)
+    run_id = site.fire("review")["requestId"]
+
+    def finish(name, conclusion, state):
+        site.write("state", state)
+        run = {"id": 1, "name": name, "head_sha": "a", "status": "completed"}
+        run |= {"conclusion": conclusion, "pull_requests": [{"number": 1}]}
+        payload = {"action": "completed", "repository": {"full_name": "acme/site"}}
+        body = json.dumps(payload | {"check_run": run | {"completed_at": clock.now()}})
+        assert post("github", github_delivery("check_run", body.encode())).is_success
+
+    site.wait_for_runs(1, "paused")
+    finish("lint", "success", "8")
+    until((site.project / "asked").exists)
+    site.wait_for_runs(1, "paused")
+    finish("tests", "failure", "1")
+    assert site.wait_for_runs(1, "failed") == [run_id]
+    assert (site.project / "asked").read_text() == "pr checks 1\n" * 2
