@@ -53,6 +53,10 @@ if __name__ == "__main__":
         from archond.workflow.sandbox.warden.process import main as ward
 
         ward(sys.argv[2:])
+    elif sys.argv[1:] == ["--feed-parser"]:
+        from archond.triggers.poll.feed_parser import main as parse_feed
+
+        parse_feed()
     else:
         from cli.main import main
 

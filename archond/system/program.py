@@ -37,15 +37,22 @@ def started_as() -> Path:
 
 def keeper_command() -> list[str]:
     """Not `command`, whose imports alone would double the keeper's size."""
-    if getattr(sys, "frozen", False):
-        return [sys.executable, "--keeper"]
-    return [sys.executable, "-P", "-m", "archond.keeper"]
+    return _small_program("--keeper", "archond.keeper")
 
 
 def warden_command() -> list[str]:
+    return _small_program("--warden", "archond.workflow.sandbox.warden")
+
+
+def feed_parser_command() -> list[str]:
+    return _small_program("--feed-parser", "archond.triggers.poll.feed_parser")
+
+
+def _small_program(flag: str, module: str) -> list[str]:
+    """The binary knows it by its flag, in `packaging/entry.py`."""
     if getattr(sys, "frozen", False):
-        return [sys.executable, "--warden"]
-    return [sys.executable, "-P", "-m", "archond.workflow.sandbox.warden"]
+        return [sys.executable, flag]
+    return [sys.executable, "-P", "-m", module]
 
 
 def start_detached(home: Home, run: Run) -> None:

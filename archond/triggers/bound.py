@@ -34,6 +34,10 @@ class BoundTrigger(Record, frozen=True):
         """Its stored progress. That starts afresh if it was disabled, or had another revision."""
         return triggers.enable(tx, self.source, self.binding.binding_id, self.revision)
 
+    def has_receipt(self, tx: Transaction, delivery_id: str) -> bool:
+        sources = self.renamed.sources.values() if self.renamed else [self.source]
+        return any(receipts.id_for_delivery(tx, source, delivery_id) for source in sources)
+
     def record(self, tx: Transaction, signal: Signal) -> Accepted:
         """Make a receipt and count it. Another body under a known id is a duplicate too."""
         if self.renamed and signal.delivery_id is not None:

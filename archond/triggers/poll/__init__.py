@@ -31,7 +31,7 @@ class Poll(PollSettings, frozen=True):
     def complete_changes(
         cls, given: KeyChanges, old: Mapping[str, Any], local_zone: str | None
     ) -> KeyChanges:
-        return removing_rivals(given, {"command": ("url",), "url": ("command",)})
+        return removing_rivals(given, {"command": ("url", "headers", "next"), "url": ("command",)})
 
     def in_words(self) -> str:
         every = f"Every {duration_in_words(self.every)}"
@@ -39,12 +39,12 @@ class Poll(PollSettings, frozen=True):
             return every
         # A URL's path and query may hold a token.
         target = urlsplit(self.url).hostname if self.url else "a command"
-        return f"{every}, on {'a change' if self.items is None else 'each new item'} from {target}"
+        return f"{every}, on {'each new item' if self.has_items else 'a change'} from {target}"
 
     def shown_settings(self) -> dict[str, Any]:
-        """The URL and the command are left out, as either may hold a token."""
-        settings = super().shown_settings()
-        return {key: value for key, value in settings.items() if key not in ("url", "command")}
+        """The URL, the command and the headers are left out, as each may hold a token."""
+        settings, hidden = super().shown_settings(), ("url", "command", "headers")
+        return {key: value for key, value in settings.items() if key not in hidden}
 
     def revision_settings(self) -> object:
         interval = self.has_target or self.every  # What a poll has seen outlives a new interval.
@@ -60,16 +60,21 @@ class Poll(PollSettings, frozen=True):
     def sample_signals(
         self, home: Home, bound: BoundTrigger, event: SampleEvent, now: float
     ) -> list[Signal]:
-        from archond.triggers.poll.results import ResultReader
+        from archond.triggers.poll.results import Result, ResultReader
 
         if not self.has_target:
             return [bound.signal(None)]
         if event.body is None:
             raise Invalid("A poll is tried on a saved result", hint="give it with --body FILE")
-        look = ResultReader(bound.source, self, bound.binding).read(event.body, baseline=False)
-        bad = [Signal(bound.source, None, "", "malformed", look.problem)] if look.problem else []
-        left_out = [signal_of(bound.source, None, "", [miss]) for miss in look.passed_over]
-        return bad + look.signals + left_out
+        source, result = bound.source, Result(event.body)
+        reader = ResultReader(source, self, bound.binding)
+        if not self.has_items:
+            return [reader.read_whole(result)[1]]
+        page = reader.read_items(result)
+        bad = [Signal(source, None, "", "malformed", page.problem)] if page.problem else []
+        misses = [item.passed_over for item in page.items if item.passed_over]
+        left_out = [signal_of(source, None, "", [miss]) for miss in misses]
+        return bad + [item.signal for item in page.items if item.signal] + left_out
 
     async def run(self, runtime: LoopRuntime, bound: BoundTrigger) -> None:
         if self.has_target:

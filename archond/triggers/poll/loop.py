@@ -1,19 +1,42 @@
 """The loop of a poll that has a command or a URL to look at."""
 
+from collections.abc import Sequence
 from functools import partial
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from archond import clock
 from archond.errors import ArchonError, Invalid
-from archond.journal import receipts, triggers
+from archond.journal import triggers
 from archond.journal.transaction import Transaction
+from archond.journal.triggers import Progress
+from archond.model.base import Record
+from archond.model.duration import roughly
+from archond.model.signal import Signal
+from archond.notices.errors import Undelivered
 from archond.triggers.bound import BoundTrigger
-from archond.triggers.poll.results import MAX_RESULT_BYTES, Look, ResultReader
+from archond.triggers.poll.command import masked, run_command, stop_leftover_command
+from archond.triggers.poll.memory import PollMemory
+from archond.triggers.poll.results import Item, Result, ResultReader, as_baseline
 from archond.triggers.poll.settings import PollSettings
-from archond.triggers.poll.targets import fetch_url, masked, run_command, stop_leftover_command
+from archond.triggers.poll.walk import Findings, Look, Walk
 from archond.triggers.runtime import LoopRuntime
 
+if TYPE_CHECKING:
+    from archond.triggers.poll.server import Server
+
 ITEMS_AT_ONCE = 100
-"""In one commit, so that deliveries get in between."""
+"""In one transaction, so that deliveries get in between."""
+WAITS_FOR_A_PAGE = 3
+
+
+class _Settled(Record, frozen=True):
+    """A first page that has nothing more to tell. It is not stored: new rules must see it again."""
+
+    digest: str
+    conditions: dict[str, str]
 
 
 class PollLoop:
@@ -22,51 +45,164 @@ class PollLoop:
         self._bound = bound
         self._poll = poll
         self._reader = ResultReader(bound.source, poll, bound.binding)
+        self._settled: _Settled | None = None
+        self._recorded: set[str] = set()
+        """The ids of the last look that have receipts, so that those are not looked up again."""
 
     async def run(self) -> None:
         runtime = self._runtime
         if self._poll.command:
             await stop_leftover_command(runtime, self._poll)
+        else:
+            await runtime.offload(partial(import_module, "archond.triggers.poll.server"))
         while True:
-            progress = await runtime.commit(self._bound.progress)
-            due = clock.seconds(progress.due_at) if progress.due_at else 0
-            # A wait longer than the pause dates from other settings or a wrong clock: skip it.
-            while 0 < due - runtime.time() <= self._poll.pause_after(progress.failures):
-                await runtime.sleep_until(due)
+            progress = await self._wait_until_due()
+            held_for = 0.0
             try:
-                problem = await self._look(progress.seen)
+                problem = await self._look(progress)
             except ArchonError as error:
                 problem = str(error)
-            await runtime.commit(partial(self._plan_next_look, problem))
+                held_for = error.retry_after if isinstance(error, Undelivered) else 0
+            await self._plan_next_look(problem, held_for)
 
-    async def _look(self, seen: str | None) -> str | None:
-        """Fire for whatever is new. Gives what was wrong with an item, if anything was."""
-        runtime, poll = self._runtime, self._poll
-        result = await (
-            fetch_url(runtime, poll)
-            if poll.url
-            else run_command(runtime, poll, self._bound.binding)
-        )
-        if len(result) > MAX_RESULT_BYTES:
-            raise Invalid(f"The result is larger than {MAX_RESULT_BYTES // 2**20} MiB")
-        baseline = seen is None and poll.first_look == "baseline"
-        look = await runtime.offload(lambda: self._reader.read(result, baseline=baseline))
-        if look.seen != seen:
-            for first in range(0, len(look.signals) or 1, ITEMS_AT_ONCE):
-                await runtime.commit(partial(self._record, look, first))
-        return look.problem and await masked(runtime, poll, self._bound.binding, look.problem)
+    async def _wait_until_due(self) -> Progress:
+        runtime = self._runtime
+        progress = await runtime.commit(self._bound.progress)
+        due = clock.seconds(progress.due_at) if progress.due_at else 0
+        pause = max(self._poll.pause_after(progress.failures), progress.recall(PollMemory).held_for)
+        # A wait longer than the pause dates from other settings or a wrong clock: skip it.
+        while 0 < due - runtime.time() <= pause + 0.001:  # The journal's times are rounded.
+            await runtime.sleep_until(due)
+        return progress
 
-    def _record(self, look: Look, first: int, tx: Transaction) -> None:
-        for signal in look.signals[first : first + ITEMS_AT_ONCE]:
-            # A list shows its old items again at every look. Those are not counted as duplicates.
-            item = signal.delivery_id
-            if not (item and receipts.id_for_delivery(tx, signal.source, item)):
-                self._bound.record(tx, signal)
-        if first + ITEMS_AT_ONCE >= len(look.signals):
-            triggers.see(tx, self._bound.source, look.seen)
-
-    def _plan_next_look(self, problem: str | None, tx: Transaction) -> None:
+    async def _plan_next_look(self, problem: str | None, held_for: float) -> None:
         source = self._bound.source
-        triggers.note_attempt(tx, source, problem)
-        pause = self._poll.pause_after(triggers.get(tx, source).failures)
-        triggers.move(tx, source, clock.seconds(tx.now) + pause)
+        if problem:
+            problem += f", and asked for a wait of {roughly(held_for)}" if held_for else ""
+            problem = await masked(self._runtime, self._poll, self._bound.binding, problem)
+
+        def plan(tx: Transaction) -> None:
+            triggers.note_attempt(tx, source, problem)
+            progress = triggers.get(tx, source)
+            memory = replace(progress.recall(PollMemory), looked_at=tx.now, held_for=held_for)
+            triggers.remember(tx, source, memory)
+            pause = max(self._poll.pause_after(progress.failures), held_for)
+            triggers.move(tx, source, clock.seconds(tx.now) + pause)
+
+        await self._runtime.commit(plan)
+
+    async def _look(self, progress: Progress) -> str | None:
+        """Fire for whatever is new. Gives what was wrong, if the rest was still of use."""
+        runtime, poll = self._runtime, self._poll
+        if progress.seen is None:
+            self._settled = None
+        if poll.command:
+            result = await run_command(runtime, poll, self._bound.binding)
+            return await self._take_in(result, progress, None)
+        from archond.triggers.poll.server import open_server
+
+        async with open_server(runtime, poll) as server:
+            changed = await server.fetch(self._settled.conditions if self._settled else {})
+            return await self._take_in(changed, progress, server) if changed else None
+
+    async def _take_in(
+        self, result: Result, progress: Progress, server: "Server | None"
+    ) -> str | None:
+        settled, self._settled = self._settled, None
+        if settled and settled.digest == result.digest:
+            self._settle(result)
+            return None
+        first: Look = "baseline" if self._poll.first_look == "baseline" else "first"
+        look: Look = first if progress.seen is None else "later"
+        if self._poll.has_items:
+            memory = progress.recall(PollMemory).items if look == "later" else None
+            return await self._take_in_list(result, Walk(self._poll, look, memory), server)
+        seen, signal = await self._runtime.offload(partial(self._reader.read_whole, result))
+
+        def record(tx: Transaction) -> None:
+            self._bound.record(tx, as_baseline(signal) if look == "baseline" else signal)
+            triggers.see(tx, self._bound.source, seen)
+
+        if seen != progress.seen:
+            await self._runtime.commit(record)
+        self._settle(result)
+        return None
+
+    def _settle(self, first: Result) -> None:
+        self._settled = _Settled(first.digest, first.conditions)
+
+    async def _take_in_list(self, first: Result, walk: Walk, server: "Server | None") -> str | None:
+        """Nothing fires before the last page is read. So a failure leaves the next look the same
+        known item to page to, and a crash leaves it a newer one, with nothing missing below it."""
+        result, problem, recorded = first, None, set[str]()
+        while True:
+            page = await self._runtime.offload(partial(self._reader.read_items, result))
+            problem, link = problem or page.problem, page.next_link if server else None
+            recorded |= (of_page := await self._with_receipts(page.items))
+            if not (walk.add(page.items, of_page, has_next=bool(link)) and server and link):
+                break
+            if why_not := server.turn_to(link):
+                walk.cut_short = why_not
+                break
+            result = await self._further_page(server)
+        if walk.cut_short and walk.look == "baseline":
+            raise Invalid(walk.cut_short, hint="to read only the first page, set next = false")
+        await self._record(walk.findings())
+        self._recorded = recorded
+        problem = walk.cut_short or problem
+        # A list that grows at its end gains a page, while its first one stays as it is.
+        if not (problem or (walk.reads_all and server)):
+            self._settle(first)
+        return problem
+
+    async def _further_page(self, server: "Server") -> Result:
+        """A rate limit is waited out here. A look that began again might never get past it."""
+        waits = 0
+        while True:
+            try:
+                result = await server.fetch({})
+            except Undelivered as error:
+                if not error.retry_after or waits == WAITS_FOR_A_PAGE:
+                    raise
+                waits += 1
+                await self._plan_next_look(str(error), error.retry_after)
+                await self._wait_until_due()
+            else:
+                assert result
+                return result
+
+    async def _with_receipts(self, items: Sequence[Item]) -> set[str]:
+        found = {item.id for item in items} & self._recorded
+        unsure = [item for item in items if item.id not in found]
+
+        def look_up(some: list[Item], tx: Transaction) -> list[str]:
+            return [item.id for item in some if self._bound.has_receipt(tx, item.delivery_id)]
+
+        for at in range(0, len(unsure), ITEMS_AT_ONCE):
+            some = unsure[at : at + ITEMS_AT_ONCE]
+            found.update(await self._runtime.read(partial(look_up, some)))
+        return found
+
+    async def _record(self, found: Findings) -> None:
+        source, signals = self._bound.source, [*map(as_baseline, found.old), *found.new]
+
+        def record(some: list[Signal], tx: Transaction) -> None:
+            for signal in some:
+                self._bound.record(tx, signal)
+
+        def warn(tx: Transaction) -> None:
+            missed = f"Items may have been missed before {tx.now}. {found.gap or found.doubt}"
+            (triggers.note_gap if found.gap else triggers.note)(tx, source, missed)
+
+        def finish(tx: Transaction) -> None:
+            memory = triggers.get(tx, source).recall(PollMemory)
+            triggers.remember(tx, source, replace(memory, items=found.memory))
+            triggers.see(tx, source, "items")
+
+        # First, since a look after a crash would find known items, and see no gap.
+        if found.gap or found.doubt:
+            await self._runtime.commit(warn)
+        for at in range(0, len(signals), ITEMS_AT_ONCE):
+            await self._runtime.commit(partial(record, signals[at : at + ITEMS_AT_ONCE]))
+        if found.is_news:
+            await self._runtime.commit(finish)

@@ -3,6 +3,7 @@
 import hashlib
 from typing import TypeGuard
 
+import msgspec
 from msgspec.structs import replace
 
 from archond.errors import Invalid
@@ -13,77 +14,126 @@ from archond.model.values import as_text, as_value, digest
 from archond.sources.document import Document, Inexact, Malformed, decode_text
 from archond.sources.matching import Condition, Matcher, signal_of
 from archond.sources.verifier import delivery_id
+from archond.triggers.poll.feeds import FeedToParse, read_feed
 from archond.triggers.poll.settings import PollSettings
 
 MAX_RESULT_BYTES = 4 * 2**20
 MAX_ITEMS = 10_000
 
 
-class Look(Record, frozen=True):
-    seen: str
-    """A digest of what was compared, to give to the next look."""
-    signals: list[Signal] = []
-    passed_over: list[Miss] = []
-    """Items that `match` left out. They get no receipt, so each still fires once it matches."""
-    problem: str | None = None
-    """Why an item was unusable. The other items are still good."""
+class Result(Record, frozen=True):
+    """A command's output, or a server's page."""
+
+    body: bytes
+    content_type: str = ""
+    base: str = ""
+    """Its address, without the parts that hold tokens."""
+    next_link: str | None = None
+    conditions: dict[str, str] = {}
+    """The headers that ask whether it has changed since."""
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.body).hexdigest()
+
+
+class Item(Record, frozen=True):
+    id: str
+    signal: Signal | None
+    passed_over: Miss | None = None
+    """If `match` left it out. It then gets no receipt, so that it still fires once it matches."""
+
+    @property
+    def delivery_id(self) -> str:
+        return delivery_id(self.id) or self.id
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(self.id)[:16]
+
+
+class Listing(Record, frozen=True):
+    items: list[Item]
+    next_link: str | None
+    problem: str | None
+    """What was wrong with an item. The other items are still good."""
 
 
 class ResultReader:
+    """Gives all that a result asks for, old or new. Raises Invalid if it is garbage."""
+
     def __init__(self, source: str, trigger: PollSettings, binding: Binding) -> None:
         conditions = [Condition(subject, wanted) for subject, wanted in trigger.wanted().items()]
         self._source = source
         self._trigger = trigger
         self._matcher = Matcher(binding, conditions, trigger.inputs)
 
-    def read(self, result: bytes, *, baseline: bool) -> Look:
-        """All that a result asks for, old or new. Raises Invalid if it is garbage."""
+    def read_whole(self, result: Result) -> tuple[str, Signal]:
+        """A digest of what is compared, and the signal for when that has changed."""
+        document, compared = self._document(result.body), result.body
         try:
-            document = self._document(result)
-            if self._trigger.items is not None:
-                return self._read_items(document, self._trigger.items, baseline)
-            compared = self._id_of(document).encode() if self._trigger.id_pointers else result
-        except Malformed as error:
-            hint = 'fix the command or URL, or set format = "text"'
-            raise Invalid(f"The result is not JSON: {error}", hint=hint) from error
+            compared = self._id_of(document).encode() if self._trigger.id_pointers else compared
         except Inexact as error:
             raise Invalid(f"The result's id {error}") from error
         content, matched = hashlib.sha256(compared).hexdigest(), self._matcher.match(document.get)
         # A result may come to pass its rules under the same id, as a build does when it ends.
         seen = f"{content}:unmatched" if _fails_rules(matched) else content
-        return Look(seen, [self._signal(None, content, matched, baseline)])
+        return seen, signal_of(self._source, None, content, [matched])
 
-    def _document(self, result: bytes) -> Document:
-        if not self._trigger.reads_result:
-            return Document(b"null")
-        if self._trigger.format == "text":
-            return Document.of(decode_text(result).rstrip("\r\n"))
-        document = Document(result)
-        document.check()
-        return document
-
-    def _read_items(self, document: Document, pointer: str, baseline: bool) -> Look:
-        items = document.items(pointer)
-        if items is None:
-            raise Invalid(f"The result has no array at {pointer!r}", hint="check `items`")
-        if len(items) > MAX_ITEMS:
+    def read_items(self, result: Result) -> Listing:
+        read = self._entries if self._trigger.format == "feed" else self._elements
+        documents, link, problem = read(result)
+        if len(documents) > MAX_ITEMS:
             raise Invalid(f"The result has more than {MAX_ITEMS} items", hint="ask for fewer")
-        signals: dict[str, Signal] = {}
-        passed_over, problem = [], None
-        for index, item in enumerate(items):
+        items: dict[str, Item] = {}
+        for index, document in enumerate(documents):
             try:
-                item_id = self._id_of(item)
+                item = self._item(document)
             except Inexact as error:
                 problem = problem or f"The id of item {index} {error}"
                 continue
-            result = self._matcher.match(item.get)
-            if _fails_rules(result):
-                passed_over.append(result)
-            elif item_id not in signals:
-                # Only the id is digested: an item whose other fields change is no new item.
-                signal = self._signal(delivery_id(item_id), digest(item_id), result, baseline)
-                signals[item_id] = replace(signal, item=signal.delivery_id)
-        return Look(digest(list(signals)), list(signals.values()), passed_over, problem)
+            if item.id not in items or not items[item.id].signal:
+                items[item.id] = item
+        return Listing(list(items.values()), None if self._trigger.next is False else link, problem)
+
+    def _entries(self, result: Result) -> tuple[list[Document], str | None, str | None]:
+        by_date = self._trigger.new_items != "first"
+        feed = read_feed(FeedToParse(result.body, result.content_type, result.base, by_date))
+        documents = [Document.of(entry) for entry in feed.entries]
+        return documents, feed.next_link or result.next_link, feed.problem
+
+    def _elements(self, result: Result) -> tuple[list[Document], str | None, None]:
+        document, pointer = self._document(result.body), self._trigger.items or ""
+        if (elements := document.items(pointer)) is None:
+            raise Invalid(f"The result has no array at {pointer!r}", hint="check `items`")
+        if not isinstance(at := self._trigger.next, str):
+            return elements, result.next_link, None
+        try:
+            link = msgspec.json.decode(document.get(at) or b"null", type=str | None)
+        except (msgspec.ValidationError, Inexact) as error:
+            raise Invalid(f"What is at {at!r} is no address", hint="check `next`") from error
+        return elements, link, None
+
+    def _document(self, body: bytes) -> Document:
+        if not self._trigger.reads_result:
+            return Document(b"null")
+        if self._trigger.format == "text":
+            return Document.of(decode_text(body).rstrip("\r\n"))
+        document = Document(body)
+        try:
+            document.check()
+        except Malformed as error:
+            hint = 'fix the command or URL, or set format = "text" or "feed"'
+            raise Invalid(f"The result is not JSON: {error}", hint=hint) from error
+        return document
+
+    def _item(self, document: Document) -> Item:
+        item_id, result = self._id_of(document), self._matcher.match(document.get)
+        if _fails_rules(result):
+            return Item(item_id, None, result)
+        # Only the id is digested: an item whose other fields change is no new item.
+        signal = signal_of(self._source, delivery_id(item_id), digest(item_id), [result])
+        return Item(item_id, replace(signal, item=signal.delivery_id))
 
     def _id_of(self, item: Document) -> str:
         parts = []
@@ -94,10 +144,10 @@ class ResultReader:
             parts.append(part)
         return as_text(parts[0] if len(parts) == 1 else as_value(parts))
 
-    def _signal(self, key: str | None, seen: str, result: Match | Miss, baseline: bool) -> Signal:
-        if baseline:
-            return Signal(self._source, key, seen, "unmatched", "baseline")
-        return signal_of(self._source, key, seen, [result])
+
+def as_baseline(signal: Signal) -> Signal:
+    """The same, to be recorded without starting anything."""
+    return replace(signal, outcome="unmatched", reason="baseline", matches=[], misses=[])
 
 
 def _fails_rules(result: Match | Miss) -> TypeGuard[Miss]:

@@ -9,7 +9,8 @@ from archond.model.duration import check_duration, duration
 from archond.model.flags import flag
 from archond.model.pointer import check_reference
 from archond.model.table import Text
-from archond.triggers.keys import RemoteTrigger
+from archond.triggers.keys import RemoteTrigger, check_event_has, check_header
+from archond.triggers.poll.feeds import Entry
 
 
 class PollSettings(RemoteTrigger, frozen=True, kw_only=True):
@@ -18,12 +19,18 @@ class PollSettings(RemoteTrigger, frozen=True, kw_only=True):
     command: Annotated[Text | None, flag("COMMAND", "fire when its output changes.")] = None
     url: Annotated[Text | None, flag("URL", "fire when its answer changes.")] = None
     timeout: str = "30s"
-    format: Literal["json", "text"] = "json"
+    headers: dict[str, str] = {}
+    format: Annotated[
+        Literal["json", "text", "feed"], flag("FORMAT", "json, text, or feed for RSS and Atom.")
+    ] = "json"
     items: Annotated[str | None, flag("POINTER", "fire for each new item of this array.")] = None
     id: Annotated[
         str | Annotated[list[str], Meta(min_length=1)] | None,
         flag("POINTER", "what tells one item from another."),
     ] = None
+    next: str | bool = True
+    """The pointer to the next page's address. True follows the `Link` header, and False nothing."""
+    new_items: Literal["first", "anywhere"] | None = None
     first_look: Literal["baseline", "fire"] = "baseline"
 
     def __post_init__(self) -> None:
@@ -35,16 +42,28 @@ class PollSettings(RemoteTrigger, frozen=True, kw_only=True):
             raise ValueError("a poll takes `command` or `url`, not both")
         if self.items is not None and self.id is None:
             raise ValueError('`items` needs `id`, the pointer to each item\'s id, such as "/id"')
-        if self.items is not None and self.format == "text":
-            raise ValueError('`items` points into JSON: remove either it or format = "text"')
+        if self.items is not None and self.format != "json":
+            raise ValueError(f'`items` points into JSON: remove it, or format = "{self.format}"')
         if self.reads_result and not self.has_target:
             raise ValueError("`id`, `inputs` and `match` need a `command` or `url` to look at")
         if self.items is not None:
             check_reference("items", self.items)
         for pointer in self.id_pointers:
             check_reference("id", pointer)
+        if self.format == "feed":
+            check_event_has(self.inputs, *Entry.__struct_fields__)
+        if isinstance(self.next, str):
+            check_reference("next", self.next)
+            if self.items is None or not self.url:
+                raise ValueError("`next` points into a page of JSON, so it needs `url` and `items`")
+        if self.new_items and not self.has_items:
+            raise ValueError('`new_items` needs `items`, or format = "feed"')
+        for name, value in self.headers.items():
+            _check_header(name, value)
         if self.url:
             _check_url(self.url)
+        elif self.headers:
+            raise ValueError("`headers` goes with `url`")
         elif self.credential:
             raise ValueError("`credential` goes with `url`; a command reads the binding's env_file")
 
@@ -58,14 +77,33 @@ class PollSettings(RemoteTrigger, frozen=True, kw_only=True):
         return bool(self.id_pointers or self.inputs or self.match)
 
     @property
+    def has_items(self) -> bool:
+        return self.items is not None or self.format == "feed"
+
+    @property
+    def guesses_order(self) -> bool:
+        """Whether only the list itself can show where its new items are."""
+        return self.new_items is None and self.format != "feed"
+
+    @property
     def id_pointers(self) -> list[str]:
-        return [self.id] if isinstance(self.id, str) else self.id or []
+        if self.id is None:
+            return ["/id"] if self.format == "feed" else []
+        return [self.id] if isinstance(self.id, str) else self.id
 
     def pause_after(self, failures: int) -> float:
         """Seconds until the next look: doubled by each failure in a row, up to `max_backoff`."""
         every = duration(self.every)
         longest = duration(self.max_backoff) if self.max_backoff else 8 * every
         return min(every * 2.0 ** min(failures, 32), longest)
+
+
+def _check_header(name: str, value: str) -> None:
+    check_header(f"headers.{name}", name)
+    if name.lower() == "authorization":
+        raise ValueError("`headers` holds a secret: name it with `credential` instead")
+    if not (value.isascii() and value.isprintable() and value == value.strip()):
+        raise ValueError(f"`headers.{name}` must be one line of ASCII, with no space around it")
 
 
 def _check_url(url: str) -> None:

@@ -1,6 +1,4 @@
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -8,25 +6,20 @@ from archond.errors import Invalid
 from archond.model.binding import Binding, Launch
 from archond.system.marks import RUN_MARKER
 from archond.triggers.poll import Poll
-from archond.triggers.poll.results import MAX_ITEMS, MAX_RESULT_BYTES, ResultReader
+from archond.triggers.poll.results import MAX_ITEMS, MAX_RESULT_BYTES, Result, ResultReader
+from tests.support.lists import serving
 from tests.support.site import until
 from tests.support.triggers import define, ran, receipts, status, until_status
 
 
 @pytest.fixture
 def shop():
-    class Orders(BaseHTTPRequestHandler):
-        def do_GET(self):
-            allowed = self.headers["Authorization"] == "Bearer sesame"
-            body = json.dumps({"orders": server.orders}).encode()
-            self.send_response(200 if allowed else 403)
-            self.end_headers()
-            self.wfile.write(body)
+    def answer(_, headers):
+        allowed = headers["Authorization"] == "Bearer sesame"
+        return 200 if allowed else 403, {}, json.dumps({"orders": server.orders}).encode()
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Orders) as server:
-        threading.Thread(target=server.serve_forever, args=[0.05]).start()
+    with serving(answer) as server:
         yield server
-        server.shutdown()
 
 
 def test_each_new_item_fires_once_ever(any_site, shop):
@@ -91,18 +84,20 @@ def read(result, **keys):
     poller = ResultReader(
         "s", Poll(name="p", binding="b", every="1s", command="c", **keys), binding
     )
-    return poller.read(json.dumps(result).encode(), baseline=False)
+    return (poller.read_items if "items" in keys else poller.read_whole)(
+        Result(json.dumps(result).encode())
+    )
 
 
 def test_without_items_an_id_picks_what_is_compared():
-    seen = [read({"tag": tag, "now": now}, id="/tag").seen for tag, now in ("a1", "a2", "b2")]
+    seen = [read({"tag": tag, "now": now}, id="/tag")[0] for tag, now in ("a1", "a2", "b2")]
     assert seen[0] == seen[1] != seen[2]
 
 
 def test_an_item_without_an_id_is_reported_and_holds_up_no_other():
     items = [{"id": "a", "v": 1}, {"id": None, "v": 1}, {"id": "a", "v": 2}, {"id": "a", "v": 2}]
     look = read(items, items="", id=["/id", "/v"])
-    assert [signal.delivery_id for signal in look.signals] == ['["a",1]', '["a",2]']
+    assert [item.delivery_id for item in look.items] == ['["a",1]', '["a",2]']
     assert look.problem == "The id of item 1 is missing: nothing is at '/id'"
 
 
@@ -112,3 +107,19 @@ def test_an_item_without_an_id_is_reported_and_holds_up_no_other():
 def test_a_result_of_another_shape_is_garbage(result, message):
     with pytest.raises(Invalid, match=message):
         read(result, items="", id="/id")
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"headers": {"authorization": "Bearer x"}}, "name it with `credential`"),
+        ({"headers": {"X-A": "one\r\nX-B: two"}}, "one line of ASCII"),
+        ({"headers": {"X A": "b"}}, "name of a header"),
+        ({"next": "/next"}, "needs `url` and `items`"),
+        ({"format": "feed", "items": "", "id": ""}, "points into JSON"),
+        ({"format": "feed", "inputs": {"n": "/guid"}}, "only /id, /title"),
+    ],
+)
+def test_keys_that_cannot_work_are_refused(keys, message):
+    with pytest.raises(ValueError, match=message):
+        Poll(name="p", binding="b", every="1s", url="https://shop.example", **keys)

@@ -1,10 +1,9 @@
-"""Getting a poll's result from its command or its URL. A failure raises ArchonError."""
+"""A poll's command as its target. A failure raises ArchonError."""
 
 from functools import partial
 
 from archond.config.environment import operator_environment
 from archond.config.masked_values import read_with_secrets, secrets_among
-from archond.config.secrets import look_up_secrets, secrets_of
 from archond.errors import Invalid
 from archond.keeper.processes import processes_for
 from archond.keeper.stopping import stop
@@ -14,7 +13,7 @@ from archond.model.masking.forms import Secret
 from archond.model.masking.masker import NO_SECRETS
 from archond.model.plan import Plan
 from archond.system.marks import Mark
-from archond.triggers.poll.results import MAX_RESULT_BYTES
+from archond.triggers.poll.results import MAX_RESULT_BYTES, Result
 from archond.triggers.poll.settings import PollSettings
 from archond.triggers.runtime import LoopRuntime
 
@@ -35,7 +34,7 @@ async def _variables(
     return await read_with_secrets(home, plan, user_id, read)
 
 
-async def run_command(runtime: LoopRuntime, poll: PollSettings, binding: Binding) -> bytes:
+async def run_command(runtime: LoopRuntime, poll: PollSettings, binding: Binding) -> Result:
     """What it prints. It is stopped as soon as that is more than a result may have."""
     env, secrets = await _variables(runtime, poll, binding)
     async with processes_for(await runtime.keeper.link(), _marker(runtime, poll)) as processes:
@@ -50,39 +49,14 @@ async def run_command(runtime: LoopRuntime, poll: PollSettings, binding: Binding
         )
     if not ended.ok and not ended.overflowed:
         raise Invalid(f"The command {ended.reason}")
-    return ended.stdout
+    if len(ended.stdout) > MAX_RESULT_BYTES:
+        raise Invalid(f"The result is larger than {MAX_RESULT_BYTES // 2**20} MiB")
+    return Result(ended.stdout)
 
 
 async def stop_leftover_command(runtime: LoopRuntime, poll: PollSettings) -> None:
     """A keeper that was killed may have left one hanging."""
     await runtime.offload(lambda: stop(Mark(_marker(runtime, poll))))
-
-
-async def fetch_url(runtime: LoopRuntime, poll: PollSettings) -> bytes:
-    from archond.notices import http
-
-    headers = {}
-    if poll.credential:
-        default_prefix = "" if poll.header else "Bearer "
-        prefix = default_prefix if poll.prefix is None else poll.prefix
-        await look_up_secrets(poll.credential)
-        secret = secrets_of(runtime.home, poll.credential)[0]
-        headers[poll.header or "Authorization"] = prefix + secret
-    async with await runtime.offload(http.open_client) as client:
-        reply = await http.request(
-            client,
-            "the server",
-            poll.url or "",
-            method="GET",
-            seconds=duration(poll.timeout),
-            headers=headers,
-        )
-    if not reply.ok:
-        moved = "redirects are not followed, so give the address that it leads to"
-        raise Invalid(
-            f"The server answered {reply.status}", hint=moved if reply.status < 400 else None
-        )
-    return reply.body
 
 
 def _marker(runtime: LoopRuntime, poll: PollSettings) -> str:

@@ -1,0 +1,75 @@
+"""A poll's URL as its target."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from email.utils import parsedate_to_datetime
+
+import httpx
+
+from archond.config.secrets import look_up_secrets, secrets_of
+from archond.model.duration import duration
+from archond.notices import http
+from archond.triggers.paging import NOT_MODIFIED, BadLink, Page, Pages
+from archond.triggers.poll.results import MAX_RESULT_BYTES, Result
+from archond.triggers.poll.settings import PollSettings
+from archond.triggers.runtime import LoopRuntime
+
+
+class Server:
+    """The requests of one look. A failure raises ArchonError."""
+
+    def __init__(self, pages: Pages, url: str) -> None:
+        self._pages = pages
+        self._url: str | httpx.URL = url
+        self._page: Page | None = None
+
+    async def fetch(self, conditions: dict[str, str]) -> Result | None:
+        """The page that it is turned to, or None if that is as `conditions` describe it."""
+        page = await self._pages.get(self._url, conditions)
+        if conditions and page.status == NOT_MODIFIED:
+            return None
+        if not page.ok:
+            raise page.failure("The server")
+        self._page = page
+        return Result(
+            page.body,
+            content_type=page.headers.get("content-type", ""),
+            base=str(page.url.copy_with(userinfo=b"", query=None)),
+            next_link=page.next_link,
+            conditions=_conditions_for(page),
+        )
+
+    def turn_to(self, link: str) -> str | None:
+        """Go on to the page that the last one links to, or say why not."""
+        assert self._page
+        try:
+            self._url = self._pages.follow(self._page, link)
+        except BadLink as error:
+            return error.message
+        return None
+
+
+@asynccontextmanager
+async def open_server(runtime: LoopRuntime, poll: PollSettings) -> AsyncIterator[Server]:
+    headers = dict(poll.headers)
+    if poll.credential:
+        default_prefix = "" if poll.header else "Bearer "
+        prefix = default_prefix if poll.prefix is None else poll.prefix
+        await look_up_secrets(poll.credential)
+        secret = secrets_of(runtime.home, poll.credential)[0]
+        headers[poll.header or "Authorization"] = prefix + secret
+    async with await runtime.offload(http.open_client) as client:
+        seconds = duration(poll.timeout)
+        pages = Pages(client, "the server", headers, seconds=seconds, max_bytes=MAX_RESULT_BYTES)
+        yield Server(pages, poll.url or "")
+
+
+def _conditions_for(page: Page) -> dict[str, str]:
+    if (tag := page.headers.get("etag")) and tag.isascii():
+        return {"if-none-match": tag}
+    modified, sent = page.headers.get("last-modified", ""), page.headers.get("date", "")
+    with suppress(ValueError, TypeError, OverflowError):
+        # Dates are in whole seconds, so one that is not over yet could hide a further change.
+        if modified.isascii() and parsedate_to_datetime(modified) < parsedate_to_datetime(sent):
+            return {"if-modified-since": modified}
+    return {}
