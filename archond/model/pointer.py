@@ -1,5 +1,5 @@
 """How configuration names a part of an event: a JSON Pointer (RFC 6901) into its body or, for a
-delivery, `header:NAME` or `query:NAME`.
+delivery, `header:NAME`, `query:NAME` or `field:DOTTED.NAME`.
 """
 
 import re
@@ -9,6 +9,7 @@ KeyPath = tuple[str | int, ...]
 
 HEADER = "header:"
 QUERY = "query:"
+FIELD = "field:"
 HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 
 _POINTER = re.compile(r"(/([^~/]|~[01])*)*")
@@ -25,10 +26,19 @@ def query_in(reference: str) -> str | None:
     return reference.removeprefix(QUERY) if reference.startswith(QUERY) else None
 
 
+def field_in(reference: str) -> str | None:
+    """The dotted name that a reference has, or None."""
+    return reference.removeprefix(FIELD) if reference.startswith(FIELD) else None
+
+
+def pointer_step(key: str) -> str:
+    return "/" + key.replace("~", "~0").replace("/", "~1")
+
+
 def check_reference(key: str, reference: str, *, headers: bool = False) -> None:
     """`headers` allows for what only a delivery has: its headers, and the query of its address."""
     is_beside_body = HEADER_NAME.fullmatch(header_in(reference) or "") or query_in(reference)
-    if not (_POINTER.fullmatch(reference) or (headers and is_beside_body)):
+    if not (_POINTER.fullmatch(reference) or (headers and (is_beside_body or field_in(reference)))):
         raise ValueError(
             f'{key}: {reference!r} is not a JSON Pointer, such as "/order/id"'
             + (', a header, such as "header:X-GitHub-Event", or "query:NAME"' if headers else "")

@@ -14,7 +14,7 @@ from msgspec import Raw
 
 from archond.errors import Invalid
 from archond.model.base import new_id
-from archond.model.pointer import header_in, query_in
+from archond.model.pointer import field_in, header_in, pointer_step, query_in
 from archond.model.values import as_value
 
 T = TypeVar("T")
@@ -87,12 +87,13 @@ class Document:
         return _decode(decoder, self._body)
 
     def get(self, reference: str) -> Raw | None:
-        """The exact value at a JSON Pointer, `header:NAME` or `query:NAME`. None if missing."""
+        """The exact value at a reference, as `model/pointer.py` has them. None if missing."""
         if (header := header_in(reference)) is not None:
             return _from_latin1(self._headers.get(header))
         if (parameter := query_in(reference)) is not None:
             return _from_latin1(self._parameters.get(parameter.encode().decode("latin-1")))
-        found = self._find(reference)
+        dotted = field_in(reference)
+        found = self._find(reference) if dotted is None else self._find_dotted(dotted)
         return None if found is None else self.exact(found)
 
     def items(self, pointer: str) -> list["Document"] | None:
@@ -133,6 +134,18 @@ class Document:
         if members and _INDEX.fullmatch(key) and int(key) < len(members):
             return members[int(key)]
         return None
+
+    def _find_dotted(self, name: str) -> Raw | None:
+        """As adnanh/webhook does: a dot parts two keys, unless all that is left is one key."""
+        parent = ""
+        if opening(self._body) == b"[":
+            first, dot, name = name.partition(".")
+            if first != "root" or not dot:
+                return self._find("") if first == "root" else None
+        while (found := self._find(parent + pointer_step(name))) is None and "." in name:
+            first, _, name = name.partition(".")
+            parent += pointer_step(first)
+        return found
 
     def _members(self, pointer: str) -> _Members:
         if pointer not in self._opened:

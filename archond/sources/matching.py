@@ -1,6 +1,6 @@
 """Putting one event to one binding: its rules first, and then its inputs."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from msgspec import Raw
 
@@ -47,12 +47,17 @@ class Matcher:
     """All that is known of a binding before any event comes."""
 
     def __init__(
-        self, binding: Binding, conditions: list[Condition], mapping: dict[str, str]
+        self,
+        binding: Binding,
+        conditions: list[Condition],
+        mapping: dict[str, str],
+        optional: Collection[str] = (),
     ) -> None:
         self.binding = binding
-        self.revision = digest([binding, conditions, mapping])
+        self.revision = digest([binding, conditions, mapping, *optional])
         self._conditions = conditions
         self._mapping = mapping
+        self._optional = optional
 
     def match(self, lookup: Lookup) -> Match | Miss:
         rules = [condition.check(lookup) for condition in self._conditions]
@@ -70,6 +75,8 @@ class Matcher:
         for name, reference in self._mapping.items():
             try:
                 if (value := lookup(reference)) is None:
+                    if name in self._optional:
+                        continue
                     raise Inexact("is missing from the event")
             except Inexact as problem:
                 raise Inexact(f"The input {name!r} maps {reference!r}, which {problem}") from None

@@ -43,7 +43,7 @@ class WebhookReceiver:
             for subject, wanted in webhook.wanted().items()
         ]
         self._source = bound.source
-        self._matcher = Matcher(bound.binding, conditions, webhook.inputs)
+        self._matcher = Matcher(bound.binding, conditions, webhook.inputs, webhook.optional)
         self._reads_body = scheme.id_pointer is not None or not all(
             each.startswith((HEADER, QUERY)) for each in _references(webhook)
         )

@@ -20,6 +20,8 @@ class WebhookSettings(RemoteTrigger, frozen=True, kw_only=True):
     delivery_header: str | None = None
     parameter: str | None = None
     methods: Annotated[list[str], flag("METHOD", "take only this HTTP method.")] = []
+    optional: list[str] = []
+    """The inputs that a delivery may lack. They are then left to the binding's own `inputs`."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -36,6 +38,8 @@ class WebhookSettings(RemoteTrigger, frozen=True, kw_only=True):
             raise ValueError('`parameter` names the token in the address, so it needs auth = "url"')
         if self.parameter is not None and not re.fullmatch(r"[A-Za-z0-9._~-]+", self.parameter):
             raise ValueError('`parameter` must be a name in an address, such as "key"')
+        if unmapped := set(self.optional) - self.inputs.keys():
+            raise ValueError(f"`optional` names {min(unmapped)!r}, which `inputs` does not map")
         if not all(method.upper() in METHODS for method in self.methods):
             raise ValueError(f"`methods` may hold {', '.join(METHODS)}")
 
