@@ -9,7 +9,7 @@ import trio
 from actors.runtime.live import Live
 from archond.config.home import Home
 from archond.journal import hosts, store
-from archond.model.changes import Change, Sweep
+from archond.model.changes import ROUTINE_SWEEP, Change, Sweep
 from archond.system import control_socket, platform
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ async def sweep(runtime: Live, every: float = SWEEP_SECONDS) -> None:
     """Have every actor look at the journal at an interval, in case a message was lost."""
     while True:
         await trio.sleep(every)
-        runtime.publish([Sweep()])
+        runtime.publish(ROUTINE_SWEEP)
         platform.return_free_memory()
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 import trio
+from msgspec.structs import replace
 
 from actors.listeners.answers import JsonAnswer, refusal_of, refuse_nul
 from actors.listeners.http import Listener
@@ -17,10 +18,11 @@ from archond.blocking.waiting import in_thread
 from archond.config.files import MAX_FILE_BYTES, from_json
 from archond.config.home import Home
 from archond.errors import Invalid, TooLarge
+from archond.model.user import OPERATOR
 
 # Other operations are imported when first called. These must work after an upgrade took the files.
 from archond.operations.admin import daemon, lifetime  # noqa: F401
-from archond.operations.base import operation_named
+from archond.operations.base import Context, operation_named
 from archond.operations.triggers import fire_named  # noqa: F401
 from archond.system.platform import peer_uid
 
@@ -50,10 +52,11 @@ async def _route(runtime: Live, app: Any, scope: Any, receive: Any, send: Any) -
     try:
         body = await _read(receive)
         refuse_nul(path, query)
-        module = dict(parse_qsl(query.decode())).get("module", "")
-        operation = operation_named(path.removeprefix(_OPERATIONS), module)
+        given = dict(parse_qsl(query.decode()))
+        operation = operation_named(path.removeprefix(_OPERATIONS), given.get("module", ""))
         asked = from_json(body, operation.takes, where="The request")
-        answer = JsonAnswer(await operation(runtime.operator, asked))
+        caller = replace(OPERATOR, cli_identity=given.get("as"))
+        answer = JsonAnswer(await operation(Context(runtime, caller), asked))
     except Exception as error:
         answer = refusal_of(error, path)
     await answer.send_to(send)

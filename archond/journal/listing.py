@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from archond.clock import Timestamp
 from archond.journal.transaction import Transaction
@@ -122,6 +122,22 @@ def projects(tx: Transaction) -> list[str]:
 def step_previews(tx: Transaction, run_id: str, length: int) -> list[Step]:
     """A run's steps, without their memos, and with only the start of each output."""
     return tx.all(Step, "runs.step_previews", run_id=run_id, length=length)
+
+
+def steps_to_show(tx: Transaction, run_id: str, length: int) -> list[Step]:
+    """The same, with the memos of skipped steps, which say why."""
+    from archond.journal import memos
+
+    rows = tx.rows("runs.skipped_memos", run_id=run_id)
+    why = {path: memos.decode(kind, memo) for path, kind, memo in rows}
+    steps = step_previews(tx, run_id, length)
+    return [replace(step, memo=why.get(step.path, step.memo)) for step in steps]
+
+
+def ancestors(tx: Transaction, run: Run) -> list[Run]:
+    """Its parent first."""
+    parent = find(tx, run.parent_id) if run.parent_id else None
+    return [parent, *ancestors(tx, parent)] if parent else []
 
 
 def asking(tx: Transaction, project: str | None) -> list[Run]:

@@ -8,6 +8,7 @@ from msgspec.structs import asdict, replace
 from archond import clock
 from archond.clock import Timestamp
 from archond.journal import (
+    actions,
     admission,
     finally_commands,
     global_pause,
@@ -18,6 +19,7 @@ from archond.journal import (
     requests,
 )
 from archond.journal.transaction import Transaction
+from archond.model.action import Action
 from archond.model.admission import Blocker, explain
 from archond.model.base import View, made_at
 from archond.model.binding import Binding, InPlace, Overlap
@@ -64,6 +66,8 @@ class ReceiptView(ReceiptSummary, frozen=True):
     bindings: list[BindingView]
     repeat: bool = False
     """Set by `fire`, when an earlier delivery made this receipt."""
+    actions: list[Action] = []
+    """The replay that made it, and those that repeated it."""
 
 
 class Recovery(View, frozen=True, omit_defaults=True):
@@ -116,6 +120,7 @@ def receipt_view(
         source_actor=receipt.actor,
         replay_of=receipt.replay_of,
         bindings=made + [_miss_view(receipt, miss) for miss in receipt.misses],
+        actions=actions.of_receipt(tx, receipt.id),
     )
 
 

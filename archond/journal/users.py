@@ -3,7 +3,10 @@
 from archond.errors import ConfigError, Conflict, Invalid, NotFound
 from archond.journal.transaction import Transaction
 from archond.model.base import new_id
+from archond.model.changes import TopicChanged
 from archond.model.user import Role, User
+
+RIGHTS_CHANGED = TopicChanged("users")
 
 
 def get(tx: Transaction, user_id: str) -> User:
@@ -73,6 +76,7 @@ def add(tx: Transaction, user: User) -> User:
 
 def set_role(tx: Transaction, user_id: str, role: Role) -> User:
     tx.run("users.set_role", id=user_id, role=role)
+    tx.announce(RIGHTS_CHANGED)
     return get(tx, user_id)
 
 
@@ -83,3 +87,5 @@ def link(tx: Transaction, user_id: str, platform: str, name: str, *, move: bool 
             f"{platform}:{name} belongs to the user {holder.id}", hint="pass --move to take it"
         )
     tx.run("users.link", platform=platform, name=name, user_id=user_id)
+    if holder:
+        tx.announce(RIGHTS_CHANGED)

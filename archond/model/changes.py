@@ -76,3 +76,6 @@ Change = (
     | TopicChanged
     | Sweep
 )
+
+ROUTINE_SWEEP: list[Change] = [TopicChanged("minute"), Sweep()]
+"""What each minute brings, though nothing is known to be lost."""

@@ -19,6 +19,12 @@ class Option(View, frozen=True, omit_defaults=True):
     id: str
     label: str | None = None
 
+    @property
+    def name(self) -> str:
+        """What a person is shown: `ship_it` is "Ship it"."""
+        words = self.id.replace("_", " ")
+        return self.label or words[:1].upper() + words[1:]
+
 
 APPROVE_OR_REJECT = [Option("approve", "Approve"), Option("reject", "Reject")]
 
@@ -31,6 +37,16 @@ class Answer(Record, frozen=True):
     choices: list[str] = []
     text: str = ""
     payload: Raw = Raw(b"null")
+
+
+class LoopGate(Record, frozen=True):
+    """Where an interactive loop stands as it asks."""
+
+    round: int
+    max_rounds: int
+    finished: bool
+    """Whether this round met the loop's end test."""
+    fails_if_exhausted: bool
 
 
 class Pause(Record, frozen=True, omit_defaults=True):
@@ -51,6 +67,9 @@ class Pause(Record, frozen=True, omit_defaults=True):
     reject_cancels: bool = False
     """Whether `reject`, given now, ends the run."""
     max_attempts_reached: bool = False
+    leads_to: list[str] = []
+    """The nodes that depend on an approval."""
+    loop: LoopGate | None = None
     resume_at: Timestamp | None = None
     """When the run goes on unanswered: a timer, a deadline, or that of a paused child."""
     event: str | None = None
@@ -76,6 +95,7 @@ class Pause(Record, frozen=True, omit_defaults=True):
         if not self.needs_person:
             raise Invalid(f"The run waits for {_AWAITED[self.kind]}, not for an answer")
         self._check(answer.choices)
+        self._check_feedback(answer)
         return replace(self, answer=answer)
 
     def _check(self, choices: list[str]) -> None:
@@ -89,6 +109,14 @@ class Pause(Record, frozen=True, omit_defaults=True):
             raise Invalid("This question needs a choice", hint=hint)
         if len(choices) > 1 and self.form != "multi_select":
             raise Invalid("This question takes one choice", hint=hint)
+
+    def _check_feedback(self, answer: Answer) -> None:
+        loop, asks_for_round = self.loop, answer.choices == ["approve"] and answer.text.strip()
+        if asks_for_round and loop and loop.fails_if_exhausted and loop.round >= loop.max_rounds:
+            raise Invalid(
+                "Text with an approval asks for another round, and the loop has none left",
+                hint="approve without text, or reject",
+            )
 
     def signalled(
         self, event: str, answer: Answer, occurrence: str | None, resume_at: Timestamp | None

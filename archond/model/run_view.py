@@ -65,6 +65,16 @@ def attention(run: Run) -> dict[str, Any] | None:
     return {"kind": "attention", **question, **form}
 
 
+def occurrence_of(run: Run) -> str:
+    """Names the state that a person sees, so that what they ask is done to no later one.
+
+    While a question is open, that is its occurrence.
+    """
+    if pause := run.open_pause:
+        return f"{pause.id}@{pause.ready_at}" if pause.ready_at else pause.id
+    return f"{'running' if run.status == 'pending' else run.status}.{run.execution}"
+
+
 def _metadata(run: Run) -> dict[str, Any]:
     pause = run.open_pause
     start = {"receiptId": run.receipt_id, "bindingId": run.binding_id}
@@ -72,6 +82,8 @@ def _metadata(run: Run) -> dict[str, Any]:
         "inputs": as_texts(run.plan.inputs) or None,
         "resource_start": start if run.receipt_id else None,
         "source": run.source,
+        "item": run.item,
+        "parent_step": run.parent_step and run.parent_step.partition("#")[0],
         "resource": None if run.resource.startswith("run:") else run.resource,
         "lane": run.lane or None,
         "host": run.host,

@@ -15,6 +15,11 @@ from archond.model.pause import Pause
 
 StepState = Literal["running", "paused", "completed", "failed", "skipped"]
 
+BLOCKED = "blocked"
+"""How a dependency counts when it was skipped because something before it failed."""
+STOPPED = "stopped"
+"""The error of a step that was stopped from outside."""
+
 
 class Output(Record, frozen=True, omit_defaults=True):
     text: str = ""

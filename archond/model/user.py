@@ -17,11 +17,15 @@ class User(Record, frozen=True):
 
 class Caller(Record, frozen=True):
     via: str
-    """`cli`, `api`, or a chat platform's id."""
+    """`cli`, `api`, `console`, or a chat platform's id."""
     role: Role
     user_id: str | None = None
     read_only: bool = False
     operator: bool = False
+    token: str | None = None
+    """The name of the token that was sent."""
+    cli_identity: str | None = None
+    """Who is at a command that calls the daemon."""
 
     @property
     def may_see_secrets(self) -> bool:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from archond.config.home import Home
+from archond.config.home import Home, cli_identity
 from archond.errors import BY_STATUS, ArchonError, Unavailable
 from archond.model.base import Record
 from archond.model.changes import Change
@@ -55,9 +55,10 @@ def post(
 ) -> bytes:
     """`module` declares the operation. It may be left out for those of the daemon itself."""
     body = msgspec.json.encode(request)
+    identity = "".join(f"%{byte:02x}" for byte in os.fsencode(cli_identity()))
     head = (
-        f"POST /api/operations/{operation}?module={module} HTTP/1.0\r\nHost: localhost\r\n"
-        f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
+        f"POST /api/operations/{operation}?module={module}&as={identity} HTTP/1.0\r\n"
+        f"Host: localhost\r\nContent-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
     )
     with connection, connection.makefile("rb") as replies:
         try:

@@ -70,13 +70,14 @@ def _follow(receipt: ReceiptView) -> None:
 @command()
 @click.argument("receipt_id")
 @click.option("--as-recorded", is_flag=True, help="Use the binding as it was, and not today's.")
-def replay(receipt_id: str, as_recorded: bool) -> None:
+@click.option("--comment", default="", help="Why, for the record.")
+def replay(receipt_id: str, as_recorded: bool, comment: str) -> None:
     """Start again from a receipt's inputs, as a new receipt that is linked to it."""
     from archond.operations.triggers import replaying
 
     bindings = call(receipts.inspect, ById(receipt_id)).receipt.bindings
     host = next((each.host_id for each in bindings if each.request_id), None)
-    request = replaying.Replay(receipt_id, host, as_recorded)
+    request = replaying.Replay(receipt_id, host, as_recorded, comment)
     _finish_with(call_as_host(host, replaying.replay, request))
 
 
@@ -190,6 +191,9 @@ def print_receipt(receipt: ReceiptView) -> None:
             "reason": receipt.reason,
         }
     )
+    for action in receipt.actions:
+        made = f" (as {action.receipt_id})" if action.replay_of == receipt.id else ""
+        say(f"{action.at}  {action}{made}")
     for each in receipt.bindings:
         print()
         print_facts(

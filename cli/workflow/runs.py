@@ -123,6 +123,10 @@ def get(run_id: str, events: bool) -> None:
             "cost": (cost := run.metadata.get("total_cost_usd")) and f"${cost:.4f}",
         }
     )
+    if detail.actions:
+        print()
+    for action in detail.actions:
+        say(f"{action.at}  {action}")
     if detail.nodes:
         print()
         print_table(
@@ -298,6 +302,7 @@ def _as_json(detail: RunDetail) -> dict[str, object]:
         **msgspec.structs.asdict(run),
         "transcript_path": detail.transcript_path,
         "artifacts_path": detail.artifacts_path,
+        "actions": detail.actions,
         "terminal_record": None if run.status in LIVE else ended,
         **({"nodes": detail.nodes} if flags.verbose else {}),
     }

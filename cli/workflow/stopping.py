@@ -1,10 +1,10 @@
 """`archon workflow cancel` and `abandon`."""
 
 import socket
+from collections.abc import Callable
 
 import asyncclick as click
 
-from archond.operations.base import ById
 from archond.operations.runs import stopping
 from cli.support.calls import call
 from cli.support.commands import command
@@ -12,18 +12,22 @@ from cli.support.invocation import flags
 from cli.support.output import print_json, say
 
 
-@command()
-@click.argument("run_id")
-def cancel(run_id: str) -> None:
+def _stopping(function: Callable[..., None]) -> click.Command:
+    occurrence = click.option("--occurrence", help="Refuse unless this is the open question.")
+    comment = click.option("--comment", default="", help="Why, for the record.")
+    return command()(click.argument("run_id")(occurrence(comment(function))))
+
+
+@_stopping
+def cancel(run_id: str, occurrence: str | None, comment: str) -> None:
     """Stop a run and all of its processes."""
-    _report("cancel", call(stopping.cancel_run, ById(run_id)))
+    _report("cancel", call(stopping.cancel_run, stopping.StopRun(run_id, occurrence, comment)))
 
 
-@command()
-@click.argument("run_id")
-def abandon(run_id: str) -> None:
+@_stopping
+def abandon(run_id: str, occurrence: str | None, comment: str) -> None:
     """Give up on a run for good, even one whose owner on another machine does not answer."""
-    _report("abandon", call(stopping.abandon_run, ById(run_id)))
+    _report("abandon", call(stopping.abandon_run, stopping.StopRun(run_id, occurrence, comment)))
 
 
 def _report(action: str, done: stopping.Stopped) -> None:

@@ -5,20 +5,27 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
+from actors.listeners.console.folding import shorten
 from archond import clock
+from archond.model.step_view import StepView
 from archond.operations.runs.graph import GraphNode
-from archond.operations.runs.listing import StepView
 
 MAX_NODES = 150
 """A larger graph tells less than the list of its steps."""
-BOX_WIDTH, BOX_HEIGHT = 148, 46
+_BOX_HEIGHT = 46
+_LABEL_LENGTHS = (14, 30)
+"""How many letters a box has room for, at least and at most."""
+_LETTER_WIDTH, _ROOM_FOR_ICON = 7.6, 46
 _MARGIN = 2
 
 
 class Box(NamedTuple):
     node: GraphNode
+    label: str
     x: float
     y: float
+    width: float
+    height: float = _BOX_HEIGHT
 
 
 class Drawing(NamedTuple):
@@ -42,35 +49,47 @@ def draw(layers: Sequence[Sequence[GraphNode]], *, across: bool) -> Drawing:
     """Layers go from left to right if `across`, and otherwise from top to bottom."""
     gap_x, gap_y = (40, 14) if across else (12, 26)
     widest = max(map(len, layers))
+    names = [node.id for layer in layers for node in layer]
+    labels = {name: shorten(name, names, _LABEL_LENGTHS[1]) for name in names}
     places: dict[str, float] = {}
     boxes: dict[str, Box] = {}
-    for depth, layer in enumerate(layers):
+    widths = [_width_for([labels[node.id] for node in layer]) for layer in layers]
+    breadth = max((width + gap_x) * len(layer) for width, layer in zip(widths, layers, strict=True))
+    for depth, (layer, width) in enumerate(zip(layers, widths, strict=True)):
         # Next to what they depend on, so that few edges cross.
         ordered = sorted(layer, key=lambda node: fmean([places[d] for d in node.depends_on] or [0]))
         for index, node in enumerate(ordered):
             place = places[node.id] = index + (widest - len(layer)) / 2
-            column, row = (depth, place) if across else (place, depth)
-            x, y = column * (BOX_WIDTH + gap_x), row * (BOX_HEIGHT + gap_y)
-            boxes[node.id] = Box(node, x + _MARGIN, y + _MARGIN)
+            if across:
+                x, row = sum(widths[:depth]) + depth * gap_x, place
+            else:
+                x, row = breadth / 2 + (index - len(layer) / 2) * (width + gap_x), depth
+            y = row * (_BOX_HEIGHT + gap_y)
+            boxes[node.id] = Box(node, labels[node.id], x + _MARGIN, y + _MARGIN, width)
+    whole_width = max(box.x + box.width for box in boxes.values()) + _MARGIN
     return Drawing(
-        width=max(box.x for box in boxes.values()) + BOX_WIDTH + _MARGIN,
-        height=max(box.y for box in boxes.values()) + BOX_HEIGHT + _MARGIN,
+        width=whole_width,
+        height=max(box.y + box.height for box in boxes.values()) + _MARGIN,
         boxes=list(boxes.values()),
         edges=[
             _edge(boxes[needed], box, across)
             for box in boxes.values()
             for needed in box.node.depends_on
         ],
-        shrinks_well=len(layers) <= 7 if across else widest <= 3,
+        shrinks_well=whole_width <= (1300 if across else 420),
     )
+
+
+def _width_for(labels: Sequence[str]) -> float:
+    return round(max(_LABEL_LENGTHS[0], *map(len, labels)) * _LETTER_WIDTH) + _ROOM_FOR_ICON
 
 
 def _edge(start: Box, end: Box, across: bool) -> str:
     if across:
-        x, y, to_y = start.x + BOX_WIDTH, start.y + BOX_HEIGHT / 2, end.y + BOX_HEIGHT / 2
+        x, y, to_y = start.x + start.width, start.y + start.height / 2, end.y + end.height / 2
         bend = end.x - 20
         return f"M{x} {y}H{bend - 20}C{bend} {y} {bend} {to_y} {end.x} {to_y}"
-    x, y, to_x = start.x + BOX_WIDTH / 2, start.y + BOX_HEIGHT, end.x + BOX_WIDTH / 2
+    x, y, to_x = start.x + start.width / 2, start.y + start.height, end.x + end.width / 2
     bend = end.y - 13
     return f"M{x} {y}V{bend - 13}C{x} {bend} {to_x} {bend} {to_x} {end.y}"
 

@@ -49,6 +49,8 @@ async def frames(
                 in_doubt = REVOKED in batch or changes.Sweep() in batch
                 if in_doubt and look_again and not await look_again():
                     return
+                if batch == changes.ROUTINE_SWEEP:  # Or an idle page would fetch itself.
+                    batch = []
                 lines = dict.fromkeys(msgspec.json.encode(_event(change)) for change in batch)
                 yield b"".join(b"data: %s\n\n" % line for line in lines) or b": idle\n\n"
                 await trio.sleep(_BETWEEN_BATCHES)

@@ -12,6 +12,7 @@ from quart import Response, request
 
 from actors.listeners.console.assets import asset_url
 from actors.listeners.console.exchange import root
+from actors.listeners.console.folding import fold
 from archond import clock
 from archond.model.values import as_text
 from archond.text import printable
@@ -41,6 +42,7 @@ def _environment() -> Environment:
         as_text=as_text,
         brief=_brief,
         explained=_explained,
+        fold=fold,
         lines=_lines,
         origin=_origin,
         relative=_relative,

@@ -8,12 +8,14 @@ from msgspec.structs import asdict
 from archond.clock import Timestamp
 from archond.errors import Invalid, NotFound
 from archond.journal.receipt_views import ReceiptView
+from archond.model.action import Action
 from archond.model.base import Name, Record, View
 from archond.model.binding import DefaultIsolation, Isolation, Launch
 from archond.model.log_row import Row
 from archond.model.notice import Subscription
 from archond.model.run import LIVE, RunStatus
 from archond.model.run_view import RunView
+from archond.model.step_view import StepView
 from archond.model.values import Inputs, as_value
 from archond.operations.base import ById, Context, Limit, operation
 from archond.operations.notices import routes
@@ -40,7 +42,9 @@ class Runs(View, frozen=True):
 
 
 class WholeRun(RunView, frozen=True):
-    nodes: list[listing.StepView]
+    nodes: list[StepView]
+    occurrence: str
+    actions: list[Action]
     terminal_record: dict[str, Any] | None
 
 
@@ -81,6 +85,12 @@ class GiveAnswer(ById, frozen=True):
     occurrence: Name
     choose: list[str] = []
     text: Text = ""
+    comment: Text = ""
+    """For the record, in place of `text`. The run never sees it."""
+
+
+class Resume(ById, frozen=True):
+    occurrence: str | None = None
 
 
 class GiveSignal(ById, frozen=True):
@@ -127,7 +137,14 @@ async def get_run(context: Context, request: ById) -> RunWithEvents:
     record = None if run.status in LIVE else {"status": run.status, "outcome": run.outcome} | ending
     here = detail.on_this_home
     rows = (await files.read_log(context, files.ReadLog(run.id))).rows if here else []
-    return RunWithEvents(WholeRun(**asdict(run), nodes=detail.nodes, terminal_record=record), rows)
+    whole = WholeRun(
+        **asdict(run),
+        nodes=detail.nodes,
+        occurrence=detail.occurrence,
+        actions=detail.actions,
+        terminal_record=record,
+    )
+    return RunWithEvents(whole, rows)
 
 
 @operation("rest.list_attention", "read")
@@ -158,7 +175,9 @@ async def respond(context: Context, request: Respond) -> Done:
 @operation("rest.answer", "act")
 async def answer(context: Context, request: GiveAnswer) -> Done:
     """Answer one occurrence of a question, whatever its form."""
-    asked = AnswerRun(request.id, request.choose, request.text, request.occurrence)
+    asked = AnswerRun(
+        request.id, request.choose, request.text, request.occurrence, comment=request.comment
+    )
     return _recorded(await answers.answer_run(context, asked))
 
 
@@ -172,21 +191,22 @@ async def signal(context: Context, request: GiveSignal) -> Done:
 
 
 @operation("rest.resume", "act")
-async def resume(context: Context, request: ById) -> Done:
+async def resume(context: Context, request: Resume) -> Done:
     """Continue a paused run, or a failed one from the steps that did not finish."""
-    progress = await answers.resume_run(context, answers.ResumeRun(request.id))
+    asked = answers.ResumeRun(request.id, occurrence=request.occurrence)
+    progress = await answers.resume_run(context, asked)
     name = progress.run.plan.workflow_name
     return Done(f"{name} waits for its resource" if progress.waiting_for else f"Resumed {name}")
 
 
 @operation("rest.cancel", "act")
-async def cancel(context: Context, request: ById) -> Done:
+async def cancel(context: Context, request: stopping.StopRun) -> Done:
     """Stop a run and all of its processes."""
     return Done(f"Cancelled {(await stopping.cancel_run(context, request)).workflow_name}")
 
 
 @operation("rest.abandon", "act")
-async def abandon(context: Context, request: ById) -> Done:
+async def abandon(context: Context, request: stopping.StopRun) -> Done:
     """Give up on a run for good, even if its owner does not answer."""
     return Done(f"Abandoned {(await stopping.abandon_run(context, request)).workflow_name}")
 
@@ -215,12 +235,13 @@ async def start_run(context: Context, request: Start) -> Started:
 
 class ReplayReceipt(ById, frozen=True):
     as_recorded: bool = False
+    comment: Text = ""
 
 
 @operation("rest.replay", "admin")
 async def replay(context: Context, request: ReplayReceipt) -> ReceiptView:
     """Start again with a receipt's inputs. A named trigger's binding is taken as it is today."""
-    asked = replaying.Replay(request.id, as_recorded=request.as_recorded)
+    asked = replaying.Replay(request.id, as_recorded=request.as_recorded, comment=request.comment)
     return await replaying.replay(context, asked)
 
 

@@ -131,6 +131,9 @@ FROM steps WHERE run_id = :run_id ORDER BY seq;
 SELECT path, kind, state, started_at, ended_at, error, cost_usd, substr(output, 1, :length) AS output
 FROM steps WHERE run_id = :run_id ORDER BY seq;
 
+-- name: skipped_memos
+SELECT path, kind, memo FROM steps WHERE run_id = :run_id AND state = 'skipped';
+
 -- name: save_step
 INSERT INTO steps (run_id, path, kind, state, started_at, ended_at, output, error, cost_usd, memo)
 VALUES (:run_id, :path, :kind, :state, :started_at, :ended_at, :output, :error, :cost_usd, :memo)

@@ -169,14 +169,15 @@ async def holder_of(runtime: Runtime, kind: Kind, secret: str) -> Caller | None:
             await runtime.commit(
                 lambda tx: credentials.note_use(tx, credential, renew_for=renew_for)
             )
-    return Caller("api", user.role, user.id, read_only=credential.scope == "read")
+    via, token = ("api", credential.name) if kind == "token" else ("console", None)
+    return Caller(via, user.role, user.id, read_only=credential.scope == "read", token=token)
 
 
 async def vouched_for(runtime: Runtime, name: str) -> Caller:
     """The user behind the identity `web:NAME`, a member when first seen."""
     user = await runtime.read(lambda tx: users.find(tx, "web", name))
     user = user or await runtime.commit(lambda tx: users.find_or_add(tx, "web", name))
-    return Caller("api", user.role, user.id)
+    return Caller("console", user.role, user.id)
 
 
 def _grantee(tx: Transaction, grant: Grant) -> User:

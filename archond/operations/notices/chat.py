@@ -16,7 +16,7 @@ from archond.notices.protocol import (
     Sender,
     admits,
 )
-from archond.operations.base import ById, Context, Runtime
+from archond.operations.base import Context, Runtime
 from archond.operations.runs.answers import (
     AnswerRun,
     Continuation,
@@ -24,7 +24,7 @@ from archond.operations.runs.answers import (
     answer_run,
     resume_run,
 )
-from archond.operations.runs.stopping import cancel_run
+from archond.operations.runs.stopping import StopRun, cancel_run
 
 
 async def act(runtime: Runtime, plugin: Descriptor, action: RunAction) -> ActionResult:
@@ -66,7 +66,7 @@ async def _result(context: Context, action: RunAction, identity: str) -> ActionR
 
 async def _perform(context: Context, action: RunAction) -> dict[str, Any]:
     if action.action == "cancel":
-        stopped = await cancel_run(context, ById(action.run_id))
+        stopped = await cancel_run(context, StopRun(action.run_id, action.response.pause_id))
         return {"kind": "cooperative", "cancelled": stopped.status == "cancelled"}
     if action.action == "resume":
         return {

@@ -8,12 +8,13 @@ from msgspec.structs import replace
 
 from archond.clock import Timestamp
 from archond.errors import Conflict, Invalid
-from archond.journal import admission, lifecycle, line, runs
+from archond.journal import actions, admission, lifecycle, line, runs
 from archond.journal.transaction import Transaction
 from archond.model.admission import Blocker, MustWait
 from archond.model.base import View
 from archond.model.pause import STALE, Answer, Pause
 from archond.model.run import Run
+from archond.model.run_view import occurrence_of
 from archond.operations.base import Context, Runtime, operation
 from archond.operations.runs.recovery import recover, recover_run
 from archond.system.owners import is_dead
@@ -38,6 +39,8 @@ class AnswerRun(View, frozen=True):
     occurrence: str | None = None
     node_id: str | None = None
     then: Then = "record"
+    comment: Text = ""
+    """For the record, in place of `text`. The run never sees it."""
 
 
 class SignalRun(View, frozen=True):
@@ -52,6 +55,7 @@ class SignalRun(View, frozen=True):
 class ResumeRun(View, frozen=True):
     run_id: str
     then: Then = "start"
+    occurrence: str | None = None
 
 
 class WakeRuns(View, frozen=True):
@@ -95,6 +99,9 @@ async def answer_run(context: Context, request: AnswerRun) -> Continuation:
         pause = pause.answered(
             Answer(tx.now, context.caller.via, choices, request.text), request.occurrence
         )
+        chosen = [option for option in pause.options if option.id in choices]
+        comment = request.comment or request.text
+        actions.note_on_run(tx, context.caller, "answered", run, choices=chosen, comment=comment)
         cancelled = pause.reject_cancels and choices == ["reject"]
         if cancelled:
             lifecycle.cancel(
@@ -137,7 +144,13 @@ async def resume_run(context: Context, request: ResumeRun) -> Continuation:
 
     def resume(tx: Transaction) -> Continuation:
         run = runs.get(tx, root.id)
+        named = runs.get(tx, request.run_id)
+        require_unchanged(named, request.occurrence)
         if run.status not in ("paused", "failed"):
+            if named.parent_id:
+                raise Invalid(
+                    f"A child goes on only with its parent, the {run.status} run {run.id}"
+                )
             raise Invalid(f"The run is {run.status}; only a paused or failed run can resume")
         if (pause := run.open_pause) and pause.needs_person and pause.form != "message":
             raise Invalid(
@@ -145,6 +158,8 @@ async def resume_run(context: Context, request: ResumeRun) -> Continuation:
             )
         if request.then == "record":
             return Continuation(run)
+        if pause is None or pause.needs_person or (run.retry_at or "") > tx.now:
+            actions.note_on_run(tx, context.caller, "resumed", run)
         if pause is None:
             owner = _claimant(context, request.then) if run.home == runtime.home.id else None
             slot = admission.slot_for_newcomer(tx, run)
@@ -190,6 +205,14 @@ def run_to_act_on(tx: Transaction, context: Context, run_id: str) -> Run:
     run = runs.get(tx, run_id)
     context.caller.require_starter(run.user_id)
     return run
+
+
+def require_unchanged(run: Run, occurrence: str | None) -> None:
+    if occurrence in (None, occurrence_of(run)):
+        return
+    pause = run.open_pause
+    now = "has its answer" if pause and pause.answer else f"is {run.status}"
+    raise Conflict(f"Nothing was done: the run has moved on since you looked, and now {now}")
 
 
 def _open_question(tx: Transaction, run: Run, occurrence: str | None) -> tuple[Run, Pause]:

@@ -10,16 +10,16 @@ from msgspec.structs import replace
 from archond import clock
 from archond.journal import large_inputs, listing
 from archond.journal.transaction import Transaction
+from archond.model.action import Action
 from archond.model.base import View
 from archond.model.moment import moment
 from archond.model.pause import Pause
 from archond.model.run import Run, RunStatus
-from archond.model.run_view import RunView, run_view
+from archond.model.run_view import RunView, occurrence_of, run_view
 from archond.model.signal import trigger_source
-from archond.model.step import Step, StepState
+from archond.model.step import Step
+from archond.model.step_view import PREVIEW_LENGTH, StepView, step_views
 from archond.operations.base import ById, Context, Limit, Runtime, SearchText, operation, own_host
-
-PREVIEW_LENGTH = 200
 
 
 class RunFilters(View, frozen=True):
@@ -57,17 +57,6 @@ class RunList(View, frozen=True):
     scope_fallback: bool
 
 
-class StepView(View, frozen=True, omit_defaults=True):
-    node_id: str
-    kind: str
-    state: StepState
-    started_at: clock.Timestamp
-    duration_ms: int | None = None
-    output_preview: str | None = None
-    error: str | None = None
-    cost_usd: float | None = None
-
-
 class RunDetail(View, frozen=True):
     run: RunView
     nodes: list[StepView]
@@ -78,6 +67,11 @@ class RunDetail(View, frozen=True):
     artifacts_path: str
     on_this_home: bool
     """Whether its transcript, artifacts and checkout are here."""
+    occurrence: str
+    """Its present state, for a request that must meet no other."""
+    actions: list[Action]
+    ancestors: list[RunView]
+    """Its parent first."""
 
 
 class ListQuestions(View, frozen=True):
@@ -155,24 +149,33 @@ async def source_of(runtime: Runtime, name: str) -> str:
 @operation("run.get", "read")
 async def get_run(context: Context, request: ById) -> RunDetail:
     """One run, with its steps."""
-    from archond.journal import runs
+    from archond.journal import actions, runs
 
-    def look(tx: Transaction) -> tuple[Run, list[Run], list[Step]]:
-        run = runs.get(tx, request.id)
-        steps = listing.step_previews(tx, run.id, PREVIEW_LENGTH + 1)
-        return large_inputs.whole_run(tx, run), runs.children(tx, run), steps
+    def look(tx: Transaction) -> tuple[Run, list[Run], list[Run], list[Step], list[Action]]:
+        run = large_inputs.whole_run(tx, runs.get(tx, request.id))
+        steps = listing.steps_to_show(tx, run.id, PREVIEW_LENGTH + 1)
+        children, ancestors = runs.children(tx, run), listing.ancestors(tx, run)
+        return run, children, ancestors, steps, actions.of_run(tx, run)
 
-    run, children, steps = await context.runtime.read(look)
+    run, children, ancestors, steps, done = await context.runtime.read(look)
     own, *of_children = await _views(context, [run, *children])
+    if not context.caller.may_see_secrets and any(action.comment for action in done):
+        from archond.operations.runs.masked_inputs import mask_for
+
+        mask = await mask_for(context, run.plan, run.user_id)
+        done = [replace(action, comment=mask(action.comment)) for action in done]
     return RunDetail(
         run=own,
-        nodes=[_node(step) for step in steps],
+        nodes=step_views(run, steps),
         children=of_children,
         pause=run.open_pause,
         result=run.result,
         transcript_path=run.transcript_path,
         artifacts_path=run.artifacts_path,
         on_this_home=run.home == context.runtime.home.id,
+        occurrence=occurrence_of(run),
+        actions=done,
+        ancestors=await _views(context, ancestors),
     )
 
 
@@ -181,25 +184,27 @@ async def list_questions(context: Context, request: ListQuestions) -> Questions:
     """The runs that wait for a person, oldest first, and what each asks."""
     from archond.journal import runs
 
-    def asking(tx: Transaction) -> list[Run]:
+    def asking(tx: Transaction) -> list[tuple[Run, dict[str, Any]]]:
         if request.run_id:
-            return runs.family(tx, runs.get(tx, request.run_id))
-        return listing.asking(tx, request.project)
+            found = runs.family(tx, runs.get(tx, request.run_id))
+        else:
+            found = listing.asking(tx, request.project)
+        return [
+            (run, _question(run, pause, listing.ancestors(tx, run)))
+            for run in found
+            if (pause := run.open_pause)
+            and pause.needs_person
+            and request.labels.items() <= pause.labels.items()
+        ]
 
-    open_questions = [
-        (run, pause)
-        for run in await context.runtime.read(asking)
-        if (pause := run.open_pause)
-        and pause.needs_person
-        and request.labels.items() <= pause.labels.items()
-    ]
-    return Questions(
-        runs=await _views(context, [run for run, _ in open_questions]),
-        items=[_question(run, pause) for run, pause in open_questions],
-    )
+    asked = await context.runtime.read(asking)
+    return Questions(await _views(context, [run for run, _ in asked]), [item for _, item in asked])
 
 
-def _question(run: Run, pause: Pause) -> dict[str, Any]:
+def _question(run: Run, pause: Pause, ancestors: list[Run]) -> dict[str, Any]:
+    from archond.model.buttons import buttons_of
+
+    parents = ({"id": each.id, "workflow": each.plan.workflow_name} for each in ancestors)
     return {
         "kind": pause.kind,
         "ref": f"{run.id}:{pause.id}",
@@ -216,20 +221,7 @@ def _question(run: Run, pause: Pause) -> dict[str, Any]:
         "message": pause.message,
         "form": pause.form,
         "options": pause.options,
+        "buttons": buttons_of(pause),
+        "source": [run, *ancestors][-1].source,
+        "parent": next(parents, None),
     }
-
-
-def _node(step: Step) -> StepView:
-    preview = step.output or None
-    if preview and len(preview) > PREVIEW_LENGTH:
-        preview = preview[:PREVIEW_LENGTH] + "…"
-    return StepView(
-        step.path,
-        step.kind,
-        step.state,
-        step.started_at,
-        step.duration_ms,
-        preview,
-        step.error,
-        step.cost_usd,
-    )

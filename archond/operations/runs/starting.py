@@ -6,13 +6,13 @@ from msgspec.structs import replace
 
 from archond.blocking.waiting import look_at
 from archond.errors import Conflict, Invalid
-from archond.journal import admission, lifecycle, requests, resources, runs, users
+from archond.journal import admission, large_inputs, lifecycle, requests, resources, runs, users
 from archond.journal.transaction import Transaction
 from archond.model.base import View, new_id
-from archond.model.binding import Launch
+from archond.model.binding import InPlace, Launch
 from archond.model.plan import Plan, Snapshot
 from archond.model.run import Run
-from archond.operations.base import Context, operation
+from archond.operations.base import ById, Context, operation
 from archond.operations.runs.preparing import launch_place
 from archond.operations.runs.recovery import recover
 
@@ -84,6 +84,21 @@ async def start_run(context: Context, request: StartRun) -> Run:
     if not request.claim:
         await runtime.start([run])
     return run
+
+
+@operation("run.start_again", "admin")
+async def start_again(context: Context, request: ById) -> Run:
+    """Start a run's workflow anew, as its file is today, with the same inputs and message."""
+    run = await context.runtime.read(
+        lambda tx: large_inputs.whole_run(tx, runs.get(tx, request.id))
+    )
+    if run.parent_id or run.receipt_id:
+        hint = "start its parent again" if run.parent_id else "replay its receipt"
+        raise Invalid("Nobody started this run by hand", hint=hint)
+    plan = run.plan
+    isolation = replace(plan.worktree, branch=None) if plan.worktree else InPlace()
+    launch = Launch(plan.cwd, plan.workflow_name, plan.inputs, isolation)
+    return await start_run(context, StartRun(launch, plan.message, plan.run_config))
 
 
 @operation("run.claim", "operator")

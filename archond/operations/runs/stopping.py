@@ -6,12 +6,13 @@ from functools import partial
 from typing import Literal
 
 from archond.errors import Conflict, Invalid
-from archond.journal import lifecycle, retention, runs
+from archond.journal import actions, lifecycle, retention, runs
 from archond.journal.transaction import Transaction
+from archond.model.action import ActionKind
 from archond.model.base import View
 from archond.model.run import LIVE, Run, RunStatus
 from archond.operations.base import ById, Context, Nothing, Runtime, operation
-from archond.operations.runs.answers import run_to_act_on
+from archond.operations.runs.answers import Text, require_unchanged, run_to_act_on
 from archond.operations.runs.recovery import recover_run
 from archond.system.owners import LOOK_AT_JOURNAL, daemon_of, is_dead, pid_of, signal_owner
 
@@ -19,6 +20,12 @@ OWNER_ANSWERS_WITHIN = 15
 """Seconds. An owner needs a few of them for steps that ignore SIGTERM."""
 
 _POLL_SECONDS = 0.02
+
+
+class StopRun(ById, frozen=True):
+    occurrence: str | None = None
+    """Refuse if the run has moved on from this."""
+    comment: Text = ""
 
 
 class Stopped(View, frozen=True):
@@ -32,9 +39,9 @@ class Stopped(View, frozen=True):
 
 
 @operation("run.cancel", "act")
-async def cancel_run(context: Context, request: ById) -> Stopped:
+async def cancel_run(context: Context, request: StopRun) -> Stopped:
     """Stop a run and all of its processes, wherever it executes."""
-    before, run = await _stop(context, request.id, LIVE, "Cancelled")
+    before, run = await _stop(context, request, LIVE, "cancelled")
     if run.status == "running":
         await _blame_keeper(context.runtime, run)
         raise Conflict(
@@ -45,10 +52,10 @@ async def cancel_run(context: Context, request: ById) -> Stopped:
 
 
 @operation("run.abandon", "act")
-async def abandon_run(context: Context, request: ById) -> Stopped:
+async def abandon_run(context: Context, request: StopRun) -> Stopped:
     """Give up on a run for good, even if its owner, on another home, does not answer."""
     runtime = context.runtime
-    before, run = await _stop(context, request.id, (*LIVE, "failed"), "Abandoned")
+    before, run = await _stop(context, request, (*LIVE, "failed"), "abandoned")
     if run.status != "running":
         return _stopped(before, run, "stopped")
     if run.home == runtime.home.id:
@@ -80,7 +87,7 @@ async def delete_run(context: Context, request: ById) -> Nothing:
 
 
 async def _stop(
-    context: Context, run_id: str, allowed: Collection[RunStatus], reason: str
+    context: Context, request: StopRun, allowed: Collection[RunStatus], kind: ActionKind
 ) -> tuple[Run, Run]:
     """Ask a run's owner to stop it, and wait. Kill an owner of this home that does not answer.
 
@@ -89,10 +96,13 @@ async def _stop(
     runtime, home = context.runtime, context.runtime.home
 
     def ask(tx: Transaction) -> tuple[Run, Run]:
-        run = run_to_act_on(tx, context, run_id)
+        run = run_to_act_on(tx, context, request.id)
+        require_unchanged(run, request.occurrence)
         if run.status not in allowed:
             raise Invalid(f"The run is already {run.status}")
-        return run, lifecycle.request_cancel(tx, run, reason)
+        actions.note_on_run(tx, context.caller, kind, run, comment=request.comment)
+        failure = run.error if run.status == "failed" or run.retry_at else None
+        return run, lifecycle.request_cancel(tx, run, failure or kind.capitalize())
 
     before, run = await runtime.commit(ask)
     if run.status == "running":

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from archond.errors import Invalid, NotFound
-from archond.journal import large_inputs, receipts, requests
+from archond.journal import actions, large_inputs, receipts, requests
 from archond.journal.receipt_views import ReceiptView
 from archond.journal.transaction import Transaction
 from archond.model.base import View
@@ -11,6 +11,7 @@ from archond.model.receipt import Accepted
 from archond.model.signal import Match, Signal, trigger_of
 from archond.model.values import digest
 from archond.operations.base import Context, operation, own_host
+from archond.operations.runs.answers import Text
 from archond.operations.triggers.submitting import dispatch_and_show
 from archond.triggers.file import check_triggers
 
@@ -22,6 +23,7 @@ class Replay(View, frozen=True):
     host: str | None = None
     """The host that a cold command acts as, for a recorded binding."""
     as_recorded: bool = False
+    comment: Text = ""
 
 
 @operation("receipt.replay", "admin")
@@ -42,7 +44,9 @@ async def replay(context: Context, request: Replay) -> ReceiptView:
         again = Signal(
             receipt.source, None, receipt.digest, "matched", None, matches, replay_of=receipt.id
         )
-        return receipts.accept(tx, replace(again, item=made[0].item))
+        accepted = receipts.accept(tx, replace(again, item=made[0].item))
+        actions.note_replay(tx, context.caller, receipt.id, accepted.receipt_id, request.comment)
+        return accepted
 
     if request.as_recorded or (named := trigger_of(receipt.source)) is None:
         recorded = [Match(each.binding, each.revision, each.event_inputs) for each in made]

@@ -8,14 +8,14 @@ import trio
 from archond.blocking.waiting import in_thread
 from archond.errors import ArchonError, Invalid
 from archond.model.pause import Pause
-from archond.model.step import Memo, Output, Step
+from archond.model.step import BLOCKED, STOPPED, Memo, Output, Step
 from archond.workflow.engine.artifacts import write_artifact
 from archond.workflow.engine.context import Frame, Visit
 from archond.workflow.engine.endings import Failure, Halt, Paused, Skipped, foremost
 from archond.workflow.engine.resolution import bind, resolve
 from archond.workflow.engine.resuming import basis_of, is_reused, is_taken_over
 from archond.workflow.language import conditions
-from archond.workflow.language.graph import BLOCKED, RULES, layers, sinks
+from archond.workflow.language.graph import RULES, layers, sinks
 from archond.workflow.language.references import Reference
 from archond.workflow.language.schema import Node, Returns, Work
 from archond.workflow.workspace.git import tree_state
@@ -156,7 +156,7 @@ async def _run_node(visit: Visit, states: set[str]) -> Step:
         raise
     except BaseException:  # Cancellation, which a nursery further in may wrap in a group.
         visit.memo.run_again = True
-        why = "timed out" if visit.execution.processes.time_limit.exceeded else "stopped"
+        why = "timed out" if visit.execution.processes.time_limit.exceeded else STOPPED
         visit.log("node_error", error=why)
         visit.record("failed", error=why)
         raise

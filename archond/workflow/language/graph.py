@@ -7,9 +7,6 @@ from archond.workflow.language.schema import Node, TriggerRule
 
 N = TypeVar("N", bound=Node)
 
-BLOCKED = "blocked"
-"""How a dependency counts when it was skipped because something before it failed."""
-
 RULES: dict[TriggerRule, Callable[[set[str]], bool]] = {
     "all_success": lambda states: states == {"completed"},
     "one_success": lambda states: "completed" in states,

@@ -4,17 +4,15 @@ from functools import partial
 
 from quart import Blueprint, Response, request
 
-from actors.listeners.console import drawing
-from actors.listeners.console.exchange import (
-    context,
-    from_values,
-    perform,
-)
+from actors.listeners.console import drawing, shapes
+from actors.listeners.console.exchange import context, from_values, perform
 from actors.listeners.console.pages.frame import done, page
-from actors.listeners.console.shapes import GiveAnswer, answer
+from archond.errors import Invalid
 from archond.operations.base import ById
-from archond.operations.runs import files, listing
+from archond.operations.runs import files, listing, starting
 from archond.operations.runs.graph import run_graph
+from archond.operations.runs.stopping import StopRun
+from archond.operations.triggers import replaying
 
 routes = Blueprint("run_pages", __name__)
 
@@ -33,20 +31,71 @@ async def run(run_id: str) -> Response:
         questions=await listing.list_questions(context(), listing.ListQuestions(run_id=this.id)),
         description=graph.description,
         draw=partial(drawing.draw, graph.layers) if is_drawn else None,
-        box=(drawing.BOX_WIDTH, drawing.BOX_HEIGHT),
         steps={step.node_id: step for step in detail.nodes},
         bars=drawing.bars(detail.nodes[-STEPS:]),
         artifacts=await files.list_artifacts(context(), this) if detail.on_this_home else None,
     )
 
 
+@routes.get("/runs/<run_id>/outcome")
+async def outcome(run_id: str) -> Response:
+    """What became of a question, for its card."""
+    detail = await listing.get_run(context(), ById(run_id))
+    for action in detail.actions:
+        if action.occurrence and action.occurrence == request.args.get("occurrence"):
+            return done(f"{action.deed} by {action.doer}.")
+    return done(f"No longer open: the run is {detail.run.status}.")
+
+
 @routes.post("/runs/<run_id>/answer")
-async def answer_form(run_id: str) -> Response:
-    form = await request.form
+async def answer(run_id: str) -> Response:
+    """`?text=` says what a button does with the text, as its `Button` has it."""
+    form, text, use = await request.form, await _typed(), request.args.get("text")
+    if use == "needed" and not text.strip():
+        raise Invalid("Write what the next round should do first")
     given = {
         "id": run_id,
         "occurrence": form.get("occurrence"),
         "choose": form.getlist("choose"),
-        "text": form.get("text", "").replace("\r\n", "\n"),
+        "comment" if use == "comment" else "text": text,
     }
-    return done((await perform(answer, from_values(GiveAnswer, given))).message)
+    return done((await perform(shapes.answer, from_values(shapes.GiveAnswer, given))).message)
+
+
+@routes.post("/runs/<run_id>/cancel")
+async def cancel(run_id: str) -> Response:
+    return done((await perform(shapes.cancel, await _stopping(run_id))).message)
+
+
+@routes.post("/runs/<run_id>/abandon")
+async def abandon(run_id: str) -> Response:
+    return done((await perform(shapes.abandon, await _stopping(run_id))).message)
+
+
+@routes.post("/runs/<run_id>/resume")
+async def resume(run_id: str) -> Response:
+    return done((await perform(shapes.resume, shapes.Resume(run_id, _seen()))).message)
+
+
+@routes.post("/runs/<run_id>/again")
+async def again(run_id: str) -> Response:
+    earlier = (await listing.get_run(context(), ById(run_id))).run
+    if start := earlier.metadata.get("resource_start"):
+        receipt = await perform(replaying.replay, replaying.Replay(start["receiptId"]))
+        return done("Replayed. This is the new receipt.", go_to=f"/receipts/{receipt.id}")
+    started = await perform(starting.start_again, ById(earlier.id))
+    return done("This is the new run.", go_to=f"/runs/{started.id}")
+
+
+async def _stopping(run_id: str) -> StopRun:
+    return from_values(StopRun, {"id": run_id, "occurrence": _seen(), "comment": await _typed()})
+
+
+def _seen() -> str:
+    """The state that the page showed. It is in a form's address, so a new one is a new button."""
+    return request.args["occurrence"]
+
+
+async def _typed() -> str:
+    text: str = (await request.form).get("text", "")
+    return text.replace("\r\n", "\n")

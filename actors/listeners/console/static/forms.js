@@ -20,11 +20,24 @@ export async function ask(address, options = {}) {
   throw new Error(answer.error ? answer.error + (answer.hint ? ` (${answer.hint})` : "") : NO_ANSWER);
 }
 
+const comments = new WeakMap();
+
+// A button may ask first, with `data-sure`. With `data-comment` too, it also asks why.
+function isMeant(button) {
+  const { sure, comment } = button?.dataset ?? {};
+  if (!sure || comment === undefined) return !sure || confirm(sure);
+  const typed = prompt(`${sure}\n\nA comment for the record (optional):`, comments.get(button));
+  if (typed !== null) comments.set(button, typed);
+  return typed !== null;
+}
+
 async function post(form, button) {
   const body = new URLSearchParams(new FormData(form, button));
+  if (comments.has(button)) body.set("text", comments.get(button));
   const answer = await ask(button?.getAttribute("formaction") ?? form.getAttribute("action"), { method: "POST", body });
   const { message = "Done", location: result } = answer;
-  form.reset();
+  comments.delete(button);
+  guardingTaps(() => form.reset());
   form.dispatchEvent(new CustomEvent("archond:posted", { bubbles: true, detail: answer }));
   if (!result) return say(message);
   sessionStorage.setItem("archond.say", message);
@@ -35,7 +48,7 @@ addEventListener("submit", async (event) => {
   const { target: form, submitter: button } = event;
   if (!form.matches(FORMS)) return;
   event.preventDefault();
-  if (form.hasAttribute("aria-busy") || (button?.dataset.sure && !confirm(button.dataset.sure))) return;
+  if (form.hasAttribute("aria-busy") || !isMeant(button)) return;
   form.setAttribute("aria-busy", "true");
   await post(form, button).catch((error) => say(error.message, true));
   await refresh();

@@ -28,6 +28,7 @@ async def perform(visit: Visit, node: Approval) -> Output:
             decisions_authored=gate.decisions is not None,
             reject_cancels=is_last or not (gate.decisions or gate.on_reject),
             max_attempts_reached=is_last,
+            leads_to=[each.id for each in visit.frame.nodes if node.id in each.depends_on],
         )
         answer = visit.answer_to(question)
         if gate.decisions:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from archond.errors import Invalid
-from archond.model.pause import APPROVE_OR_REJECT
+from archond.model.pause import APPROVE_OR_REJECT, LoopGate
 from archond.model.step import LoopProgress, Memo, Output, Step
 from archond.workflow.engine.context import Frame, Visit
 from archond.workflow.engine.endings import Failure, Halt
@@ -153,6 +153,9 @@ async def _run_round(visit: Visit, rounds: Rounds, body: _Body, progress: LoopPr
             options=APPROVE_OR_REJECT,
             gate_type="interactive_loop",
             reject_cancels=True,
+            loop=LoopGate(
+                progress.round, rounds.max_iterations, finished, rounds.on_exhausted != "complete"
+            ),
         )
         raise visit.pause_at(gate)
 

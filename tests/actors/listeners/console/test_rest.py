@@ -231,7 +231,7 @@ def test_the_banner_lists_every_question_and_the_feed_pages(site):
     assert f'action="/runs/{child}/answer"' in console.admin.get(f"/runs/{parent}").text
 
     banner, feed = console.admin.get("/").text.split("<h1>")
-    assert set(re.findall(r'href="/runs/(.*?)"', banner)) == {child, *made}
+    assert set(re.findall(r'href="/runs/(.*?)"', banner)) == {parent, child, *made}
     older = console.admin.get(re.search(r'rel="next" href="(.*?)"', feed)[1]).text.split("<h1>")[1]
     listed = re.findall(r'href="/runs/(.*?)"', feed + older)
     assert sorted(listed) == sorted([parent, child, *made])

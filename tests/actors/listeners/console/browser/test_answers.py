@@ -53,7 +53,7 @@ def test_a_run_from_the_command_line_pauses_is_answered_and_finishes(console, pa
     answer("Which hosts?", "Send answer")
     expect(page.locator("#toast")).to_contain_text("needs a choice")
     answer("Which hosts?", "Send answer", tick=["nas", "pi"])
-    expect(card).to_have_count(0)
+    expect(card).to_contain_text("Chose Nas, Pi by")
     assert page.evaluate("window.neverReloaded")
 
     page.locator(f"a.row[href$='{run_id}']").click()
@@ -87,7 +87,7 @@ def test_an_update_keeps_what_is_typed_and_the_keyboard_answers(console, page):
     expect(card_of(page, run_id).get_by_role("textbox")).to_have_value("half a thought")
     page.keyboard.press("Tab")
     console.admin.post(f"{RUNS}/{later}/abandon")
-    expect(card_of(page, later)).to_have_count(0)
+    expect(card_of(page, later)).to_contain_text("Abandoned by")
     page.keyboard.press("Enter")
     assert console.wait_for(run_id, "completed")
 
