@@ -9,7 +9,7 @@ import trio
 
 from actors.journal import relay
 from actors.runs.finally_commands import run_finally
-from actors.runs.owner import Observer, execute
+from actors.runs.owner import Observer, execute, heed_cancellations
 from actors.runtime.live import Live
 from archond import clock
 from archond.coroutines import without_loop
@@ -70,6 +70,7 @@ async def _live(cold: Cold) -> AsyncIterator[tuple[Live, trio.Nursery]]:
     async with trio.open_nursery() as helpers:
         helpers.start_soon(runtime.journal.write)
         helpers.start_soon(runtime.keeper.run)
+        helpers.start_soon(heed_cancellations, runtime)
         helpers.start_soon(relay.sweep, runtime, _SWEEP_SECONDS)
         if not runtime.journal.shared:
             helpers.start_soon(relay.tell_daemon, runtime)

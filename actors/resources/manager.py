@@ -1,14 +1,22 @@
-"""One actor for each busy resource: it admits what waits, and ends when it is idle."""
+"""One actor for each busy resource: it admits what waits, and ends when it is idle.
+
+When this daemon's own commit has woken a few lanes, as a run's end or a preparation does, their
+admission joins that commit. The actors get all else: what other processes and the sweep wake, a
+commit that wakes many lanes, and the lanes that an admission wakes in its turn.
+"""
 
 from functools import partial
 
 from actors.runtime.live import Children, Live
 from actors.runtime.mailbox import Mailbox
+from actors.runtime.sequel import Sequel
+from archond.errors import ArchonError
 from archond.journal import line
-from archond.model.changes import LaneChanged, Sweep
+from archond.model.changes import Change, LaneChanged, Sweep
 from archond.operations.runs import dispatch
 
 RETIRE_AFTER_SECONDS = 10
+_LANES_IN_A_SEQUEL = 8
 
 
 class ResourceManager:
@@ -19,6 +27,22 @@ class ResourceManager:
         self._mailboxes: dict[str, Mailbox] = {}
 
     async def run(self, children: Children) -> None:
+        journal = self._runtime.journal
+        journal.next_sequel = self._admission
+        try:
+            await self._sort_changes(children)
+        finally:
+            journal.next_sequel = lambda: None
+
+    def _admission(self) -> Sequel | None:
+        runtime = self._runtime
+        try:
+            starter = dispatch.starter_of(runtime, runtime.host)
+        except ArchonError:
+            return None  # The actors meet it too, and report it.
+        return Sequel(_first_lanes, partial(dispatch.advance, starter), runtime.hand_to_owners)
+
+    async def _sort_changes(self, children: Children) -> None:
         runtime = self._runtime
         with runtime.changes.subscribe(LaneChanged) as inbox:
             while True:
@@ -35,6 +59,11 @@ class ResourceManager:
     async def _serve(self, name: str) -> None:
         await _admit_until_idle(self._runtime, name, self._mailboxes[name])
         del self._mailboxes[name]
+
+
+def _first_lanes(changes: list[Change]) -> list[LaneChanged]:
+    lanes = dict.fromkeys(change for change in changes if isinstance(change, LaneChanged))
+    return list(lanes)[:_LANES_IN_A_SEQUEL]
 
 
 async def _admit_until_idle(runtime: Live, name: str, mailbox: Mailbox) -> None:

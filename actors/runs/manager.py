@@ -6,7 +6,7 @@ from functools import partial
 import trio
 
 from actors.runs.finally_commands import start_finally_commands
-from actors.runs.owner import execute
+from actors.runs.owner import execute, heed_cancellations
 from actors.runtime.live import Children, Live
 from archond.errors import Conflict, Unavailable
 from archond.journal import lifecycle, listing
@@ -20,6 +20,7 @@ STRAY_AFTER_SECONDS = 10
 
 async def start_runs(runtime: Live, children: Children) -> None:
     async with trio.open_nursery() as nursery:
+        nursery.start_soon(heed_cancellations, runtime)
         nursery.start_soon(remove_old_records, runtime)
         nursery.start_soon(_recover_strays, runtime, children)
         nursery.start_soon(start_finally_commands, runtime, children)

@@ -68,14 +68,14 @@ async def _execute(
         return ended
 
     try:
-        async with trio.open_nursery() as nursery:
-            ledger.stop = nursery.cancel_scope.cancel
-            nursery.start_soon(_stop_when_cancelled, runtime, run, ledger.stop)
-            if run.deadline:
-                limit.stop = ledger.stop
-                nursery.start_soon(limit.enforce)
-            ending = await _run_engine(runtime, run, ledger, processes)
-            nursery.cancel_scope.cancel()
+        with trio.CancelScope() as scope:
+            ledger.stop = stop = scope.cancel
+            runtime.executing[stop] = run
+            try:
+                engine = partial(_run_engine, runtime, run, ledger, processes)
+                ending = await (limit.enforce_on(engine, stop) if run.deadline else engine())
+            finally:
+                del runtime.executing[stop]
         await processes.flush()  # A step that was stopped as the keeper died may still be there.
         ended = await end(hold=hold)
     except BaseException as error:
@@ -96,7 +96,11 @@ async def _run_engine(runtime: Live, run: Run, ledger: "_Ledger", processes: Pro
         return large_inputs.whole_run(tx, run), runtime.snapshots.get(tx, run.plan.snapshot), steps
 
     try:
-        whole, snapshot, steps = await patiently(runtime.read, load)
+        kept = runtime.snapshots.kept(run.plan.snapshot)
+        if kept and run.is_new and not run.plan.large_inputs:
+            whole, snapshot, steps = run, kept, dict[str, Step]()
+        else:
+            whole, snapshot, steps = await patiently(runtime.read, load)
         return await execute_workflow(
             ClaimedRun(runtime.home, whole, snapshot, steps, ledger, processes, runtime.stopping)
         )
@@ -117,13 +121,14 @@ def keeper_lost_in(error: BaseException) -> KeeperLost | None:
     return error if isinstance(error, KeeperLost) else None
 
 
-async def _stop_when_cancelled(runtime: Live, run: Run, stop: Callable[[], None]) -> None:
-    with runtime.changes.subscribe(CancelRequested, look_first=False) as mailbox:
+async def heed_cancellations(runtime: Live) -> None:
+    """Stop each run of this process that someone has cancelled, or taken from it."""
+    with runtime.changes.subscribe(CancelRequested) as mailbox:
         while True:
             await mailbox.take()
-            now = await patiently(runtime.read, partial(runs.get, run_id=run.id))
-            if now.cancel_requested_at or now.owner != run.owner:
-                stop()
+            for stop, run in list(runtime.executing.items()):
+                if not await patiently(runtime.read, partial(lifecycle.may_go_on, run=run)):
+                    stop()
 
 
 class _Ledger:

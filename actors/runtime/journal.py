@@ -16,12 +16,13 @@ from msgspec import Struct
 
 from actors.runtime.journal_health import JournalHealth
 from actors.runtime.mailbox import Changes
+from actors.runtime.sequel import Applied, Sequel, apply_with_sequel
 from archond.config.home import Home
 from archond.errors import Unavailable
 from archond.journal import store
 from archond.journal.database import LOCK_WAIT_SECONDS, Database, Locked, Swapped
 from archond.journal.transaction import Lengthy, Transaction
-from archond.model.changes import Change, Sweep
+from archond.model.changes import Sweep
 
 if TYPE_CHECKING:
     from archond.journal.sqlite_custody import Custody
@@ -65,6 +66,8 @@ class Journal:
         self, home: Home, database: Database, changes: Changes, *, serves_others: bool
     ) -> None:
         self.shared = database.shared
+        self.next_sequel: Callable[[], Sequel | None] = lambda: None
+        """Asked on the loop, before each group."""
         self._serves_others = serves_others
         self._home = home
         self._database = database
@@ -208,8 +211,10 @@ class Journal:
     async def _write_group(self, group: list[Commit]) -> None:
         results: list[Any] = [Unavailable("The journal writer stopped")] * len(group)
         try:
-            results, changes = await self._commit_group([commit.work for commit in group])
-            self._changes.publish(changes)
+            applied = await self._commit_group([commit.work for commit in group])
+            results = applied.results
+            applied.committed()
+            self._changes.publish(applied.unanswered)
             # Only a probe proves anything: other work may have had nothing to write.
             if self._health.failure and self._probe in group:
                 self._health.recovered()
@@ -222,10 +227,11 @@ class Journal:
             for commit, result in zip(group, results, strict=True):
                 commit.reply.give(result)
 
-    async def _commit_group(self, works: list[store.Work[Any]]) -> tuple[list[Any], list[Change]]:
+    async def _commit_group(self, works: list[store.Work[Any]]) -> Applied:
         database = self._database
+        apply = partial(apply_with_sequel, database, works, self.next_sequel())
         if self.shared:
-            return await self._in_thread(partial(self._commit_to_server, works))
+            return await self._in_thread(partial(self._commit_to_server, apply))
         # Only the waits go to a thread. There, each statement would queue for the interpreter
         # behind a busy event loop, for a hundred times as long as it runs.
         try:
@@ -235,15 +241,14 @@ class Journal:
                 self._require_not_refused()
                 self._check_files()
             if any(isinstance(work, Lengthy) for work in works):
-                apply = partial(store.apply_group, database, works)
-                results, changes = await self._in_thread(apply)
+                applied = await self._in_thread(apply)
                 self._require_not_refused()
             else:
-                results, changes = store.apply_group(database, works)
+                applied = apply()
             if self._serves_others:
-                await self._in_thread(partial(database.commit, changes))
+                await self._in_thread(partial(database.commit, applied.changes))
             else:  # A command has nothing to do until the sync ends, and so spares the hop.
-                database.commit(changes)
+                database.commit(applied.changes)
             self._check_files()  # Or we could acknowledge what no later start will find.
             while self._custody and self._custody.owes_sync:
                 await self._in_thread(self._custody.sync_names)
@@ -254,16 +259,16 @@ class Journal:
                 await self._in_thread(self._custody.rescue)
                 self._check_files()  # It now says where the copy is.
             raise
-        return results, changes
+        return applied
 
-    def _commit_to_server(self, works: list[store.Work[Any]]) -> tuple[list[Any], list[Change]]:
+    def _commit_to_server(self, apply: Callable[[], Applied]) -> Applied:
         with store.undone_on_error(self._database):
             self._database.begin_write()
             self._require_not_refused()
-            results, changes = store.apply_group(self._database, works)
+            applied = apply()
             self._require_not_refused()
-            self._database.commit(changes)
-        return results, changes
+            self._database.commit(applied.changes)
+        return applied
 
     def _require_not_refused(self) -> None:
         """A sender that got 503 sends again, and may have no id by which to tell the repeat."""

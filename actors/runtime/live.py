@@ -1,5 +1,6 @@
 """The runtime of a process that has actors: the daemon, or a command that executes a run."""
 
+import math
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
@@ -79,8 +80,10 @@ class Live:
         self.triggers: TriggersFile
         """In a daemon, the last good triggers.toml."""
         self.tree: Callable[[], list[ActorState]] = list
-        # When it is full, admission waits.
-        self._to_execute, self.admitted = trio.open_memory_channel[Run](1024)
+        self.executing: dict[Callable[[], None], Run] = {}
+        """The runs that this process executes, each under what stops it."""
+        # It is bounded by admission, since each run in it counts against the host's limit.
+        self._to_execute, self.admitted = trio.open_memory_channel[Run](math.inf)
 
     @property
     def operator(self) -> Context:
@@ -99,10 +102,13 @@ class Live:
         await trio.sleep(seconds)
 
     async def start(self, runs: Sequence[Run]) -> None:
+        self.hand_to_owners(runs)
+
+    def hand_to_owners(self, runs: Sequence[Run]) -> None:
         for run in runs:
             # A pending run whose log is locked has a detached owner on its way.
             if run.status == "running" or not is_locked(self.home.detached_log(run.id)):
-                await self._to_execute.send(run)
+                self._to_execute.send_nowait(run)
 
     def publish(self, changes: Sequence[Change]) -> None:
         self.changes.publish(changes)

@@ -16,11 +16,15 @@ class Snapshots:
         self._bytes = 0
         self._lock = threading.Lock()  # PostgreSQL is read in several threads.
 
-    def get(self, tx: Transaction, digest: str) -> Snapshot:
+    def kept(self, digest: str) -> Snapshot | None:
         with self._lock:
             if entry := self._kept.pop(digest, None):
                 self._kept[digest] = entry
-                return entry[0]
+        return entry[0] if entry else None
+
+    def get(self, tx: Transaction, digest: str) -> Snapshot:
+        if snapshot := self.kept(digest):
+            return snapshot
         snapshot = requests.snapshot(tx, digest)
         size = sum(map(len, snapshot.files.values()))
         with self._lock:

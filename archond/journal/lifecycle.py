@@ -41,6 +41,12 @@ def record(tx: Transaction, run: Run, steps: Sequence[Step]) -> bool:
     return False
 
 
+def may_go_on(tx: Transaction, run: Run) -> bool:
+    """False once a claimed run is cancelled, deleted, or no longer its owner's."""
+    now = tx.one(Run, "runs.by_id", id=run.id)
+    return now is not None and not now.cancel_requested_at and now.owner == run.owner
+
+
 def end(
     tx: Transaction, claimed: Run, ending: Ending, steps: Sequence[Step] = (), *, hold: bool = False
 ) -> Run:

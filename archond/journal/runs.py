@@ -91,7 +91,7 @@ def insert(tx: Transaction, run: Run) -> Run:
     large_inputs.note_use(tx, plan.large_inputs, run_id=run.id)
     _count(tx, run, +1)
     tx.announce(RunChanged(run.id, run.status))
-    return run
+    return replace(run, is_new=True)
 
 
 def delete(tx: Transaction, run: Run) -> None:
@@ -116,7 +116,8 @@ def move(tx: Transaction, before: Run, status: RunStatus, **changes: Any) -> Run
         changes.setdefault("execution", before.execution + 1)
     if status in _EXECUTING and before.status not in _EXECUTING:
         changes["resumed_at"] = tx.now
-    run = replace(before, status=status, last_activity_at=tx.now, completed_at=None, **changes)
+    changes |= {"last_activity_at": tx.now, "completed_at": None, "is_new": False}
+    run = replace(before, status=status, **changes)
     if status not in LIVE:
         run = replace(run, slot=None, owner=None, cancel_requested_at=None, completed_at=tx.now)
     run = timed(run, tx.now, ends_execution=run.execution != before.execution)

@@ -5,10 +5,12 @@ start another once the time is up, and ends a run that is then held up by anythi
 """
 
 import math
-from collections.abc import Callable
-from typing import NoReturn
+from collections.abc import Awaitable, Callable
+from typing import NoReturn, TypeVar
 
 import trio
+
+T = TypeVar("T")
 
 _WRAPPING_UP_SECONDS = 3
 """An owner that was itself frozen past the deadline has this long to see that all ended in time."""
@@ -28,7 +30,15 @@ class TimeLimit:
             await self.expire()
         return None if left == math.inf else left
 
-    async def enforce(self) -> None:
+    async def enforce_on(self, work: Callable[[], Awaitable[T]], stop: Callable[[], None]) -> T:
+        self.stop = stop
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._enforce)
+            result = await work()
+            nursery.cancel_scope.cancel()
+        return result
+
+    async def _enforce(self) -> None:
         await trio.sleep_until(self._deadline)
         await trio.sleep(_WRAPPING_UP_SECONDS)
         await self.expire()

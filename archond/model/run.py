@@ -91,6 +91,8 @@ class Run(Record, frozen=True, kw_only=True):
     """When it last went on from a pause or a failure."""
     last_activity_at: Timestamp
     completed_at: Timestamp | None = None
+    is_new: bool = False
+    """Not stored. Set on the run that its insertion gives, which can't have steps yet."""
 
     @property
     def execution_name(self) -> str:

@@ -67,17 +67,20 @@ async def dispatch_receipt(context: Context, host: str, receipt_id: str) -> None
 
 
 async def admit(runtime: Runtime, host: str | None, lanes: Sequence[LaneChanged]) -> None:
-    starter = admission.Starter(
+    starter = starter_of(runtime, host)
+    for first in range(0, len(lanes), _LANES_AT_ONCE):
+        some = lanes[first : first + _LANES_AT_ONCE]
+        await runtime.start(await runtime.commit(partial(advance, starter, some)))
+
+
+def starter_of(runtime: Runtime, host: str | None) -> admission.Starter:
+    return admission.Starter(
         home=runtime.home.id,
         host=host,
         limit=read_settings(runtime.home).max_concurrent_runs,
         owner=runtime.owner if runtime.is_daemon else None,
     )
 
-    def advance(some: Sequence[LaneChanged], tx: Transaction) -> list[Run]:
-        return [run for at in some for run in admission.advance(tx, at.resource, at.lane, starter)]
 
-    for first in range(0, len(lanes), _LANES_AT_ONCE):
-        await runtime.start(
-            await runtime.commit(partial(advance, lanes[first : first + _LANES_AT_ONCE]))
-        )
+def advance(starter: admission.Starter, lanes: Sequence[LaneChanged], tx: Transaction) -> list[Run]:
+    return [run for at in lanes for run in admission.advance(tx, at.resource, at.lane, starter)]

@@ -38,7 +38,7 @@ def lay_tripwire(folder):
         return rows
 
     def apply_group(database, works, original=store.apply_group):
-        kinds = []
+        kinds = vars(database).setdefault("kinds", [])  # A group's sequel adds its own.
 
         def watched(work):
             def run(tx):
@@ -53,8 +53,8 @@ def lay_tripwire(folder):
             for kind in kinds:
                 reach(f"before commit {kind}")
             type(database).commit(database, changes)
-            for kind in kinds:
-                reach(f"after commit {kind}")
+            while kinds:
+                reach(f"after commit {kinds.pop(0)}")
 
         database.commit = commit
         return original(database, [watched(work) for work in works])
