@@ -1,8 +1,8 @@
 """One actor for each busy resource: it admits what waits, and ends when it is idle.
 
-When this daemon's own commit has woken a few lanes, as a run's end or a preparation does, their
-admission joins that commit. The actors get all else: what other processes and the sweep wake, a
-commit that wakes many lanes, and the lanes that an admission wakes in its turn.
+While a resource has its actor, a commit of this daemon that wakes one of its lanes, as a run's end
+or a preparation does, also makes the actor's pass over that lane. A busy resource thus spares a
+sync for each run. All else reaches the actor's mailbox.
 """
 
 from functools import partial
@@ -40,7 +40,11 @@ class ResourceManager:
             starter = dispatch.starter_of(runtime, runtime.host)
         except ArchonError:
             return None  # The actors meet it too, and report it.
-        return Sequel(_first_lanes, partial(dispatch.advance, starter), runtime.hand_to_owners)
+        return Sequel(self._busy_lanes, partial(dispatch.advance, starter), runtime.hand_to_owners)
+
+    def _busy_lanes(self, changes: list[Change]) -> list[LaneChanged]:
+        lanes = dict.fromkeys(change for change in changes if isinstance(change, LaneChanged))
+        return [lane for lane in lanes if lane.resource in self._mailboxes][:_LANES_IN_A_SEQUEL]
 
     async def _sort_changes(self, children: Children) -> None:
         runtime = self._runtime
@@ -59,11 +63,6 @@ class ResourceManager:
     async def _serve(self, name: str) -> None:
         await _admit_until_idle(self._runtime, name, self._mailboxes[name])
         del self._mailboxes[name]
-
-
-def _first_lanes(changes: list[Change]) -> list[LaneChanged]:
-    lanes = dict.fromkeys(change for change in changes if isinstance(change, LaneChanged))
-    return list(lanes)[:_LANES_IN_A_SEQUEL]
 
 
 async def _admit_until_idle(runtime: Live, name: str, mailbox: Mailbox) -> None:

@@ -203,10 +203,15 @@ def reading(path: str | Path, version: Hashable = None) -> Iterator[None]:
         worker.waits_on = before
 
 
-def seen_by_this_look() -> dict[Hashable, Any]:
-    """Where to keep what holds for all the jobs that a place's thread took at once."""
+def once_for_this_look(key: Hashable, look: Callable[[], T]) -> T:
+    """For what holds for all the jobs that a place's thread took at once. Nobody may change it."""
     worker = _local.worker
-    return worker.seen if worker and worker.place else {}
+    if not (worker and worker.place):
+        return look()
+    if key not in worker.seen:
+        worker.seen[key] = look()
+    found: T = worker.seen[key]
+    return found
 
 
 def _hangs(thing: Reach, patience: float) -> bool:

@@ -7,9 +7,10 @@ whatever key: neither a slip elsewhere in the file nor a new kind of trigger can
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
+from archond.blocking.jobs import once_for_this_look
 from archond.config.files import read_text, until_changed, version_of
 from archond.config.home import Home
 from archond.errors import ConfigError, Invalid
@@ -29,6 +30,10 @@ def credential_files(home: Home) -> list[Path]:
 
 
 def _credentials(home: Home) -> _Found:
+    return once_for_this_look("credentials", partial(_read_credentials, home))
+
+
+def _read_credentials(home: Home) -> _Found:
     """The last good version counts too, as a daemon goes on with it while the file is broken."""
     try:
         current = _named_in(home.triggers)

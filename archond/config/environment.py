@@ -3,11 +3,12 @@
 import os
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 
 from archond.blocking.jobs import Reach
 from archond.config.files import version_of
-from archond.config.home import Home
+from archond.config.home import Home, project_file
 from archond.config.secrets import withheld_names
 from archond.config.settings import read_settings, run_settings, variables
 from archond.config.variables import read_env_file
@@ -59,13 +60,14 @@ def env_files(home: Home, plan: Plan, user_id: str) -> list[Path]:
 
 
 def _project_env_file(plan: Plan) -> Path:
-    return Path(plan.project, ".archon/.env")
+    return project_file(plan.project, ".env")
 
 
 def _named_env_file(written: str, cwd: str) -> Path:
     return Path(cwd) / Path(written).expanduser()
 
 
+@lru_cache(maxsize=256)
 def user_env_file(home: Home, user_id: str) -> Path:
     return home.users / f"{user_id}.env"
 

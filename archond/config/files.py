@@ -55,17 +55,17 @@ def from_data(data: object, kind: type[T], *, where: str) -> T:
 
 def version_of(path: str | Path) -> Hashable:
     """What changes whenever a file does. It is None for one that is missing."""
-    from archond.blocking.jobs import reading, seen_by_this_look
+    from archond.blocking.jobs import once_for_this_look, reading
 
-    seen, name = seen_by_this_look(), str(path)
-    if name not in seen:
+    def look() -> Hashable:
         try:
             with reading(name):
-                seen[name] = _version(os.stat(name))  # noqa: PTH116 - a Path costs each run more.
+                return _version(os.stat(name))  # noqa: PTH116 - a Path costs each run more.
         except OSError:
-            seen[name] = None
-    version: Hashable = seen[name]
-    return version
+            return None
+
+    name = str(path)
+    return once_for_this_look(name, look)
 
 
 def _version(status: os.stat_result | None) -> Hashable:

@@ -4,7 +4,7 @@ import os
 import pwd
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from archond.config.files import create_once
@@ -80,6 +80,11 @@ class Home:
         """Tells this home's runs, checkouts and locks from those of others in a shared journal."""
         self.create()
         return create_once(self.id_file, new_id()).strip()
+
+
+@lru_cache(maxsize=1024)  # Making and hashing a path costs each run more than looking at the file.
+def project_file(project: str, name: str) -> Path:
+    return Path(project, ".archon", name)
 
 
 def project_root(folder: Path) -> Path:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 
-from archond.blocking.jobs import PATIENCE_SECONDS
+from archond.blocking.jobs import PATIENCE_SECONDS, once_for_this_look
 from archond.blocking.waiting import look_at_file
 from archond.config.chat_platforms import CHAT_TOKENS
 from archond.config.credentials import credential_variables
@@ -56,6 +56,10 @@ def sources_file(home: Home) -> Path | None:
 
 def withheld_names(home: Home) -> frozenset[str]:
     """The variables that hold the secrets of triggers, sources and chats. No step gets them."""
+    return once_for_this_look("withheld names", partial(_withheld_names, home))
+
+
+def _withheld_names(home: Home) -> frozenset[str]:
     names = _ALWAYS_WITHHELD
     if sources := sources_file(home):
         names |= _secret_variables(sources)

@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Meta, field, structs
 
 from archond.config.files import from_data
-from archond.config.home import Home
+from archond.config.home import Home, project_file
 from archond.config.keys import Sifted, last_good, read_sifted
 from archond.errors import Invalid
 from archond.model.base import Name, Record, View
@@ -267,7 +267,7 @@ def overlay(under: S, over: S) -> S:
 
 
 def _repository_layer(home: Home, project: str) -> Sifted[RepositoryLayer]:
-    path = Path(project, ".archon/config.yaml")
+    path = project_file(project, "config.yaml")
     # For a run in the user's own home folder, the two files are one.
     return Sifted(RepositoryLayer(), {}, []) if path == home.settings else _repository_file(path)
 

@@ -3,11 +3,12 @@
 import hashlib
 import os
 import re
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 from msgspec import structs
 
+from archond.blocking.jobs import once_for_this_look
 from archond.config.files import until_changed
 from archond.config.home import Home, project_root
 from archond.config.settings import Worktrees, run_settings
@@ -44,13 +45,9 @@ def decide_placement(
     worktree_enabled: bool | None,
     mutates_checkout: bool,
 ) -> Placement:
-    if not os.path.isdir(cwd):  # noqa: PTH112 (unlike Path.is_dir, it never raises)
-        raise Invalid(f"The folder {cwd} does not exist")
-    folder = Path(cwd).resolve()
-    project = project_root(folder)
-    versioned = (project / ".git").exists()
+    located = once_for_this_look(("folder", cwd), partial(_locate, home, cwd))
+    folder, project, versioned, root = located
     worktree = _wanted(isolation, worktree_enabled, versioned=versioned)
-    root = output_root(home, project)
     working_path = folder
     if worktree:
         if not versioned:
@@ -69,6 +66,15 @@ def decide_placement(
         checkout=str(working_path) if mutates_checkout else None,
         worktree=worktree,
     )
+
+
+def _locate(home: Home, cwd: str) -> tuple[Path, Path, bool, str]:
+    """The real folder, its project, whether that is a repository, and its `output_root`."""
+    if not os.path.isdir(cwd):  # noqa: PTH112 (unlike Path.is_dir, it never raises)
+        raise Invalid(f"The folder {cwd} does not exist")
+    folder = Path(cwd).resolve()
+    project = project_root(folder)
+    return folder, project, (project / ".git").exists(), output_root(home, project)
 
 
 def base_branch(home: Home, plan: Plan) -> str | None:
