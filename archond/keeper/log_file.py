@@ -33,6 +33,11 @@ def last_rows(file: BinaryIO, size: int) -> Iterator[tuple[Row, int]]:
     return _rows_at(file, max(0, file.seek(0, os.SEEK_END) - size))
 
 
+def end_offset(file: BinaryIO) -> int:
+    """The offset that follows the last whole row."""
+    return max((after for _, after in last_rows(file, _LONGER_THAN_A_ROW)), default=0)
+
+
 def _position_of(file: BinaryIO, offset: int) -> int:
     """A position from which the next whole row is the first at `offset` or after it."""
 
@@ -112,8 +117,7 @@ class LogFile:
 
     def _find_next_offset(self) -> None:
         with os.fdopen(self._descriptor, "rb", closefd=False) as file:
-            ends = [after for _, after in last_rows(file, _LONGER_THAN_A_ROW)]
-        self.next_offset = max([self.size, *ends])
+            self.next_offset = max(self.size, end_offset(file))
 
 
 def staged_path(path: Path) -> Path:

@@ -47,6 +47,10 @@ class Miss(View, frozen=True):
     reason: str
     rules: list[Rule] = []
 
+    @property
+    def explanation(self) -> str:
+        return "; ".join(str(rule) for rule in self.rules if not rule.passed) or self.reason
+
 
 class SourceActor(View, frozen=True):
     """Who caused the event at the sender. Provenance, never authority."""

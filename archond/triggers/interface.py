@@ -183,6 +183,15 @@ class Trigger(
         """None unless it takes deliveries."""
         return None
 
+    @property
+    def takes_samples(self) -> bool:
+        """Whether `sample_signals` reads a body."""
+        return self.hook is not None
+
+    def last_look(self, progress: Progress) -> Timestamp | None:
+        """When it last went to see whether there is anything new, if it does that."""
+        return None
+
     def next_times(
         self, progress: Progress, now: float, count: int = NEXT_TIMES
     ) -> list[Timestamp]:

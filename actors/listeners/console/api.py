@@ -2,18 +2,19 @@
 
 import mimetypes
 import os
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from contextlib import aclosing
 from functools import partial
 from importlib import import_module
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import unquote_to_bytes
 
 import trio
 from quart import Blueprint, Response, g, request
 
 from actors.listeners.answers import liveness
 from actors.listeners.console import events
+from actors.listeners.console.downloads import TEXT, file_response, lasting
 from actors.listeners.console.exchange import (
     context,
     from_body,
@@ -74,31 +75,37 @@ async def stream() -> Response:
     events.require_room(runtime())
     frames = events.frames(runtime(), g.get("look_again"))
     # Without the header, nginx holds events back until its buffer is full.
-    return _lasting(frames, "text/event-stream", {"X-Accel-Buffering": "no"})
+    return lasting(frames, "text/event-stream", {"X-Accel-Buffering": "no"})
 
 
 @routes.get("/api/artifacts/<run_id>/<path:path>")
 async def artifact(run_id: str, path: str) -> Response:
-    """Pictures and text are shown, and HTML and SVG only as their source."""
-    file, masker = await files.open_artifact(context(), run_id, path)
-    name = path.rpartition("/")[2]
+    """Pictures and text are shown, and HTML and SVG only as their source. `?download` saves."""
+    file, masker = await files.open_artifact(context(), run_id, _as_sent(path))
+    name, shown = path.rpartition("/")[2], "download" not in request.args
     guess, compression = mimetypes.guess_type(f"/{name}")
     picture = guess if guess in _PICTURES and not compression else None
     start = await trio.to_thread.run_sync(os.pread, file.fileno(), 8192, 0)
     if not (picture or b"\0" in start or start.startswith(b"%PDF-")):
-        return _file(masked_chunks(file, masker), name, "text/plain; charset=utf-8", "inline")
+        return file_response(masked_chunks(file, masker), name, TEXT, shown=shown)
     if not g.caller.may_see_secrets:
         await runtime().offload(partial(refuse_if_secret, file, masker))
     exact = masked_chunks(file, NO_SECRETS)
     if picture:
-        return _file(exact, name, picture, "inline")
-    return _file(exact, name, "application/octet-stream", "attachment")
+        return file_response(exact, name, picture, shown=shown)
+    return file_response(exact, name, "application/octet-stream", shown=False)
+
+
+def _as_sent(path: str) -> str:
+    """The end of the address, with the bytes that are not UTF-8, which the router has replaced."""
+    sent = os.fsdecode(unquote_to_bytes(request.scope["raw_path"]))
+    return "/".join(sent.split("/")[-1 - path.count("/") :])
 
 
 @routes.get("/api/runs/<run_id>/transcript")
 async def transcript(run_id: str) -> Response:
     chunks = masked_chunks(await files.open_log(context(), run_id), NO_SECRETS)
-    return _file(chunks, f"{run_id}.jsonl", "application/x-ndjson", "attachment")
+    return file_response(chunks, f"{run_id}.jsonl", "application/x-ndjson", shown=False)
 
 
 @routes.get("/api/triggers/<name>/logs")
@@ -117,7 +124,7 @@ async def trigger_logs(name: str) -> Response:
                 elif look_again and not await look_again():
                     return
 
-    return _lasting(chunks(), "text/plain; charset=utf-8", {"X-Accel-Buffering": "no"})
+    return lasting(chunks(), TEXT, {"X-Accel-Buffering": "no"})
 
 
 @routes.get("/api/openapi.json")
@@ -142,22 +149,3 @@ async def mcp() -> Response:
 async def _imported(name: str) -> Any:
     """Most daemons never need these. The first use takes long, so deliveries go on meanwhile."""
     return await runtime().offload(partial(import_module, f"actors.listeners.console.{name}"))
-
-
-def _file(file: Iterator[bytes], name: str, content_type: str, disposition: str) -> Response:
-    async def chunks() -> AsyncIterator[bytes]:
-        while (chunk := await trio.to_thread.run_sync(next, file, None)) is not None:
-            yield chunk
-
-    headers = {
-        "Content-Disposition": f"{disposition}; filename*=UTF-8''{quote(name, safe='')}",
-        "Content-Security-Policy": "sandbox; default-src 'none'; frame-ancestors 'none'",
-    }
-    return _lasting(chunks(), content_type, headers)
-
-
-def _lasting(body: AsyncIterator[bytes], content_type: str, headers: dict[str, str]) -> Response:
-    """It may take any time, as long as the client keeps reading."""
-    response = Response(body, 200, headers, content_type=content_type)
-    response.timeout = None
-    return response

@@ -11,6 +11,7 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Annotated, BinaryIO
+from urllib.parse import quote
 
 from msgspec import Meta
 
@@ -32,10 +33,12 @@ MAX_ARTIFACTS = 500
 MAX_DEPTH = 32
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
+Offset = Annotated[int, Meta(ge=0, le=2**40)]
+
 
 class ReadLog(View, frozen=True):
     id: str
-    offset: Annotated[int, Meta(ge=0, le=2**40)] | None = None
+    offset: Offset | None = None
     """0, or the `next` of an earlier answer. Without it, the end of the log is given."""
 
 
@@ -52,6 +55,8 @@ class Artifact(View, frozen=True):
     path: str
     size: int
     modified_at: clock.Timestamp
+    url_path: str
+    """The path's own bytes, percent-encoded. In `path`, those that are not UTF-8 are replaced."""
 
 
 class Artifacts(View, frozen=True):
@@ -62,7 +67,7 @@ class Artifacts(View, frozen=True):
 @operation("run.read_log", "read")
 async def read_log(context: Context, request: ReadLog) -> Log:
     """Up to a megabyte of a run's log, and where to go on from."""
-    run = await _run_of_this_home(context, request.id)
+    run = await run_of_this_home(context, request.id)
 
     def read() -> Log:
         rows, end, more = read_rows(run.transcript_path, request.offset)
@@ -74,7 +79,7 @@ async def read_log(context: Context, request: ReadLog) -> Log:
 @operation("run.list_artifacts", "read")
 async def list_artifacts(context: Context, request: ById) -> Artifacts:
     """The files in a run's artifacts folder."""
-    run = await _run_of_this_home(context, request.id)
+    run = await run_of_this_home(context, request.id)
     found = await context.runtime.offload(
         lambda: list(islice(_artifacts(run.artifacts_path), MAX_ARTIFACTS + 1))
     )
@@ -82,17 +87,17 @@ async def list_artifacts(context: Context, request: ById) -> Artifacts:
 
 
 async def open_artifact(context: Context, run_id: str, path: str) -> tuple[BinaryIO, Masker]:
-    run = await _run_of_this_home(context, run_id)
+    run = await run_of_this_home(context, run_id)
     masker = await masker_of(context.runtime.home, run.plan, run.user_id)
     return await context.runtime.offload(partial(_open_below, run.artifacts_path, path)), masker
 
 
 async def open_log(context: Context, run_id: str) -> BinaryIO:
-    path = Path((await _run_of_this_home(context, run_id)).transcript_path)
+    path = Path((await run_of_this_home(context, run_id)).transcript_path)
     return await context.runtime.offload(partial(_open_below, str(path.parent), path.name))
 
 
-async def _run_of_this_home(context: Context, run_id: str) -> Run:
+async def run_of_this_home(context: Context, run_id: str) -> Run:
     run = await context.runtime.read(partial(runs.get, run_id=run_id))
     if run.home != context.runtime.home.id:
         raise NotFound(
@@ -111,8 +116,10 @@ def _artifacts(root: str) -> Iterator[Artifact]:
                 with suppress(FileNotFoundError):
                     about = os.stat(name, dir_fd=descriptor, follow_symlinks=False)
                     if stat.S_ISREG(about.st_mode):
-                        path = bytes(place / name).decode(errors="replace")
-                        yield Artifact(path, about.st_size, clock.stamp(about.st_ctime))
+                        path, at = bytes(place / name), clock.stamp(about.st_ctime)
+                        yield Artifact(
+                            path.decode(errors="replace"), about.st_size, at, quote(path)
+                        )
 
 
 def _open_below(root: str, path: str) -> BinaryIO:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from archond.config.environment import environment_place
 from archond.errors import ArchonError
+from archond.model.binding import Binding
 from archond.model.plan import Plan
 from archond.model.receipt import Request
 from archond.model.run import Run
@@ -22,6 +23,16 @@ async def mask_for(context: Context, plan: Plan, user_id: str) -> Mask:
         return (await masker_of(context.runtime.home, plan, user_id)).mask_text
     except ArchonError:
         return lambda text: text and "(hidden)"
+
+
+async def mask_for_launch(context: Context, binding: Binding) -> Mask:
+    return await mask_for(context, _plan_for(binding), binding.run_as_user_id)
+
+
+def _plan_for(binding: Binding) -> Plan:
+    """As much of one as tells which secrets its runs have."""
+    cwd = binding.launch.cwd
+    return Plan("", "", cwd, cwd, "", "", environment=binding.launch.environment)
 
 
 async def as_shown(context: Context, runs: Sequence[Run]) -> list[Run]:
@@ -41,11 +52,13 @@ async def as_shown(context: Context, runs: Sequence[Run]) -> list[Run]:
 
 async def masking_of(context: Context, made: Sequence[Request]) -> Callable[[Request], Request]:
     """Gives any of these requests as it is shown, whatever has become of it meanwhile."""
+    by_place: dict[object, Mask] = {}
     masks = {}
     for each in made:
-        cwd, environment = each.binding.launch.cwd, each.binding.launch.environment
-        plan = each.plan or Plan("", "", cwd, cwd, "", "", environment=environment)
-        masks[each.id] = await mask_for(context, plan, each.binding.run_as_user_id)
+        plan, user_id = each.plan or _plan_for(each.binding), each.binding.run_as_user_id
+        if (place := environment_place(plan, user_id)) not in by_place:
+            by_place[place] = await mask_for(context, plan, user_id)
+        masks[each.id] = by_place[place]
     return lambda request: _masked_request(request, masks[request.id])
 
 

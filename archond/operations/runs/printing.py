@@ -86,7 +86,7 @@ async def printed_by(
 def check_step(tx: Transaction, run: Run, step: str) -> None:
     """A live run may still come to it."""
     paths = [each.path for each in listing.step_previews(tx, run.id, 0)]
-    if run.status not in LIVE and not any(_is_within(path, step) for path in paths):
+    if run.status not in LIVE and not any(is_within(path, step) for path in paths):
         hint = f"its steps are {', '.join(paths[:20])}" if paths else None
         raise NotFound(f"The run {run.id} has no step {step!r}", hint=hint)
 
@@ -109,7 +109,7 @@ class _Reader:
         return None if step in (_COMMAND_STEP, self._step) else f"step {step}"
 
     def _piece(self, row: Row) -> Piece | None:
-        if self._step and row.step and not _is_within(row.step, self._step):
+        if self._step and row.step and not is_within(row.step, self._step):
             return None
         text = row.content or ""
         if row.type in PRINTED:
@@ -138,11 +138,11 @@ def _after(last: Piece, piece: Piece, reader: _Reader) -> Iterator[Piece]:
 def _family(tx: Transaction, run_id: str, step: str | None) -> list[Run]:
     run = runs.get(tx, run_id)
     children = sorted(runs.children(tx, run), key=lambda child: child.started_at)
-    wanted = (each for each in children if not step or _is_within(each.parent_step or "", step))
+    wanted = (each for each in children if not step or is_within(each.parent_step or "", step))
     return [run, *(member for child in wanted for member in _family(tx, child.id, None))]
 
 
-def _is_within(path: str, step: str) -> bool:
+def is_within(path: str, step: str) -> bool:
     return path == step or path.startswith((f"{step}.", f"{step}[", f"{step}#"))
 
 

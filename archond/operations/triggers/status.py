@@ -68,6 +68,8 @@ class TriggerView(View, frozen=True):
     next: list[Timestamp]
     expect_every_seconds: float | None
     enabled_at: Timestamp | None
+    last_look_at: Timestamp | None
+    """A poll's, whether or not it found anything new."""
     last_fired_at: Timestamp | None
     last_success_at: Timestamp | None
     last_error: str | None
@@ -159,6 +161,7 @@ def _view(
         next=_next_times(trigger, progress, clock.seconds(tx.now)),
         expect_every_seconds=facts.expect_every,
         enabled_at=progress.enabled_at,
+        last_look_at=trigger.last_look(progress),
         last_fired_at=progress.last_fired_at,
         last_success_at=progress.last_success_at,
         last_error=progress.last_error,
@@ -184,9 +187,8 @@ def _next_times(trigger: Trigger, progress: Progress, now: float) -> list[Timest
 
 def _as_firing(tx: Transaction, row: RecentReceipt) -> Firing:
     miss = row.misses[0] if row.misses else None
-    failed = [str(rule) for rule in miss.rules if not rule.passed] if miss else []
     outcome = row.run_status or row.request_status or (miss.status if miss else row.outcome)
-    detail = row.error or "; ".join(failed) or (miss.reason if miss else row.reason)
+    detail = row.error or (miss.explanation if miss else row.reason)
     if row.request_id and (outcome in (*WAITING, "coalesced") or (outcome == "paused" and detail)):
         detail = explain_request(tx, row.request_id)
     run_id = row.request_id if row.run_status else None

@@ -59,8 +59,8 @@ async def upcoming(context: Context, request: AskUpcoming) -> Upcoming:
     def stored(some: list[Trigger], tx: Transaction) -> list[Progress]:
         return [triggers.get(tx, trigger_source(host, each.name)) for each in some]
 
-    def times_of(trigger: Trigger, progress: Progress) -> Iterator[Due]:
-        times = _times(trigger, progress, clock.seconds(now))
+    def dues_of(trigger: Trigger, progress: Progress) -> Iterator[Due]:
+        times = times_of(trigger, progress, clock.seconds(now))
         if request.within:
             times = takewhile(clock.after(now, duration(request.within)).__ge__, times)
         words = trigger.in_words()
@@ -68,7 +68,7 @@ async def upcoming(context: Context, request: AskUpcoming) -> Upcoming:
         return (Due(at, trigger.name, trigger.type, words) for at in wanted)
 
     def first() -> list[Due]:
-        merged = heapq.merge(*map(times_of, enabled, progress), key=lambda due: due.at)
+        merged = heapq.merge(*map(dues_of, enabled, progress), key=lambda due: due.at)
         return list(islice(merged, request.limit + 1))
 
     progress: list[Progress] = []
@@ -78,7 +78,7 @@ async def upcoming(context: Context, request: AskUpcoming) -> Upcoming:
     return Upcoming(found[: request.limit], len(found) > request.limit, runtime.is_daemon, paused)
 
 
-def _times(trigger: Trigger, progress: Progress, now: float) -> Iterator[Timestamp]:
+def times_of(trigger: Trigger, progress: Progress, now: float) -> Iterator[Timestamp]:
     """Each of its times, worked out only a little ahead of those that are taken."""
     if progress.revision != trigger.revision:
         progress = Progress(progress.source)

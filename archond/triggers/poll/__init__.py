@@ -18,6 +18,7 @@ from archond.sources.matching import signal_of
 from archond.triggers.bound import BoundTrigger
 from archond.triggers.interface import Clues, KeyChanges, SampleEvent
 from archond.triggers.keys import removing_rivals
+from archond.triggers.poll.memory import PollMemory
 from archond.triggers.poll.settings import PollSettings
 from archond.triggers.runtime import LoopRuntime, repeat
 
@@ -53,6 +54,13 @@ class Poll(PollSettings, frozen=True):
     def check_ready(self, home: Home) -> None:
         if self.credential:
             secrets_of(home, self.credential)
+
+    @property
+    def takes_samples(self) -> bool:
+        return self.has_target
+
+    def last_look(self, progress: Progress) -> clock.Timestamp | None:
+        return progress.recall(PollMemory).looked_at
 
     def period(self, now: float) -> float | None:
         return None if self.has_target else duration(self.every)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from archond.keeper.log_file import last_rows, rows_from
 from archond.model.log_row import Row
-from archond.text import printable
+from archond.text import gist, printable
 
 PRINTED = ("stdout", "stderr", "assistant")
 """The types of row that hold what a step printed."""
@@ -46,16 +46,23 @@ def last_printed(path: str, length: int) -> str:
     return text.strip()[-length:].replace("\0", "")
 
 
+def words_of(row: Row, *, briefly: bool = False) -> str:
+    """What happened, or what was said. The middle of a failure's text repeats the output."""
+    said = (row.error or row.content or "").replace("\r\n", "\n").removesuffix("\n")
+    if not row.is_event:
+        return said
+    took = "" if row.duration_ms is None else f" in {row.duration_ms / 1000:.2f} s"
+    cost = f", ${row.cost_usd:.4f}" if row.cost_usd else ""
+    event = row.type.partition("_")[2]
+    said = gist(said) if briefly and event == "error" else said
+    detail = f": {said}" if said and row.type not in ("node_start", "node_complete") else ""
+    return f"{_EVENTS.get(event, event)}{took}{cost}{detail}"
+
+
 def render(row: Row) -> str:
     """A row as lines for a person, with nothing in them that a terminal would obey."""
-    said = (row.error or row.content or "").replace("\r\n", "\n").removesuffix("\n")
-    if row.is_event:
-        took = "" if row.duration_ms is None else f" in {row.duration_ms / 1000:.2f} s"
-        cost = f", ${row.cost_usd:.4f}" if row.cost_usd else ""
-        event = row.type.partition("_")[2]
-        detail = f": {said}" if said and row.type not in ("node_start", "node_complete") else ""
-        said = f"{_EVENTS.get(event, event)}{took}{cost}{detail}"
-    elif row.type in ("stdout", "stderr"):
+    said = words_of(row)
+    if row.type in ("stdout", "stderr"):
         said = "| " + said.replace("\n", "\n| ")
     head = f"{row.ts[11:19]} {row.step or row.workflow_name or 'run'} "
     return printable("\n".join(head + line for line in said.split("\n")))
