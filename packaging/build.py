@@ -32,7 +32,16 @@ def install(work: Path) -> Path:
         sys.exit("Error: some module did not compile")
     for path in [*target.rglob("*.py"), *target.glob("*/direct_url.json")]:
         path.unlink()
+    show_plugins_to_apprise(target / "apprise")
     return target
+
+
+def show_plugins_to_apprise(package: Path) -> None:
+    """It finds its services by listing their folder, where it takes `discord.py` or `discord` but
+    not `discord.pyc`. An empty file of the bare name is found, and is nothing to the importer."""
+    for folder in ("plugins", "attachment", "config"):
+        for module in (package / folder).glob("[!_]*.pyc"):
+            module.with_suffix("").touch()
 
 
 def freeze(installed: Path, work: Path) -> Path:

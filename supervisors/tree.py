@@ -14,6 +14,7 @@ from actors.listeners.webhooks.port import serve_webhooks
 from actors.notices import watchers
 from actors.notices.manager import NoticeManager
 from actors.notices.route import FINISH_SECONDS
+from actors.notices.route_watcher import watch_routes
 from actors.notices.trigger_watcher import watch_triggers
 from actors.resources.manager import ResourceManager
 from actors.runs.manager import start_runs
@@ -40,6 +41,7 @@ def daemon_tree(runtime: Live, sources: Mapping[str, WebhookSource] | None) -> B
     watching = [
         Worker("triggers", partial(watch_triggers, runtime)),
         Worker("hosts", partial(watchers.watch_hosts, runtime)),
+        Worker("routes", partial(watch_routes, runtime)),
         Worker("reminders", partial(watchers.remind, runtime)),
         Worker("failures", partial(watchers.forget_old_failures, runtime)),
     ]

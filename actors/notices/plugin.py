@@ -32,9 +32,14 @@ async def keep_plugin(
     try:
         async with open_plugin(setup.plugin.argv, setup.environment) as connection:
             await connection.start(descriptor, partial(act, runtime, descriptor))
-            await report(runtime, route_ids, "active")
-            log.info("plugin_started", platform=descriptor.id)
+            usable = [
+                route_id
+                for route_id in route_ids
+                if not descriptor.checks_destinations or await _check(runtime, connection, route_id)
+            ]
             async with trio.open_nursery() as nursery:
+                await nursery.start(_report_hearing, runtime, connection, usable)
+                log.info("plugin_started", platform=descriptor.id)
                 nursery.start_soon(_lend, connection, lend)
                 nursery.start_soon(_ping, connection)
                 fault = await connection.fault()
@@ -55,6 +60,42 @@ async def report(
     await runtime.commit(lambda tx: routes.report(tx, route_ids, runtime.home.id, state, detail))
     if state == "misconfigured":
         log.error("route_misconfigured", routes=route_ids, error=detail)
+
+
+async def _check(runtime: Live, connection: PluginProcess, route_id: str) -> bool:
+    """One wrong destination leaves the platform's other routes working."""
+    try:
+        await connection.call(protocol.CHECK, protocol.Check(route_id.partition(":")[2]))
+    except Undelivered as error:
+        if connection.peer.closed:
+            raise
+        await report(runtime, [route_id], "misconfigured", str(error))
+        return False
+    return True
+
+
+async def _report_hearing(
+    runtime: Live,
+    connection: PluginProcess,
+    route_ids: Sequence[str],
+    task_status: trio.TaskStatus[None],
+) -> None:
+    """A plugin that can't hear still sends, and its notices link to the console."""
+
+    async def report_now() -> trio.Event:
+        changed = connection.hearing_changed
+        if problem := connection.deafness:
+            log.warning("presses_unheard", routes=route_ids, error=problem)
+            await report(runtime, route_ids, "failing", problem)
+        else:
+            await report(runtime, route_ids, "active")
+        return changed
+
+    changed = await report_now()
+    task_status.started()
+    while True:
+        await changed.wait()
+        changed = await report_now()
 
 
 async def _lend(connection: PluginProcess, lend: trio.MemorySendChannel[PluginProcess]) -> None:

@@ -13,7 +13,12 @@ class Platform(Record, frozen=True):
     """The same, but `doctor` does not miss them."""
     allowlist: str | None = None
     """The variable that lists who may press its buttons, if it has any."""
+    capabilities: tuple[str, ...] = ()
+    """Those of its descriptor that not every plugin has."""
 
+
+APPRISE = "apprise"
+"""Its destinations are variables, each of which holds a secret URL."""
 
 PLATFORMS = {
     "slack": Platform(
@@ -22,7 +27,10 @@ PLATFORMS = {
     "telegram": Platform(
         "Telegram", ("TELEGRAM_BOT_TOKEN",), allowlist="TELEGRAM_ALLOWED_USER_IDS"
     ),
-    "ntfy": Platform("ntfy", (), optional_tokens=("NTFY_TOKEN",)),
+    "ntfy": Platform(
+        "ntfy", (), optional_tokens=("NTFY_TOKEN",), capabilities=("checkDestinations",)
+    ),
+    APPRISE: Platform("Apprise", (), capabilities=("checkDestinations", "longReports")),
 }
 
 CHAT_TOKENS = {name: each.tokens + each.optional_tokens for name, each in PLATFORMS.items()} | {

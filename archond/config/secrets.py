@@ -11,6 +11,7 @@ from archond.config.chat_platforms import CHAT_TOKENS
 from archond.config.credentials import credential_variables
 from archond.config.files import read_text, until_changed
 from archond.config.home import Home
+from archond.config.settings import read_settings
 from archond.config.variables import variable
 from archond.errors import ConfigError
 from archond.model.secret import Credential, EnvCredential
@@ -60,7 +61,7 @@ def withheld_names(home: Home) -> frozenset[str]:
 
 
 def _withheld_names(home: Home) -> frozenset[str]:
-    names = _ALWAYS_WITHHELD
+    names = _ALWAYS_WITHHELD.union(read_settings(home).apprise_variables)
     if sources := sources_file(home):
         names |= _secret_variables(sources)
     return names | credential_variables(home)

@@ -5,6 +5,7 @@ routes) is a field of `Settings` alone, so no other file has a way to say it.
 """
 
 import ipaddress
+import re
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal, TypeVar, get_args
@@ -12,6 +13,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_args
 import msgspec
 from msgspec import Meta, field, structs
 
+from archond.config.chat_platforms import APPRISE
 from archond.config.files import from_data
 from archond.config.home import Home, project_file
 from archond.config.keys import Sifted, last_good, read_sifted
@@ -97,6 +99,10 @@ class NoticeRoute(View, frozen=True):
     name: Annotated[str, Meta(pattern=ROUTE_NAME)] | None = None
     """For a binding's `routes`. Several routes may share one."""
 
+    def __post_init__(self) -> None:
+        if self.platform == APPRISE and not re.fullmatch(r"[A-Za-z_]\w*", self.destination):
+            raise ValueError("an Apprise URL is a secret: give the variable that holds it, in .env")
+
     @property
     def destination(self) -> str:
         return str(self.written)
@@ -162,6 +168,12 @@ class Settings(RepositoryLayer, frozen=True):
                 raise ValueError(f"attentionNotices[{position}] repeats an earlier route")
         if taken := self.providers.keys() & {"claude", "codex"}:
             raise ValueError(f"providers.{min(taken)} is built in: give yours another name")
+
+    @property
+    def apprise_variables(self) -> tuple[str, ...]:
+        return tuple(
+            each.destination for each in self.attention_notices if each.platform == APPRISE
+        )
 
     @property
     def public_url(self) -> str | None:

@@ -10,7 +10,7 @@ from archond import clock
 from archond.clock import Timestamp
 from archond.journal.transaction import Transaction
 from archond.model.base import Record, new_id
-from archond.model.changes import NoticeOwed
+from archond.model.changes import NoticeOwed, TopicChanged
 from archond.model.notice import (
     WEB_PUSH,
     Alert,
@@ -24,6 +24,8 @@ from archond.model.notice import (
     subject_of,
 )
 from archond.model.run import LIVE, Run
+
+ROUTE_STATE_CHANGED = TopicChanged("route-state")
 
 LEASE_SECONDS = 60
 """Longer than any send may take. After it, another daemon takes over from one that died."""
@@ -117,6 +119,11 @@ def forget(tx: Transaction, subject: str, route_id: str | None = None) -> None:
     tx.run("notices.forget", subject=subject, route=route_id)
 
 
+def take_back(tx: Transaction, subject: str) -> None:
+    """Spare the routes that have heard nothing yet of a subject all that they are owed about it."""
+    tx.run("notices.take_back", subject=subject)
+
+
 def close(tx: Transaction, notice: Notice) -> None:
     """Owe the last word on a subject to the routes that were told of it."""
     for (route,) in tx.rows("notices.open_routes", subject=subject_of(notice)):
@@ -168,6 +175,7 @@ def record_sent(tx: Transaction, owed: OwedNotice, conversation: str | None) -> 
     else:
         tx.run("notices.sent", seq=owed.seq, id=owed.id, conversation=conversation)
     tx.run("routes.sent", id=owed.route, now=tx.now)
+    _note_error(tx, owed.route, None)
 
 
 def record_failure(tx: Transaction, owed: OwedNotice, error: str, retry_after: float) -> None:
@@ -175,4 +183,10 @@ def record_failure(tx: Transaction, owed: OwedNotice, error: str, retry_after: f
     due_at = clock.after(tx.now, retry_delay(owed.failures + 1))
     tx.run("notices.failed", seq=owed.seq, id=owed.id, due_at=due_at)
     until = clock.after(tx.now, max(retry_after, REST_SECONDS))
-    tx.run("routes.failed", id=owed.route, until=until, error=error)
+    tx.run("routes.failed", id=owed.route, until=until)
+    _note_error(tx, owed.route, error)
+
+
+def _note_error(tx: Transaction, route_id: str, error: str | None) -> None:
+    if tx.run("routes.note_error", id=route_id, error=error):
+        tx.announce(ROUTE_STATE_CHANGED)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from archond.journal import alerts
+from archond.journal.notices import ROUTE_STATE_CHANGED
 from archond.journal.transaction import Transaction
 from archond.model.changes import NoticeOwed, TopicChanged
 from archond.model.notice import PluginState, Route, Subscription, browser_route
@@ -49,6 +50,7 @@ def report(
         tx.run("routes.report", id=route_id, home=home, state=state, detail=detail)
         if state == "active" and tx.run("notices.retry_now", route=route_id, now=tx.now):
             tx.announce(NoticeOwed())
+    tx.announce(ROUTE_STATE_CHANGED)
 
 
 def set_chat_routes(tx: Transaction, home: str, wanted: Mapping[str, str | None]) -> None:

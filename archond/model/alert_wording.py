@@ -11,7 +11,7 @@ from archond.model.base import View, new_id
 from archond.model.damping import STEADY_SECONDS, Word
 from archond.model.duration import roughly
 from archond.model.health import Concern
-from archond.model.notice import Alert, run_path
+from archond.model.notice import MAX_REPORT_CHARACTERS, Alert, Route, masked, run_path
 from archond.model.receipt import Request
 from archond.model.run import Run
 from archond.model.signal import trigger_of
@@ -35,6 +35,7 @@ _RECOVERED = {
     "gap": "{name} has no gap that is still open",
     "refused": "{name} takes deliveries again",
     "configuration": "{name} is in order again",
+    "route": "The route {name} works again",
     "silent": "The host {name} no longer holds up any work",
 }
 
@@ -66,8 +67,13 @@ def run_report(run: Run, printed: str) -> Alert:
         about,
         subject=f"report:{about.subject}",
         kind="failed" if run.status == "failed" else "report",
-        detail=shortened(run.error or printed),
+        detail=shortened(run.error) if run.error else _end_of(printed),
     )
+
+
+def _end_of(printed: str) -> str:
+    is_whole = len(printed) < MAX_REPORT_CHARACTERS
+    return printed if is_whole else f"(Its start is only in the log.)\n…{printed}"
 
 
 def request_rejected(request: Request, reason: str) -> Alert:
@@ -151,6 +157,17 @@ def host_gone(host: str, seen_at: Timestamp) -> Alert:
         f"archon trigger dismiss --host {host}"
     )
     return Alert(f"silent:{host}", "silent", host, title, detail, "resources")
+
+
+def route_subject(home: str, route_id: str) -> str:
+    return f"route:{digest((home, route_id))[:32]}"
+
+
+def route_failing(home: str, route: Route) -> Alert:
+    """Other routes have other readers, so it goes by its name or digest, never its destination."""
+    name = f"{route.name} ({route.id.partition(':')[0]})" if route.name else masked(route.id)
+    title, detail = f"The route {name} is failing", shortened(route.problem or "")
+    return Alert(route_subject(home, route.id), "route", name, title, detail, "settings")
 
 
 def trial() -> Alert:

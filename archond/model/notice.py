@@ -12,6 +12,8 @@ from archond.model.values import digest
 
 WEB_PUSH = "web-push"
 MAX_QUESTION_CHARACTERS = 20_000
+MAX_REPORT_CHARACTERS = 20_000
+"""Of what a run printed. Mail has room for that, and other routes shorten it."""
 MAX_RETRY_SECONDS = 300
 
 
@@ -57,6 +59,7 @@ Trouble = Literal[
     "refused",
     "configuration",
     "silent",
+    "route",
 ]
 
 
@@ -89,7 +92,7 @@ class Subscription(View, frozen=True):
     keys: BrowserKeys
 
 
-PluginState = Literal["starting", "active", "plugin_down", "misconfigured"]
+PluginState = Literal["starting", "active", "failing", "plugin_down", "misconfigured"]
 
 
 class Route(Record, frozen=True):
@@ -100,12 +103,16 @@ class Route(Record, frozen=True):
     user_id: str | None = None
     state: PluginState = "starting"
     detail: str | None = None
-    """Why its plugin is down, if it is."""
+    """Why its plugin is down, or can't hear presses."""
     error: str | None = None
     """Why the last send failed, if it did."""
     last_sent_at: Timestamp | None = None
     name: str | None = None
     """By which a binding's `routes` can choose it."""
+
+    @property
+    def problem(self) -> str | None:
+        return self.detail or self.error
 
 
 def chat_route(platform: str, destination: str) -> str:

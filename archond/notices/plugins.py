@@ -67,7 +67,10 @@ def _shipped(name: str, platform: Platform) -> Descriptor:
         id=name,
         display_name=platform.display_name,
         version=__version__,
-        capabilities={"defaultWorkflowDispatch": "background", "attentionNotices": True},
+        capabilities={
+            "defaultWorkflowDispatch": "background",
+            **dict.fromkeys(("attentionNotices", *platform.capabilities), True),
+        },
         policy={"workspaceRetention": "retain"},
         allowlist=Allowlist(platform.allowlist) if platform.allowlist else None,
     )

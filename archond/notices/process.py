@@ -10,7 +10,7 @@ from subprocess import PIPE
 
 import trio
 
-from archond.config.chat_platforms import CHAT_TOKENS
+from archond.config.chat_platforms import APPRISE, CHAT_TOKENS
 from archond.config.console import console_address
 from archond.config.environment import without_credentials
 from archond.config.home import Home
@@ -19,6 +19,7 @@ from archond.config.settings import read_settings
 from archond.config.variables import read_env_file
 from archond.errors import ArchonError, Invalid
 from archond.log import log
+from archond.model.alert_wording import shortened
 from archond.model.base import Record
 from archond.model.masking.masker import NO_SECRETS, MaskedStream
 from archond.model.notice import Alert, Notice
@@ -42,10 +43,15 @@ class Setup(Record, frozen=True):
 def plugin_setup(home: Home, platform: str) -> Setup:
     plugin = find_plugin(home, platform)
     variables = read_env_file(home.dotenv) | dict(os.environ)
-    tokens = CHAT_TOKENS.get(platform, ())
+    settings = read_settings(home)
+    tokens = settings.apprise_variables if platform == APPRISE else CHAT_TOKENS.get(platform, ())
     own = {name: variables[name] for name in tokens if name in variables}
-    console = read_settings(home).public_url or f"http://127.0.0.1:{console_address(home)[1]}"
-    told = {"ARCHON_HOME": str(home.path), "ARCHON_CONSOLE_URL": f"{console}/"}
+    console = settings.public_url or f"http://127.0.0.1:{console_address(home)[1]}"
+    told = {
+        "ARCHON_HOME": str(home.path),
+        "ARCHON_HOME_ID": home.id,
+        "ARCHON_CONSOLE_URL": f"{console}/",
+    }
     return Setup(plugin, without_credentials(home, variables) | own | told)
 
 
@@ -65,6 +71,10 @@ class PluginProcess:
         self._masker = NO_SECRETS.including(secrets_among(environment, hooks))
         self._last_words = ""
         self._ended = trio.Event()
+        self._takes_long_reports = False
+        self.deafness: str | None = None
+        """Why presses don't reach it, by its own word."""
+        self.hearing_changed = trio.Event()
 
     async def call(self, method: Method[P, R], params: P) -> R:
         try:
@@ -84,9 +94,18 @@ class PluginProcess:
                 hint="install it again",
                 retryable=False,
             )
+        self._takes_long_reports = expected.takes_long_reports
         self.peer.handle(protocol.RUN_ACTION, on_action)
+        self.peer.handle(protocol.HEARING, self._note_hearing)
         self.peer.handle(protocol.INBOUND, _decline_conversation)
         await self.call(protocol.START, Empty())
+
+    async def _note_hearing(self, hearing: protocol.Hearing) -> Empty:
+        problem = hearing.problem
+        self.deafness = problem and f"Its buttons don't work. {self._redacted(problem)}"
+        self.hearing_changed.set()
+        self.hearing_changed = trio.Event()
+        return Empty()
 
     async def deliver(
         self, destination: str, notice: Notice, conversation: str | None
@@ -96,7 +115,9 @@ class PluginProcess:
             post = protocol.Post(destination, notice, conversation)
             return (await self.call(protocol.POST, post)).conversation_id
         link = self._environment["ARCHON_CONSOLE_URL"] + notice.path
-        text = "\n".join(filter(None, (notice.title, notice.detail, link)))
+        is_cut = notice.kind == "report" and not self._takes_long_reports
+        detail = shortened(notice.detail) if is_cut else notice.detail
+        text = "\n".join(filter(None, (notice.title, detail, link)))
         about = {"alert": notice.kind, "url": link}
         await self.call(protocol.SEND, protocol.Text(destination, text, about))
         return None

@@ -46,10 +46,27 @@ class Descriptor(_Message, frozen=True):
         return self.capabilities.get("attentionNotices") is True
 
     @property
+    def checks_destinations(self) -> bool:
+        return self.capabilities.get("checkDestinations") is True
+
+    @property
+    def takes_long_reports(self) -> bool:
+        return self.capabilities.get("longReports") is True
+
+    @property
     def allowlist_variable(self) -> str:
         """The variable that lists who may answer. A plugin that names none gets a default."""
         usual = f"{self.id.upper().replace('-', '_')}_ALLOWED_USER_IDS"
         return self.allowlist.env_var if self.allowlist else usual
+
+
+class Check(_Message, frozen=True):
+    destination: str
+
+
+class Hearing(_Message, frozen=True):
+    problem: str | None = None
+    """Why presses don't reach the plugin, if they don't."""
 
 
 class Post(_Message, frozen=True):
@@ -87,6 +104,8 @@ class RunAction(_Message, frozen=True):
     sender: Sender
     action: Literal["approve", "reject", "respond", "answer", "resume", "cancel"]
     response: ActionResponse = ActionResponse()
+    home: str | None = None
+    """The home that posted the button, where a press can reach another."""
 
 
 class ActionResult(_Message, frozen=True):
@@ -94,7 +113,7 @@ class ActionResult(_Message, frozen=True):
 
     status: Literal["done", "rejected", "forbidden", "refused"]
     result: dict[str, Any] | None = None
-    reason: Literal["not_allowed"] | None = None
+    reason: Literal["not_allowed", "other_home"] | None = None
     message: str | None = None
 
 
@@ -115,9 +134,11 @@ class Method(Generic[P, R]):
 
 INITIALIZE = Method("initialize", Empty, Descriptor)
 START = Method("chat/start", Empty, Empty)
+CHECK = Method("chat/check", Check, Empty)
 POST = Method("chat/attention_notice", Post, Posted)
 SEND = Method("chat/send", Text, Empty)
 RUN_ACTION = Method("chat/run_action", RunAction, ActionResult)
+HEARING = Method("chat/hearing", Hearing, Empty)
 INBOUND = Method("chat/inbound", Empty, ActionResult)
 PING = Method("ping", Empty, Empty)
 """No plugin has this method. To say so, it has to be alive."""

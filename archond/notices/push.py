@@ -22,6 +22,11 @@ TTL_SECONDS = 3 * 24 * 3600
 """How long the service keeps a notice for a phone that is off: a weekend."""
 
 
+_tokens: dict[tuple[str, str, str], tuple[float, dict[str, str]]] = {}
+"""For a key, a service and a contact: when its token was signed, and its header. All browsers at
+one service share it."""
+
+
 def payload(notice: Notice) -> dict[str, str | None]:
     """What a push holds: only names and kinds. Questions, outputs and errors stay here."""
     if isinstance(notice, Alert):
@@ -39,6 +44,7 @@ class Pusher(trio.abc.AsyncResource):
 
     def __init__(self, subscription: Subscription, keys: vapid.KeyPair) -> None:
         self._endpoint = subscription.endpoint
+        self._public_key = keys.public_key
         self._encrypter = WebPusher(msgspec.to_builtins(subscription))
         self._signer = Vapid.from_raw(keys.private_key.encode())
         # The library's own idea of a contact rules out valid ones, such as one with a port.
@@ -49,6 +55,12 @@ class Pusher(trio.abc.AsyncResource):
     async def aclose(self) -> None:
         await self._client.aclose()
 
+    def _authorization(self, contact: str) -> dict[str, str]:
+        key, now = (self._public_key, vapid.origin(self._endpoint), contact), time.time()
+        if key not in _tokens or not 0 <= now - _tokens[key][0] < vapid.REUSE_SECONDS:
+            _tokens[key] = now, self._signer.sign(vapid.claims(self._endpoint, contact, now))
+        return _tokens[key][1]
+
     async def send(self, notice: Notice, settings: Settings) -> None:
         allowed = settings.web_push.allow_private
         contact = vapid.choose_contact(settings.web_push.subject, settings.public_url)
@@ -57,7 +69,7 @@ class Pusher(trio.abc.AsyncResource):
         addresses = await _look_up(url.host)
         check_addresses(url.host, addresses, allowed)
         headers = {
-            **self._signer.sign(vapid.claims(self._endpoint, contact, time.time())),
+            **self._authorization(contact),
             "Host": url.netloc.decode(),
             "Content-Encoding": "aes128gcm",
             "Content-Type": "application/octet-stream",

@@ -17,6 +17,8 @@ from archond.notices.addresses import looks_public
 FALLBACK_CONTACT = "https://archon.diy"
 TOKEN_SECONDS = 12 * 3600
 """Services refuse more than 24 hours by their own clocks, so leave room for ours being ahead."""
+REUSE_SECONDS = TOKEN_SECONDS // 2
+"""Apple asks that a token be renewed no more than once an hour."""
 
 
 class KeyPair(View, frozen=True):
@@ -57,9 +59,13 @@ def is_reachable(contact: str) -> bool:
     scheme, _, rest = contact.lower().partition(":")
     if scheme == "mailto":
         name, _, host = rest.rpartition("@")
-        return bool(name) and " " not in name and looks_public(host)
+        return bool(name) and " " not in name and _may_exist(host)
     host = rest.removeprefix("//").partition("/")[0].partition(":")[0]
-    return scheme == "https" and rest.startswith("//") and looks_public(host)
+    return scheme == "https" and rest.startswith("//") and _may_exist(host)
+
+
+def _may_exist(host: str) -> bool:
+    return looks_public(host) and not host.endswith(".invalid")
 
 
 def choose_contact(configured: str | None, public_url: str | None) -> str:
@@ -84,5 +90,5 @@ def origin(url: str) -> str:
 
 
 def claims(endpoint: str, contact: str, now: float) -> dict[str, str | int]:
-    """The claims of one push's token, which names a single service and expires."""
+    """The claims of a token, which names a single service and expires."""
     return {"aud": origin(endpoint), "sub": contact, "exp": int(now) + TOKEN_SECONDS}

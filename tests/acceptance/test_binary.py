@@ -22,6 +22,7 @@ from tests.support.binary import NEXT_VERSION
 from tests.support.browser import chromium, press
 from tests.support.console import GATE
 from tests.support.counting import COUNT, assert_ran_once_with_whole_log
+from tests.support.mail import mail_server
 from tests.support.manual import PROJECT
 from tests.support.notices import configure
 from tests.support.site import SECRET, until
@@ -174,6 +175,13 @@ def test_a_shipped_plugin_delivers(site):
         configure(site, f"slack:{CHANNEL}", variables=slack.environment)
         site.archon("notice", "test", "slack")
         assert slack.wait_for("chat.postMessage").data["channel"] == CHANNEL
+
+
+def test_apprise_finds_its_services(site):
+    with mail_server() as mailbox:
+        configure(site, "apprise:MAIL", variables={"MAIL": mailbox.url})
+        site.archon("notice", "test", "apprise")
+        assert "This route works" in mailbox.wait_for("A test from archond").get_content()
 
 
 def test_first_starts_may_race_or_be_cut_short_and_old_builds_go(binary, tmp_path):

@@ -82,6 +82,15 @@ async def test_each_token_names_its_own_service_and_is_fresh(push, keys, monkeyp
             assert second["exp"] - first["exp"] == 25 * 3600
 
 
+async def test_browsers_at_one_service_share_a_token_for_over_an_hour(push, keys, monkeypatch):
+    await send(push, keys)
+    later = time.time() + 3601
+    monkeypatch.setattr(time, "time", lambda: later)
+    await send(push, keys)
+    first, second = (call.headers["authorization"] for call in push.seen("phone"))
+    assert first == second
+
+
 def test_the_audience_is_an_origin():
     claims = vapid.claims("https://Push.Example.com:443/a/b/?c", CONTACT, 0)
     assert claims["aud"] == "https://push.example.com"
@@ -92,7 +101,10 @@ def test_the_audience_is_an_origin():
     [
         ("https://lab.example.com:8443/archond", "https://lab.example.com:8443"),
         *((url, vapid.FALLBACK_CONTACT) for url in (None, "http://lab.example.com")),
-        *((f"https://{host}", vapid.FALLBACK_CONTACT) for host in ("localhost", "nas.local")),
+        *(
+            (f"https://{host}", vapid.FALLBACK_CONTACT)
+            for host in ("localhost", "nas.local", "a.invalid")
+        ),
         *((f"https://{host}", vapid.FALLBACK_CONTACT) for host in ("192.168.1.2:3090", "[::1]")),
     ],
 )

@@ -36,13 +36,14 @@ class Ntfy:
 
 
 @contextmanager
-def ntfy_server(folder):
+def ntfy_server(folder, **more):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     settings = {
         "listen-http": address,
         "log-level": "warn",
         "visitor-request-limit-exempt-hosts": "127.0.0.1",  # Tests poll it.
+        **more,
     }
     (folder / "server.yml").write_text(json.dumps(settings))
     argv = [need("ntfy"), "serve", "--config", folder / "server.yml"]

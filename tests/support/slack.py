@@ -1,5 +1,6 @@
 """Slack's Web API and Socket Mode, as far as the plugin uses them, with Block Kit's limits."""
 
+import html
 import json
 import socket
 from contextlib import suppress
@@ -26,6 +27,17 @@ def _valid(blocks):
     )
 
 
+def _echoed(sent):
+    """Slack gives each plain text back with `&`, `<` and `>` escaped."""
+    if isinstance(sent, list):
+        return [_echoed(each) for each in sent]
+    if not isinstance(sent, dict):
+        return sent
+    if sent.get("type") == "plain_text":
+        return sent | {"text": html.escape(sent["text"], quote=False)}
+    return {key: _echoed(value) for key, value in sent.items()}
+
+
 class Slack(Service):
     def __init__(self):
         super().__init__()
@@ -37,6 +49,7 @@ class Slack(Service):
         self.messages = {}
         self.rate_limits = []
         """Each `chat.postMessage` is refused with the next of these, until none is left."""
+        self.refuses_sockets = False
         self._ids = count(1)
         self._socket = None
 
@@ -63,7 +76,8 @@ class Slack(Service):
             "actions": [button or self.buttons(ts)[label]],
         }
         self.wait_for("connected")
-        self.emit({"type": "interactive", "envelope_id": str(next(self._ids)), "payload": payload})
+        echo = _echoed(payload)
+        self.emit({"type": "interactive", "envelope_id": str(next(self._ids)), "payload": echo})
 
     def emit(self, message):
         with self.changed:
@@ -95,6 +109,9 @@ class Slack(Service):
 
     def get(self, handler):
         """Socket Mode: a WebSocket that greets, carries envelopes and takes acknowledgements."""
+        if self.refuses_sockets:
+            handler.send_error(403)
+            return
         connection, protocol = handler.connection, WSConnection(ConnectionType.SERVER)
         headers = [(name.encode(), value.encode()) for name, value in handler.headers.items()]
         protocol.initiate_upgrade_connection(headers, handler.path)

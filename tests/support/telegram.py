@@ -7,6 +7,8 @@ from tests.support.services import Service
 
 TOKEN = "123456:dummy-telegram-token"
 CHAT = "-1001"
+FORMER_CHAT = "-42"
+"""The group that became the supergroup `CHAT`."""
 BOT = {"id": 123456, "is_bot": True, "first_name": "archon"}
 
 
@@ -25,6 +27,8 @@ class Telegram(Service):
         self.messages = {}
         self.flood_waits = []
         """Each `sendMessage` is refused with the next of these, until none is left."""
+        self.has_webhook = False
+        self.presses_are_old = False
         self._updates = []
         self._ids = count(1)
 
@@ -61,6 +65,8 @@ class Telegram(Service):
         params = json.loads(body)
         if token != TOKEN:
             return _error(401, "Unauthorized")
+        if method == "getUpdates" and self.has_webhook:
+            return _error(409, "Conflict: can't use getUpdates method while webhook is active")
         if method == "getUpdates":
             return 200, {}, {"ok": True, "result": self._poll(params)}
         if refusal := self._objection(method, params):
@@ -94,6 +100,11 @@ class Telegram(Service):
             wait = self.flood_waits.pop(0)
             reason = f"Too Many Requests: retry after {wait}"
             return _error(429, reason, parameters={"retry_after": wait})
+        if method == "answerCallbackQuery" and self.presses_are_old:
+            return _error(400, "Bad Request: query is too old")
+        if params.get("chat_id") == FORMER_CHAT:
+            moved = {"migrate_to_chat_id": int(CHAT)}
+            return _error(400, "Bad Request: upgraded to a supergroup chat", parameters=moved)
         if str(params.get("chat_id", CHAT)) != CHAT:
             return _error(400, "Bad Request: chat not found")
         if not 0 < len(params.get("text", " ").encode("utf-16-le")) // 2 <= limit:

@@ -30,6 +30,7 @@ async def serve(platform: str) -> None:
 
         peer.handle(protocol.INITIALIZE, initialize)
         peer.handle(protocol.START, start)
+        peer.handle(protocol.CHECK, plugin.check)
         peer.handle(protocol.POST, plugin.post)
         peer.handle(protocol.SEND, plugin.send)
         await peer.run()

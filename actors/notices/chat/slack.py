@@ -1,6 +1,7 @@
 """Slack, in Socket Mode. Every text is `plain_text`, which can mention nobody and link nowhere."""
 
 import html
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -27,6 +28,11 @@ Block = dict[str, Any]
 
 MAX_TEXT = 3000
 BUTTONS_PER_BLOCK = 25
+LOOK_SECONDS = 2
+STRAY_SECONDS = 86_400
+"""How long a press that was meant for another home shows that the app is shared."""
+_NOT_CONNECTED = "Slack's WebSocket does not connect (allow connections to *.slack.com)"
+_SHARED = "Another home takes presses of this Slack app (give each home an app of its own)"
 _BAD_TOKEN = {
     "invalid_auth",
     "not_authed",
@@ -51,7 +57,25 @@ class Slack(Plugin):
         await _in_thread(self._web.auth_test, "SLACK_BOT_TOKEN")
         socket = SocketModeClient(app_token, web_client=self._web)
         socket.socket_mode_request_listeners.append(self._received)
+        self._shared_until = -math.inf
         await _in_thread(socket.connect, "SLACK_APP_TOKEN")
+        await self._look_at(socket)
+        nursery.start_soon(self._watch, socket)
+
+    async def _watch(self, socket: SocketModeClient) -> None:
+        """The SDK only logs a connection that fails, and tries again every few seconds."""
+        while True:
+            await trio.sleep(LOOK_SECONDS)
+            await self._look_at(socket)
+
+    async def _look_at(self, socket: SocketModeClient) -> None:
+        shared = _SHARED if trio.current_time() < self._shared_until else None
+        await self.report_hearing(shared if socket.is_connected() else _NOT_CONNECTED)
+
+    def note_stray_press(self) -> None:
+        # Slack gives each press to any one of an app's connections, so ours go astray too. Its own
+        # count of them is no proof: that includes dead ones, and homes that share our journal.
+        self._shared_until = trio.current_time() + STRAY_SECONDS
 
     async def post(self, post: Post) -> Posted:
         notice = post.notice
@@ -100,7 +124,7 @@ class Slack(Plugin):
     def _pressed(self, button: Block, payload: Block) -> None:
         user, message, channel = payload["user"], payload["message"], payload["channel"]["id"]
         sender = Sender(user["id"], user.get("name") or user.get("username"))
-        packed, _, place = button["value"].partition(":")
+        packed, place, home = f"{button['value']}::".split(":")[:3]
         fields = payload.get("state", {}).get("values", {})
         text = fields.get("text", {}).get("text", {}).get("value") or ""
         picked = fields.get("choices", {}).get("choices", {}).get("selected_options") or []
@@ -109,7 +133,7 @@ class Slack(Plugin):
         # Taken first, since the notice of the run's end may come ahead of the daemon's verdict.
         asked = self._asked.pop(ticket.run_id, None)
         refusal = trio.from_thread.run(
-            self.answer, ticket, sender, places, text, trio_token=self._trio
+            self.answer, ticket, sender, places, text, home or None, trio_token=self._trio
         )
         if refusal:
             if asked:
@@ -118,8 +142,9 @@ class Slack(Plugin):
                 channel=channel, user=user["id"], text=_escaped(refusal), blocks=[_section(refusal)]
             )
             return
-        chosen = [item["text"]["text"] for item in ([button] if place else picked)]
-        self._close(channel, message["ts"], message["blocks"], wording.answered_by(sender, chosen))
+        chosen = [_as_sent(item) for item in ([button] if place else picked)]
+        blocks = [_section(_as_sent(b)) if b["type"] == "section" else b for b in message["blocks"]]
+        self._close(channel, message["ts"], blocks, wording.answered_by(sender, chosen))
 
     def _close(self, channel: str, ts: str, blocks: list[Block], note: str) -> None:
         """Put a note in place of a question's fields and buttons."""
@@ -149,6 +174,7 @@ async def _in_thread(call: Callable[[], T], token_name: str) -> T:
 
 def _controls(question: Question) -> list[Block]:
     ticket, form = Ticket.of(question).packed(), wording.form(question)
+    home = setting("ARCHON_HOME_ID", "")
     field = {"type": "plain_text_input", "multiline": form == "message"}
     blocks = [_input("text", "Your answer" if form == "message" else "Comment", field)]
     if form == "multi_select":
@@ -159,11 +185,11 @@ def _controls(question: Question) -> list[Block]:
         menu = {"type": "multi_static_select", "options": options}
         blocks.insert(0, _input("choices", "Choose one or more", menu))
     if form in ("message", "multi_select"):
-        buttons = [_button("Send", ticket) | _STYLES["approve"]]
+        buttons = [_button("Send", f"{ticket}::{home}") | _STYLES["approve"]]
     else:
         offered = zip(labels(question), wording.options(question), strict=False)
         buttons = [
-            _button(label, f"{ticket}:{place}") | _STYLES.get(option.id, {})
+            _button(label, f"{ticket}:{place}:{home}") | _STYLES.get(option.id, {})
             for place, (label, option) in enumerate(offered)
         ]
     return blocks + [
@@ -192,6 +218,12 @@ def _section(text: str) -> Block:
 
 def _plain(text: str) -> Block:
     return {"type": "plain_text", "text": clipped(text, MAX_TEXT), "emoji": False}
+
+
+def _as_sent(echoed: Block) -> str:
+    """Slack gives text back with `&`, `<` and `>` escaped, which can take it past the limit."""
+    text: str = echoed["text"]["text"]
+    return html.unescape(text)
 
 
 def _escaped(text: str) -> str:

@@ -2,13 +2,22 @@
 
 import os
 from contextlib import suppress
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 import msgspec
 import trio
 from msgspec import Struct, field
 
-from actors.notices.chat.plugin import Plugin, Ticket, labels, question_text, run_link, setting
+from actors.notices.chat.plugin import (
+    MAX_QUESTION_BYTES,
+    Plugin,
+    Ticket,
+    labels,
+    question_text,
+    run_link,
+    setting,
+)
 from archond.log import log
 from archond.model.notice import FollowUp, Question
 from archond.notices import http, wording
@@ -19,6 +28,8 @@ from archond.notices.wording import clipped
 T = TypeVar("T")
 
 POLL_SECONDS = 50
+PROOF_SECONDS = 10
+"""A poll after a failure. It is long enough for another program's poll to cut it short."""
 _NO_PREVIEW = {"is_disabled": True}
 # A button's data is `<ticket>:<verb><place>`.
 _CHOOSE, _TICK, _SEND, _CONTINUE = "c", "t", "s", "m"
@@ -80,6 +91,7 @@ class _Update(Struct):
 
 class _Parameters(Struct):
     retry_after: int = 0
+    migrate_to_chat_id: int | None = None
 
 
 class _Outcome(Struct, Generic[T]):
@@ -89,12 +101,22 @@ class _Outcome(Struct, Generic[T]):
     parameters: _Parameters = field(default_factory=_Parameters)
 
 
+class _Migrated(Undelivered):
+    """The group has become a supergroup, which has another id."""
+
+    def __init__(self, chat: int) -> None:
+        super().__init__(f"The group has become the supergroup {chat}")
+        self.chat = str(chat)
+
+
 class Telegram(Plugin):
     async def start(self, nursery: trio.Nursery) -> None:
         base = setting("TELEGRAM_API_URL", "https://api.telegram.org").rstrip("/")
         self._url = f"{base}/bot{setting('TELEGRAM_BOT_TOKEN')}/"
         self._client = http.open_client()
+        self._supergroups: dict[str, str] = {}
         self._bot = await self._call("getMe", _User)
+        await self._poll(offset=0, seconds=0)  # So that a deaf bot never looks well.
         nursery.start_soon(self._listen)
 
     async def post(self, post: Post) -> Posted:
@@ -106,7 +128,7 @@ class Telegram(Plugin):
             return Posted()
         typed = wording.form(notice) == "message"
         how = "Reply to this message to answer in words.\n" if typed else ""
-        text = f"{title}\n\n{question_text(notice, 3000)}\n\n{how}{link}"
+        text = f"{title}\n\n{question_text(notice, MAX_QUESTION_BYTES)}\n\n{how}{link}"
         sent = await self._say(post.destination, text, reply_markup=_keyboard(_buttons(notice)))
         return Posted(f"{sent.chat.id}:{sent.message_id}")
 
@@ -124,31 +146,40 @@ class Telegram(Plugin):
 
     async def _say(self, conversation: str, text: str, **more: Any) -> _Message:
         chat, _, message_id = conversation.partition(":")
-        if message_id.isdecimal():
-            earlier = {"message_id": int(message_id), "allow_sending_without_reply": True}
-            more["reply_parameters"] = earlier
         more |= {"text": clipped(text, 4096), "link_preview_options": _NO_PREVIEW}
-        return await self._call("sendMessage", _Message, chat_id=chat, **more)
+        send = partial(self._call, "sendMessage", _Message, **more)
+        if chat not in self._supergroups:
+            thread = {}
+            if message_id.isdecimal():
+                earlier = {"message_id": int(message_id), "allow_sending_without_reply": True}
+                thread["reply_parameters"] = earlier
+            try:
+                return await send(chat_id=chat, **thread)
+            except _Migrated as migrated:
+                self._supergroups[chat] = migrated.chat
+        # As no reply: there, the earlier message's number is another message's.
+        return await send(chat_id=self._supergroups[chat])
+
+    async def _poll(self, offset: int, seconds: int) -> list[_Update]:
+        asked = {"offset": offset, "allowed_updates": ["callback_query", "message"]}
+        self._rest = 0.0
+        try:
+            updates = await self._call("getUpdates", list[_Update], timeout=seconds, **asked)
+        except Undelivered as error:
+            if not error.retryable:
+                raise
+            # A 409 says that the bot has a webhook, or that another program polls for it.
+            await self.report_hearing(str(error))
+            self._rest = max(error.retry_after, 3)
+            return []
+        await self.report_hearing(None)
+        return updates
 
     async def _listen(self) -> None:
-        offset, wanted = 0, ["callback_query", "message"]
+        offset = 0
         while True:
-            try:
-                updates = await self._call(
-                    "getUpdates",
-                    list[_Update],
-                    offset=offset,
-                    timeout=POLL_SECONDS,
-                    allowed_updates=wanted,
-                )
-            except Undelivered as error:
-                if not error.retryable:
-                    raise
-                # Also when another daemon polls for this bot. Either can take a press.
-                log.warning("telegram_poll_failed", error=str(error))
-                await trio.sleep(max(error.retry_after, 3))
-                continue
-            for update in updates:
+            await trio.sleep(self._rest)
+            for update in await self._poll(offset, PROOF_SECONDS if self._rest else POLL_SECONDS):
                 try:
                     if update.callback_query:
                         await self._pressed(msgspec.convert(update.callback_query, _Press))
@@ -156,7 +187,7 @@ class Telegram(Plugin):
                         await self._replied(msgspec.convert(update.message, _Message))
                 except (Undelivered, ValueError, IndexError) as error:
                     log.warning("telegram_update_failed", error=str(error))
-                # Telegram keeps an update until we ask for a later one, so a crash loses no press.
+                # Telegram keeps a press until we ask for a later one, but for 150 seconds at most.
                 offset = update.update_id + 1
 
     async def _pressed(self, press: _Press) -> None:
@@ -172,7 +203,12 @@ class Telegram(Plugin):
                 chosen = [buttons[at].text.removeprefix(_TICKED) for at in places]
                 await self._close(press.message, wording.answered_by(sender, chosen))
         shown = {"text": clipped(refusal, 200), "show_alert": True} if refusal else {}
-        await self._call("answerCallbackQuery", bool, callback_query_id=press.id, **shown)
+        try:
+            await self._call("answerCallbackQuery", bool, callback_query_id=press.id, **shown)
+        except Undelivered:
+            # A press that has waited for us can't be answered any more. Its refusal still matters.
+            if refusal:
+                await self._say(f"{press.message.chat.id}:{press.message.message_id}", refusal)
 
     async def _tick(self, message: _Message, place: int, sender: Sender) -> str | None:
         """The ticks live in the keyboard. The daemon never hears of them, so we check who ticks."""
@@ -217,6 +253,8 @@ class Telegram(Plugin):
             outcome: _Outcome[T] = msgspec.json.decode(reply.body, type=_Outcome[kind])  # type: ignore[valid-type]
         except msgspec.DecodeError:
             raise reply.refusal("Telegram") from None
+        if supergroup := outcome.parameters.migrate_to_chat_id:
+            raise _Migrated(supergroup)
         if outcome.result is None:
             raise Undelivered(
                 f"Telegram answered {reply.status} {outcome.description}",

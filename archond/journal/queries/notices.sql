@@ -49,6 +49,12 @@ DELETE FROM notices WHERE subject = :subject
     AND route = :route -- optional
     AND (closes = 1 OR due_at IS NULL);
 
+-- name: take_back
+-- Not from a route that has been told, or that is sending just now and so may be.
+DELETE FROM notices WHERE subject = :subject
+    AND route NOT IN (SELECT route FROM notices WHERE subject = :subject AND due_at IS NULL)
+    AND EXISTS (SELECT 1 FROM routes WHERE routes.id = notices.route AND held_by IS NULL);
+
 -- name: failures
 SELECT failures, error FROM notices JOIN routes ON routes.id = route
 WHERE subject = :subject AND route = :route;

@@ -37,8 +37,10 @@ SELECT count(*) FROM notices WHERE route = :id AND due_at IS NOT NULL;
 UPDATE routes SET held_by = :home, held_until = :until WHERE id = :id;
 
 -- name: sent
-UPDATE routes SET held_by = NULL, held_until = '', error = NULL, last_sent_at = :now
-WHERE id = :id;
+UPDATE routes SET held_by = NULL, held_until = '', last_sent_at = :now WHERE id = :id;
+
+-- name: note_error
+UPDATE routes SET error = :error WHERE id = :id AND coalesce(error, '') <> coalesce(:error, '');
 
 -- name: failed
-UPDATE routes SET held_by = NULL, held_until = :until, error = :error WHERE id = :id;
+UPDATE routes SET held_by = NULL, held_until = :until WHERE id = :id;

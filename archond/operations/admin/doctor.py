@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 
 from archond.blocking.jobs import BRIEF_SECONDS, PATIENCE_SECONDS, Job, Reach
 from archond.blocking.waiting import look_at_each
-from archond.config.chat_platforms import PLATFORMS
+from archond.config.chat_platforms import APPRISE, PLATFORMS
 from archond.config.home import Home
 from archond.config.settings import read_settings
 from archond.config.variables import variable
@@ -188,13 +188,18 @@ def _disk(used: DiskUse, limits: Retention | None) -> Finding:
 
 
 def _plugins(home: Home) -> Iterator[Finding]:
-    for platform in dict.fromkeys(each.platform for each in read_settings(home).attention_notices):
+    settings = read_settings(home)
+    for platform in dict.fromkeys(each.platform for each in settings.attention_notices):
         try:
             is_shipped = find_plugin(home, platform).receipt is None
         except ArchonError as error:
             yield from_error(error)
             continue
-        for name in PLATFORMS[platform].tokens if is_shipped else ():
+        if not is_shipped:
+            continue
+        for name in (
+            settings.apprise_variables if platform == APPRISE else PLATFORMS[platform].tokens
+        ):
             if not variable(home, name):
                 yield Finding("error", f"{platform} needs {name}", f"add it to {home.dotenv}")
 
@@ -205,9 +210,7 @@ def _routes(routes: list[RouteView], in_daemon: bool) -> Iterator[Finding]:
         platform = route.id.partition(":")[0]
         fix = f"correct that, then `archon notice test {platform}`"
         if route.detail and (in_daemon or route.id == WEB_PUSH):
-            level: Literal["error", "warning"] = (
-                "error" if route.state == "misconfigured" else "warning"
-            )
+            level: Literal["error", "warning"] = "error" if route.needs_attention else "warning"
             yield Finding(level, f"{platform}: {route.detail}", fix)
     if [route.state for route in routes] == ["no_subscribers"]:
         fix = "turn on alerts in the console, or add attentionNotices to config.yaml"

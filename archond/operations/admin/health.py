@@ -31,7 +31,7 @@ class Destination(View, frozen=True):
 
 class Health(View, frozen=True):
     status: str
-    """`ok`, or `degraded` while a trigger needs someone, a file is broken or the keeper hangs."""
+    """`ok`, or `degraded` while a trigger, a route, a file or the keeper needs someone."""
     adapter: str
     version: str
     concurrency: Concurrency
@@ -53,7 +53,7 @@ async def health(context: Context, request: Nothing) -> Health:
     counts, waiting, paused = await runtime.read(
         lambda tx: (listing.counts(tx), resources.count_waiting(tx), global_pause.current(tx))
     )
-    routes = [Destination(each.id, each.state) for each in await list_routes(context, Nothing())]
+    routes = await list_routes(context, Nothing())
     platforms = {each.id.partition(":")[0] for each in routes if each.state == "active"}
     running = counts.get("running", 0)
     try:
@@ -61,6 +61,7 @@ async def health(context: Context, request: Nothing) -> Health:
         statuses, is_broken = Counter(each.status for each in found.triggers), bool(found.problem)
     except ConfigError:
         statuses, is_broken = Counter(), True
+    is_broken = is_broken or any(each.needs_attention for each in routes)
     is_broken = is_broken or settings_problem(runtime.home) is not None
     is_broken = is_broken or bool(await runtime.offload(partial(keeper_trouble, runtime.home)))
     return Health(
@@ -71,7 +72,7 @@ async def health(context: Context, request: Nothing) -> Health:
         running_workflows=running,
         open_questions=await count_questions(context, request),
         active_platforms=sorted(platforms - {"web-push"}),
-        attention_destinations=routes,
+        attention_destinations=[Destination(each.id, each.state) for each in routes],
         restarting=[path for path, actor in each_actor(runtime.actors()) if not actor.running],
         paused=paused,
         triggers=dict(statuses),

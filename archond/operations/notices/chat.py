@@ -5,7 +5,7 @@ from typing import Any
 
 from archond.config.variables import variable
 from archond.errors import Conflict, Forbidden, Invalid, NotFound
-from archond.journal import runs, users
+from archond.journal import homes, runs, users
 from archond.log import log
 from archond.model.user import Caller
 from archond.notices.protocol import (
@@ -26,6 +26,13 @@ from archond.operations.runs.answers import (
 )
 from archond.operations.runs.stopping import StopRun, cancel_run
 
+_FOR_ANOTHER_HOME = ActionResult(
+    "refused",
+    reason="other_home",
+    message="That press reached another archond which shares this app, so nothing was changed. "
+    "Press again, or open the run.",
+)
+
 
 async def act(runtime: Runtime, plugin: Descriptor, action: RunAction) -> ActionResult:
     """Do what a button asks, with the rights of the person who pressed it.
@@ -33,7 +40,9 @@ async def act(runtime: Runtime, plugin: Descriptor, action: RunAction) -> Action
     The plugin is believed only on who that was. Its platform comes from what was installed.
     """
     identity = f"{plugin.id}:{action.sender.platform_user_id}"
-    if admits(variable(runtime.home, plugin.allowlist_variable), action.sender):
+    if action.home and not await _shares_our_journal(runtime, action.home):
+        verdict = _FOR_ANOTHER_HOME
+    elif admits(variable(runtime.home, plugin.allowlist_variable), action.sender):
         context = Context(runtime, await _caller(runtime, plugin.id, action.sender))
         verdict = await _result(context, action, identity)
     else:
@@ -42,6 +51,12 @@ async def act(runtime: Runtime, plugin: Descriptor, action: RunAction) -> Action
         "chat_action", by=identity, action=action.action, run_id=action.run_id, reply=verdict.status
     )
     return verdict
+
+
+async def _shares_our_journal(runtime: Runtime, home: str) -> bool:
+    return home == runtime.home.id or bool(
+        await runtime.read(lambda tx: homes.location_of(tx, home))
+    )
 
 
 async def _caller(runtime: Runtime, platform: str, sender: Sender) -> Caller:

@@ -32,6 +32,7 @@ MAX_BROWSERS = 100
 MAX_ALERTS_LISTED = 200
 TRIAL_SECONDS = 45
 _POLL_SECONDS = 0.02
+_STARTING = "The plugin is starting"
 
 
 class PushKey(View, frozen=True):
@@ -52,12 +53,16 @@ class Browser(View, frozen=True):
 
 class RouteView(View, frozen=True):
     id: str
-    state: Literal["active", "no_subscribers", "plugin_down", "misconfigured"]
+    state: Literal["active", "failing", "no_subscribers", "plugin_down", "misconfigured"]
     detail: str | None
-    """Why it is down, or else why its last send failed."""
+    """Why its last send failed, why it can't hear presses, or why it is down."""
     waiting: int
     last_sent_at: Timestamp | None
     browsers: list[Browser] = []
+
+    @property
+    def needs_attention(self) -> bool:
+        return self.state not in ("active", "no_subscribers") and self.detail != _STARTING
 
 
 class TryRoute(View, frozen=True):
@@ -142,10 +147,11 @@ def _push_view(tx: Transaction, subscribed: list[Route], warning: str | None) ->
         for each in subscribed
         if each.subscription and (service := urlsplit(each.subscription.endpoint).hostname)
     ]
+    error = next((each.error for each in browsers if each.error), None)
     return RouteView(
         id=WEB_PUSH,
-        state="active" if browsers else "no_subscribers",
-        detail=next((each.error for each in browsers if each.error), warning),
+        state="failing" if error else "active" if browsers else "no_subscribers",
+        detail=error or warning,
         waiting=sum(notices.count_unsent(tx, each.id) for each in browsers),
         last_sent_at=max(filter(None, (each.last_sent_at for each in browsers)), default=None),
         browsers=browsers,
@@ -162,8 +168,10 @@ def _chat_view(tx: Transaction, runtime: Runtime, route: Route) -> RouteView:
     if not runtime.is_daemon:
         return view("plugin_down", "The daemon is not running")
     if route.state == "starting":
-        return view("plugin_down", "The plugin is starting")
-    return view(route.state, route.detail or route.error)
+        return view("plugin_down", _STARTING)
+    return view(
+        "failing" if route.state == "active" and route.error else route.state, route.problem
+    )
 
 
 @operation("alert.list", "read")
@@ -204,7 +212,7 @@ async def _try_in_line(runtime: Runtime, route: Route, trial: Alert) -> str | No
         now = await runtime.read(registered)
         if now is None and route.subscription:
             return "The push service no longer knows this browser"
-        if now and now.detail:
+        if now and now.detail and now.state != "failing":
             error = now.detail
             break
         if now and not owed:
@@ -212,8 +220,8 @@ async def _try_in_line(runtime: Runtime, route: Route, trial: Alert) -> str | No
             owed = True
         elif now:
             match await runtime.read(lambda tx: notices.failures_of(tx, trial.subject, route.id)):
-                case None if await runtime.read(registered):
-                    return None
+                case None if sent := await runtime.read(registered):
+                    return sent.detail and f"It was sent. {sent.detail}"
                 case (failures, str(reason)) if failures:
                     error = reason
                     break
@@ -240,6 +248,8 @@ async def _try_here(runtime: Runtime, route: Route, trial: Alert) -> str | None:
             async with open_plugin(setup.plugin.argv, setup.environment) as connection:
                 await connection.start(descriptor, partial(act, runtime, descriptor))
                 await connection.deliver(destination, trial, None)
+                if connection.deafness:
+                    return f"It was sent. {connection.deafness}"
     except ArchonError as error:
         return str(error)
     return None

@@ -15,6 +15,7 @@ from archond.config.masked_values import read_with_secrets
 from archond.errors import ArchonError, Invalid, Unavailable
 from archond.keeper.protocol import Finality
 from archond.model.log_row import Row
+from archond.model.notice import MAX_REPORT_CHARACTERS
 from archond.model.run import Ending, RunOutcome
 from archond.model.step import Output
 from archond.system.mounts import disk_away
@@ -64,7 +65,6 @@ PERFORMERS: Performers = {
     schema.Wait: wait.perform,
 }
 
-_PRINTED_LENGTH = 500
 _STOPPED = Ending("cancelled", error="stopped")
 _FINALITY: dict[str, Finality] = {
     "completed": "final",
@@ -121,8 +121,8 @@ async def execute_workflow(claimed: ClaimedRun, performers: Performers = PERFORM
             finality = "resumable"  # The run may be, however this has ended.
         await processes.finish(stop_all=stop_all, last_row=last, ending=finality)
     if ending.status == "completed" and run.controls.notify in ("output", "always"):
-        printed = await in_thread(partial(last_printed, run.transcript_path, _PRINTED_LENGTH))
-        return replace(ending, printed=printed)
+        read = partial(last_printed, run.transcript_path, MAX_REPORT_CHARACTERS)
+        return replace(ending, printed=await in_thread(read))
     return ending
 
 

@@ -39,7 +39,7 @@ def test_slack_takes_a_press_only_from_someone_allowed_and_entitled(any_site, sl
 
     until(lambda: site.sql("SELECT * FROM notices") == [])
     assert daemon.stop() == 0
-    assert site.processes() == []
+    until(lambda: not site.processes())  # The keeper leaves a moment after its daemon.
     assert "dummy-token" not in daemon.log_path.read_text()
 
 

@@ -160,7 +160,7 @@ def test_adding_and_removing_reach_a_running_daemon_and_write_archons_receipt(si
     assert (receipt["manifest"], receipt["descriptor"]) == (MANIFEST, DESCRIPTOR)
     assert receipt["files"] == [{"path": "archon-chat-pigeon", "sha256": digest}]
     listed = {each["id"]: each["allowlist"] for each in site.json("plugin", "list")}
-    assert list(listed) == ["slack", "telegram", "ntfy", "local/pigeon"]
+    assert list(listed) == ["slack", "telegram", "ntfy", "apprise", "local/pigeon"]
     assert listed["local/pigeon"] == "PIGEON_FRIENDS"
 
     site.archon("plugin", "remove", "pigeon")

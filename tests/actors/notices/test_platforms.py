@@ -11,7 +11,7 @@ from archond.config.chat_platforms import CHAT_TOKENS, PLATFORMS
 
 def test_each_plugin_has_a_row():
     modules = {found.name for found in pkgutil.iter_modules(chat.__path__)}
-    assert modules - {"plugin", "serve"} == PLATFORMS.keys()
+    assert modules - {"plugin", "serve", "apprise_markup"} == PLATFORMS.keys()
 
 
 @pytest.mark.parametrize("platform", PLATFORMS)

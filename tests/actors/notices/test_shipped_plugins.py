@@ -3,6 +3,7 @@
 import os
 from contextlib import asynccontextmanager
 
+import httpx
 import pytest
 import trio
 
@@ -15,8 +16,9 @@ from archond.notices.plugins import find_plugin
 from archond.notices.process import open_plugin
 from archond.notices.protocol import ActionResult
 from tests.support.ntfy import ntfy_server
+from tests.support.services import Service
 from tests.support.slack import CHANNEL
-from tests.support.telegram import CHAT
+from tests.support.telegram import CHAT, FORMER_CHAT
 
 RUN, PAUSE = new_id(), new_id()
 CONSOLE = "https://lab.example/archond/"
@@ -122,6 +124,32 @@ async def test_slack_keeps_text_plain_within_its_limits_and_reconnects(running, 
         assert refusal.value.retry_after == 42
 
 
+async def test_slack_closes_a_long_question_that_it_echoes_escaped(running, slack):
+    question = Gate(RUN, "deploy", "check", PAUSE, "<&>" * 900, "approval", [Option("a", "R&D")])
+    async with running("slack", slack.environment) as (plugin, _):
+        ts = (await plugin.deliver(CHANNEL, question, None)).partition(":")[2]
+        slack.press(ts, "R&D")
+        _, shown, _, note = (await arrival(slack, "chat.update")).data["blocks"]
+    assert shown["text"]["text"] == question.message
+    assert note["elements"][0]["text"] == "Answered by name-U7: R&D"
+
+
+async def test_telegram_follows_a_group_that_moved_and_refuses_an_old_press_aloud(
+    running, telegram
+):
+    async with running("telegram", telegram.environment) as (plugin, daemon):
+        chat, _, sent = (await plugin.deliver(FORMER_CHAT, GATE, None)).partition(":")
+        await plugin.deliver(FORMER_CHAT, FollowUp(RUN, "deploy", "failed"), f"{FORMER_CHAT}:7")
+        assert chat == CHAT
+        assert "reply_parameters" not in telegram.seen("sendMessage")[1].data
+
+        telegram.presses_are_old = True
+        daemon.verdict = ActionResult("refused", message="Someone has answered already")
+        telegram.press(int(sent), "Approve")
+        told = (await arrival(telegram, "sendMessage", 3)).data
+    assert told["text"] == "Someone has answered already"
+
+
 async def test_telegram_answers_every_form(running, telegram):
     variables = telegram.environment | {"TELEGRAM_ALLOWED_USER_IDS": "5, 7"}
     async with running("telegram", variables) as (plugin, daemon):
@@ -182,6 +210,42 @@ async def test_a_real_ntfy_server_gets_notices_with_a_link(running, tmp_path):
     assert overdue["message"] == "Since noon"
     assert (overdue["title"], overdue["click"]) == ("nightly is overdue", f"{CONSOLE}triggers")
     assert huge["message"].startswith("<!channel>") and "attachment" not in huge
+
+
+async def test_ntfy_publishes_nothing_under_a_path_and_names_a_refused_token(running, tmp_path):
+    with ntfy_server(tmp_path, **{"auth-file": str(tmp_path / "users.db")}) as ntfy:
+        for name, value, reason in (
+            ("NTFY_URL", f"{ntfy.url}/alerts", "NTFY_URL has a path"),
+            ("NTFY_TOKEN", "tk_" + "x" * 29, "does not accept NTFY_TOKEN"),
+        ):
+            with pytest.raises(Undelivered, match=reason) as refusal:
+                async with running("ntfy", ntfy.environment | {name: value}):
+                    pass
+            assert not refusal.value.retryable
+        assert ntfy.on_phone("alerts") == []
+
+        with SubPath("/ntfy", ntfy.url) as proxy:
+            async with running("ntfy", {"NTFY_URL": f"{proxy.url}/ntfy"}) as (plugin, _):
+                await plugin.deliver("lab", GATE, None)
+                proxy.shows_a_page = True
+                with pytest.raises(Undelivered, match="not as an ntfy server does"):
+                    await plugin.deliver("lab", GATE, None)
+        assert [each["message"] for each in ntfy.on_phone("lab")] == ["Ship it?"]
+
+
+class SubPath(Service):
+    """A proxy that strips its sub-path, or that answers with a sign-in page of its own."""
+
+    def __init__(self, path, target):
+        super().__init__()
+        self.path, self.target, self.shows_a_page = path, target, False
+
+    def respond(self, path, headers, body):
+        if self.shows_a_page:
+            return 200, {}, b"<h1>Sign in</h1>"
+        url = self.target + path.removeprefix(self.path)
+        answer = httpx.request("POST" if body else "GET", url, content=body, trust_env=False)
+        return answer.status_code, {}, answer.content
 
 
 @pytest.mark.parametrize(

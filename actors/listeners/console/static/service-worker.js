@@ -16,6 +16,7 @@ const WORDS = {
   refused: "Refuses its deliveries",
   configuration: "The file is broken",
   silent: "The host is silent",
+  route: "Notices don’t reach it",
   flapping: "Its trouble comes and goes",
   closed: "Its alert is closed",
   report: "A run has ended",
