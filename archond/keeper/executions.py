@@ -165,12 +165,19 @@ class _Kept:
             self._obstacle = f"Can't create {what}: {error.strerror}"
 
     def log_once(self, request: WriteRow) -> None:
-        if self._log and request.key not in self._history.logged:
+        if not self._log or request.key in self._history.logged:
+            return
+        if request.is_repeat and not self._history.was_read:
+            return
+        # A keeper that died between a row and its note has left that row at the end of the log.
+        last, self._log.found_last = self._log.found_last, None
+        row = request.row
+        if not (self._history.was_read and last and (last.type, last.step) == (row.type, row.step)):
             try:
-                self._log.add(request.row)
+                self._log.add(row)
             except Exception as error:  # It would come again with each takeover.
                 self._log.problem = report(error)
-            self._note(Logged(request.key))
+        self._note(Logged(request.key))
 
     def mask(self, request: Mask) -> None:
         self._masker = self._masker.including(request.secrets)

@@ -73,6 +73,7 @@ class LogFile:
         self._descriptor = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
         self.size = self.next_offset = os.fstat(self._descriptor).st_size
         self._is_torn = bool(self.size) and os.pread(self._descriptor, 1, self.size - 1) != b"\n"
+        self.found_last: Row | None = None
         if self.size:
             self._find_next_offset()
 
@@ -117,7 +118,8 @@ class LogFile:
 
     def _find_next_offset(self) -> None:
         with os.fdopen(self._descriptor, "rb", closefd=False) as file:
-            self.next_offset = max(self.size, end_offset(file))
+            for row, after in last_rows(file, _LONGER_THAN_A_ROW):
+                self.found_last, self.next_offset = row, max(self.next_offset, after)
 
 
 def staged_path(path: Path) -> Path:

@@ -49,6 +49,9 @@ class RunLog:
         self.masker = NO_SECRETS
         self._loop, self._run_id = loop, run_id
         self._file = LogFile(Path(os.fsdecode(path)))
+        last = self._file.found_last
+        self.found_last = last if last and last.is_event else None
+        """The event with which the file ended when it was opened."""
         self._steps: dict[str | None, _StepLog] = {}
         self._rows_lost = 0
         self._is_due = False

@@ -95,9 +95,9 @@ class Processes:
             raise KeeperLost(opened.lost)
         self.started = set(opened.started)
 
-    def log(self, row: Row, key: str) -> None:
+    def log(self, row: Row, key: str, *, is_repeat: bool = False) -> None:
         """An event is always followed by a commit or a start, and travels with that."""
-        self._link.send(WriteRow(self._name, row, key), now=not row.is_event)
+        self._link.send(WriteRow(self._name, row, key, is_repeat), now=not row.is_event)
 
     def mask(self, secrets: list[Secret]) -> None:
         if (masker := self.masker.including(secrets)) is not self.masker:

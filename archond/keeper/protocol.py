@@ -49,6 +49,8 @@ class WriteRow(Message, frozen=True):
     row: Row
     key: str
     """A daemon that takes over repeats what was not yet committed. Each key is written once."""
+    is_repeat: bool = False
+    """Whether it was most likely written. Without a record that says otherwise, it is dropped."""
 
 
 class Mask(Message, frozen=True):

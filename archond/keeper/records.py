@@ -43,11 +43,13 @@ class Unusable(Exception):
 class History:
     """What a record says. A keeper also keeps it in memory."""
 
-    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+    def __init__(self, entries: Iterable[Entry] | None = None) -> None:
+        self.was_read = entries is not None
+        """Whether it comes from a record that was there before."""
         self.started: dict[str, Spawned] = {}
         self.exits: dict[str, Exit] = {}
         self.logged: set[str] = set()
-        for entry in entries:
+        for entry in entries or ():
             self.add(entry)
 
     def add(self, entry: Entry) -> None:

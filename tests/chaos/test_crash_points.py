@@ -6,6 +6,8 @@ number of points tried in each scenario.
 
 import json
 
+import pytest
+
 from tests.chaos import load
 from tests.support.site import HOST, PROBES, until
 
@@ -105,3 +107,17 @@ def test_crash_points(any_site, size, chance):
     endings = load.check(any_site, stage.witness, stage.signals)
     load.check_nothing_left(any_site)
     load.report("Crash points", tried=tried, killed_at=reached, kinds=sorted(kinds), **endings)
+
+
+@pytest.mark.parametrize("point", ["row node_complete #1", "Logged #3"])
+def test_a_keeper_that_dies_between_two_steps_leaves_a_whole_log(site, point):
+    site.write(site.folder / "tripwire/passed", "")
+    armed = site.write(site.folder / "tripwire/armed", f"before recording {point}")
+    site.workflow("two", "nodes: [{id: a, bash: ':'}, {id: b, bash: ':', depends_on: [a]}]")
+    daemon = site.serve(env={"PYTHONPATH": PROBES, "ARCHON_TEST_TRIPWIRE": str(armed.parent)})
+    run_id = site.fire("two")["requestId"]
+    site.wait_for(run_id, "completed")
+    assert len(daemon.events("keeper_started")) == 2
+    steps = [(kind, step) for step in "ab" for kind in ("node_start", "node_complete")]
+    rows = [("workflow_start", None), *steps, ("workflow_complete", None)]
+    assert [(kind, step) for kind, step, _ in site.log_of(run_id)] == rows

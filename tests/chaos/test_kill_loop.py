@@ -51,8 +51,8 @@ def test_kill_loop(any_site, size, chance, victims):
     load.settle(site)
     assert daemon.stop() == 0
     endings = load.check(site, witness, sender.acknowledged)
-    if victims == "daemon":  # A keeper that is killed loses the log rows it has yet to write.
-        whole_logs = load.check_logs(site)
+    whole_logs = load.check_logs(site)
+    if victims == "daemon":
         assert endings == {"completed": whole_logs} == {"completed": len(sender.acknowledged)}
     load.check_nothing_left(site)
     events += daemon.events()

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 
 import msgspec
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
 from archond import clock
 from archond.blocking.waiting import in_thread
@@ -16,7 +17,7 @@ from archond.model.base import new_id
 from archond.model.log_row import Row
 from archond.model.masking.masker import Masker
 from archond.model.pause import Answer, Pause, PauseKind
-from archond.model.step import Conversation, NodeProgress, Output, Step, StepState
+from archond.model.step import Conversation, Memo, NodeProgress, Output, Step, StepState
 from archond.model.values import as_text, as_value, is_string
 from archond.workflow.engine.endings import Paused
 from archond.workflow.engine.ledger import ClaimedRun
@@ -34,6 +35,7 @@ Performer = Callable[["Visit", Any], Awaitable[Output]]
 
 
 _LONG_BYTES = 2**20
+_ENDING_ROWS = {"completed": "node_complete", "skipped": "node_skipped", "failed": "node_error"}
 
 
 class Value:
@@ -107,8 +109,26 @@ class Execution:
         self.has_large_values |= bool(step.memo.file)
         self.ledger.note(step)
 
+    def log_ending(self, step: Step, *, is_repeat: bool = False) -> None:
+        memo, fields = step.memo, dict[str, Any]()
+        if step.state == "completed":
+            fields = {"content": step.kind, "duration_ms": step.duration_ms}
+        elif step.state == "skipped":
+            fields = {"content": memo.skip_reason}
+        kind = _ENDING_ROWS[step.state]
+        row = Row(kind, self.run.id, clock.now(), step.path, error=step.error, **fields)
+        row = replace(row, cost_usd=step.cost_usd)
+        self.processes.log(row, _row_key(kind, step.path, memo), is_repeat=is_repeat)
+
+    def repeat_endings(self) -> None:
+        """For an execution that is taken over. A keeper may have died before it wrote them."""
+        ours = (step for step in self.steps.values() if step.memo.execution == self.run.execution)
+        ended = (step for step in ours if step.state in _ENDING_ROWS)
+        for step in sorted(ended, key=lambda step: step.ended_at or ""):
+            self.log_ending(step, is_repeat=True)
+
     async def commit(self) -> None:
-        """The log's rows go first: after this commit, nobody would write them again."""
+        """The log's rows go first: after this commit, only endings would be written again."""
         await self.processes.flush()
         await self.ledger.commit()
 
@@ -169,7 +189,7 @@ class Visit:
         """Add a row to the run's log. Rows of one kind and `key` count as one, for each visit."""
         execution, memo = self.execution, self.memo
         row = Row(kind, execution.run.id, clock.now(), self.path, content=content, **fields)
-        execution.processes.log(row, f"{kind} {self.path} {memo.basis} {memo.generation} {key}")
+        execution.processes.log(row, _row_key(kind, self.path, memo, key))
 
     def progress(self, kind: type[P]) -> P:
         """The part of the memo that is this kind of node's own. `record` saves its changes."""
@@ -239,3 +259,7 @@ class Visit:
     def pause_if_stopping(self) -> None:
         if self.execution.stopping.is_set():
             raise Paused(self.new_pause("shutdown", resume_at=clock.now()))
+
+
+def _row_key(kind: str, path: str, memo: Memo, detail: str = "") -> str:
+    return f"{kind} {path} {memo.basis} {memo.generation} {detail}"

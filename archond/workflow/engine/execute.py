@@ -101,6 +101,7 @@ async def execute_workflow(claimed: ClaimedRun, performers: Performers = PERFORM
         first = "workflow_resume" if claimed.steps else "workflow_start"
         if not is_finally:
             processes.log(row(first, content=run.plan.message[:1000]), "first")
+            execution.repeat_endings()
         ending = await _run(execution)
         error = execution.masker.mask_text(ending.error)
         ending = replace(ending, error=error, cost_usd=execution.cost_usd)

@@ -141,26 +141,22 @@ async def _run_node(visit: Visit, states: set[str]) -> Step:
         step = await _complete(visit, await _perform(visit))
     except Skipped as skip:
         visit.memo.skip_reason = str(skip)
-        visit.log("node_skipped", str(skip))
-        return visit.record("skipped")
+        step = visit.record("skipped")
     except (ArchonError, OSError, UnicodeError) as error:
-        visit.log("node_error", error=describe(error), cost_usd=visit.cost_usd)
-        return visit.record("failed", error=describe(error))
+        step = visit.record("failed", error=describe(error))
     except Paused as paused:
         visit.log("node_pause", paused.pause.message)
         visit.record("paused")
         raise
     except Halt as halt:
-        visit.log("node_complete", node.kind)
-        visit.record("completed", Output(str(halt)))
+        visit.execution.log_ending(visit.record("completed", Output(str(halt))))
         raise
     except BaseException:  # Cancellation, which a nursery further in may wrap in a group.
         visit.memo.run_again = True
         why = "timed out" if visit.execution.processes.time_limit.exceeded else STOPPED
-        visit.log("node_error", error=why)
-        visit.record("failed", error=why)
+        visit.execution.log_ending(visit.record("failed", error=why))
         raise
-    visit.log("node_complete", node.kind, duration_ms=step.duration_ms, cost_usd=step.cost_usd)
+    visit.execution.log_ending(step)
     return step
 
 

@@ -20,6 +20,7 @@ def lay_tripwire(folder):
     from archond.journal import store
     from archond.journal.transaction import Transaction, named_sql
     from archond.keeper.links import SocketLink
+    from archond.keeper.logs import RunLog
     from archond.keeper.records import RecordFile
 
     def reach(kind):
@@ -76,7 +77,11 @@ def lay_tripwire(folder):
         original(file, entry)
         reach(f"after recording {type(entry).__name__}")
 
-    SocketLink.send, RecordFile.add = send, record
+    def add_row(log, row, original=RunLog.add):
+        reach(f"before recording row {row.type}")
+        original(log, row)
+
+    SocketLink.send, RecordFile.add, RunLog.add = send, record, add_row
     Transaction._execute, store.apply_group, subprocess.Popen.__init__ = execute, apply_group, spawn
 
 
