@@ -119,7 +119,8 @@ def move(tx: Transaction, before: Run, status: RunStatus, **changes: Any) -> Run
     changes |= {"last_activity_at": tx.now, "completed_at": None, "is_new": False}
     run = replace(before, status=status, **changes)
     if status not in LIVE:
-        run = replace(run, slot=None, owner=None, cancel_requested_at=None, completed_at=tx.now)
+        ended_at = before.completed_at or tx.now  # A failed run that is abandoned took no longer.
+        run = replace(run, slot=None, owner=None, cancel_requested_at=None, completed_at=ended_at)
     run = timed(run, tx.now, ends_execution=run.execution != before.execution)
 
     pause = run.open_pause

@@ -5,7 +5,7 @@ from typing import Literal
 
 from archond.clock import Timestamp
 from archond.model.base import View
-from archond.model.run import LIVE, Run
+from archond.model.run import Run
 from archond.model.step import BLOCKED, STOPPED, Step, StepState
 
 PREVIEW_LENGTH = 200
@@ -34,7 +34,7 @@ def step_views(run: Run, steps: Sequence[Step]) -> list[StepView]:
 def _is_still_to_come(run: Run, step: Step) -> bool:
     """It was skipped for a failure, and its run has been resumed since."""
     is_earlier = (step.ended_at or "") < (run.resumed_at or "")
-    return BLOCKED in step.memo.counts_as and is_earlier and run.status in LIVE
+    return BLOCKED in step.memo.counts_as and is_earlier
 
 
 def _view(run: Run, step: Step) -> StepView:

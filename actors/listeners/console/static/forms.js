@@ -51,8 +51,9 @@ addEventListener("submit", async (event) => {
   if (form.hasAttribute("aria-busy") || !isMeant(button)) return;
   form.setAttribute("aria-busy", "true");
   await post(form, button).catch((error) => say(error.message, true));
-  await refresh();
   form.removeAttribute("aria-busy");
+  form.querySelectorAll("button").forEach(letSettle);
+  refresh();
 });
 
 const carried = sessionStorage.getItem("archond.say");
@@ -60,8 +61,8 @@ sessionStorage.removeItem("archond.say");
 if (carried) say(carried);
 
 // A finger that is on its way can't turn back, and a double tap is meant once. So a button that has
-// just appeared, moved or changed its words takes no tap for a moment. Keys are never held up, as
-// focus stays with its button.
+// just been used, appeared, moved or changed its words takes no tap for a moment. Keys are never
+// held up, as focus stays with its button.
 
 const SETTLING_MS = 900;
 const buttons = () => [...document.querySelectorAll(`${FORMS} button`)];
@@ -104,5 +105,5 @@ holdChangedButtons();
 addEventListener("click", (event) => {
   if (!event.detail || !event.target.closest("button[aria-disabled]")) return;
   event.preventDefault();
-  say("The page had just changed, so that tap did nothing.");
+  say("That tap came just as the page changed, so it did nothing.");
 });

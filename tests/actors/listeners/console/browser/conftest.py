@@ -16,7 +16,7 @@ def browser():
 def page(browser):
     """A fresh profile, in which no script may fail or break the content security policy."""
     problems = []
-    with browser.new_context(permissions=["notifications"]) as context:
+    with browser.new_context(permissions=["notifications"], reduced_motion="reduce") as context:
         page = context.new_page()
         page.on("pageerror", lambda error: problems.append(error))
         page.on("console", lambda said: "Security Policy" in said.text and problems.append(said))

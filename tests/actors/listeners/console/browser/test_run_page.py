@@ -1,0 +1,82 @@
+"""A run's page tells what became of the run and of each step."""
+
+import json
+from contextlib import closing
+
+from playwright.sync_api import expect
+
+from tests.support.browser import PHONE, press, sign_in, visit
+from tests.support.console import GATE, Console
+from tests.support.site import Site
+
+MENDABLE = """
+    mutates_checkout: false
+    nodes:
+      - id: fetch
+        bash: 'test -e mended || {{ seq 200 >&2; exit {}; }}; until test -e go; do sleep .05; done'
+      - {{id: store, depends_on: [fetch], bash: "true"}}
+"""
+REGIONS = ["eu-west", "eu-north", "us-east", "us-west", "ap-south"]
+
+
+def test_steps_show_what_became_of_their_run(console, page):
+    run_id = console.start("mendable", MENDABLE.format(3))
+    failed = console.wait_for(run_id, "failed")
+    sign_in(page, console, at=f"/runs/{run_id}")
+    states = page.locator(".steps .aside")
+    expect(states.last).to_have_text("skipped")
+    assert page.locator(".notice.bad").bounding_box()["height"] < 300
+    expect(page.locator("#advice")).to_contain_text("as it was frozen when the run began")
+
+    console.site.workflow("mendable", MENDABLE.format(4))
+    press(page, "Start anew")
+    expect(page.locator("#toast")).to_have_text("This is the new run.")
+    expect(page.locator(".notice.bad")).to_contain_text("4: ")
+    anew = page.url.rpartition("/")[2]
+    assert anew != run_id
+    console.site.write("mended", "")
+    press(page, "Resume")
+    expect(states).to_have_text(["running"])
+    expect(page.locator(".across .node.ahead")).to_contain_text("store")
+    press(page, "Cancel run")
+    expect(states).to_have_text(["cancelled"])
+    expect(page.locator("#actions strong")).to_have_text(["Resumed", "Cancelled"])
+
+    visit(page, console, f"/runs/{run_id}")
+    press(page, "Abandon")
+    expect(page.locator("#status")).to_have_text("cancelled")
+    expect(page.locator(".steps .mark").first).to_have_attribute("aria-label", "failed")
+    abandoned = console.run(run_id)
+    assert abandoned["metadata"]["error"] == failed["metadata"]["error"]
+    assert abandoned["completed_at"] == failed["completed_at"]
+
+
+def test_a_phone_shows_whole_names_and_the_failed_node(console, page):
+    names = [f"deploy-to-region-{region}" for region in REGIONS]
+    nodes = [{"id": name, "bash": f"test {name} != {names[-1]}"} for name in names]
+    run_id = console.start("wide", f"mutates_checkout: false\nnodes: {json.dumps(nodes)}")
+    console.wait_for(run_id, "failed")
+    page.set_viewport_size(PHONE)
+    sign_in(page, console, at=f"/runs/{run_id}")
+    expect(page.locator(".down .node text:not(.kind)")).to_have_text(names)
+    box = page.locator(".down .node.bad").bounding_box()
+    assert 0 <= box["x"] <= PHONE["width"] - box["width"]
+    is_whole = "(all) => all.map((name) => name.scrollWidth <= name.clientWidth)"
+    assert page.locator(".steps strong").evaluate_all(is_whole) == [True] * len(names)
+
+
+def test_another_hosts_run_is_seen_and_answered_on_postgresql(site, postgres, tmp_path, page):
+    site.env["DATABASE_URL"] = postgres.new_database()
+    console = Console(site)
+    sign_in(page, console)
+    with closing(Site(tmp_path / "other", DATABASE_URL=site.env["DATABASE_URL"])) as other:
+        other.workflow("gate", GATE)
+        other.fire("gate", hostId="lab-2")
+        page.locator(".question header a").click()
+        expect(page.locator("main")).to_contain_text("They stay on lab-2")
+        expect(page.locator("#connection")).to_have_text("Live")
+        press(page, "Approve")
+        expect(page.locator("main")).to_contain_text("It has its answer")
+        other.archon("workflow", "wake")
+        expect(page.locator("#status")).to_have_text("completed")
+        expect(page.locator("#actions")).to_contain_text("through the console")

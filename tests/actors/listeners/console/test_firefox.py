@@ -1,0 +1,25 @@
+"""The console's main paths, in Firefox."""
+
+from tests.support.firefox import ENTER, firefox
+
+
+def test_a_person_signs_in_answers_and_watches_a_run(console, tmp_path):
+    with firefox(tmp_path) as browser:
+        browser.send("url", url=console.link())
+        browser.wait_for("#connection", "Live")
+        run_id = console.paused()["id"]
+        card = f"[data-run='{run_id}']"
+        browser.wait_for(card, "Ship it?")
+        browser.type(f"{card} textarea", "half a")
+        browser.wait_for(f"[data-run='{console.paused()['id']}']", "Ship it?")
+        browser.type(":focus", " thought")
+        browser.type(f"{card} [value=approve]", ENTER)
+        browser.wait_for(card, "Approved by")
+
+        browser.type(f"{card} header a", ENTER)
+        browser.wait_for("#status", "completed")
+        browser.wait_for("#actions", "half a thought")
+        browser.wait_for("#log", "shipped")
+        for path in ("/triggers", "/settings"):
+            browser.send("url", url=console.url + path)
+            browser.wait_for("#connection", "Live")
