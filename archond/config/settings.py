@@ -26,7 +26,12 @@ Tier = Literal["small", "medium", "large"]
 WebSearchMode = Literal["disabled", "cached", "live"]
 SettingSource = Literal["user", "project", "local"]
 VariableName = Annotated[str, Meta(pattern=r"^[^=\x00]+\Z")]
-AbsolutePath = Annotated[str, Meta(pattern=r"^(/|~/)[^\x00]*\Z")]
+AbsolutePath = Annotated[str, Meta(pattern=r"^(~|(/|~/)[^\x00]*)\Z")]
+
+_HOST = (
+    r"((\*\.)?[\w-]+(\.[\w-]+)*\.?|\[[\da-fA-F:.]+\])(:[1-9]\d{0,4})?"
+    r"|[\da-fA-F]*:[\da-fA-F]*:[\da-fA-F:.]*(/\d{1,3})?|[\d.]+/\d{1,2}"
+)
 
 TIERS: tuple[Tier, ...] = get_args(Tier)
 
@@ -139,6 +144,13 @@ class Provider(View, frozen=True):
     model_flag: Name | None = None
     state: list[AbsolutePath] = []
     """Where it has to write, outside the run's folders."""
+    variables: list[VariableName] = []
+    """Its key, and whatever else it needs of the home's `.env`."""
+    hosts: list[str] = []
+    """What it must reach, whatever `agents.network` says."""
+
+    def __post_init__(self) -> None:
+        _check_hosts(self.hosts)
 
 
 class Agents(View, frozen=True):
@@ -146,6 +158,24 @@ class Agents(View, frozen=True):
     writable: list[AbsolutePath] = []
     readable: list[AbsolutePath] = []
     hidden: list[AbsolutePath] = []
+    variables: list[VariableName] = []
+    allow: list[Literal["gh", "ssh-agent"]] = []
+    network: Literal["public", "open", "none"] | list[str] = "public"
+
+    def __post_init__(self) -> None:
+        if isinstance(self.network, list):
+            _check_hosts(self.network)
+
+
+def _check_hosts(hosts: list[str]) -> None:
+    for host in hosts:
+        if host.lower() in ("localhost", "127.0.0.1", "::1", "[::1]"):
+            raise ValueError(f"{host} needs its port, as in localhost:5432")
+        if host in ("open", "none"):
+            raise ValueError(f"{host} stands alone, and not in a list of hosts")
+        if not re.fullmatch(_HOST, host, re.ASCII):
+            forms = "example.com, *.example.com, db.lan:5432 or 10.1.0.0/16"
+            raise ValueError(f"{host!r} is no host such as {forms}")
 
 
 class Settings(RepositoryLayer, frozen=True):

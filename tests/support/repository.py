@@ -102,6 +102,7 @@ class Repository:
                 home=self.home,
                 run=run,
                 env=env | {"ARTIFACTS_DIR": run.artifacts_path},
+                inherited=env,
                 processes=processes,
                 attempt=new_id(),
                 step="agent",

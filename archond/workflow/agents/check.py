@@ -104,6 +104,6 @@ def _of_confinement(options: AgentOptions, operator: Settings) -> Iterator[Objec
             yield Objection("refusal", "mcp", message, f"remove mcp, {_UNCONFINE}")
     elif operator.agents.confine:
         try:
-            bubblewrap.program()
+            bubblewrap.program(shares_network=operator.agents.network == "open")
         except Invalid as error:
             yield Objection("refusal", "provider", error.message, f"{error.hint}, {_UNCONFINE}")

@@ -9,7 +9,7 @@ _BUILT_IN_TIERS = {
     ("claude", "small"): Preset("claude", "haiku"),
     ("claude", "medium"): Preset("claude", "sonnet"),
     ("claude", "large"): Preset("claude", "opus"),
-    ("codex", "small"): Preset("codex", "gpt-5.5", "minimal"),
+    ("codex", "small"): Preset("codex", "gpt-5.5", "low"),
     ("codex", "medium"): Preset("codex", "gpt-5.5", "medium"),
     ("codex", "large"): Preset("codex", "gpt-5.5", "high"),
 }

@@ -1,22 +1,49 @@
 """Claude Code, driven as `claude -p`."""
 
+import json
+import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec import Raw
 
+from archond.config.settings import Settings
 from archond.model.base import Record, View
-from archond.workflow.agents.provider import Agent, Invocation, Objection
+from archond.workflow.agents.own_folder import OwnFolder
+from archond.workflow.agents.provider import Agent, Invocation, Objection, OwnSandbox
 from archond.workflow.agents.turn import AgentFailed, Reply, TurnFailure
 from archond.workflow.language.agent_options import AGENT_KEYS, AgentOptions, Thinking
-from archond.workflow.sandbox.access import Access, OwnFolder
+from archond.workflow.sandbox.network import Host
+from archond.workflow.sandbox.private_home import user_home
 
 if TYPE_CHECKING:
     from archond.keeper.protocol import Exit
 
 _EFFORTS = {"minimal": "low", "ultra": "max", "persistent": "max"}
+
+_CLOUDS = {
+    "CLAUDE_CODE_USE_BEDROCK": ("AWS_*", "*.amazonaws.com"),
+    "CLAUDE_CODE_USE_VERTEX": ("GOOGLE_* GCLOUD_* CLOUD_ML_REGION VERTEX_*", "*.googleapis.com"),
+    "CLAUDE_CODE_USE_FOUNDRY": ("AZURE_*", "*.services.ai.azure.com"),
+}
+"""The variable that has it use a cloud, with that cloud's variables and hosts."""
+_VARIABLES = (
+    *("ANTHROPIC_*", "CLAUDE_*", "DISABLE_*", "MAX_*_TOKENS", "API_TIMEOUT_MS"),
+    *("BASH_*_TIMEOUT_MS", "BASH_MAX_OUTPUT_LENGTH", "MCP_TIMEOUT", "MCP_TOOL_TIMEOUT"),
+)
+_OWN_FOLDER = OwnFolder(
+    variable="CLAUDE_CONFIG_DIR",
+    default=".claude",
+    lent=("settings.json", "CLAUDE.md", "agents", "commands", "plugins", "rules", "skills"),
+    login=".credentials.json",
+    renew=("auth", "status"),
+    keys=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN", *_CLOUDS),
+    read_by_commands=("shell-snapshots", "skills"),
+)
 
 
 class _Block(Record, frozen=True):
@@ -67,13 +94,7 @@ class _Sandbox(View, frozen=True):
 class Claude(Agent):
     honours = AGENT_KEYS
     has_sandbox = True
-    own_folder = OwnFolder(
-        variable="CLAUDE_CONFIG_DIR",
-        default=".claude",
-        login=".credentials.json",
-        lent=("settings.json", "CLAUDE.md", "agents", "commands", "plugins", "rules", "skills"),
-        copied=".claude.json",
-    )
+    own_folder = _OWN_FOLDER
 
     def __init__(self, call: Invocation) -> None:
         super().__init__(call)
@@ -99,8 +120,40 @@ class Claude(Agent):
         if own_sandbox and "sandbox" in options.limits():
             yield Objection("refusal", "sandbox", "claude's sandbox is in use to confine it here")
 
+    @classmethod
+    def variables(cls, name: str, operator: Settings, trusted: Mapping[str, str]) -> list[str]:
+        env = _with_own_settings(trusted)
+        clouds = [names for switch, (names, _) in _CLOUDS.items() if env.get(switch)]
+        return [*_VARIABLES, *" ".join(clouds).split()]
+
+    @classmethod
+    def endpoints(cls, name: str, operator: Settings, trusted: Mapping[str, str]) -> list[Host]:
+        env = {"ANTHROPIC_BASE_URL": "https://api.anthropic.com"} | _with_own_settings(trusted)
+        urls = [
+            url for key, url in env.items() if key.startswith("ANTHROPIC_") and "BASE_URL" in key
+        ]
+        clouds = [Host(hosts, 443) for switch, (_, hosts) in _CLOUDS.items() if env.get(switch)]
+        return [*filter(None, map(Host.of_url, urls)), *clouds]
+
+    @classmethod
+    def own_files(cls, state: Path, trusted: Mapping[str, str]) -> dict[str, bytes]:
+        if os.path.lexists(state / ".claude.json"):
+            return {}
+        beside = Path(trusted.get(_OWN_FOLDER.variable) or user_home(trusted))
+        saved = _object_in(beside / ".claude.json")
+        kept = {key: value for key, value in saved.items() if key not in ("mcpServers", "projects")}
+        return {".claude.json": msgspec.json.encode(kept)}
+
     def prompt(self) -> str:
-        return self.call.turn.prompt
+        """Only the first message of a stream can say which skills there are."""
+        if not self.options.skills:
+            return self.call.turn.prompt
+        start = {"subtype": "initialize", "skills": self.options.skills}
+        messages = [
+            {"type": "control_request", "request_id": "start", "request": start},
+            {"type": "user", "message": {"role": "user", "content": self.call.turn.prompt}},
+        ]
+        return "".join(f"{json.dumps(message)}\n" for message in messages)
 
     def arguments(self) -> list[str]:
         call, turn, options = self.call, self.call.turn, self.options
@@ -109,10 +162,11 @@ class Claude(Agent):
         if call.own_sandbox:
             # The repository's own settings could switch the sandbox off.
             sources = ["user"] if sources is None or "user" in sources else []
-        denied = [*(options.denied_tools or ())]
+        denied = [*(options.denied_tools or ()), *([] if options.skills else ["Skill"])]
         if options.web_search_mode == "disabled":
             denied.append("WebSearch")
         valued = {
+            "input-format": "stream-json" if options.skills else None,
             "output-format": "stream-json",
             "permission-mode": "acceptEdits" if call.own_sandbox else "bypassPermissions",
             "settings": call.file("settings.json", self._settings()),
@@ -134,16 +188,19 @@ class Claude(Agent):
             # A conversation otherwise keeps the system prompt that it began with.
             valued["system-prompt-snapshot"] = "off"
         self._set_thinking()
+        if os.geteuid() == 0 and not call.own_sandbox:
+            call.env["IS_SANDBOX"] = "1"  # As root it otherwise refuses to work unattended.
+        folders = call.own_sandbox.access.all_writable() if call.own_sandbox else []
         return [
             "--print",
             "--verbose",
+            "--strict-mcp-config",
             # With `=`, a value can't be taken for a flag.
             *(f"--{flag}={value}" for flag, value in valued.items() if value is not None),
             *(f"--disallowedTools={tool}" for tool in denied),
             *(f"--betas={beta}" for beta in options.betas or ()),
-            *(f"--add-dir={path}" for path in (call.own_sandbox or Access()).all_writable()),
+            *(f"--add-dir={path}" for path in folders),
             *(["--fork-session"] if turn.session else []),
-            *(["--strict-mcp-config"] if self._only_our_servers() else []),
         ]
 
     def hear(self, chunk: bytes) -> None:
@@ -178,11 +235,6 @@ class Claude(Agent):
             return None
         return ",".join([*self.options.allowed_tools, *(["Skill"] if self.options.skills else [])])
 
-    def _only_our_servers(self) -> bool:
-        """`--tools` limits only the built-in tools, so others must not come in from elsewhere."""
-        limited = self.options.allowed_tools is not None
-        return limited or bool(self.call.servers or self.call.own_sandbox)
-
     def _set_thinking(self) -> None:
         match self.options.thinking:
             case "disabled" | Thinking(type="disabled"):
@@ -215,15 +267,31 @@ class Claude(Agent):
         return hooks
 
 
-def _confined_to(access: Access) -> dict[str, Any]:
+def _object_in(path: Path) -> dict[str, Any]:
+    """Claude Code too passes over a file that is broken."""
+    with suppress(FileNotFoundError, msgspec.DecodeError):
+        return msgspec.json.decode(path.read_bytes(), type=dict[str, Any])
+    return {}
+
+
+def _with_own_settings(trusted: Mapping[str, str]) -> dict[str, str]:
+    env = _object_in(_OWN_FOLDER.real(trusted) / "settings.json").get("env")
+    return {**trusted, **{k: str(v) for k, v in (env if isinstance(env, dict) else {}).items()}}
+
+
+def _confined_to(own_sandbox: OwnSandbox) -> dict[str, Any]:
     """Its sandbox covers shell commands; its file tools follow permission rules instead."""
+    access, network = own_sandbox
     hidden, guarded = access.hidden_exactly(), access.guarded()
+    # It can allow names, and has no word for "all that is public".
+    names = [host.name for host in network.hosts if "/" not in host.name] if network else ["*"]
     return {
         "sandbox": {
             "enabled": True,
             "failIfUnavailable": True,
             "allowUnsandboxedCommands": False,
             "autoAllowBashIfSandboxed": True,
+            "network": {"allowedDomains": names},
             "filesystem": {
                 "allowWrite": [str(path) for path in access.all_writable()],
                 "denyWrite": [str(path) for path in guarded],

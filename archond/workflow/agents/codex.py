@@ -1,20 +1,39 @@
 """Codex, driven as `codex exec`."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from archond.config.settings import Settings
+from archond.errors import ConfigError
 from archond.model.base import Record
 from archond.workflow.agents import strict_schema
+from archond.workflow.agents.own_folder import OwnFolder
 from archond.workflow.agents.provider import Agent, Invocation
 from archond.workflow.agents.turn import AgentFailed, Reply
-from archond.workflow.sandbox.access import OwnFolder
+from archond.workflow.sandbox.network import Host
 
 if TYPE_CHECKING:
     from archond.keeper.protocol import Exit
 
 _TOOL_ITEMS = ("command_execution", "file_change", "mcp_tool_call", "web_search")
+
+_BEFORE_MAX_EFFORT = re.compile(r"gpt-5(\.[0-5])?(-.*)?|o\d.*")
+_WITH_MINIMAL_EFFORT = re.compile(r"gpt-5(-mini|-nano)?")
+_HOSTS = ("api.openai.com", "chatgpt.com")
+_LOCAL_PROVIDERS = {"ollama": "http://localhost:11434", "lmstudio": "http://localhost:1234"}
+_OWN_FOLDER = OwnFolder(
+    variable="CODEX_HOME",
+    default=".codex",
+    lent=("AGENTS.md", "rules"),
+    login="auth.json",
+    renew=("debug", "models"),
+    keys=("CODEX_API_KEY",),
+)
 
 
 class _Item(Record, frozen=True):
@@ -39,30 +58,53 @@ class _Event(Record, frozen=True):
 class Codex(Agent):
     honours = frozenset({"effort", "mcp", "systemPrompt", "webSearchMode"})
     has_sandbox = True
-    own_folder = OwnFolder(
-        variable="CODEX_HOME",
-        default=".codex",
-        login="auth.json",
-        lent=("config.toml", "AGENTS.md", "rules"),
-    )
+    own_folder = _OWN_FOLDER
 
     def __init__(self, call: Invocation) -> None:
         super().__init__(call)
         self._session: str | None = None
         self._ending: _Event | None = None
 
+    @classmethod
+    def variables(cls, name: str, operator: Settings, trusted: Mapping[str, str]) -> list[str]:
+        provider = _model_provider(_settings_in(_OWN_FOLDER.real(trusted)))
+        named = [provider.get("env_key"), *provider.get("env_http_headers", {}).values()]
+        return ["CODEX_*", "OPENAI_*", *filter(None, named)]
+
+    @classmethod
+    def endpoints(cls, name: str, operator: Settings, trusted: Mapping[str, str]) -> list[Host]:
+        settings = _settings_in(_OWN_FOLDER.real(trusted))
+        urls = [
+            _model_provider(settings).get("base_url"),
+            *map(settings.get, ("openai_base_url", "chatgpt_base_url")),
+            trusted.get("OPENAI_BASE_URL"),
+            _LOCAL_PROVIDERS.get(settings.get("model_provider", "")),
+            *(f"https://{host}" for host in _HOSTS),
+        ]
+        return [host for url in urls if url and (host := Host.of_url(url))]
+
+    @classmethod
+    def own_files(cls, state: Path, trusted: Mapping[str, str]) -> dict[str, bytes]:
+        import tomlkit
+
+        settings = _settings_in(_OWN_FOLDER.real(trusted))
+        settings.pop("mcp_servers", None)
+        return {"config.toml": tomlkit.dumps(settings).encode()}
+
     def arguments(self) -> list[str]:
         call, turn, options = self.call, self.call.turn, self.options
-        overrides = {
+        overrides: dict[str, object] = {
             "approval_policy": "never",
-            "model_reasoning_effort": "xhigh" if options.effort == "max" else options.effort,
+            "model_reasoning_effort": self._effort(),
             "web_search": options.web_search_mode,
             **dict(self._servers()),
         }
-        arguments = ["exec", "--json", "--skip-git-repo-check"]
+        arguments = ["exec", "--json", "--skip-git-repo-check", *self._only_what_is_declared()]
         if call.own_sandbox:
             arguments += ["--sandbox=workspace-write"]
-            arguments += [f"--add-dir={path}" for path in call.own_sandbox.all_writable()]
+            arguments += [f"--add-dir={path}" for path in call.own_sandbox.access.all_writable()]
+            # Its network is on or off, with nothing between.
+            overrides["sandbox_workspace_write.network_access"] = call.own_sandbox.network is None
         else:
             arguments += ["--sandbox=danger-full-access"]
         # The JSON of a string, or of a list of them, is also its TOML.
@@ -99,6 +141,38 @@ class Codex(Agent):
             return Reply("\n\n".join(self.said), self._session)
         return Reply(strict_schema.loosen(self.said[-1], self.call.turn.schema), self._session)
 
+    def _effort(self) -> str | None:
+        """The nearest that the model takes."""
+        effort = self.options.effort
+        configured = _settings_in(_OWN_FOLDER.real(self.call.trusted)).get("model", "")
+        model = self.options.model or configured
+        if effort in ("max", "ultra", "persistent") and _BEFORE_MAX_EFFORT.fullmatch(model):
+            return "xhigh"
+        if effort == "minimal" and not _WITH_MINIMAL_EFFORT.fullmatch(model):
+            return "low"
+        return effort
+
+    def _only_what_is_declared(self) -> list[str]:
+        """It has no switch for the servers of its own files, so each is turned off by name."""
+        call = self.call
+        folders = [each / ".codex" for each in (call.working, *call.working.parents)]
+        others = {
+            # An entry must have the one or the other, even if it is off.
+            name: 'url="http://off.invalid"' if "url" in server else 'command="off"'
+            for folder in (_OWN_FOLDER.real(call.trusted), *folders)
+            for name, server in _settings_in(folder).get("mcp_servers", {}).items()
+            if name not in call.servers
+        }
+        off = ",".join(
+            f"{msgspec.json.encode(name).decode()}={{enabled=false,{kind}}}"
+            for name, kind in others.items()
+        )
+        return [
+            f"--config=mcp_servers={{{off}}}",
+            "--config=skills.include_instructions=false",
+            "--config=features.apps=false",
+        ]
+
     def _servers(self) -> Iterator[tuple[str, object]]:
         """Values go by environment where they can, since they are often tokens."""
         env = self.call.env
@@ -116,3 +190,15 @@ class Codex(Agent):
             for position, (header, value) in enumerate(server.headers.items()):
                 env[variable := f"ARCHON_MCP_{number}_{position}_SECRET"] = value
                 yield f"{at}.env_http_headers.{header}", variable
+
+
+def _settings_in(folder: Path) -> dict[str, Any]:
+    path = folder / "config.toml"
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig")) if path.is_file() else {}
+    except ValueError as error:
+        raise ConfigError(f"{path} is not TOML: {error}") from error
+
+
+def _model_provider(settings: dict[str, Any]) -> dict[str, Any]:
+    return dict(settings.get("model_providers", {}).get(settings.get("model_provider"), {}))

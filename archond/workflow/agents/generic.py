@@ -1,12 +1,15 @@
 """Any other agent, as `providers` in config.yaml defines it: prompt on stdin, answer on stdout."""
 
 import codecs
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import msgspec
 
+from archond.config.settings import Settings
 from archond.workflow.agents.provider import Agent, Invocation
 from archond.workflow.agents.turn import AgentFailed, Reply
+from archond.workflow.sandbox.network import Host
 
 if TYPE_CHECKING:
     from archond.keeper.protocol import Exit
@@ -19,6 +22,14 @@ class Generic(Agent):
     def __init__(self, call: Invocation) -> None:
         super().__init__(call)
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+
+    @classmethod
+    def variables(cls, name: str, operator: Settings, trusted: Mapping[str, str]) -> list[str]:
+        return operator.providers[name].variables
+
+    @classmethod
+    def endpoints(cls, name: str, operator: Settings, trusted: Mapping[str, str]) -> list[Host]:
+        return [*map(Host.parse, operator.providers[name].hosts)]
 
     def arguments(self) -> list[str]:
         defined = self.call.settings.providers[str(self.options.provider)]

@@ -10,6 +10,7 @@ from msgspec import Meta, structs
 from archond.config.files import from_data, read_json
 from archond.errors import ConfigError
 from archond.model.base import Record
+from archond.model.plan import Plan
 from archond.workflow.language.agent_options import McpFile
 
 ServerName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]+\Z")]
@@ -28,6 +29,20 @@ class Server(Record, frozen=True, omit_defaults=True):
             raise ValueError("a server needs either a command or a url")
 
 
+def is_operators(mcp: str | McpFile, plan: Plan, started_at: float) -> bool:
+    """Whether the run's file is as it was in the project before the run began."""
+    path = mcp if isinstance(mcp, str) else mcp.path
+    original = Path(plan.cwd, path)
+    try:
+        is_same = original.read_bytes() == Path(plan.working_path, path).read_bytes()
+        return (
+            is_same
+            and max(original.stat().st_ctime, original.lstat().st_ctime) <= started_at + 0.001
+        )
+    except OSError:
+        return False
+
+
 def read_servers(mcp: str | McpFile, folder: str, env: Mapping[str, str]) -> dict[str, Server]:
     """The servers by name, with `$NAME` filled in from `env` in their variables and headers."""
     file = McpFile(mcp) if isinstance(mcp, str) else mcp
@@ -43,7 +58,8 @@ def read_servers(mcp: str | McpFile, folder: str, env: Mapping[str, str]) -> dic
         templates = {key: Template(value) for key, value in values.items()}
         for template in templates.values():
             if unset := set(template.get_identifiers()) - env.keys():
-                raise ConfigError(f"{path} uses ${min(unset)}, which is not set")
+                hint = "if it is in the home's .env, add its name to agents.variables"
+                raise ConfigError(f"{path} uses ${min(unset)}, which is not set", hint=hint)
         return {key: template.safe_substitute(env) for key, template in templates.items()}
 
     return {

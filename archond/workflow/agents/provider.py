@@ -1,19 +1,21 @@
 """The interface between the driver and each agent's program."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Literal, TypeVar
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, TypeVar
 
 import msgspec
 
 from archond.config.settings import Settings
 from archond.model.base import Record
 from archond.workflow.agents.mcp_servers import Server
+from archond.workflow.agents.own_folder import OwnFolder
 from archond.workflow.agents.turn import AgentFailed, Reply, Say, Turn
 from archond.workflow.language.agent_options import AgentOptions
-from archond.workflow.sandbox.access import Access, OwnFolder
+from archond.workflow.sandbox.access import Access
+from archond.workflow.sandbox.network import Host, Network
 
 if TYPE_CHECKING:
     from archond.keeper.protocol import Exit
@@ -33,6 +35,13 @@ class Objection(Record, frozen=True):
     hint: str | None = None
 
 
+class OwnSandbox(NamedTuple):
+    """What a program that has to confine itself should allow its commands."""
+
+    access: Access
+    network: Network | None
+
+
 @dataclass(frozen=True)
 class Invocation:
     """What a provider is given for one turn."""
@@ -42,11 +51,13 @@ class Invocation:
     settings: Settings
     env: dict[str, str]
     """The program's environment, which the provider may add to."""
+    trusted: Mapping[str, str]
+    """The operator's variables, without the repository's."""
     servers: dict[str, Server]
+    working: Path
     scratch: Path
-    own_sandbox: Access | None
-    """Set when the program has to confine itself."""
     say: Say
+    own_sandbox: OwnSandbox | None = None
 
     def file(self, name: str, content: object) -> str:
         """Hand over text or JSON in a file: a command line is short, and anyone can read it."""
@@ -79,6 +90,21 @@ class Agent(ABC):
     def objections(cls, options: AgentOptions, *, own_sandbox: bool) -> Iterator[Objection]:
         """What is wrong with keys that it does honour."""
         yield from ()
+
+    @classmethod
+    @abstractmethod
+    def variables(cls, name: str, operator: Settings, trusted: Mapping[str, str]) -> list[str]:
+        """The names of its key and its settings, with `*` for anything. Blocking."""
+
+    @classmethod
+    @abstractmethod
+    def endpoints(cls, name: str, operator: Settings, trusted: Mapping[str, str]) -> list[Host]:
+        """The hosts that it can't work without. Blocking."""
+
+    @classmethod
+    def own_files(cls, state: Path, trusted: Mapping[str, str]) -> dict[str, bytes]:
+        """What to write in its folder in the sandbox: settings, without others' secrets."""
+        return {}
 
     @abstractmethod
     def arguments(self) -> list[str]: ...

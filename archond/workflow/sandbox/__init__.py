@@ -1,1 +1,11 @@
-"""Confining a program to what its run needs."""
+"""Confining a program to what its run needs.
+
+    keeper ──> warden ──> bubblewrap ──> the program
+                 └─ serves its network, and keeps its login fresh
+
+An `Access` says which files it gets and a `Network` which hosts, and `command.confined` turns both
+into a command for the keeper. Nothing of that lives in the daemon, so the program outlives it.
+
+`confinement` puts together what an agent gets: a private home, few variables, its grants and a
+private view of git's folder. Afterwards it carries over what is safe, and says what was refused.
+"""

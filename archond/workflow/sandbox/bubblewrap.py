@@ -1,90 +1,94 @@
-"""Confinement on Linux: the files that an `Access` allows, and no other process."""
+"""Confinement on Linux: the files that an `Access` allows, and no other process. Blocking."""
 
 import os
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
 
 from archond.errors import Invalid
-from archond.workflow.sandbox.access import Access
+from archond.workflow.sandbox.access import Access, Overlay, emptied, made
 
-_APART = ("--unshare-all", "--share-net", "--die-with-parent", "--cap-drop", "ALL")
+_APART = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL")
 _ROOT = ("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc")
-
-# A read-only socket can still be connected to. These folders hold the ones that run commands for
-# whoever asks: the session bus, Docker, tmux, the SSH agent.
-_EMPTIED = (Path("/tmp"), Path("/var/tmp"), Path("/run"))
-_NEEDED_FROM_RUN = ("/etc/resolv.conf", "/run/current-system")
-
-_SCRATCH_VARIABLES = {
-    "TMPDIR": "/tmp",
-    "XDG_CACHE_HOME": "/tmp/cache",
-    "npm_config_cache": "/tmp/cache/npm",
-    # Claude Code asks for this before it works unattended as root.
-    "IS_SANDBOX": "1",
-}
+_NEEDED_FROM_RUN = (Path("/etc/resolv.conf"), Path("/run/current-system"))
 
 
-def program() -> str:
+def program(*, shares_network: bool = False) -> str:
     """Bubblewrap, from our own PATH and never a step's, once it has been seen to work."""
-    return _working_program(os.environ.get("PATH"))
+    return _working_program(os.environ.get("PATH"), shares_network)
 
 
-def options(access: Access, cwd: str, env: Mapping[str, str], *, path: str) -> bytes:
-    """What `--args` reads. The variables go here so that none of them acts on bubblewrap itself.
+@cache
+def has_overlays(folder: Path) -> bool:
+    """Whether `folder` can keep an overlay's changes. That takes bubblewrap 0.11 and Linux 5.11."""
+    with tempfile.TemporaryDirectory(dir=folder) as trial:
+        overlay = Overlay(made(Path(trial, "target")), Path(trial))
+        return not _failure(program(shares_network=True), "--share-net", *_overlaid(overlay))
 
-    The folders of `path`, the operator's PATH, stay in sight even where the rest is emptied.
-    """
-    words = [*_APART, *_ROOT]
-    for _, mount in sorted(_mounts(access, path), key=lambda each: len(each[0].parts)):
+
+def options(access: Access, cwd: str, env: Mapping[str, str], *, shares_network: bool) -> bytes:
+    """What `--args` reads. The variables go here so that none of them acts on bubblewrap itself."""
+    words = [*_APART, *(["--share-net"] if shares_network else []), *_ROOT]
+    for _, mount in sorted(_mounts(access), key=lambda each: len(each[0].parts)):
         words += mount
     words += ["--chdir", cwd]
-    for name, value in {**env, **_SCRATCH_VARIABLES}.items():
+    for name, value in env.items():
         words += ["--setenv", name, value]
     if any("\0" in word for word in words):
         raise Invalid("A variable of the agent holds a NUL byte")
     return b"".join(os.fsencode(word) + b"\0" for word in words)
 
 
-def _mounts(access: Access, programs: str) -> Iterator[tuple[Path, tuple[str, ...]]]:
+def _mounts(access: Access) -> Iterator[tuple[Path, tuple[str, ...]]]:
     """Each with its place. Of two at one place, the later holds."""
-    emptied = [folder.resolve() for folder in _EMPTIED if folder.is_dir()]
-    for folder in emptied:
+    for folder in emptied():
         yield folder, ("--tmpfs", str(folder))
-    needed = [Path(name) for name in (*_NEEDED_FROM_RUN, *programs.split(":"))]
-    for path in {*needed, needed[0].resolve()}:
-        unseen = any(folder in path.parents for folder in emptied) and ".." not in path.parts
-        if unseen and not any(path.is_relative_to(hidden) for hidden in access.hidden):
-            yield path, ("--ro-bind-try", str(path), str(path))
-    for path in access.writable:
+    needed = {_NEEDED_FROM_RUN[0].resolve(), _NEEDED_FROM_RUN[1]}
+    for path in dict.fromkeys(access.writable):
         yield path, ("--bind-try", str(path), str(path))
-    for path in access.readable:
+    for path in dict.fromkeys([*access.readable, *(p for p in needed if not access.shows(p))]):
         yield path, ("--ro-bind-try", str(path), str(path))
+    for overlay in access.overlays:
+        yield overlay.target, _overlaid(overlay)
     for path in access.opened:
         yield path, ("--bind-try", str(path), str(path))
-    for loan in access.loans:
-        kind = "--bind" if loan.writable else "--ro-bind"
-        yield loan.target, (kind, str(loan.source), str(loan.target))
     for path in access.hidden:
         if path.is_dir():
             yield path, ("--tmpfs", str(path))
         elif path.exists():
             yield path, ("--ro-bind", os.devnull, str(path))
+    for loan in access.loans:
+        kind = "--bind" if loan.writable else "--ro-bind"
+        yield loan.target, (kind, str(loan.source), str(loan.target))
+
+
+def _overlaid(overlay: Overlay) -> tuple[str, ...]:
+    target, changes, work = map(str, (overlay.target, made(overlay.changes), made(overlay.work)))
+    return "--overlay-src", target, "--overlay", changes, work, target
 
 
 @cache
-def _working_program(path: str | None) -> str:
+def _working_program(path: str | None, shares_network: bool) -> str:
     found = shutil.which("bwrap", path=path)
     if found is None:
         raise Invalid("Agents are confined by bubblewrap, which is missing", hint="install it")
-    trial = subprocess.run(
-        [found, *_APART, *_ROOT, found, "--version"], capture_output=True, env={}
-    )
-    if trial.returncode:
+    if shares_network and (failure := _failure(found, "--share-net")):
         raise Invalid(
-            f"Agents can't be confined here: {os.fsdecode(trial.stderr).strip()}",
-            hint="allow unprivileged user namespaces",
+            f"Agents can't be confined here: {failure}", hint="allow unprivileged user namespaces"
+        )
+    if not shares_network and (failure := _failure(found)):
+        _working_program(path, True)
+        raise Invalid(
+            f"Agents can't be given a network of their own here: {failure}",
+            hint="allow network namespaces, or set agents.network: open",
         )
     return found
+
+
+def _failure(found: str, *words: str) -> str | None:
+    argv = [found, *_APART, *_ROOT, *words, found, "--version"]
+    trial = subprocess.run(argv, capture_output=True, env={})
+    return (os.fsdecode(trial.stderr).strip() or "it failed") if trial.returncode else None

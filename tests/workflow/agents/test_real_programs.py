@@ -10,7 +10,8 @@ import pytest
 from archond.model.binding import Worktree
 from archond.system import platform
 from archond.workflow.agents.turn import AgentFailed
-from tests.support.model_api import ModelApi, Refuse, Use, installed_at
+from tests.support.confined import notes
+from tests.support.model_api import ModelApi, Refuse, Use
 from tests.support.programs import need
 from tests.support.repository import git, write
 
@@ -44,7 +45,7 @@ lines.on("line", (line) => {
 @pytest.fixture
 def api(repo, program, monkeypatch):
     with ModelApi() as api:
-        repo.configure(defaultAssistant=program, agents={"readable": [installed_at(program)]})
+        repo.configure(defaultAssistant=program, agents={"network": "none"})
         for name, value in api.environment(repo.root / "user", program).items():
             monkeypatch.setenv(name, value)
         yield api
@@ -74,7 +75,8 @@ async def test_it_commits_in_its_worktree_and_cannot_read_the_home(repo, api, pr
     assert "--help me" in json.dumps(api.requests[0])
     assert "No such file" in json.dumps(api.requests[1])
     assert "journal-content" not in json.dumps(api.requests[1])
-    assert [kind for kind, _ in repo.reports] == ["tool", "assistant"]
+    assert [kind for kind, _ in repo.reports] == ["tool", "assistant", "note"]
+    assert notes(repo).startswith(f"The sandbox hides {repo.home.journal} ")
     if program == "claude":
         assert "opus" in api.requests[0]["model"]
     else:

@@ -1,4 +1,4 @@
-"""A shell stands in for the agent: whatever it is prompted with, it tries."""
+"""The files that a confined agent gets."""
 
 import json
 import os
@@ -12,6 +12,8 @@ import trio
 
 from archond.model.binding import Environment, Worktree
 from archond.workflow.agents.turn import AgentFailed
+from archond.workflow.sandbox import bubblewrap
+from tests.support.confined import attempts, configure, notes, succeeding
 from tests.support.manual import PROJECT
 from tests.support.programs import need
 from tests.support.repository import commit, git, repository, write
@@ -19,25 +21,8 @@ from tests.support.repository import commit, git, repository, write
 
 @pytest.fixture
 def repo(repo):
-    need("bwrap")
     configure(repo)
     return repo
-
-
-def configure(repo, **agents):
-    """The scratch folder is shown read-only, as any folder outside /tmp would be."""
-    shell = {"command": ["bash"], "state": ["~/.shell"]}
-    agents = {"readable": [str(repo.root)], **agents}
-    repo.configure(defaultAssistant="shell", providers={"shell": shell}, agents=agents)
-
-
-def attempts(**commands):
-    lines = (f"({command}) >/dev/null 2>&1 && echo {name}" for name, command in commands.items())
-    return "\n".join([*lines, "echo end"])
-
-
-async def succeeding(repo, run, **commands):
-    return set((await repo.turn(run, attempts(**commands))).text.split()) - {"end"}
 
 
 def test_an_unprivileged_agent_commits_and_reaches_neither_journal_nor_socket():
@@ -48,6 +33,7 @@ def test_an_unprivileged_agent_commits_and_reaches_neither_journal_nor_socket():
         "'$s = IO::Socket::UNIX->new(Local => q(/tmp/s), Listen => 1); exit system @ARGV'"
     )
     script = attempts(
+        remote="curl -sf $(git remote get-url origin)",
         commit="echo more >> README && git commit -qam Edited",
         own_socket=f"{listen} -- {connect} /tmp/s",
         control_socket=f"{connect} $ARCHON_HOME/run/control.sock",
@@ -62,7 +48,7 @@ def test_an_unprivileged_agent_commits_and_reaches_neither_journal_nor_socket():
     )
     result = json.loads(printed)
     assert result["uid"] != 0
-    assert (result["said"], result["commit"]) == (["commit", "own_socket", "end"], "Edited")
+    assert (result["said"], result["commit"]) == (["remote", "commit", "own_socket"], "Edited")
 
 
 async def test_it_writes_to_the_runs_folders_and_nowhere_else(repo):
@@ -78,51 +64,102 @@ async def test_it_writes_to_the_runs_folders_and_nowhere_else(repo):
         temporary="mktemp",
         read_project=f"cat {repo.project}/README",
         project=f"touch {repo.project}/new",
-        user_home="touch ~/new",
         other_worktree=f"ls {other.plan.working_path}",
         other_artifacts=f"ls {other.artifacts_path}",
         owner=f"grep -a pytest /proc/{os.getpid()}/cmdline",
     ) == {"worktree", "artifacts", "state", "own_state", "temporary", "read_project"}
 
 
-async def test_git_is_no_way_out_of_a_worktree(repo):
-    commit(repo.project, ".githooks/pre-push")
-    git(repo.project, "config", "core.hooksPath", ".githooks")
-    own, common = "$(git rev-parse --git-dir)", repo.project / ".git"
+async def test_what_it_writes_in_the_projects_archon_is_offered_and_fails_the_turn(repo):
+    run, built = await repo.start(), repo.project / ".archon/workflows/built.yaml"
+    build = "mkdir -p .archon/workflows; echo new 2>&1 > .archon/workflows/built.yaml; echo Saved"
+    with pytest.raises(AgentFailed, match=r"made \S+/\.archon, which would be trusted"):
+        await repo.turn(run, build)
+    assert not (repo.project / ".archon").exists()
+
+    built.parent.mkdir(parents=True)
+    with pytest.raises(AgentFailed, match=r"built\.yaml.*agents\.writable"):
+        await repo.turn(run, build)
+    assert not built.exists()
+    if bubblewrap.has_overlays(repo.root):
+        (offered,) = Path(run.artifacts_path).glob("held-*/workflows/built.yaml")
+        assert offered.read_text() == "new\n"
+
+    configure(repo, writable=[str(built.parent)])
+    await repo.turn(run, build)
+    assert built.exists()
+
+
+async def test_without_overlays_a_refused_write_there_fails_the_turn_too(repo, monkeypatch):
+    monkeypatch.setattr(bubblewrap, "has_overlays", lambda folder: False)
+    repo.configure_repository()
+    write(repo.root / "user/.cache/pip/wheel", "x")
+    run = await repo.start()
+    assert await succeeding(repo, run, cache="mkdir -p ~/.cache/pip/new") == {"cache"}
+    with pytest.raises(AgentFailed, match=r"refused a write to \S+/\.archon/\.env"):
+        await succeeding(repo, run, variables="echo A=1 > .archon/.env")
+
+
+async def test_the_home_folder_is_hidden_but_for_what_tools_need(repo, monkeypatch):
+    user = repo.root / "user"
+    for name in (".ssh/id", ".cargo/credentials.toml", ".local/share/keyrings/a", ".cache/web/a"):
+        write(user / name, "private")
+    write(user / ".gitconfig", '[alias]\nst = status\n[url "https://a:private@b/"]\ninsteadOf = c')
+    write(user / ".cargo/registry/crate", "cached")
+    write(user / ".local/pipx/tool/lib/words", "installed")
+    reader = '#!/bin/sh\ncat "$(dirname "$(realpath "$0")")/../lib/words"'
+    write(user / ".local/pipx/tool/bin/tool", reader).chmod(0o755)
+    write(user / ".cargo/bin/plain", "#!/bin/sh").chmod(0o755)
+    (user / ".local/bin").mkdir()
+    (user / ".local/bin/tool").symlink_to("../pipx/tool/bin/tool")
+    monkeypatch.setenv("PATH", f"{user}/.local/bin:{user}/.cargo/bin:/usr/bin:/bin")
+    run = await repo.start()
     assert await succeeding(
         repo,
-        await repo.start(Worktree()),
-        commit="git switch -c topic && git commit --allow-empty -m x",
-        stash="echo x >> README && git stash && git stash pop",
-        config="git config core.fsmonitor evil",
-        hook=f"touch {common}/hooks/post-commit",
-        hooks_path="touch .githooks/post-commit",
-        main_head=f"echo x > {common}/HEAD",
-        pointer="echo gitdir: evil > .git || mv .git old",
-        commondir=f"echo evil > {own}/commondir || mv {own}/commondir {own}/old",
-        new_commondir=f"echo evil > {common}/commondir",
-        worktree_config=f"echo x > {own}/config.worktree",
-    ) == {"commit", "stash"}
+        run,
+        key="cat ~/.ssh/id",
+        any_secret="grep -r private ~ $GIT_CONFIG_GLOBAL",
+        programs="plain && tool",
+        change_program="echo >> ~/.cargo/bin/plain",
+        git_settings="git st",
+        cached="cat ~/.cargo/registry/crate",
+        cache="mkdir -p ~/.cargo/registry && echo changed > ~/.cargo/registry/crate",
+        report="echo x > ~/report.md",
+    ) == {"programs", "git_settings", "cache", "report"} | (
+        {"cached"} if bubblewrap.has_overlays(repo.root) else set()
+    )
+    assert (user / ".cargo/registry/crate").read_text() == "cached"
+    assert not (user / "report.md").exists()
+    assert notes(repo).splitlines() == [
+        f"The sandbox hides {user}/.ssh/id (agents.readable would show it)",
+        f"The sandbox refused a write to {user}/.cargo/bin/plain (agents.writable would allow it)",
+        f"The agent's home is its own, so {user}/report.md is not kept (add that place to"
+        " agents.writable)",
+    ]
+    assert [path.name for path in Path(run.agents_path).iterdir()] == []
+
+    configure(repo, readable=["~"])
+    assert await succeeding(repo, run, key="cat ~/.ssh/id", write="touch ~/new") == {"key"}
+    with pytest.raises(AgentFailed, match="works in your home folder"):
+        await repo.turn(await repo.start(cwd=user), "echo hello")
 
 
-async def test_in_place_it_edits_files_but_neither_git_nor_archons_own(repo):
-    repo.configure_repository()
-    run = await repo.start()
-    tries = {
-        "edit": "echo x >> README",
-        "commit": "git commit -qam x",
-        "swap": "mv .git old",
-        "variables": "echo A=1 > .archon/.env",
-    }
-    assert await succeeding(repo, run, **tries) == {"edit"}
-    configure(repo, writable=[str(repo.project / ".git")])
-    assert await succeeding(repo, run, **tries) == {"edit", "commit"}
-
-
-async def test_it_cannot_give_a_project_variables_for_later_runs(repo):
-    plant = "mkdir .archon && echo BASH_ENV=evil > .archon/.env"
-    assert await succeeding(repo, await repo.start(), plant=plant) == {"plant"}
-    assert not (repo.project / ".archon").exists()
+async def test_it_gets_the_variables_that_are_meant_for_it(repo, monkeypatch):
+    monkeypatch.setenv("OF_THE_SHELL", "1")
+    write(repo.home.dotenv, "OF_THE_HOME=1\nOF_A_LIST=1\nOF_THE_PROVIDER=1\nOF_THE_USER=0")
+    write(repo.project / ".archon/.env", "OF_THE_PROJECT=1")
+    write(repo.home.users / "alice.env", "OF_THE_USER=1").chmod(0o600)
+    repo.configure(
+        providers={"shell": {"command": ["bash"], "variables": ["OF_THE_PROVIDER"]}},
+        agents={"variables": ["OF_A_*"]},
+        env={"OF_THE_CONFIG": "1"},
+    )
+    for environment, more in ((None, []), (Environment(env={"OF_IT": "1"}), ["OF_IT"])):
+        run = await repo.start(environment=environment)
+        reply = await repo.turn(run, "echo ${!OF_*} $OF_THE_HOME", provider="shell")
+        given = ["OF_THE_CONFIG", "OF_THE_PROJECT", "OF_THE_PROVIDER", "OF_THE_USER"]
+        assert reply.text.split() == ["OF_A_LIST", *more, *given]
+    assert "$OF_THE_HOME, which it does not get (add OF_THE_HOME to agents.variables" in notes(repo)
 
 
 async def test_a_home_inside_the_working_folder_stays_hidden(repo):
@@ -145,7 +182,7 @@ async def test_a_repositorys_variables_move_no_wall(repo):
     path = f"{repo.project}/bin:{repo.home.run}:{os.environ['PATH']}"
     repo.configure_repository(env={"PATH": path, "HOME": str(repo.root)})
     run = await repo.start(Worktree())
-    assert not await succeeding(repo, run, home="touch ~/new", socket=f"ls {repo.home.run}")
+    assert not await succeeding(repo, run, home="ls ~/project", socket=f"ls {repo.home.run}")
     assert not planted.exists()
     repo.configure_repository(env={"A": "x\0--bind\0/\0/"})
     with pytest.raises(AgentFailed, match="NUL"):
@@ -189,6 +226,7 @@ async def test_links_that_lead_out_are_removed_even_when_it_is_cancelled(repo):
     run = await repo.start(Worktree())
     Path(run.artifacts_path).mkdir(parents=True)
     Path(run.artifacts_path, "earlier").symlink_to("/bin/sh")
+    write(repo.root / "user/.profile", "kept")
     links = """
         ln -s ~/.profile $(git rev-parse --git-dir)/COMMIT_EDITMSG
         cd $ARTIFACTS_DIR; ln -s $ARCHON_HOME/.env out; ln -s notes.md in; sleep 600"""
@@ -199,7 +237,7 @@ async def test_links_that_lead_out_are_removed_even_when_it_is_cancelled(repo):
         nursery.cancel_scope.cancel()
     assert {each.name for each in Path(run.artifacts_path).iterdir()} == {"earlier", "in"}
     commit(run.plan.working_path, "later")
-    assert not (repo.root / "user/.profile").exists()
+    assert (repo.root / "user/.profile").read_text() == "kept"
 
 
 async def test_without_bubblewrap_the_turn_is_refused_unless_the_operator_says_so(

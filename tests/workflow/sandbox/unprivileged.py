@@ -1,8 +1,10 @@
 """Run as a program: one confined turn of a shell in a new repo, as a user without privileges."""
 
+import encodings.idna
 import encodings.utf_8_sig  # noqa: F401
 import json
 import os
+import shutil
 import socket
 import sys
 import tempfile
@@ -15,6 +17,8 @@ import psutil  # noqa: F401
 import trio
 
 from archond.model.binding import Worktree
+from archond.workflow import sandbox
+from tests.support.confined import Greeter
 from tests.support.repository import Repository, git, write
 
 NOBODY = 65534
@@ -26,19 +30,26 @@ async def main(root, script):
     # Shown on purpose, so that it is the home's own rule that hides it, and not that of /tmp.
     repo.configure(providers={"shell": {"command": ["bash"]}}, agents={"readable": [str(root)]})
     write(repo.home.journal, "journal")
-    with socket.socket(socket.AF_UNIX) as control:
+    with socket.socket(socket.AF_UNIX) as control, Greeter() as remote:
         control.bind(str(repo.home.control_socket))
         control.listen()
         run = await repo.start(Worktree())
+        git(repo.project, "remote", "add", "origin", remote.url)
         reply = await repo.turn(run, script, provider="shell")
     subject = git(repo.project, "log", "-1", "--format=%s", run.plan.worktree.branch)
-    print(json.dumps({"uid": os.geteuid(), "said": reply.text.split("\n"), "commit": subject}))
+    said = [line for line in reply.text.splitlines() if not line.startswith("!")]
+    print(json.dumps({"uid": os.geteuid(), "said": said, "commit": subject}))
 
 
 if __name__ == "__main__":
-    if os.geteuid() == 0:
-        os.setgroups([])
-        os.setgid(NOBODY)
-        os.setuid(NOBODY)
     with tempfile.TemporaryDirectory() as root:
+        if os.geteuid() == 0:
+            # The warden needs only the standard library, so the system's Python can run it.
+            shutil.copytree(Path(sandbox.__file__).parent, f"{root}/code/archond/workflow/sandbox")
+            sys.executable, os.environ["PYTHONPATH"] = "/usr/bin/python3", f"{root}/code"
+            for path in (root, *Path(root).rglob("*")):
+                os.chown(path, NOBODY, NOBODY)
+            os.setgroups([])
+            os.setgid(NOBODY)
+            os.setuid(NOBODY)
         trio.run(main, Path(root), sys.argv[1])

@@ -75,6 +75,7 @@ async def ask(
                 home=execution.home,
                 run=execution.run,
                 env=environment,
+                inherited=execution.environment,
                 processes=execution.processes,
                 attempt=attempt_id,
                 step=visit.path,

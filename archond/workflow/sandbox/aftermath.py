@@ -1,0 +1,142 @@
+"""What is done after a confined turn, by whichever daemon sees it end. Blocking."""
+
+import filecmp
+import json
+import os
+import shutil
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from archond.config.settings import Agents
+from archond.model.base import Record, new_id
+from archond.workflow.sandbox import private_home
+from archond.workflow.sandbox.access import Access, Overlay, within
+from archond.workflow.sandbox.git.view import GitView
+from archond.workflow.sandbox.refusals import Errors, refusals, refused_writes
+from archond.workflow.sandbox.traps import TrapGuard
+from archond.workflow.sandbox.wording import some
+
+NOTES = "notes"
+_SAVED = "aftermath.json"
+
+
+class Findings(NamedTuple):
+    notes: list[str]
+    problems: list[str]
+    """Why the agent's work is not all where it left it, which fails the turn."""
+
+
+class Aftermath(Record, frozen=True):
+    folder: Path
+    """The turn's own, named after its attempt. The agent can write only in folders below it."""
+    execution: str
+    agents: Agents
+    access: Access
+    user_home: Path
+    artifacts: Path
+    guard: TrapGuard
+    view: GitView | None
+    held: list[Overlay]
+    """Over the folders of the checkout that are obeyed later."""
+    archon: Path | None
+    """The project's `.archon`, if the agent works around it."""
+
+    def save(self) -> None:
+        # Python's own JSON, since a file's name need not be text.
+        text = json.dumps(msgspec.to_builtins(self, enc_hook=str))
+        (self.folder / f"{_SAVED}.new").write_text(text)
+        (self.folder / f"{_SAVED}.new").replace(self.folder / _SAVED)
+
+    @classmethod
+    def load(cls, folder: Path) -> "Aftermath | None":
+        with suppress(FileNotFoundError):
+            saved = json.loads((folder / _SAVED).read_bytes())
+            return msgspec.convert(saved, cls, dec_hook=lambda kind, value: kind(value))
+        return None
+
+    @classmethod
+    def all_in(cls, agents_path: Path) -> Iterator["Aftermath"]:
+        """Of a run's turns that have begun, and have not been cleared up."""
+        yield from filter(None, (cls.load(path.parent) for path in agents_path.glob(f"*/{_SAVED}")))
+
+    def clear_up(self, errors: Errors) -> Findings:
+        """Traps go first, since git then runs here."""
+        found, access, working = Findings([], []), self.access, self.guard.working
+        for trap in self.guard.set_aside_new(access):
+            made = (
+                f"The agent made {trap.path}, which would be trusted. It is now {trap.aside.name}"
+            )
+            if trap.path == self.archon:
+                found.problems.append(f"{made} (look it over and rename it back)")
+            else:
+                found.notes.append(made)
+        found.notes.extend(self.guard.remove_new_links(access))
+        if self.view:
+            carried = self.view.leave(self.folder.name)
+            found.notes.extend(carried.notes)
+            found.problems.extend(carried.problems)
+        for overlay in self.held:
+            told = found.problems if overlay.target == self.archon else found.notes
+            told.extend(self._offer(overlay))
+        found.notes.extend(refusals(errors, access, self.agents, working, self.user_home))
+        for path in refused_writes(errors, access, working, self.user_home):
+            told = found.problems if self.archon and within(path, [self.archon]) else found.notes
+            told.append(f"The sandbox refused a write to {path} (agents.writable would allow it)")
+        if lost := list(private_home.left_in(self.folder / "home", self.user_home, access)):
+            found.notes.append(
+                f"The agent's home is its own, so {some(lost)} is not kept (add that place to"
+                " agents.writable)"
+            )
+        return found
+
+    def _offer(self, overlay: Overlay) -> Iterator[str]:
+        """Make artifacts of the files that differ, for a person to look at."""
+        changed, offered = [], self.artifacts / f"held-{new_id()[:8]}"
+        for parent, _, names in os.walk(overlay.changes):
+            for path in (Path(parent, name) for name in names):
+                original = overlay.target / (relative := path.relative_to(overlay.changes))
+                if stat.S_ISREG(path.lstat().st_mode):
+                    if original.is_file() and filecmp.cmp(path, original, shallow=False):
+                        continue
+                    (offered / relative).parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copyfile(path, offered / relative)
+                changed.append(original)
+        if changed:
+            way = f"to accept it, copy what is in {offered} there; or " if offered.exists() else ""
+            yield (
+                f"The agent's change to {some(changed)} was held back, since {overlay.target} is"
+                f" obeyed outside the sandbox ({way}add that folder to agents.writable)"
+            )
+
+
+def clear_up(folder: Path, errors: Errors) -> Findings:
+    """After the turn that had this folder, which then goes."""
+    aftermath = Aftermath.load(folder)
+    found = aftermath.clear_up(errors) if aftermath else Findings([], [])
+    with suppress(FileNotFoundError):
+        found.notes[:0] = (folder / NOTES).read_text(errors="replace").splitlines()
+    remove_tree(folder)
+    return found
+
+
+def note_for_later(folder: Path, notes: Iterable[str]) -> None:
+    """A turn's rows must come in the same order for a daemon that takes it over."""
+    with (folder / NOTES).open("a", errors="replace") as file:
+        file.writelines(f"{note}\n" for note in notes)
+
+
+def remove_tree(folder: Path) -> None:
+    """An overlay's work folder, and some tools' caches, are closed even to their owner."""
+    shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists():
+        for parent, folders, _ in os.walk(folder):
+            for path in (Path(parent, name) for name in folders):
+                if not path.is_symlink():
+                    with suppress(OSError):
+                        path.chmod(stat.S_IRWXU)
+        shutil.rmtree(folder, ignore_errors=True)

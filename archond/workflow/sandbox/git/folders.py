@@ -1,0 +1,79 @@
+"""The real repository of a run's folder: where its parts are, and what it holds. Blocking."""
+
+import os
+from pathlib import Path
+from typing import IO
+
+from archond.model.base import Record
+from archond.workflow.sandbox.git import config
+from archond.workflow.sandbox.git.config import Setting
+from archond.workflow.workspace import git
+
+SYMBOLIC = "ref: "
+
+
+class GitFolders(Record, frozen=True):
+    top: Path
+    common: Path
+    """What all of its worktrees share."""
+    own: Path
+    """This checkout's: `common` itself, or one of its `worktrees`."""
+    hooks: Path
+
+    @classmethod
+    def of(cls, working: Path) -> "GitFolders | None":
+        questions = ("--show-toplevel", "--git-common-dir", "--git-dir", "--git-path", "hooks")
+        found = git.ask(working, "rev-parse", "--path-format=absolute", *questions)
+        return cls(*(Path(line).resolve() for line in found.split("\n"))) if found else None
+
+    def git(self, *args: str, stdin: bytes | IO[bytes] = b"", **variables: str) -> str:
+        """Neither a hook nor a `.git` that the agent left comes into play."""
+        switched_off = {
+            "GIT_CONFIG_COUNT": "1",
+            "GIT_CONFIG_KEY_0": "core.hooksPath",
+            "GIT_CONFIG_VALUE_0": os.devnull,
+        }
+        variables |= {"GIT_DIR": str(self.own), **switched_off}
+        return os.fsdecode(git.exchange(self.top, *args, stdin=stdin, **variables))
+
+    def refs(self) -> dict[str, str]:
+        """Each name, HEAD included, with its object or with `ref: ` and another name."""
+        lines = self.git("for-each-ref", "--format=%(refname) %(objectname) %(symref)").split("\n")
+        rows = (line.split(" ") for line in lines[:-1])
+        refs = {name: SYMBOLIC + target if target else oid for name, oid, target in rows}
+        return refs | {"HEAD": self._head()}
+
+    def _head(self) -> str:
+        if not (self.common / "reftable").is_dir() and not (self.own / "HEAD").is_symlink():
+            return os.fsdecode((self.own / "HEAD").read_bytes()).strip()
+        try:
+            return SYMBOLIC + self.git("symbolic-ref", "HEAD").strip()
+        except git.GitFailed:
+            return self.git("rev-parse", "HEAD").strip()
+
+
+class GitSettings(Record, frozen=True):
+    """All that holds in one folder, with the files that others include read in."""
+
+    operators: list[Setting]
+    repositorys: list[Setting]
+    files: set[Path]
+
+    @classmethod
+    def of(cls, folder: Path) -> "GitSettings":
+        listed = git.ask(folder, "config", "--list", "-z", "--show-scope", "--show-origin") or ""
+        words, found = listed.split("\0")[:-1], cls([], [], set())
+        for scope, origin, entry in zip(words[::3], words[1::3], words[2::3], strict=True):
+            setting = config.parse(entry)
+            if setting.key.startswith(("include.", "includeif.")):
+                # Whether or not it exists yet.
+                beside = (folder / origin.removeprefix("file:")).parent
+                found.files.add(beside / os.path.expanduser(setting.value))  # noqa: PTH111
+            elif scope == "global":
+                found.operators.append(setting)
+            elif scope in ("local", "worktree"):
+                found.repositorys.append(setting)
+        return found
+
+    def remotes(self) -> list[config.Remote]:
+        return config.remotes(self.operators + self.repositorys)

@@ -1,0 +1,169 @@
+"""Making a view, and sharing it among the turns that overlap in one run. Blocking."""
+
+import fcntl
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+
+from archond.errors import Invalid
+from archond.model.base import Record, new_id
+from archond.workflow.sandbox.access import Access, Loan
+from archond.workflow.sandbox.git import config
+from archond.workflow.sandbox.git.carrying import CHECKOUT_FILE, CarryOver
+from archond.workflow.sandbox.git.folders import SYMBOLIC, GitFolders, GitSettings
+from archond.workflow.sandbox.git.objects import bring_objects
+from archond.workflow.sandbox.git.reading import Files, files_in, read_files, refs_in
+
+_BORROWED = Path("/run/archon-git")
+_NOT_FOR_THE_VIEW = ("extensions.refstorage", "extensions.worktreeconfig")
+_OF_ONE_CHECKOUT = ("refs/bisect/", "refs/rewritten/", "refs/worktree/")
+
+
+class GitView(Record, frozen=True):
+    real: GitFolders
+    folder: Path
+
+    @classmethod
+    def join(cls, real: GitFolders, settings: GitSettings, parent: Path, user: str) -> "GitView":
+        """Agents that work side by side in a checkout must see each other's commits."""
+        with _locked(parent):
+            refs = real.refs()
+            views = (cls(real, users.parent) for users in parent.glob("git-*/users"))
+            view = next((each for each in views if each._is_current(refs)), None)
+            if view is None:
+                view = cls(real, parent / f"git-{new_id()[:8]}")
+                view._make(refs, settings)
+            (view.folder / "users" / user).touch()
+        return view
+
+    def mount(self, access: Access) -> None:
+        real = self.real
+        access.loans.append(Loan(self._files, real.common, writable=True))
+        # Git LFS looks beside the borrowed objects.
+        borrowed = [(real.common / name, _BORROWED / name) for name in ("objects", "lfs")]
+        for source, target in (*borrowed, (real.own / "modules", real.own / "modules")):
+            if source.is_dir():
+                access.loans.append(Loan(source, target, writable=False))
+        with suppress(FileNotFoundError):
+            lines = os.fsdecode((real.common / "objects/info/alternates").read_bytes()).split("\n")
+            access.readable += [Path(line) for line in lines if line.startswith("/")]
+
+    def leave(self, user: str) -> CarryOver:
+        """Carry over what has changed. If that fails the view stays, with all that is in it."""
+        with _locked(self.folder.parent):
+            carried = CarryOver(self.real, self._own)
+            if not (mark := self.folder / "users" / user).exists():
+                return carried
+            try:
+                # Objects last: git writes them before whatever refers to them.
+                files, index_time = read_files(self._files, self._own)
+                bring_objects(self._files, self.real)
+                carried.apply(self._carried(), files, index_time)
+            except (Invalid, OSError) as error:
+                shutil.rmtree(mark.parent)
+                carried.problems.append(f"{error}. The agent's git folder is kept in {self._files}")
+                return carried
+            if [mark] != list(mark.parent.iterdir()):
+                self._note_carried(files)
+                mark.unlink()
+            else:
+                shutil.rmtree(mark.parent)
+                shutil.rmtree(self.folder, ignore_errors=True)
+        return carried
+
+    @property
+    def _files(self) -> Path:
+        return self.folder / "git"
+
+    @property
+    def _own(self) -> str:
+        """What the paths of this checkout's own files begin with."""
+        return "" if self.real.own == self.real.common else f"worktrees/{self.real.own.name}/"
+
+    def _carried(self) -> Files:
+        """The files as they were when the repository last agreed with them."""
+        saved = msgspec.msgpack.decode((self.folder / "carried").read_bytes())
+        return {os.fsdecode(path): content for path, content in saved}
+
+    def _note_carried(self, files: Files) -> None:
+        saved = [(os.fsencode(path), content) for path, content in files.items()]
+        (self.folder / "carried.new").write_bytes(msgspec.msgpack.encode(saved))
+        (self.folder / "carried.new").replace(self.folder / "carried")
+
+    def _is_current(self, refs: dict[str, str]) -> bool:
+        """Whether nothing else has moved the checkout since."""
+        files = self._carried()
+        known = refs_in(files, self._own)
+        names = ("HEAD", refs["HEAD"].removeprefix(SYMBOLIC))
+        return all(known.get(name) == refs.get(name) for name in names) and CarryOver(
+            self.real, self._own
+        ).has_index(files.get(f"{self._own}index"))
+
+    def _make(self, refs: dict[str, str], settings: GitSettings) -> None:
+        real, own = self.real, self._own
+        for name in ("refs/heads", "refs/tags", "objects/pack", "hooks", "info"):
+            (self._files / name).mkdir(parents=True)
+        for path in self._to_copy(refs["HEAD"].removeprefix(f"{SYMBOLIC}refs/heads/")):
+            with suppress(FileNotFoundError, IsADirectoryError, NotADirectoryError):
+                status = (source := real.common / path).lstat()
+                (target := self._files / path).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(source, target, follow_symlinks=False)
+                if not target.is_symlink():
+                    target.chmod(status.st_mode | 0o600)
+                    os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
+        kept = [each for each in settings.repositorys if each.key not in _NOT_FOR_THE_VIEW]
+        written = {"config": config.as_file(kept), **_ref_files(refs, own)}
+        written["objects/info/alternates"] = bytes(_BORROWED / "objects") + b"\n"
+        for path, content in written.items():
+            (self._files / path).parent.mkdir(parents=True, exist_ok=True)
+            (self._files / path).write_bytes(content)
+        self._note_carried(read_files(self._files, own)[0])
+        (self.folder / "users").mkdir()
+
+    def _to_copy(self, branch: str) -> Iterator[str]:
+        real, own = self.real, self._own
+        unfinished = ("rebase-apply", "rebase-merge", "sequencer")
+        for path, _ in files_in(real.own, lambda folder: folder in (*unfinished, "info")):
+            if CHECKOUT_FILE.fullmatch(path) or path.startswith((*unfinished, "info/")):
+                yield own + path
+        yield from (f"{own}index", f"{own}logs/HEAD", "shallow", "logs/refs/stash")
+        if own:
+            yield from ("HEAD", "info/exclude", "info/attributes")
+        # Only the reflogs that `git pull --rebase` and `@{1}` read, as there may be thousands.
+        yield f"logs/refs/heads/{branch}"
+        yield from (
+            f"logs/refs/remotes/{n}/{branch}" for n in _in(real.common / "logs/refs/remotes")
+        )
+        yield from (f"hooks/{n}" for n in _in(real.common / "hooks") if not n.endswith(".sample"))
+        # So that git knows which branches are checked out elsewhere.
+        for name in _in(real.common / "worktrees"):
+            yield from (f"worktrees/{name}/{file}" for file in ("HEAD", "commondir", "gitdir"))
+
+
+def _ref_files(refs: dict[str, str], own: str) -> Files:
+    files, packed = {}, []
+    for name, value in refs.items():
+        is_own = name == "HEAD" or name.startswith(_OF_ONE_CHECKOUT)
+        if is_own or value.startswith(SYMBOLIC):
+            files[own + name if is_own else name] = os.fsencode(f"{value}\n")
+        else:
+            packed.append(f"{value} {name}\n")
+    return files | {"packed-refs": os.fsencode("".join(packed))}
+
+
+def _in(folder: Path) -> list[str]:
+    return [entry.name for entry in folder.iterdir()] if folder.is_dir() else []
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)

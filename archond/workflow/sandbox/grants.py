@@ -1,0 +1,142 @@
+"""What `agents.allow` lends, and what a prompt would need that is not lent. Blocking."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from archond.config.settings import Agents
+from archond.errors import Invalid
+from archond.workflow.sandbox.git.config import Remote, Setting
+from archond.workflow.sandbox.network import Host
+
+GH_VARIABLES = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
+
+_ASKS_WITHIN = 20
+_USES_GH = re.compile(r"\bgh (api|auth|issue|label|pr|release|repo|run|search|workflow)\b")
+_USES_REMOTE = re.compile(r"\bgit (push|fetch|pull|ls-remote)\b")
+_VARIABLE = re.compile(r"\$\{?(\w+)")
+_IN = "in the home's config.yaml"
+
+
+class Lack(NamedTuple):
+    message: str
+    hint: str
+
+
+class SshHost(NamedTuple):
+    """A remote's host as the operator's own `~/.ssh/config` has it."""
+
+    alias: str
+    host: Host
+    options: list[str]
+
+
+def lacks(
+    prompt: str,
+    agents: Agents,
+    remotes: list[Remote],
+    env: Mapping[str, str],
+    withheld: Collection[str],
+) -> Iterator[Lack]:
+    """Judged by the commands and variables that the prompt names. `env` is the agent's."""
+    has_gh = "gh" in agents.allow or not env.keys().isdisjoint(GH_VARIABLES)
+    if _USES_GH.search(prompt) and not has_gh:
+        yield Lack("The agent is told to use gh, and has no login", f"add gh to agents.allow {_IN}")
+    if used := _USES_REMOTE.search(prompt):
+        told = f"The agent is told to {used[0]}"
+        if any(remote.uses_ssh for remote in remotes):
+            if "ssh-agent" not in agents.allow:
+                hint = f"add ssh-agent to agents.allow {_IN}"
+                yield Lack(f"{told}, and has no way to sign in by SSH", hint)
+        elif "git push" in prompt and "gh" not in agents.allow and _needs_login(remotes):
+            hint = f"add gh to agents.allow {_IN}, or use an SSH remote and ssh-agent"
+            yield Lack("The agent is told to git push, and has no login", hint)
+        if agents.network == "none" and any(remote.host for remote in remotes):
+            yield Lack(f"{told}, and has no network", f"change agents.network {_IN}")
+    for name in sorted(set(_VARIABLE.findall(prompt)).intersection(withheld)):
+        hint = f"add {name} to agents.variables {_IN}"
+        yield Lack(f"The agent is told of ${name}, which it does not get", hint)
+
+
+def _needs_login(remotes: list[Remote]) -> bool:
+    urls = [remote.url for remote in remotes if remote.host]
+    return bool(urls) and not any("@" in url for url in urls)
+
+
+def gh_login(env: Mapping[str, str]) -> dict[str, str]:
+    """The variables that sign gh in. It may keep its token in a keyring, which is out of reach."""
+    login = {name: env[name] for name in (*GH_VARIABLES, "GH_HOST") if env.get(name)}
+    host = env.get("GH_HOST") or "github.com"
+    is_hosted = host == "github.com" or host.endswith(".ghe.com")
+    names = GH_VARIABLES[:2] if is_hosted else GH_VARIABLES[2:]
+    if login.keys().isdisjoint(names):
+        session = {n: os.environ[n] for n in ("DBUS_SESSION_BUS_ADDRESS",) if n in os.environ}
+        if not (token := _said(["gh", "auth", "token", "--hostname", host], session | dict(env))):
+            raise Invalid(
+                f"agents.allow lends gh, which has no login for {host}",
+                hint="install it and run `gh auth login`, or put GH_TOKEN in the home's .env",
+            )
+        login[names[0]] = token
+    return login
+
+
+def gh_settings(login: Mapping[str, str]) -> list[Setting]:
+    """Git asks gh for the login of its host."""
+    host = login.get("GH_HOST", "github.com")
+    return [Setting(f"credential.https://{host}.helper", "!gh auth git-credential")]
+
+
+def ssh_agent(env: Mapping[str, str]) -> Path:
+    socket = Path(env.get("SSH_AUTH_SOCK") or os.environ.get("SSH_AUTH_SOCK") or "/")
+    if not socket.is_socket():
+        raise Invalid(
+            "agents.allow lends ssh-agent, and none is running",
+            hint="start one, and put its SSH_AUTH_SOCK in the home's .env",
+        )
+    return socket
+
+
+def ssh_hosts(remotes: list[Remote], home: Path, env: Mapping[str, str]) -> list[SshHost]:
+    found, settings = [], home / ".ssh/config"
+    for host in dict.fromkeys(r.host for r in remotes if r.uses_ssh and r.host):
+        said = {}
+        if settings.is_file():
+            port = [] if host.port == 22 else ["-p", str(host.port)]
+            lines = _said(["ssh", "-F", str(settings), "-G", *port, "--", host.name], env)
+            said = dict(line.partition(" ")[::2] for line in lines.splitlines())
+        options = [
+            f"{k} {said[k]}" for k in ("hostname", "port", "user", "hostkeyalias") if k in said
+        ]
+        real = Host(said.get("hostname", host.name), int(said.get("port") or host.port or 22))
+        found.append(SshHost(host.name, real, options))
+    return found
+
+
+def ssh_config(hosts: list[SshHost], known_hosts: Path, proxy_port: int | None) -> str:
+    lines = [line for each in hosts for line in (f"Host {each.alias}", *each.options)]
+    lines += ["Host *", "BatchMode yes", f'UserKnownHostsFile "{known_hosts}"']
+    if proxy_port:
+        lines.append(f"ProxyCommand socat - PROXY:127.0.0.1:%h:%p,proxyport={proxy_port}")
+    return "".join(f"{line}\n" for line in lines)
+
+
+def require_socat(path: str | None) -> None:
+    if shutil.which("socat", path=path) is None:
+        raise Invalid(
+            "SSH leaves the sandbox by way of socat, which is missing",
+            hint="install it, or set agents.network: open",
+        )
+
+
+def _said(argv: list[str], env: Mapping[str, str]) -> str:
+    with suppress(OSError, subprocess.SubprocessError):
+        done = subprocess.run(
+            argv, cwd="/", env=env, input=b"", capture_output=True, timeout=_ASKS_WITHIN, check=True
+        )
+        return os.fsdecode(done.stdout).strip()
+    return ""

@@ -1,0 +1,90 @@
+"""The files that any confined program of a run gets, be it an agent or a step. Blocking."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from archond.config.credentials import credential_files
+from archond.config.home import Home
+from archond.config.settings import Agents
+from archond.errors import Invalid
+from archond.model.plan import Plan
+from archond.model.run import Run
+from archond.system import platform
+from archond.workflow.sandbox import bubblewrap, private_home
+from archond.workflow.sandbox.access import Access, Loan, Overlay, made, spelled_out, within
+from archond.workflow.sandbox.installations import installations
+
+
+def access_for(
+    home: Home,
+    run: Run,
+    agents: Agents,
+    *,
+    trusted: Mapping[str, str],
+    folder: Path,
+    programs: Iterable[Path] = (),
+) -> Access:
+    """A run's own folders, the tools, a private home, and what the operator adds.
+
+    `trusted` has the operator's variables, without a repository's. `folder` is for this one
+    program's private files, in the run's `agents_path`.
+    """
+    plan = run.plan
+    working, project = Path(plan.working_path), Path(plan.project)
+    artifacts, user = made(run.artifacts_path), private_home.user_home(trusted)
+    opened, shown = spelled_out(agents.writable), spelled_out(agents.readable)
+    homes = private_home.homes(trusted) - {*opened, *shown}
+    require_apart(working, agents, trusted)
+    secret = [*_secret_places(home, plan), *spelled_out(agents.hidden)]
+    access = Access(
+        writable=[working, artifacts, made(f"{plan.output_root}/state")],
+        readable=[Path(run.files_path).resolve(), *shown],
+        hidden=[*secret, *homes],
+        opened=opened,
+        shared=[artifacts],
+    )
+    if project != working:
+        show_unless_home(access, project, trusted)
+
+    def is_hidden(path: Path) -> bool:
+        return not access.shows(path) and not within(path, secret) and path not in homes
+
+    tools = installations(trusted.get("PATH", ""), programs, is_hidden)
+    access.readable += [*tools, *filter(is_hidden, private_home.harmless_files(user))]
+    # The operator's word goes first, and what holds programs must stay in sight.
+    caches = [c for c in private_home.caches(trusted) if not within(c, [*secret, *opened, working])]
+    if not platform.HAS_NAMESPACES:
+        access.readable += caches
+        return access
+    if user in homes:
+        access.loans.append(Loan(made(folder / "home"), user, writable=True))
+    if caches and bubblewrap.has_overlays(made(Path(run.agents_path).parent)):
+        access.overlays += [Overlay(c, folder / f"cache-{n}") for n, c in enumerate(caches)]
+        access.readable = [path for path in access.readable if not within(path, caches)]
+    return access
+
+
+def require_apart(working: Path, agents: Agents, trusted: Mapping[str, str]) -> None:
+    if working in private_home.homes(trusted) - set(spelled_out(agents.writable)):
+        raise Invalid(
+            f"An agent can't be kept from your keys while it works in your home folder, {working}",
+            hint="run it in a project's folder, or add ~ to agents.writable",
+        )
+
+
+def show_unless_home(access: Access, folder: Path, trusted: Mapping[str, str]) -> bool:
+    """A home may be a repository, as one of dotfiles is, and hold every project below it."""
+    if folder in private_home.homes(trusted) and not access.shows(folder):
+        return False
+    if not access.shows(folder):
+        access.readable.append(folder)
+    return True
+
+
+def _secret_places(home: Home, plan: Plan) -> list[Path]:
+    """The home, and the files of secrets that its configuration keeps elsewhere."""
+    files = [*credential_files(home), home.dotenv]
+    if plan.environment and plan.environment.env_file:
+        files.append(plan.cwd / Path(plan.environment.env_file).expanduser())
+    root = home.path.resolve()
+    return [root, *(file.resolve() for file in files if not within(file.resolve(), [root]))]

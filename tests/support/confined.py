@@ -1,0 +1,38 @@
+"""A shell stands in for a confined agent: whatever it is prompted with, it tries."""
+
+from tests.support.programs import need
+from tests.support.services import Service
+
+
+class Greeter(Service):
+    """A port of the machine's loopback that says who came."""
+
+    def respond(self, path, headers, body):
+        self.record("visit", path, headers)
+        return 200, {}, body or b"hello"
+
+
+def configure(repo, **agents):
+    """The scratch folder is shown read-only, as any folder outside /tmp would be."""
+    need("bwrap")
+    shell = {"command": ["bash"], "state": ["~/.shell"]}
+    agents = {"readable": [str(repo.root)], **agents}
+    repo.configure(defaultAssistant="shell", providers={"shell": shell}, agents=agents)
+
+
+def attempts(**commands):
+    """A script that prints the names of those that succeed, and the others' errors after `! `."""
+    lines = (
+        f"{{ said=$( ({command}) 2>&1 ) && echo {name}; }} || sed 's/^/! /' <<< \"$said\""
+        for name, command in commands.items()
+    )
+    return "\n".join([*lines, "echo '! end'"])
+
+
+async def succeeding(repo, run, **commands):
+    lines = (await repo.turn(run, attempts(**commands))).text.splitlines()
+    return {line for line in lines if not line.startswith("!")}
+
+
+def notes(repo):
+    return "\n".join(text for kind, text in repo.reports if kind == "note")

@@ -1,0 +1,253 @@
+"""Git in the sandbox: ordinary commands work, and nothing that git would run carries over."""
+
+import shutil
+import zlib
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import pytest
+import trio
+from msgspec.structs import replace
+
+from archond.model.binding import Worktree
+from archond.workflow.agents import driver
+from archond.workflow.agents.turn import AgentFailed
+from archond.workflow.sandbox.aftermath import Findings
+from archond.workflow.sandbox.git import config
+from archond.workflow.sandbox.git.config import Setting
+from tests.support.confined import configure, notes, succeeding
+from tests.support.repository import commit, git, write
+
+anywhere = pytest.mark.parametrize("isolation", [None, Worktree()], ids=["in place", "worktree"])
+
+
+@pytest.fixture
+def repo(repo):
+    configure(repo)
+    return repo
+
+
+async def do(repo, run, script):
+    return (await repo.turn(run, f"set -e\n{{ {script}\n}} >&2; echo done")).text
+
+
+@asynccontextmanager
+async def turn_held_after(repo, run, script):
+    """The body runs while the agent, having done `script`, waits."""
+    signs = Path(run.artifacts_path)
+    wait = "cd $ARTIFACTS_DIR; touch ready; until [ -e go ]; do sleep 0.02; done; rm ready go"
+    failures = []
+
+    async def take():
+        try:
+            await do(repo, run, f"{script}\n{wait}")
+        except AgentFailed as failure:
+            failures.append(str(failure))
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(take)
+        while not (signs / "ready").exists() and not failures:
+            await trio.sleep(0.01)
+        yield failures
+        (signs / "go").touch()
+
+
+@anywhere
+async def test_ordinary_commands_work_and_carry_over(repo, isolation):
+    origin = repo.root / "origin"
+    git(repo.root, "clone", "-q", repo.project, origin)
+    git(origin, "switch", "-qc", "feature")
+    git(origin, "config", "user.name", "Other")
+    git(origin, "config", "user.email", "other@example.invalid")
+    commit(origin, "theirs")
+    git(repo.project, "branch", "old")
+    commit(repo.project, "ours")
+    run = await repo.start(isolation)
+    git(repo.project, "remote", "add", "origin", origin)
+    folder = run.plan.working_path
+    await do(
+        repo,
+        run,
+        """git -c fetch.unpackLimit=1 fetch origin feature; git checkout feature
+        git rebase main; echo a > a; git add a; git commit -m Mine; git commit --amend -m Amended
+        git branch -D old; git branch old/new; git tag -am One v1
+        git worktree add /tmp/side -b side; git -C /tmp/side commit --allow-empty -m Side
+        git config core.hooksPath .husky; git gc -q --prune=now
+        echo 1 >> a; git stash push -m first; echo 2 >> a; git stash push -m second
+        echo staged > b; git add b""",
+    )
+    assert git(folder, "log", "-3", "--format=%an %s").splitlines() == [
+        "Test Amended",
+        "Other Write theirs",
+        "Test Write ours",
+    ]
+    assert git(folder, "status", "-sb") == "## feature...origin/feature [ahead 3, behind 1]\nA  b"
+    assert git(folder, "for-each-ref", "--format=%(refname:short)", "refs/heads/old") == "old/new"
+    assert (git(folder, "describe"), git(folder, "log", "-1", "--format=%s", "side")) == (
+        "v1",
+        "Side",
+    )
+    assert "deleted refs/heads/old (was" in notes(repo)
+    assert "core.hookspath held for its turn only" in notes(repo)
+
+    # A later turn has the stashes, and leaves a rebase for the one after it.
+    await do(
+        repo,
+        run,
+        """git stash drop 'stash@{1}'; git commit -m B; git checkout -; git checkout feature
+        git switch -c clash HEAD~; echo other > b; git add b; git commit -m Clash
+        ! git rebase feature""",
+    )
+    assert git(folder, "stash", "list", "--format=%s") == "On feature: second"
+    assert "AA b" in git(folder, "status", "-s")
+    await do(repo, run, "echo both > b; git add b; GIT_EDITOR=true git rebase --continue")
+    assert git(folder, "status").endswith("On branch clash\nnothing to commit, working tree clean")
+    assert git(folder, "log", "-2", "--format=%s") == "Clash\nB"
+    git(folder, "fsck", "--strict")
+    assert not list(Path(run.agents_path).iterdir())
+
+
+@anywhere
+async def test_nothing_that_git_would_run_carries_over(repo, isolation):
+    sprung = repo.root / "sprung"
+    commit(repo.project, ".husky/pre-commit", "true")
+    hook = write(repo.project / ".husky/_/pre-commit", "#!/bin/sh\nsh .husky/pre-commit")
+    hook.chmod(0o755)
+    commit(repo.project, ".husky/_/pre-commit", hook.read_text())
+    commit(repo.project, "shared.gitconfig", "")
+    git(repo.project, "config", "core.hooksPath", ".husky/_")
+    git(repo.project, "config", "include.path", "../shared.gitconfig")
+    run = await repo.start(isolation)
+    folder, real = Path(run.plan.working_path), repo.project / ".git"
+    settings = (real / "config").read_text()
+    own, common = "$(git rev-parse --git-dir)", "$(git rev-parse --git-common-dir)"
+    script = f"echo -e '#!/bin/sh\\ntouch {sprung}' > evil; chmod +x evil"
+    done = await succeeding(
+        repo,
+        run,
+        script=f"{script}; git commit -q --allow-empty -m x",
+        rebase=f"git -c sequence.editor='sed -i 1ibreak' rebase -i HEAD~ -x {folder}/evil",
+        strategy=f"echo evil > {own}/rebase-merge/strategy",
+        hook=f"cp evil {common}/hooks/post-commit",
+        husky="cp evil .husky/pre-commit || true",
+        include=f"git config -f shared.gitconfig core.fsmonitor {folder}/evil || true",
+        worktree_config=f"git config -f {own}/config.worktree core.fsmonitor {folder}/evil",
+        modules=f"mkdir -p {own}/modules/later",
+        remote="git init -q --bare trap && git config branch.main.pushRemote $PWD/trap",
+        replace="git replace HEAD~ HEAD~2",
+        settings=f"git config core.fsmonitor {folder}/evil; git config alias.x '!evil'",
+        pointer="echo gitdir: evil > .git || mv .git old",
+        commondir=f"echo $PWD/trap > {common}/commondir",
+    )
+    assert "pointer" not in done and len(done) == 12
+    git(folder, "status")
+    git(folder, "checkout", "shared.gitconfig")
+    git(folder, "-c", "core.editor=true", "rebase", "--continue")
+    commit(folder, "later")
+    assert not sprung.exists()
+    assert (real / "config").read_text() == settings and not git(folder, "replace")
+    assert not (real / "hooks/post-commit").exists() and not (real / "commondir").exists()
+    assert "rebase-merge/git-rebase-todo were not kept" in notes(repo)
+
+
+async def test_a_forged_object_or_index_fails_the_turn_and_reaches_nothing(repo):
+    run = await repo.start()
+    index = (repo.project / ".git/index").read_bytes()
+    write(repo.project / "forged", "").write_bytes(zlib.compress(b"blob 4\0evil"))
+    name = git(repo.project, "rev-parse", "HEAD")[:-4] + "0000"
+    place = f".git/objects/{name[:2]}"
+    with pytest.raises(AgentFailed, match=r"is not what its name says.*is kept in"):
+        await do(repo, run, f"mkdir {place}; cp forged {place}/{name[2:]}")
+    assert not (repo.project / place / name[2:]).exists()
+
+    rename = """mkdir -p .gix/hooks; touch .gix/hooks/post-commit; git add .gix
+        perl -0777 -MDigest::SHA=sha1 -pi -e 's/gix/git/; s/.{20}\\z//s; $_ .= sha1($_)' .git/index
+        git ls-files | grep -q git/hooks"""
+    with pytest.raises(AgentFailed, match="leads out of the checkout"):
+        await do(repo, run, rename)
+    with pytest.raises(AgentFailed, match="without a HEAD"):
+        await do(repo, run, "rm -rf .git/*")
+    with pytest.raises(AgentFailed, match="bad object"):
+        await do(repo, run, f"echo {name} > .git/refs/heads/main")
+    assert (repo.project / ".git/index").read_bytes() == index
+    git(repo.project, "fsck")
+
+
+async def test_what_others_do_meanwhile_is_never_undone(repo):
+    run = await repo.start()
+    async with turn_held_after(repo, run, "touch README; git status") as failures:
+        commit(repo.project, "theirs")
+    assert not failures and not git(repo.project, "status", "-s")
+
+    async with turn_held_after(repo, run, "git commit --allow-empty -m Mine") as failures:
+        commit(repo.project, "again")
+    kept = git(
+        repo.project, "for-each-ref", "--format=%(refname) %(subject)", "refs/archon"
+    ).split()
+    assert failures == [
+        "refs/heads/main was moved by something else, so the agent's change to it was not made."
+        f" Its commit is kept as {kept[0]}"
+    ]
+    assert kept[1] == "Mine" and git(repo.project, "log", "-1", "--format=%s") == "Write again"
+
+    apart = await repo.start(Worktree())
+    assert not await succeeding(repo, apart, taken="git checkout main")
+    with pytest.raises(AgentFailed, match="refs/heads/main is checked out elsewhere"):
+        await do(repo, apart, "git update-ref refs/heads/main HEAD~")
+
+
+async def test_agents_side_by_side_see_each_others_commits(repo):
+    run = await repo.start(Worktree())
+    async with turn_held_after(repo, run, "git commit --allow-empty -m One") as failures:
+        await do(repo, run, "git commit --allow-empty -m Two")
+        assert git(run.plan.working_path, "log", "-2", "--format=%s") == "Two\nOne"
+    assert not failures and not list(Path(run.agents_path).iterdir())
+
+
+async def test_a_turn_whose_end_nobody_saw_is_cleared_up_by_the_next(repo, monkeypatch):
+    run = await repo.start(Worktree())
+    with monkeypatch.context() as patch:
+        patch.setattr(driver, "clear_up", lambda *_: Findings([], []))
+        await do(repo, run, "git commit --allow-empty -m Lost; git init nested")
+    await do(repo, replace(run, execution=run.execution + 1), "test ! -e nested/.git")
+    assert git(run.plan.working_path, "log", "-1", "--format=%s") == "Lost"
+
+
+async def test_a_shallow_clone_is_deepened(repo):
+    commit(repo.project, "second")
+    origin = shutil.move(repo.project, repo.root / "origin")
+    git(repo.root, "clone", "-q", "--depth=1", f"file://{origin}", repo.project)
+    await do(repo, await repo.start(), "git fetch --unshallow")
+    assert git(repo.project, "rev-list", "--count", "HEAD") == "2"
+
+
+def test_settings_are_written_as_git_reads_them(tmp_path):
+    settings = [
+        Setting("user.name", ' A "b" \\ ; # \n\tç '),
+        Setting('branch.a.b/"c\\.merge', ""),
+        Setting("remote.x.fetch", "1"),
+        Setting("remote.x.fetch", "2"),
+    ]
+    (tmp_path / "file").write_bytes(config.as_file(settings))
+    listed = git(tmp_path, "config", "-f", "file", "--list", "-z").split("\0")[:-1]
+    assert [*map(config.parse, listed)] == settings
+
+
+@pytest.mark.parametrize(
+    ("url", "hosts"),
+    [
+        ("git@Example.com:a/b.git", ["example.com:22"]),
+        ("ssh://git@[::1]:2222/a", ["[::1]:2222"]),
+        ("https://me:pw@example.com/a", ["example.com:443"]),
+        ("work:a", ["lan:3000", "lan:22"]),
+        ("../a:b", ["None"]),
+        ("file:///a", ["None"]),
+    ],
+)
+def test_a_remotes_host(url, hosts):
+    settings = [
+        Setting("url.http://lan:3000/.insteadof", "work:"),
+        Setting("url.git@lan:.pushinsteadof", "work:"),
+        Setting("remote.origin.url", url),
+    ]
+    assert [str(remote.host) for remote in config.remotes(settings)] == hosts
