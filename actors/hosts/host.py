@@ -10,7 +10,7 @@ from actors.runtime.live import Live
 from archond import clock
 from archond.journal import runs, timers
 from archond.model.changes import CancelRequested, RequestArrived, TopicChanged, WakeTimeSet
-from archond.operations.runs import preparing, recovery, stopping
+from archond.operations.runs import dispatch, preparing, recovery, stopping
 from archond.system.owners import describe_daemon
 
 RECOVERY_SECONDS = 3
@@ -18,6 +18,8 @@ RECOVERY_SECONDS = 3
 
 _LONGEST_SLEEP = 30
 """The monotonic clock stands still while a machine sleeps, so look at the wall clock this often."""
+_EDIT_SECONDS = 1
+"""How soon requests that wait for `agents.eventRate` see an edit of it, which nothing announces."""
 
 
 async def take_up_host(runtime: Live) -> None:
@@ -48,7 +50,10 @@ async def wake_paused_runs(runtime: Live) -> None:
             wake_at = await runtime.read(partial(timers.next_due, home=home))
             wait = clock.seconds(wake_at) - time.time() if wake_at else math.inf
             if wait > 0:
-                await mailbox.take(within=min(wait, _LONGEST_SLEEP))
+                is_at_rate = wake_at and await dispatch.follow_event_rate(runtime)
+                await mailbox.take(
+                    within=min(wait, _EDIT_SECONDS if is_at_rate else _LONGEST_SLEEP)
+                )
             else:
                 await runtime.commit(partial(timers.wake_due, home=home, is_daemon=True))
 

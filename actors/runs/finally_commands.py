@@ -139,3 +139,6 @@ class _Ledger:
 
     async def run_child(self, key: str, child_id: str, plan: Plan) -> tuple[str, Ending]:
         raise AssertionError("A bash command has no child run")
+
+    async def steps_below(self) -> dict[str, list[Step]]:
+        return {}

@@ -170,6 +170,13 @@ class _Ledger:
             child = await _execute(self._runtime, child, self._limit, observer=self._observer)
         return child.id, child.ending
 
+    async def steps_below(self) -> dict[str, list[Step]]:
+        def read(tx: Transaction) -> dict[str, list[Step]]:
+            *below, _ = runs.family(tx, self._run)
+            return {each.id: runs.steps(tx, each.id) for each in below}
+
+        return await patiently(self._runtime.read, read)
+
 
 async def patiently(
     transact: Callable[P, Awaitable[T]], *arguments: P.args, **options: P.kwargs

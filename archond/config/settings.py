@@ -20,6 +20,8 @@ from archond.config.keys import Sifted, last_good, read_sifted
 from archond.errors import Invalid
 from archond.model.base import Name, Record, View
 from archond.model.binding import ROUTE_NAME
+from archond.model.rate import parse_rate
+from archond.model.spending import DEFAULT_EVENT_RATE, NO_EVENT_RATE
 
 Effort = Literal["minimal", "low", "medium", "high", "xhigh", "max", "ultra", "persistent"]
 Tier = Literal["small", "medium", "large"]
@@ -155,6 +157,8 @@ class Provider(View, frozen=True):
 
 class Agents(View, frozen=True):
     confine: bool = True
+    event_rate: str = DEFAULT_EVENT_RATE
+    """How many runs with agents events may start, over all bindings."""
     writable: list[AbsolutePath] = []
     readable: list[AbsolutePath] = []
     hidden: list[AbsolutePath] = []
@@ -196,6 +200,8 @@ class Settings(RepositoryLayer, frozen=True):
         for position, route in enumerate(routes):
             if route in routes[:position]:
                 raise ValueError(f"attentionNotices[{position}] repeats an earlier route")
+        if self.agents.event_rate != NO_EVENT_RATE:
+            parse_rate(self.agents.event_rate, "agents.eventRate")
         if taken := self.providers.keys() & {"claude", "codex"}:
             raise ValueError(f"providers.{min(taken)} is built in: give yours another name")
 

@@ -48,9 +48,10 @@ Rule 3 keeps room free, and must not keep it for a host that never comes. A proc
 place stalled on its own home, and may not start it, clears the mark and wakes the lane. If the
 place's host is alive, it marks the place again.
 
-A place may also wait for a time, or for a person: for its binding's rate (`rates.py`), for a retry
-(`line.py`), or for the end of `archon pause` (`global_pause.py`). Each of those wakes the lanes
-that it lets go, and `timers.py` gives the time at which to ask them.
+A place may also wait for a time, or for a person: for its binding's rate (`rates.py`), at a limit
+on agents (`spending.py`), for a retry (`line.py`), or for the end of `archon pause`
+(`global_pause.py`). Each of those wakes the lanes that it lets go, and `timers.py` gives the time
+at which to ask them.
 
 A wake-up is only a message, and dies with its process. Each daemon therefore sweeps all busy lanes
 when it starts and once a minute. `tests/journal/test_admission_model.py` runs without that sweep,
@@ -60,8 +61,10 @@ so a missing wake-up fails there.
 from collections.abc import Callable, Iterator
 from itertools import count
 
+from msgspec.structs import replace
+
 from archond.errors import Conflict
-from archond.journal import finally_commands, line, requests, resources, runs
+from archond.journal import finally_commands, line, requests, resources, runs, spending
 from archond.journal.transaction import Transaction
 from archond.model.admission import (
     Blocker,
@@ -76,7 +79,9 @@ from archond.model.admission import (
 )
 from archond.model.base import Record
 from archond.model.changes import LaneChanged
+from archond.model.receipt import Request
 from archond.model.run import Run
+from archond.model.spending import DEFAULT_EVENT_RATE
 
 CRASH_TRIES = 3
 """How often a run with `on_crash = "resume"` resumes by itself."""
@@ -96,6 +101,7 @@ class Starter(Record, frozen=True):
 
     Of those, a command continues only the retries.
     """
+    event_rate: str = DEFAULT_EVENT_RATE
 
     def starts(self, place: Place) -> bool:
         if place.kind == "continuation":
@@ -128,8 +134,10 @@ def advance(tx: Transaction, resource: str, lane: str, starter: Starter) -> list
                     settled = False
                     break  # The verdicts that follow took it for started.
                 case MayStart():
-                    started.append(_start(tx, place, starter))
                     settled = False
+                    if (run := _start(tx, place, starter)) is None:
+                        break
+                    started.append(run)
                 case MustSkip(blocker):
                     requests.settle(tx, place.id, "skipped", blocker=blocker)
                     settled = False
@@ -148,6 +156,10 @@ def advance(tx: Transaction, resource: str, lane: str, starter: Starter) -> list
 def why_waiting(tx: Transaction, place: Place, resource: str, lane: str) -> MustWait:
     if place.over_rate:
         return MustWait("rate")
+    if place.aside == "limit":
+        held = spending.held(tx, place.binding)
+        run_id = held and held.hold and held.hold.run_id
+        return MustWait("spending", Blocker("run", run_id) if run_id else None)
     if place.aside:
         ahead = line.retry_ahead_of(tx, place) if place.aside == "behind" else None
         return MustWait("retry", ahead.as_blocker if ahead else None)
@@ -242,7 +254,8 @@ def _taken_checkouts(
             yield checkout, rival.as_blocker
 
 
-def _start(tx: Transaction, place: Place, starter: Starter) -> Run:
+def _start(tx: Transaction, place: Place, starter: Starter) -> Run | None:
+    """None if a limit on agents keeps it back."""
     if place.kind == "continuation":
         run = runs.get(tx, place.id)
         return _continue(tx, run, None if run.detach else starter.owner)
@@ -250,6 +263,10 @@ def _start(tx: Transaction, place: Place, starter: Starter) -> Run:
     request = requests.get(tx, place.id)
     binding = request.binding
     assert request.plan is not None
+    if request.plan.uses_agents:
+        if not _is_within_limits(tx, place, request, starter):
+            return None
+        binding = replace(binding, spend=spending.in_force(tx, binding))  # It also caps the run.
     requests.settle(tx, request.id, "admitted")
     owner = None if binding.detach else starter.owner
     run = Run(
@@ -273,7 +290,24 @@ def _start(tx: Transaction, place: Place, starter: Starter) -> Run:
         started_at=tx.now,
         last_activity_at=tx.now,
     )
-    return runs.insert(tx, run)
+    run = runs.insert(tx, run)
+    if run.plan.uses_agents:
+        spending.note_start(tx, request, run, starter.event_rate)
+    if run.plan.uses_agents or place.was_held:
+        spending.review(tx, place.binding)
+    return run
+
+
+def _is_within_limits(tx: Transaction, place: Place, request: Request, starter: Starter) -> bool:
+    """If not, the request is held. Under `skip`, one of a lane is, or they would pile up."""
+    ahead = spending.held_ahead_of(tx, place)
+    if ahead and place.skip:
+        requests.settle(tx, place.id, "skipped", blocker=ahead.as_blocker)
+    elif ahead or not spending.has_room(tx, request, starter.home, starter.event_rate):
+        spending.hold_back(tx, place, starter.home, starter.event_rate)
+    else:
+        return True
+    return False
 
 
 def _continue(tx: Transaction, run: Run, owner: str | None) -> Run:

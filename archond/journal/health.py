@@ -85,7 +85,7 @@ class FactReader:
             if not ahead:
                 break
             front = ahead
-        if wait.cause in ("rate", "retry", "pause"):
+        if wait.cause in ("rate", "retry", "pause") or wait == MustWait("spending"):
             return None
         arrived: Timestamp = tx.value("health.arrived_at", rank=place.rank, id=place.id)
         if run := self._run_in_the_way(front, wait):

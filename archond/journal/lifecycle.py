@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from archond import clock
 from archond.clock import Timestamp
 from archond.errors import Conflict
-from archond.journal import line, listing, runs
+from archond.journal import line, listing, runs, spending
 from archond.journal.transaction import Transaction
 from archond.model.base import new_id
 from archond.model.changes import CancelRequested
@@ -36,9 +36,15 @@ def record(tx: Transaction, run: Run, steps: Sequence[Step]) -> bool:
     """Save progress. False tells the owner to stop: the run is cancelled, or no longer its own."""
     match tx.rows("runs.touch", id=run.id, owner=run.owner, now=tx.now):
         case [(None,)]:
-            runs.save_steps(tx, run.id, steps)
+            _save_steps(tx, run, steps)
             return True
     return False
+
+
+def _save_steps(tx: Transaction, run: Run, steps: Sequence[Step]) -> None:
+    if run.plan.uses_agents:
+        spending.note_costs(tx, runs.root_of(tx, run), run.id, steps)
+    runs.save_steps(tx, run.id, steps)
 
 
 def may_go_on(tx: Transaction, run: Run) -> bool:
@@ -54,7 +60,7 @@ def end(
     run = runs.get(tx, claimed.id)
     if (run.status, run.owner) != ("running", claimed.owner):
         return run
-    runs.save_steps(tx, run.id, steps)
+    _save_steps(tx, run, steps)
     run = replace(run, cost_usd=run.cost_usd if ending.cost_usd is None else ending.cost_usd)
 
     if run.cancel_requested_at and ending.status != "completed":

@@ -15,6 +15,7 @@ What failed before any step began stands aside until its retry, so that it holds
 binding. It must not be overtaken by its own, though, or an older deploy could follow a newer one.
 So such a run has its row from the moment that it fails, and when a later request of its binding
 would start, that one and all after it stand aside too, *behind* it, until it is due or gone.
+A request also stands aside at a limit on what agents spend (`spending.py`).
 
 To wake a lane is to announce `LaneChanged`, which makes each daemon apply the rule to it again.
 `admission.py` explains when that must happen, and what it means for a place to be stalled.
@@ -85,21 +86,21 @@ def come_back(tx: Transaction, place: Place) -> None:
 
 def retry_ahead_of(tx: Transaction, place: Place) -> Place | None:
     """An older place of the same binding and lane that stands aside for its retry."""
-    return tx.one(Place, "line.retry_ahead", **_binding_in_lane(place), rank=place.rank)
+    return tx.one(Place, "line.retry_ahead", **binding_in_lane(place), rank=place.rank)
 
 
 def stand_behind(tx: Transaction, place: Place) -> None:
     """Set a place aside, with all the later ones of its binding and lane."""
     unstall(tx, place.resource, place.lane, place.binding)
-    tx.run("line.stand_behind", **_binding_in_lane(place), rank=place.rank)
+    tx.run("line.stand_behind", **binding_in_lane(place), rank=place.rank)
 
 
 def _let_followers_back(tx: Transaction, place: Place) -> None:
-    tx.run("line.step_forward", **_binding_in_lane(place))
+    tx.run("line.step_forward", **binding_in_lane(place))
     tx.announce(LaneChanged(place.resource, place.lane))
 
 
-def _binding_in_lane(place: Place) -> dict[str, str]:
+def binding_in_lane(place: Place) -> dict[str, str]:
     return {"resource": place.resource, "lane": place.lane, "binding": place.binding}
 
 

@@ -10,11 +10,13 @@ say, or a pause. So no period ever has more starts than the rate, and admission 
 
 The sum falls when a request leaves the line without starting, and when a start grows older than
 the period. The first is a commit, and the second has a `wake_at`. Nothing polls.
+
+A binding's `spend` is put in force here too, in the same row. `spending.py` acts on it.
 """
 
 from archond import clock
 from archond.clock import Timestamp
-from archond.journal import line
+from archond.journal import line, spending
 from archond.journal.paths import is_same_file
 from archond.journal.transaction import Transaction
 from archond.model.admission import Place
@@ -33,22 +35,33 @@ def of_binding(tx: Transaction, binding: str) -> tuple[str | None, Timestamp | N
 
 def declare(tx: Transaction, binding: Binding, *, is_replay: bool) -> None:
     """At a request's arrival. A JSON file has no reload, so there its newest request decides."""
-    known = tx.rows("rates.by_binding", binding=binding.key)
-    if not known or (binding.defined_in is None and not is_replay and known[0][0] != binding.rate):
-        tx.run("rates.save", binding=binding.key, rate=binding.rate, defined_in=binding.defined_in)
+    known = tx.rows("rates.limits", binding=binding.key)
+    decides = binding.defined_in is None and not is_replay
+    if not known or (decides and tuple(known[0]) != (binding.rate, binding.spend)):
+        _save(tx, binding, binding.defined_in)
 
 
 def reload(tx: Transaction, bindings: list[Binding], defined_in: str) -> None:
     """Put a file's rates in force, also for the requests that already wait."""
     known = {
-        key: rate for key, rate, at in tx.rows("rates.of_files") if is_same_file(defined_in, at)
+        key: (rate, spend)
+        for key, rate, spend, at in tx.rows("rates.of_files")
+        if is_same_file(defined_in, at)
     }
     for binding in bindings:
-        if binding.rate != known.get(binding.key):
-            tx.run("rates.save", binding=binding.key, rate=binding.rate, defined_in=defined_in)
+        rate, spend = known.get(binding.key, (None, None))
+        if (binding.rate, binding.spend) != (rate, spend):
+            _save(tx, binding, defined_in)
+        if binding.rate != rate:
             line.unstall_everywhere(tx, binding.resource, binding.key)
             tx.run("rates.impose", resource=binding.resource, binding=binding.key)
             let_through(tx, binding.key)
+
+
+def _save(tx: Transaction, binding: Binding, defined_in: str | None) -> None:
+    limits = {"rate": binding.rate, "spend": binding.spend}
+    tx.run("rates.save", binding=binding.key, **limits, defined_in=defined_in)
+    spending.review(tx, binding.key, was_edited=True)
 
 
 def note_start(tx: Transaction, place: Place) -> None:

@@ -17,6 +17,7 @@ from archond.journal import (
     listing,
     rates,
     requests,
+    spending,
 )
 from archond.journal.transaction import Transaction
 from archond.model.action import Action
@@ -253,6 +254,9 @@ def _why_it_waits(tx: Transaction, request: Request) -> tuple[Blocker | None, st
         rate, wake_at = rates.of_binding(tx, place.binding)
         when = f"at {wake_at}" if wake_at else "after those that wait ahead of it"
         return None, f"its binding is at its rate of {rate}; the next may start {when}"
+    if wait.cause == "spending":
+        held = spending.held(tx, place.binding)
+        return wait.blocker, str((held and held.hold) or "older requests of its binding go first")
     blocking = listing.find(tx, wait.blocker.id) if wait.blocker else None
     if blocking and blocking.retry_at:
         return (

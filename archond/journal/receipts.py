@@ -121,6 +121,7 @@ def _request(tx: Transaction, receipt_id: str, signal: Signal, match: Match) -> 
         large_inputs=large,
         rules=match.rules,
         item=signal.item and _as_item(signal.item),
+        by_event=int(signal.by_event and signal.replay_of is None),
     )
     if conflict := resources.declare(tx, binding.resource, binding.capacity, binding.defined_in):
         request = replace(
@@ -199,7 +200,7 @@ def _join(
     if not replaced and tx.value("line.is_full", **is_full):
         raise Overloaded(f"{MAX_WAITING:,} requests already wait for {binding.resource!r}")
     line.join(tx, request, rank, twin)
-    if binding.rate:
+    if binding.rate or binding.spend:
         rates.declare(tx, binding, is_replay=is_replay)
     if binding.rate or any(place.rated for place in replaced):
         rates.let_through(tx, binding.key)

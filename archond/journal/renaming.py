@@ -97,6 +97,10 @@ def move_present(tx: Transaction, renaming: Renaming) -> None:
         tx.run("renaming.drop_rate", **keys)
         tx.run("renaming.rate", **keys)
         tx.run("renaming.rate_starts", **keys)
+        tx.run("renaming.drop_costs", **keys)
+        tx.run("renaming.costs", **keys)
+        tx.run("renaming.drop_hold", **keys)
+        tx.run("renaming.hold", **keys)
     tx.announce(Sweep())
 
 
@@ -145,6 +149,9 @@ def _move_alerts(tx: Transaction, renaming: Renaming, binding: str) -> None:
         return alert_wording.renamed(alert, subjects[alert.subject], renaming.old, renaming.new)
 
     subjects = subject_in("", None, binding)
+    if renaming.with_binding:
+        was, now = map(alert_wording.spend_subject, renaming.binding_keys.values())
+        subjects[was] = now
     for each in tx.all(_Worded, "renaming.failures", source=old):
         request = requests.get(tx, each.request_id)
         subjects |= subject_in(request.lane, request.item, request.binding.binding_id)

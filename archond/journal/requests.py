@@ -14,6 +14,7 @@ from archond.journal import (
     large_inputs,
     line,
     rates,
+    spending,
     triggers,
 )
 from archond.journal.transaction import Transaction
@@ -237,4 +238,8 @@ def settle(
             rates.note_start(tx, place)
         if status != "superseded":  # Its turn under the rate goes to the one that replaces it.
             rates.let_through(tx, place.binding)
+    # One that is replaced where it is held changes nothing, and must not end the alert.
+    is_replaced = place and place.aside == "limit" and status == "superseded"
+    if place and place.was_held and status != "admitted" and not is_replaced:
+        spending.review(tx, place.binding)
     return True

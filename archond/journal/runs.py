@@ -15,9 +15,11 @@ from archond.journal import (
     notices,
     paths,
     requests,
+    spending,
     triggers,
 )
 from archond.journal.transaction import Transaction
+from archond.model.binding import binding_key
 from archond.model.changes import LaneChanged, RunChanged, StepsChanged, WakeTimeSet
 from archond.model.receipt import WAITING
 from archond.model.run import LIVE, NEXT, Run, RunStatus
@@ -150,6 +152,8 @@ def move(tx: Transaction, before: Run, status: RunStatus, **changes: Any) -> Run
     if not run.parent_id:
         _wake_waiters(tx, before, run)
         failures.note_run(tx, before, run, printed)
+    if run.plan.uses_agents and run.host and run.binding_id and status != before.status:
+        spending.review(tx, binding_key(run.host, run.binding_id))
     return run
 
 

@@ -1,7 +1,7 @@
 """All that waits for a time is a row with that time. A daemon sleeps until the earliest."""
 
 from archond.clock import Timestamp
-from archond.journal import global_pause, line, rates, requests
+from archond.journal import global_pause, line, rates, requests, spending
 from archond.journal.transaction import Transaction
 from archond.model.changes import WakeTimeSet
 
@@ -16,6 +16,7 @@ def wake_due(tx: Transaction, home: str, *, is_daemon: bool) -> None:
     """Of the paused runs, a command's drain takes up only the retries."""
     global_pause.end(tx, only_if_over=True)
     rates.let_due_through(tx)
+    spending.review_due(tx)
     requests.retry_due(tx)
     line.join_due(tx, home, only_retries=not is_daemon)
 

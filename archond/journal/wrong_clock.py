@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from archond import clock
 from archond.clock import Timestamp
-from archond.journal import global_pause, rates, runs
+from archond.journal import global_pause, rates, runs, spending
 from archond.journal.transaction import Transaction
 from archond.model.changes import NoticeOwed, WakeTimeSet
 from archond.model.notice import MAX_RETRY_SECONDS
@@ -25,6 +25,10 @@ def correct_timers(tx: Transaction, home: str, *, saw_step: bool) -> None:
             runs.move(tx, run, "paused", pause=_begun_again(pause, tx.now))
     for (binding,) in set(tx.rows("wrong_clock.rate_starts", now=tx.now, future=future)):
         rates.let_through(tx, binding)
+    for binding, run_id, usd in tx.rows("wrong_clock.costs", future=future):
+        tx.run("spending.add_cost", binding=binding, now=tx.now, run_id=run_id, usd=usd)
+    tx.run("wrong_clock.event_starts", now=tx.now, future=future)
+    spending.review_all(tx)
     for since, until in tx.rows("wrong_clock.global_pause", future=future):
         tx.run("global_pause.begin", since=tx.now, until=until and _moved(until, since, tx.now))
         tx.announce(global_pause.PAUSE_CHANGED)

@@ -21,6 +21,7 @@ Cause = Literal[
     "limit",
     "pause",
     "rate",
+    "spending",
     "retry",
     "finally",
 ]
@@ -54,8 +55,10 @@ class Place(Record, frozen=True):
     binding: str = ""
     is_retry: int = 0
     """Set for a paused run that goes on from a failure."""
-    aside: Literal["", "retry", "behind"] = ""
-    """Set while it waits to try again, or while an older place of its binding does."""
+    aside: Literal["", "retry", "behind", "limit"] = ""
+    """Set while it or an older place of its binding waits to try again, or at a spending limit."""
+    was_held: int = 0
+    """Set once it has stood aside at such a limit."""
     rated: int = 0
     over_rate: int = 0
     """Set until its binding's `rate` lets it through."""
@@ -161,5 +164,6 @@ def explain(wait: MustWait, host: str) -> str:
         "limit": "the host is executing as many runs as maxConcurrentRuns allows",
         "pause": "archond is paused",
         "rate": "its binding has started as many runs as its rate allows",
+        "spending": "it is at a limit on what agents spend",
         "retry": f"{blocker} goes first, and waits to try again",
     }[wait.cause]

@@ -15,6 +15,7 @@ from archond.model.notice import MAX_REPORT_CHARACTERS, Alert, Route, masked, ru
 from archond.model.receipt import Request
 from archond.model.run import Run
 from archond.model.signal import trigger_of
+from archond.model.spending import FIXES, Hold
 from archond.model.values import digest
 
 MAX_DETAIL_CHARACTERS = 500
@@ -37,6 +38,7 @@ _RECOVERED = {
     "configuration": "{name} is in order again",
     "route": "The route {name} works again",
     "silent": "The host {name} no longer holds up any work",
+    "limit": "No request waits for {name} any more",
 }
 
 
@@ -135,6 +137,32 @@ def binding_stuck(source: str, binding_id: str, concerns: Sequence[Concern]) -> 
     subject, detail = f"stuck:{digest((source, binding_id))}", "\n".join(map(str, concerns))
     title, path = f"{binding_id} is stuck", concerns[0].path or "resources"
     return Alert(subject, "stuck", binding_id, title, shortened(detail), path)
+
+
+def spend_subject(binding: str) -> str:
+    return f"spend:{binding}"
+
+
+def spend_reached(first: Request, hold: Hold) -> Alert:
+    """`first` is the oldest request that waits."""
+    name, path = first.binding.binding_id, f"receipts/{first.receipt_id}"
+    title = f"{name} has reached its spend of {hold.setting}"
+    subject = spend_subject(first.binding.key)
+    return Alert(subject, "limit", f"the spend of {name}", title, _at_limit(hold), path)
+
+
+def event_rate_subject(home: str) -> str:
+    return f"event-rate:{home}"
+
+
+def event_rate_reached(home: str, hold: Hold) -> Alert:
+    title = f"Events have reached their limit of {hold.setting} agent runs"
+    subject = event_rate_subject(home)
+    return Alert(subject, "limit", "agents.eventRate", title, _at_limit(hold), "triggers")
+
+
+def _at_limit(hold: Hold) -> str:
+    return f"Further requests wait. The next may start at {hold.until} ({FIXES[hold.limit]})."
 
 
 def file_broken(home: str, name: str, problem: str) -> Alert:

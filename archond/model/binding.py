@@ -10,6 +10,7 @@ from archond.model.base import Name, Strict
 from archond.model.duration import check_duration
 from archond.model.flags import flag
 from archond.model.rate import parse_rate
+from archond.model.spending import parse_spend
 from archond.model.values import Inputs
 
 Overlap = Literal["skip", "queue", "coalesce", "latest"]
@@ -95,6 +96,10 @@ class Controls(Strict, frozen=True, omit_defaults=True, kw_only=True):
     rate: Annotated[
         str | None, flag("N/DURATION", "At most so many starts, such as 10/1h. The rest wait.")
     ] = None
+    spend: Annotated[
+        str | None,
+        flag("USD/DURATION", "What its agents may cost, such as 5/1d. Further requests wait."),
+    ] = None
     notify: Annotated[
         Literal["failure", "output", "always", "never"],
         flag("WHEN", "failure (default), output (also if it prints anything), always or never."),
@@ -112,6 +117,8 @@ class Controls(Strict, frozen=True, omit_defaults=True, kw_only=True):
         check_duration("retry_delay", self.retry_delay, "100ms", "7d")
         if self.rate is not None:
             parse_rate(self.rate)
+        if self.spend is not None:
+            parse_spend(self.spend)
         if self.routes is not None:
             _check_routes(self.routes)
 

@@ -22,6 +22,7 @@ from archond.model.global_pause import GlobalPause
 from archond.model.notice import Trouble, run_path
 from archond.model.pace import FAR_LONGER, Pace
 from archond.model.refusals import Refusal
+from archond.model.spending import FIXES, Hold, Limit
 
 Status = Literal[
     "disabled",
@@ -32,6 +33,7 @@ Status = Literal[
     "refusing",
     "overdue",
     "missed",
+    "limited",
     "stopped",
     "paused",
     "retrying",
@@ -72,7 +74,7 @@ class LiveRun(Record, frozen=True):
 
 
 class Waiting(Record, frozen=True):
-    """A request that something holds back. One that waits for its rate or its retry is not."""
+    """A request that something holds back. One that waits for a limit or its retry is not."""
 
     since: float
     blocker: LiveRun | None
@@ -108,6 +110,9 @@ class Facts(Record, frozen=True, kw_only=True):
     """Why events may have been missed for good."""
     refused: Refusal | None = None
     """The deliveries that were refused since the last authentic one."""
+    limit: Limit | None = None
+    """Set from when its requests meet a limit on agents, until none waits for that any more."""
+    hold: Hold | None = None
     running: LiveRun | None = None
     """The one of its runs that has executed longest."""
     waiting: Waiting | None = None
@@ -176,6 +181,9 @@ def _present(facts: Facts) -> Iterator[Concern]:
     if facts.gap:
         fix = f"look at their source, then run `archon trigger dismiss {name}`"
         yield Concern("missed", facts.gap, fix, "gap")
+    if facts.limit:  # The journal has raised its alert, since triggers may share one.
+        why = facts.hold or "they have met a limit on agents, and now start in turn"
+        yield Concern("limited", f"Its requests wait: {why}", FIXES[facts.limit])
     if not facts.has_daemon:
         fix = "run `archon serve`, or `archon service install`"
         yield Concern("stopped", "No daemon is running, so it does not fire", fix)

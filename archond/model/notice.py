@@ -60,6 +60,7 @@ Trouble = Literal[
     "configuration",
     "silent",
     "route",
+    "limit",
 ]
 
 

@@ -41,3 +41,6 @@ class Plan(Record, frozen=True, omit_defaults=True):
     """What the workflow itself declares, for runs that no binding starts."""
     capacity: int = 1
     mounts: KnownMounts = {}
+    uses_agents: bool = False
+    budget_usd: float | None = None
+    """What the workflow at the top allows itself."""

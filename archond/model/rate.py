@@ -17,13 +17,18 @@ class Rate(Record, frozen=True):
 
 
 @lru_cache(maxsize=256)
-def parse_rate(text: str) -> Rate:
+def parse_rate(text: str, key: str = "rate") -> Rate:
     """`10/h` means `10/1h`. Raises ValueError, naming the fix."""
     found = _RATE.fullmatch(text)
     if not found or not 1 <= int(found[1]) <= MAX_STARTS:
         raise ValueError(
-            f'rate = {text!r} must be 1 to {MAX_STARTS:,} starts and a duration, such as "10/1h"'
+            f'{key} = {text!r} must be 1 to {MAX_STARTS:,} starts and a duration, such as "10/1h"'
         )
-    period = found[2] if found[2][0].isdigit() else f"1{found[2]}"
-    check_duration("the period of rate", period, "1s")
-    return Rate(int(found[1]), duration(period))
+    return Rate(int(found[1]), parse_period(key, found[2])[1])
+
+
+def parse_period(key: str, text: str) -> tuple[str, float]:
+    """What follows the slash, written in full and in seconds."""
+    period = text if text[0].isdigit() else f"1{text}"
+    check_duration(f"the period of {key}", period, "1s")
+    return period, duration(period)

@@ -57,6 +57,8 @@ class Request(Record, frozen=True):
     """As in `Plan`, for `event_inputs`."""
     item: str | None = None
     """As in `Signal`."""
+    by_event: int = 0
+    """As in `Signal`. A replay is the operator's."""
     owner: str | None = None
     """Who is preparing it."""
     plan: Plan | None = None

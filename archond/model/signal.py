@@ -75,6 +75,8 @@ class Signal(View, frozen=True):
 
     If its run fails, only a success for the same item makes up for that.
     """
+    by_event: bool = True
+    """False if the clock or the operator asks, so that no stranger decides how often."""
 
     def __post_init__(self) -> None:
         if self.item == "":

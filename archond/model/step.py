@@ -116,6 +116,8 @@ class Memo(Struct, omit_defaults=True, forbid_unknown_fields=True):
     """The number of the run's execution that recorded it."""
     attempt: Attempt | None = None
     """With `checkout` and `folder`, what a daemon that takes over a running step needs."""
+    allowance_usd: float | None = None
+    """What its agent's turn has taken out of the run's budget, while that turn is under way."""
     checkout: str | None = None
     """The checkout's digest before a step that must not change it."""
     folder: str | None = None
@@ -157,6 +159,11 @@ class Step(Record, frozen=True):
     @property
     def result(self) -> Output:
         return Output(self.output or "", self.memo.file, self.memo.fields)
+
+    @property
+    def own_cost_usd(self) -> float | None:
+        """Without what a child run has cost, which that run's own steps have."""
+        return None if self.kind == "workflow" else self.cost_usd
 
     @property
     def duration_ms(self) -> int | None:

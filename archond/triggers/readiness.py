@@ -162,7 +162,7 @@ def _about_host(runtime: HostRuntime, host: str | None) -> list[str]:
 
 def _launch_key(table: BindingTable, trigger: Trigger) -> Hashable:
     """All that `_about_launch` depends on. Many bindings differ only in their command."""
-    place = table.host, table.cwd, table.isolation, table.env_file
+    place = table.host, table.cwd, table.isolation, table.env_file, bool(table.spend)
     return place, table.workflow, tuple(table.inputs), tuple(trigger.inputs)
 
 
@@ -184,7 +184,7 @@ def _check_workflow(home: Home, binding: Binding, trigger: Trigger) -> None:
     from archond.workflow.preparation import prepare
 
     inputs = dict.fromkeys(trigger.inputs, as_value(""))
-    prepare(home, binding.launch, run_id=new_id(), event_inputs=inputs)
+    prepare(home, binding.launch, run_id=new_id(), event_inputs=inputs, spend=binding.spend)
 
 
 def _check_env_file(binding: Binding) -> None:

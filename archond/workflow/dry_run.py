@@ -139,6 +139,9 @@ class _StubRunner:
     async def run_child(self, key: str, child_id: str, plan: Plan) -> tuple[str, Ending]:
         raise AssertionError("a dry run stubs every child")
 
+    async def steps_below(self) -> dict[str, list[Step]]:
+        return {}
+
     async def perform(self, visit: Visit, node: Node) -> Output:
         real, rehearsal = PERFORMERS[type(node)], self._rehearsal
         if node is not visit.node:  # A loop's until_bash.

@@ -17,7 +17,6 @@ from archond.workflow.language.schema import (
     AnyNode,
     Approval,
     Bash,
-    Budget,
     Loop,
     LoopGroup,
     Script,
@@ -29,16 +28,25 @@ def uses_agents(unit: Unit) -> bool:
     return any(next(_turns_of(each), None) for each in unit.closure())
 
 
+def budget_of(unit: Unit) -> float | None:
+    return unit.linked.workflow.budget.max_spend_usd if unit.linked else None
+
+
 def check_agents(
-    unit: Unit, settings: RunSettings, path: str | None, budget: Budget
+    unit: Unit, settings: RunSettings, path: str | None, budget_usd: float | None
 ) -> list[Problem]:
     """Each problem with a unit's AI nodes, at the first node that has it."""
     from archond.workflow.agents.check import check_agent
 
     problems, seen = unit.problems.blank(), set()
     for place, options in _turns_of(unit):
-        limited = replace(options, max_budget_usd=options.max_budget_usd or budget.max_spend_usd)
+        limited = replace(options, max_budget_usd=options.max_budget_usd or budget_usd)
         for objection in check_agent(limited, settings, path=path):
+            if objection.field == "maxBudgetUsd" and not options.max_budget_usd:
+                why = f"{objection.message}, as `budget` and a binding's `spend` need"
+                objection = replace(
+                    objection, message=why, hint="use claude, or a binding's `rate`"
+                )
             if objection.message not in seen:
                 seen.add(objection.message)
                 problems.add(
@@ -53,7 +61,7 @@ def all_problems(
     """Everything that can be said against a unit, by line. `path` is where agents are sought."""
     problems = unit.problems.found + advise(unit, folder)
     if unit.linked:
-        problems += check_agents(unit, settings, path, unit.linked.workflow.budget)
+        problems += check_agents(unit, settings, path, budget_of(unit))
     return sorted(problems, key=lambda problem: problem.line)
 
 

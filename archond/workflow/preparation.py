@@ -17,6 +17,7 @@ from archond.model.binding import InPlace, Launch
 from archond.model.duration import duration
 from archond.model.plan import Plan, Snapshot
 from archond.model.receipt import Request
+from archond.model.spending import run_budget
 from archond.model.values import Inputs, as_text, as_value
 from archond.workflow.language import inputs
 from archond.workflow.language.bundle import Linked, freeze
@@ -24,7 +25,7 @@ from archond.workflow.language.discovery import Catalog, Stamps
 from archond.workflow.language.linking import Linker, Unit
 from archond.workflow.language.problems import Problem
 from archond.workflow.language.schema import Bash, Workflow
-from archond.workflow.needs import check_agents, uses_agents
+from archond.workflow.needs import budget_of, check_agents, uses_agents
 from archond.workflow.workspace.placement import decide_placement
 
 _PROBLEMS_SHOWN = 10
@@ -45,6 +46,7 @@ def prepare(
     event_inputs: Inputs,
     message: str = "",
     run_config: dict[str, Any] | None = None,
+    spend: str | None = None,
 ) -> tuple[Plan, Snapshot]:
     """Blocks, but only for a few stat calls while no file has changed."""
     if launch.command is None:
@@ -81,9 +83,11 @@ def prepare(
         mounts=launch.mounts,
         resource=claim.name if claim else None,
         capacity=claim.capacity if claim else 1,
+        uses_agents=captured.uses_agents,
+        budget_usd=workflow.budget.max_spend_usd,
         **asdict(placement),
     )
-    if refusals := list(_refusals(home, captured, plan)):
+    if refusals := list(_refusals(home, captured, plan, spend)):
         raise Invalid(f"Workflow {workflow.name!r} can't run here:{_listed(refusals)}")
     return plan, captured.snapshot
 
@@ -158,15 +162,18 @@ def _check_text(given: Inputs, message: str) -> None:
         raise Invalid("The message is not UTF-8 text")
 
 
-def _refusals(home: Home, captured: Captured, plan: Plan) -> Iterator[Problem]:
+def _refusals(home: Home, captured: Captured, plan: Plan, spend: str | None) -> Iterator[Problem]:
     """What this machine can't honour. Programs come and go, so this is asked for each run."""
     for unit in captured.units:
         yield from unit.problems.at("refusal")
     if captured.uses_agents:
         settings = run_settings(home, plan.project, plan.run_config)
         path = operator_environment(home, plan).get("PATH")
+        budgeted = [unit for unit in captured.units if budget_of(unit)]
+        budgets = {id(below): budget_of(unit) for unit in budgeted for below in unit.closure()}
         for unit in captured.units:
-            problems = check_agents(unit, settings, path, captured.workflow.budget)
+            budget = run_budget(budgets.get(id(unit)), spend)
+            problems = check_agents(unit, settings, path, budget)
             yield from (problem for problem in problems if problem.level != "warning")
 
 

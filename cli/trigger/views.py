@@ -60,6 +60,8 @@ def _print_all(found: TriggerList) -> None:
     for each in found.triggers:
         for concern in _worth_a_line(each):
             say(f"{each.name}: {concern}")
+        if each.spent:
+            say(f"{each.name}: spent {each.spent}")
         if each.retry_at:
             say(f"{each.name}: a failure is retried at {_in_its_zone(each, each.retry_at)}")
     for name, refusals in found.refused_elsewhere.items():
@@ -82,6 +84,7 @@ def _print_one(trigger: TriggerView) -> None:
             "url": trigger.url,
             "next": "; ".join(_in_its_zone(trigger, moment) for moment in trigger.next),
             "retry": trigger.retry_at and _in_its_zone(trigger, trigger.retry_at),
+            "spent": trigger.spent and str(trigger.spent),
             "note": trigger.note,
             "so far": ", ".join(f"{count} {word}" for word, count in counts.items() if count),
             "last success": trigger.last_success_at and ago(trigger.last_success_at),

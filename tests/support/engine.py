@@ -113,6 +113,12 @@ class TrialRun:
             await child.go()
         return child.run.id, child.ending
 
+    async def steps_below(self):
+        below = {child.run.id: list(child.steps.values()) for child in self.children.values()}
+        for child in self.children.values():
+            below |= await child.steps_below()
+        return below
+
     async def go(self):
         self.executions += 1
         run = replace(self.run, pause=self.pause, execution=self.executions)

@@ -1,12 +1,16 @@
 -- name: by_binding
 SELECT rate, wake_at FROM rates WHERE binding = :binding;
 
+-- name: limits
+SELECT rate, spend FROM rates WHERE binding = :binding;
+
 -- name: of_files
-SELECT binding, rate, defined_in FROM rates WHERE defined_in IS NOT NULL;
+SELECT binding, rate, spend, defined_in FROM rates WHERE defined_in IS NOT NULL;
 
 -- name: save
-INSERT INTO rates (binding, rate, defined_in) VALUES (:binding, :rate, :defined_in)
-ON CONFLICT (binding) DO UPDATE SET rate = excluded.rate, defined_in = excluded.defined_in;
+INSERT INTO rates (binding, rate, spend, defined_in) VALUES (:binding, :rate, :spend, :defined_in)
+ON CONFLICT (binding) DO UPDATE SET
+    rate = excluded.rate, spend = excluded.spend, defined_in = excluded.defined_in;
 
 -- name: wake_at
 UPDATE rates SET wake_at = :wake_at WHERE binding = :binding;

@@ -23,6 +23,18 @@ UPDATE rates SET binding = :new WHERE binding = :old;
 -- name: rate_starts
 UPDATE rate_starts SET binding = :new WHERE binding = :old;
 
+-- name: drop_costs
+DELETE FROM costs WHERE binding = :new;
+
+-- name: costs
+UPDATE costs SET binding = :new WHERE binding = :old;
+
+-- name: drop_hold
+DELETE FROM holds WHERE binding = :new;
+
+-- name: hold
+UPDATE holds SET binding = :new WHERE binding = :old;
+
 -- name: unfinished
 -- The receipts of a source's requests that wait, run, owe their `finally`, or are open failures.
 SELECT receipt_id FROM requests WHERE source = :source AND id IN (

@@ -1,10 +1,10 @@
 -- name: insert
 INSERT INTO requests (
     id, receipt_id, source, host, lane, status, binding, revision, event_inputs, rules, error,
-    item, reason, blocker, large_inputs
+    item, reason, blocker, large_inputs, by_event
 ) VALUES (
     :id, :receipt_id, :source, :host, :lane, :status, :binding, :revision, :event_inputs, :rules,
-    :error, :item, :reason, :blocker, :large_inputs
+    :error, :item, :reason, :blocker, :large_inputs, :by_event
 ) RETURNING seq;
 
 -- name: by_id

@@ -3,6 +3,7 @@ SELECT min(due) FROM (
     SELECT min(wake_at) AS due FROM runs WHERE home = :home AND wake_at IS NOT NULL
     UNION ALL SELECT min(retry_at) FROM requests WHERE retry_at IS NOT NULL
     UNION ALL SELECT min(wake_at) FROM rates WHERE wake_at IS NOT NULL
+    UNION ALL SELECT min(wake_at) FROM holds WHERE wake_at IS NOT NULL
     UNION ALL SELECT ends_at FROM global_pause
 ) AS timers;
 

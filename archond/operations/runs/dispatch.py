@@ -5,7 +5,7 @@ from functools import partial
 
 from archond import clock
 from archond.config.settings import read_settings
-from archond.journal import admission, line, requests, timers
+from archond.journal import admission, line, requests, spending, timers
 from archond.journal.transaction import Transaction
 from archond.model.base import Name, View
 from archond.model.changes import LaneChanged
@@ -37,6 +37,8 @@ async def drain(context: Context, request: Drain) -> Drained:
     home = runtime.home.id
     if (due := await runtime.read(partial(timers.next_due, home=home))) and due <= clock.now():
         await runtime.commit(partial(timers.wake_due, home=home, is_daemon=runtime.is_daemon))
+    if due:
+        await follow_event_rate(runtime)
     rejected = await prepare(runtime, host)
     await admit(runtime, host, await runtime.read(lambda tx: list(line.busy_lanes(tx))))
     if not runtime.is_daemon and await runtime.read(
@@ -46,6 +48,16 @@ async def drain(context: Context, request: Drain) -> Drained:
 
         start_finally_runner(runtime.home, host)
     return Drained(host, drained=True, rejected=rejected)
+
+
+async def follow_event_rate(runtime: Runtime) -> bool:
+    """Apply an edit of `agents.eventRate` to the requests that wait for it. True if any did."""
+    home = runtime.home.id
+    if reached := await runtime.read(partial(spending.event_rates_reached, home=home)):
+        rate = read_settings(runtime.home).agents.event_rate
+        if {*reached.values()} != {rate}:
+            await runtime.commit(partial(spending.follow_event_rate, home=home, event_rate=rate))
+    return bool(reached)
 
 
 async def dispatch_receipt(context: Context, host: str, receipt_id: str) -> None:
@@ -74,11 +86,13 @@ async def admit(runtime: Runtime, host: str | None, lanes: Sequence[LaneChanged]
 
 
 def starter_of(runtime: Runtime, host: str | None) -> admission.Starter:
+    settings = read_settings(runtime.home)
     return admission.Starter(
         home=runtime.home.id,
         host=host,
-        limit=read_settings(runtime.home).max_concurrent_runs,
+        limit=settings.max_concurrent_runs,
         owner=runtime.owner if runtime.is_daemon else None,
+        event_rate=settings.agents.event_rate,
     )
 
 

@@ -108,7 +108,11 @@ def _prepare(home: Home, request: Request) -> _Prepared:
     launch = request.binding.launch
     try:
         plan, snapshot = preparation.prepare(
-            home, launch, run_id=request.id, event_inputs=request.event_inputs
+            home,
+            launch,
+            run_id=request.id,
+            event_inputs=request.event_inputs,
+            spend=request.binding.spend,
         )
         if launch.command and request.binding.per and not plan.worktree:
             plan = replace(plan, checkout=plan.working_path)  # Or two lanes would share a folder.

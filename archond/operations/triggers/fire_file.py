@@ -53,6 +53,7 @@ async def fire(context: Context, request: Fire) -> ReceiptView:
         digest=digest_of_meaning(request.inputs) if request.delivery_id else digest(request),
         outcome="matched",
         matches=[Match(binding, digest(binding), request.inputs)],
+        by_event=False,
     )
     accepted = await submit(context, signal)
     made = await context.runtime.read(lambda tx: requests.of_receipt(tx, accepted.receipt_id))

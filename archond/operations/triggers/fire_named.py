@@ -46,6 +46,7 @@ async def fire_trigger(context: Context, request: FireTrigger) -> ReceiptView:
             "matched",
             "manual",
             matches,
+            by_event=False,
         )
         return signal, bound.record(tx, signal)
 

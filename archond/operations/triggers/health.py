@@ -5,7 +5,7 @@ from functools import partial
 
 from archond import clock
 from archond.clock import Timestamp
-from archond.journal import alerts, failures, triggers
+from archond.journal import alerts, failures, spending, triggers
 from archond.journal.health import FactReader
 from archond.journal.transaction import Transaction
 from archond.journal.triggers import Progress
@@ -27,6 +27,9 @@ class Assessment(Record, frozen=True):
     progress: Progress
     facts: Facts
     health: TriggerHealth
+    binding: str
+    """Its key."""
+    spend: str | None
 
 
 async def assess(
@@ -44,6 +47,7 @@ async def assess(
         binding = binding_key(config.bindings[trigger.binding].host or host, trigger.binding)
         waiting = survey.waiting(progress, binding) if progress.fired else None
         failed_finally = alerts.starting_with(tx, finally_subjects(source))
+        held = spending.held(tx, binding) if progress.fired else None
         facts = Facts(
             name=trigger.name,
             enabled=trigger.enabled,
@@ -63,11 +67,14 @@ async def assess(
             missed_slot=progress.missed_slot,
             gap=progress.gap,
             refused=progress.refused,
+            limit=held.reached if held else None,
+            hold=held.hold if held else None,
             running=survey.running(source),
             waiting=waiting,
             pace=progress.pace,
         )
-        return Assessment(trigger, progress, facts, judge(facts, now))
+        spend = config.bindings[trigger.binding].spend
+        return Assessment(trigger, progress, facts, judge(facts, now), binding, spend)
 
     def page(first: int, tx: Transaction) -> list[Assessment]:
         survey = FactReader(tx)

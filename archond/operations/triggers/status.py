@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from archond import clock
 from archond.clock import Timestamp
-from archond.journal import failures, global_pause, triggers
+from archond.journal import failures, global_pause, spending, triggers
 from archond.journal.receipt_views import explain_request
 from archond.journal.transaction import Transaction
 from archond.journal.triggers import Progress, RecentReceipt
@@ -19,6 +19,7 @@ from archond.model.receipt import WAITING, RequestStatus
 from archond.model.refusals import Refusal
 from archond.model.run import RunStatus
 from archond.model.signal import Outcome
+from archond.model.spending import Spent
 from archond.operations.base import Context, Runtime, operation, own_host
 from archond.operations.triggers.health import Assessment, assess
 from archond.triggers.file import TriggersFile, read_triggers
@@ -81,6 +82,8 @@ class TriggerView(View, frozen=True):
     """Some of those, if one trigger was asked for."""
     retry_at: Timestamp | None
     """The earliest retry that one of its runs or requests waits for."""
+    spent: Spent | None
+    """By its binding's agents."""
     fired: int
     coalesced: int
     duplicates: int
@@ -171,6 +174,7 @@ def _view(
         open_failures=facts.open_failures,
         newest_failures=failures.newest(tx, source, FAILURES_SHOWN) if asked.name else [],
         retry_at=facts.retry_at,
+        spent=spending.spent(tx, assessed.binding, assessed.spend),
         fired=progress.fired,
         coalesced=progress.coalesced,
         duplicates=progress.duplicates,

@@ -19,4 +19,5 @@ def is_new_boot(home: Home, progress: Progress, boot: str) -> bool:
 
 
 def boot_signal(bound: BoundTrigger, now: Timestamp) -> Signal:
-    return replace(bound.signal({"time": now, "missed": 0}, now), reason="the machine has started")
+    signal = bound.signal({"time": now, "missed": 0}, now)
+    return replace(signal, reason="the machine has started", by_event=False)

@@ -60,7 +60,8 @@ def fire_if_due(tx: Transaction, bound: BoundTrigger, schedule: ScheduleSettings
 def signal_for(bound: BoundTrigger, due: DueSlot) -> Signal:
     slot = clock.stamp(due.slot)
     signal = bound.signal({"time": slot, "missed": due.missed}, slot)
-    return replace(signal, reason=f"caught up after missing {due.missed}" if due.missed else None)
+    reason = f"caught up after missing {due.missed}" if due.missed else None
+    return replace(signal, reason=reason, by_event=False)
 
 
 def _fire_once(tx: Transaction, bound: BoundTrigger, name: str, signal: Signal) -> None:

@@ -22,6 +22,7 @@ from archond.model.values import as_text, as_value, is_string
 from archond.workflow.engine.endings import Paused
 from archond.workflow.engine.ledger import ClaimedRun
 from archond.workflow.engine.outputs import keep
+from archond.workflow.engine.purse import Purse
 from archond.workflow.engine.resuming import is_taken_over, starting_memo
 from archond.workflow.language.agent_options import AgentOptions
 from archond.workflow.language.bundle import Bundle, Linked
@@ -88,6 +89,8 @@ class Execution:
         self.has_large_values = any(step.memo.file for step in self.steps.values()) or any(
             len(raw) > _LONG_BYTES for raw in self.run.plan.inputs.values()
         )
+        self.purse: Purse | None = None
+        """Set if it has a budget, or is below a run that has."""
         self.obstacle: ArchonError | OSError | None = None
         """Why nothing new can start. Steps that were taken over are still seen to their end."""
 
@@ -107,6 +110,8 @@ class Execution:
     def record(self, step: Step) -> None:
         self.steps[step.path] = step
         self.has_large_values |= bool(step.memo.file)
+        if self.purse:
+            self.purse.note(self.run.id, step)
         self.ledger.note(step)
 
     def log_ending(self, step: Step, *, is_repeat: bool = False) -> None:
@@ -227,8 +232,10 @@ class Visit:
         await self.execution.commit()
 
     def spend(self, cost_usd: float | None) -> None:
-        if cost_usd is not None:
-            self.cost_usd = (self.cost_usd or 0) + cost_usd
+        """Add what a turn or a child run has cost. A turn thereby gives back its allowance."""
+        if cost_usd is not None or self.memo.allowance_usd:
+            self.cost_usd = self.cost_usd if cost_usd is None else (self.cost_usd or 0) + cost_usd
+            self.memo.allowance_usd = None
             self.record("running")
 
     async def with_values(self, work: Callable[[], T]) -> T:

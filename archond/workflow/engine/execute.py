@@ -19,6 +19,7 @@ from archond.model.notice import MAX_REPORT_CHARACTERS
 from archond.model.run import Ending, RunOutcome
 from archond.model.step import Output
 from archond.system.mounts import disk_away
+from archond.workflow.engine.budget import open_purse
 from archond.workflow.engine.child_inputs import with_secrets
 from archond.workflow.engine.context import Execution, Frame, Performer, Value, Visit
 from archond.workflow.engine.endings import Halt, Paused
@@ -138,6 +139,8 @@ async def _run(execution: Execution) -> Ending:
         execution.run = run = await with_secrets(run)
         frame.inputs = {name: Value.of_json(raw) for name, raw in run.plan.inputs.items()}
         await _set_up(execution)
+        if plan.uses_agents or workflow.budget.max_spend_usd:
+            execution.purse = await open_purse(execution, workflow.budget.max_spend_usd)
         await run_frame(frame)
         _check_success(frame)
         result = result_of(frame, workflow.result)

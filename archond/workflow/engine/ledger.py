@@ -1,6 +1,6 @@
 """What the engine is given by the run's owner, and what it may ask of it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 import trio
@@ -28,6 +28,9 @@ class Ledger(Protocol):
         A child that exists is continued under its own id and plan. One that has completed, was
         cancelled, or is paused and not ready, gives its ending at once.
         """
+
+    async def steps_below(self) -> Mapping[str, Sequence[Step]]:
+        """The recorded steps of the run's children and of theirs, by run."""
 
 
 class ClaimedRun(Struct, frozen=True):

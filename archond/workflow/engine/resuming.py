@@ -135,4 +135,4 @@ def starting_memo(earlier: Step | None, basis: str, run: Run) -> Memo:
     memo = replace(earlier.memo.copy(), basis=basis, execution=run.execution, run_again=False)
     if is_taken_over(earlier, run):
         return memo
-    return replace(memo, attempt=None, checkout=None, folder=None)
+    return replace(memo, attempt=None, allowance_usd=None, checkout=None, folder=None)

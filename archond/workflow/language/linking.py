@@ -136,11 +136,8 @@ class Linker:
 
 
 def _check_budget(caller: Unit, called: Unit, node: Call, place: KeyPath) -> None:
-    """A budget covers one run, so it can neither reach into a child nor belong to a block."""
-    assert caller.linked is not None and called.linked is not None
-    starts_child = node.kind == "workflow" or called.nesting["workflow"] > 0
-    if starts_child and caller.linked.workflow.budget.max_spend_usd:
-        caller.problems.add("refusal", place, "`budget` can't cover a child run", "use `include`")
+    """A budget covers a run with its children, so it can't belong to a block."""
+    assert called.linked is not None
     if node.kind == "include" and called.linked.workflow.budget.max_spend_usd:
         problem = "an included block can't have its own `budget`"
         caller.problems.add("refusal", place, problem, "start it with `workflow`")

@@ -105,7 +105,6 @@ REFUSALS = {
     "nodes: [{id: a, include: deep0, denied_tools: [Bash]}]": "can't be honoured",
     "container: {enabled: true}\nnodes: [{id: a, bash: a}]": "container",
     "budget: {max_work_units: 1}\nnodes: [{id: a, bash: a}]": "work units",
-    "budget: {max_spend_usd: 1}\nnodes: [{id: a, workflow: deep0}]": "child run",
     "nodes: [{id: a, bash: a, sandbox: {enabled: true}}]": "can't be honoured",
 }
 LEVELS = {"error": ERRORS, "warning": WARNINGS, "refusal": REFUSALS}

@@ -17,6 +17,7 @@ const WORDS = {
   configuration: "The file is broken",
   silent: "The host is silent",
   route: "Notices don’t reach it",
+  limit: "Requests wait at a limit on agents",
   flapping: "Its trouble comes and goes",
   closed: "Its alert is closed",
   report: "A run has ended",

@@ -13,6 +13,7 @@ from archond.model.binding import Worktree
 from archond.model.plan import Plan
 from archond.model.run import Ending
 from archond.model.step import ChildProgress, FailedItem, Output
+from archond.workflow.engine.budget import run_child
 from archond.workflow.engine.child_inputs import without_secrets
 from archond.workflow.engine.context import Execution, Value, Visit
 from archond.workflow.engine.endings import Paused
@@ -87,7 +88,7 @@ async def _run(
         )
     generation = visit.memo.generation
     key = visit.path + item + (f"#{generation}" if generation else "")
-    child_id, ending = await execution.ledger.run_child(key, child_id, plan)
+    child_id, ending = await run_child(execution, key, child_id, plan)
     if ending.cost_usd is not None:
         # Each ending gives the child's whole cost so far.
         progress = visit.progress(ChildProgress)

@@ -8,6 +8,7 @@ from archond.blocking.waiting import look_at
 from archond.config.settings import run_settings
 from archond.errors import Invalid
 from archond.model.step import Conversation, Output
+from archond.workflow.engine.budget import take_allowance
 from archond.workflow.engine.context import Visit
 from archond.workflow.engine.endings import Failure
 from archond.workflow.engine.nodes.code import environment_for
@@ -65,10 +66,8 @@ async def ask(
     environment, _ = await visit.with_values(partial(environment_for, visit))
 
     async def attempt(attempt_id: str) -> Output:
-        has_started, rows = attempt_id in execution.processes.started, count()
-        turn = Turn(
-            prompt, options, schema, continued, None if has_started else _budget_left(visit)
-        )
+        most = await take_allowance(visit, attempt_id, options.max_budget_usd)
+        turn, rows = Turn(prompt, options, schema, continued, most), count()
         try:
             reply = await take_turn(
                 turn,
@@ -106,15 +105,3 @@ def _session(visit: Visit, node: Prompt | Command) -> Conversation | None:
         case None if visit.alone:
             return frame.session
     return None
-
-
-def _budget_left(visit: Visit) -> float | None:
-    execution = visit.execution
-    limit = execution.bundle.workflows[
-        execution.run.plan.workflow_name
-    ].workflow.budget.max_spend_usd
-    if limit is None:
-        return None
-    if (left := limit - (execution.cost_usd or 0)) <= 0:
-        raise Invalid(f"the budget of ${limit:g} is spent", hint="raise budget.max_spend_usd")
-    return left
