@@ -21,9 +21,8 @@ class Option(View, frozen=True, omit_defaults=True):
 
     @property
     def name(self) -> str:
-        """What a person is shown: `ship_it` is "Ship it"."""
-        words = self.id.replace("_", " ")
-        return self.label or words[:1].upper() + words[1:]
+        """What a person is shown. An id may be the name of a thing, so it stays as it is."""
+        return self.label or {"approve": "Approve", "reject": "Reject"}.get(self.id, self.id)
 
 
 APPROVE_OR_REJECT = [Option("approve", "Approve"), Option("reject", "Reject")]

@@ -29,7 +29,7 @@ def crowd(console):
         {"id": "announce", "depends_on": deploys, "bash": "true"},
         inputs={"ref": {"default": "refs/heads/main"}, "note": {"default": WORDY}},
     )
-    options = [{"id": "canary_ring"}, {"id": "all", "label": WORDY}]
+    options = [{"id": "canary"}, {"id": "all", "label": WORDY}]
     choice = {"attention": "Which rings?", "form": "multi_select", "options": options}
     _define(site, "rings", {"id": "pick", "wait": choice | {"labels": {"team": "ops"}}})
     _define(site, "region", {"id": "ask", "approval": {"message": "Restart it?"}})

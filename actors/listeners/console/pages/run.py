@@ -59,7 +59,10 @@ async def answer(run_id: str) -> Response:
         "choose": form.getlist("choose"),
         "comment" if use == "comment" else "text": text,
     }
-    return done((await perform(shapes.answer, from_values(shapes.GiveAnswer, given))).message)
+    try:
+        return done((await perform(shapes.answer, from_values(shapes.GiveAnswer, given))).message)
+    except Invalid as error:  # Its hint lists ids, where the card has labels.
+        raise Invalid(error.message) from error
 
 
 @routes.post("/runs/<run_id>/cancel")

@@ -223,9 +223,9 @@ def test_a_run_from_the_command_line_pauses_is_answered_and_finishes(console, pa
     answer("Which ring?", "Canary")
     answer("Which day?", "Send answer", tick=["thu"])
     answer("Which hosts?", "Send answer")
-    expect(page.locator("#toast")).to_contain_text("needs a choice")
+    expect(page.locator("#toast")).to_have_text("This question needs a choice")
     answer("Which hosts?", "Send answer", tick=["nas", "pi"])
-    expect(card).to_contain_text("Chose Nas, Pi by")
+    expect(card).to_contain_text("Chose nas, pi by")
     assert page.evaluate("window.neverReloaded")
 
     page.locator(f"a.row[href$='{run_id}']").click()
