@@ -3,8 +3,6 @@
 from archond.model.base import View
 from archond.model.pause import LoopGate, Option, Pause
 
-_STEPS_NAMED = 3
-
 
 class Button(View, frozen=True):
     choice: str
@@ -27,8 +25,9 @@ def buttons_of(pause: Pause) -> list[Button]:
 
 
 def _approval(pause: Pause, option: Option) -> Button:
-    named, rest = ", ".join(pause.leads_to[:_STEPS_NAMED]), len(pause.leads_to) - _STEPS_NAMED
-    to = f" to {named}" * bool(named) + f" and {rest} more" * (rest > 0)
+    steps = pause.leads_to
+    named = [steps[0], f"{len(steps) - 1} more steps"] if len(steps) > 2 else steps
+    to = f" to {' and '.join(named)}" if named else ""
     return Button(option.id, option.name, f"Lets the run go on{to}.")
 
 

@@ -11,11 +11,18 @@ SHARED = Path(__file__).parents[3] / "shared"
 
 def need(program):
     """The path of an outside program. Without it the test skips, or in CI fails."""
-    found = shutil.which(program)
-    if found is None:
-        stop = pytest.fail if os.environ.get("ARCHON_TEST_NO_SKIPS") else pytest.skip
-        stop(f"needs the program {program!r} on PATH")
-    return found
+    return shutil.which(program) or _lack(f"the program {program!r} on PATH")
+
+
+def need_package(name):
+    """The folder of an npm package, in a `node_modules` whose `.bin` is on PATH."""
+    folders = (Path(each).parent / name for each in os.get_exec_path() if each.endswith("/.bin"))
+    return next(filter(Path.is_dir, folders), None) or _lack(f"the npm package {name!r}")
+
+
+def _lack(what):
+    stop = pytest.fail if os.environ.get("ARCHON_TEST_NO_SKIPS") else pytest.skip
+    stop(f"needs {what}")
 
 
 def shared(relative):

@@ -13,9 +13,9 @@ from archond.operations.runs.graph import GraphNode
 MAX_NODES = 150
 """A larger graph tells less than the list of its steps."""
 _BOX_HEIGHT = 46
-_LABEL_LENGTHS = (14, 30)
+_LABEL_LENGTHS = (13, 30)
 """How many letters a box has room for, at least and at most."""
-_LETTER_WIDTH, _ROOM_FOR_ICON = 7.6, 46
+_LETTER_WIDTH, _ROOM_FOR_ICON = 7.9, 46
 _MARGIN = 2
 
 
@@ -34,8 +34,6 @@ class Drawing(NamedTuple):
     boxes: list[Box]
     edges: list[str]
     """SVG path data."""
-    shrinks_well: bool
-    """Whether it can be read when scaled to fit. Otherwise it scrolls."""
 
 
 class Bar(NamedTuple):
@@ -66,9 +64,8 @@ def draw(layers: Sequence[Sequence[GraphNode]], *, across: bool) -> Drawing:
                 x, row = breadth / 2 + (index - len(layer) / 2) * (width + gap_x), depth
             y = row * (_BOX_HEIGHT + gap_y)
             boxes[node.id] = Box(node, labels[node.id], x + _MARGIN, y + _MARGIN, width)
-    whole_width = max(box.x + box.width for box in boxes.values()) + _MARGIN
     return Drawing(
-        width=whole_width,
+        width=max(box.x + box.width for box in boxes.values()) + _MARGIN,
         height=max(box.y + box.height for box in boxes.values()) + _MARGIN,
         boxes=list(boxes.values()),
         edges=[
@@ -76,7 +73,6 @@ def draw(layers: Sequence[Sequence[GraphNode]], *, across: bool) -> Drawing:
             for box in boxes.values()
             for needed in box.node.depends_on
         ],
-        shrinks_well=whole_width <= (1300 if across else 420),
     )
 
 

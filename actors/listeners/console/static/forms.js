@@ -21,6 +21,7 @@ export async function ask(address, options = {}) {
 }
 
 const comments = new WeakMap();
+let postedAt = -Infinity;
 
 // A button may ask first, with `data-sure`. With `data-comment` too, it also asks why.
 function isMeant(button) {
@@ -52,6 +53,7 @@ addEventListener("submit", async (event) => {
   form.setAttribute("aria-busy", "true");
   await post(form, button).catch((error) => say(error.message, true));
   form.removeAttribute("aria-busy");
+  postedAt = performance.now();
   form.querySelectorAll("button").forEach(letSettle);
   refresh();
 });
@@ -105,5 +107,6 @@ holdChangedButtons();
 addEventListener("click", (event) => {
   if (!event.detail || !event.target.closest("button[aria-disabled]")) return;
   event.preventDefault();
-  say("That tap came just as the page changed, so it did nothing.");
+  const isSecondTap = performance.now() - postedAt < SETTLING_MS; // What the first did is on show.
+  if (!isSecondTap) say("That tap came just as the page changed, so it did nothing.");
 });

@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from actors.listeners.console import events
 from actors.runtime.mailbox import Changes
-from archond.model.changes import RunChanged
+from archond.model.changes import ROUTINE_SWEEP, RunChanged
 from tests.support.console import GATE, RUNS, Console, events_of
 from tests.support.site import Site, until
 
@@ -297,6 +297,8 @@ async def test_a_stalled_reader_holds_one_mailbox_and_then_refreshes(autojump_cl
     Runtime.changes.publish(RunChanged(str(n), "running") for n in range(100_000))
     lines = (await anext(frames)).split(b"\n\n")
     assert len(lines) < 1100 and lines[-2] == b'data: {"type":"refresh"}'
+    assert await anext(frames) == b": idle\n\n"
+    Runtime.changes.publish(ROUTINE_SWEEP)
     assert await anext(frames) == b": idle\n\n"
     await frames.aclose()
 

@@ -235,7 +235,7 @@ def test_a_run_from_the_command_line_pauses_is_answered_and_finishes(console, pa
     expect(page.locator("#status")).to_have_text("completed")
     expect(page.locator("#log .line").last).to_contain_text("formscompleted")
     expect(page.locator("#log .stdout")).to_have_count(1)
-    expect(page.locator(".graph .across .node.good")).to_have_count(7)
+    expect(page.locator(".graph > .wide .node.good")).to_have_count(7)
 
     go, *answers, _ = (node["outputPreview"] for node in console.run(run_id)["nodes"])
     assert [go, *map(json.loads, answers)] == [

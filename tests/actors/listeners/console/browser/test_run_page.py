@@ -37,7 +37,7 @@ def test_steps_show_what_became_of_their_run(console, page):
     console.site.write("mended", "")
     press(page, "Resume")
     expect(states).to_have_text(["running"])
-    expect(page.locator(".across .node.ahead")).to_contain_text("store")
+    expect(page.locator(".graph > .wide .node.ahead")).to_contain_text("store")
     press(page, "Cancel run")
     expect(states).to_have_text(["cancelled"])
     expect(page.locator("#actions strong")).to_have_text(["Resumed", "Cancelled"])
@@ -58,8 +58,8 @@ def test_a_phone_shows_whole_names_and_the_failed_node(console, page):
     console.wait_for(run_id, "failed")
     page.set_viewport_size(PHONE)
     sign_in(page, console, at=f"/runs/{run_id}")
-    expect(page.locator(".down .node text:not(.kind)")).to_have_text(names)
-    box = page.locator(".down .node.bad").bounding_box()
+    expect(page.locator(".narrow .node text:not(.kind)")).to_have_text(names)
+    box = page.locator(".narrow .node.bad").bounding_box()
     assert 0 <= box["x"] <= PHONE["width"] - box["width"]
     is_whole = "(all) => all.map((name) => name.scrollWidth <= name.clientWidth)"
     assert page.locator(".steps strong").evaluate_all(is_whole) == [True] * len(names)

@@ -1,0 +1,42 @@
+"""The record of who did what, as the command and the API make and show it."""
+
+from tests.support.console import GATE, RUNS, Console
+
+
+def deeds(actions):
+    return [(each["kind"], each["user"], each["via"], each["comment"]) for each in actions]
+
+
+def test_a_run_and_its_receipt_say_who_acted_through_what_and_why(any_site):
+    site = any_site
+    site.write(site.home / ".env", "API_TOKEN=hunter2-hunter2")
+    console = Console(site)
+    site.workflow("gate", GATE)
+    first = site.fire("gate")["requestId"]
+    run = console.wait_for(first, "paused")
+    stale = console.admin.post(f"{RUNS}/{first}/cancel", json={"occurrence": "running.1"})
+    assert (stale.status_code, site.status_of(first)) == (409, "paused")
+    asked = {"occurrence": run["occurrence"], "comment": "It prints hunter2-hunter2"}
+    console.admin.post(f"{RUNS}/{first}/abandon", json=asked).raise_for_status()
+    (action,) = (
+        console.with_token("wall", "--read-only").get(f"{RUNS}/{first}").json()["run"]["actions"]
+    )
+    assert deeds([action]) == [("abandoned", "tester", "api", "It prints ${API_TOKEN}")]
+    assert (action["token"], action["nodeId"]) == ("admin", "ask")
+
+    old = run["metadata"]["resource_start"]["receiptId"]
+    new = site.json("trigger", "replay", old, "--comment", "Mended")
+    second = new["bindings"][0]["requestId"]
+    console.wait_for(second, "paused")
+    site.json("workflow", "approve", second, "Ça va", env={"ARCHON_USER_ID": "gråce"})
+    assert deeds(console.wait_for(second, "completed")["actions"]) == [
+        ("replayed", "tester", "cli", "Mended"),
+        ("answered", "gråce", "cli", "Ça va"),
+    ]
+    shown = site.archon("workflow", "get", second).stdout
+    assert "Approved at ask by gråce, through the command: Ça va" in shown
+    (replay,) = console.admin.get(f"/api/receipts/{old}").json()["receipt"]["actions"]
+    assert replay["receiptId"] == new["id"]
+
+    console.admin.delete(f"{RUNS}/{second}").raise_for_status()
+    assert site.sql("SELECT count(*) FROM actions") == [(2,)]
