@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import trio
 from msgspec import Struct
@@ -25,6 +25,7 @@ from archond.journal.transaction import Lengthy, Transaction
 from archond.model.changes import Sweep
 
 if TYPE_CHECKING:
+    from archond.journal.postgres import Postgres
     from archond.journal.sqlite_custody import Custody
 
 T = TypeVar("T")
@@ -86,6 +87,8 @@ class Journal:
         self._custody: Custody | None = None
         if not self.shared:
             self._prepare_sqlite()
+        elif serves_others:
+            cast("Postgres", database).use_batches()
 
     def _prepare_sqlite(self) -> None:
         """The one reader opens now, since opening can wait for a lock, or find other files."""

@@ -46,6 +46,12 @@ class Database(Protocol):
 
     def execute(self, sql: str, parameters: Mapping[str, object] = ...) -> Rows: ...
 
+    def send(self, sql: str, parameters: Mapping[str, object] = ...) -> None:
+        """As `execute`, but it may go with the next statement, which then raises its error."""
+
+    def undo(self, sql: str) -> None:
+        """Execute a rollback, and forget what has yet to be sent."""
+
     def has_table(self, name: str) -> bool: ...
 
     def begin_read(self) -> None:

@@ -1,6 +1,5 @@
 """The shared journal: the schema `archond` of a PostgreSQL database."""
 
-import re
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -15,7 +14,8 @@ from psycopg.types.string import StrDumperUnknown, TextLoader
 
 from archond.config.home import Home
 from archond.errors import ConfigError, Conflict, Unavailable
-from archond.journal.database import Corrupt
+from archond.journal.database import Corrupt, Rows
+from archond.journal.postgres_batches import PARAMETER, Batch
 from archond.model.base import new_id
 from archond.model.changes import Change, Sweep
 
@@ -36,6 +36,9 @@ _RISKS = {
     ("autovacuum", "off"): "the journal only grows, and gets slower",
 }
 _SLOWEST_BYTES_A_SECOND = 1e6
+_LARGEST_IN_A_BATCH = 64 * 1024
+"""Of one statement's values, which a batch would copy several times."""
+_LONGEST_BATCH = 64
 _CONNECTION = {
     "connect_timeout": 5,
     "keepalives_idle": 15,
@@ -72,7 +75,12 @@ class Postgres:
             raise ConfigError(
                 "DATABASE_URL is not a PostgreSQL address", hint="postgresql://user@host/database"
             ) from None
+        self._batch: Batch | None = None
         self._connect()
+
+    def use_batches(self) -> None:
+        """For a thread, since a signal can't interrupt the wait for a batch."""
+        self._batch = Batch(self.connection)
 
     def _connect(self) -> None:
         try:
@@ -81,19 +89,42 @@ class Postgres:
             raise _unavailable(error) from error
         self.connection.adapters.register_dumper(str, _TextDumper)
         self.connection.adapters.register_loader("text", _TextLoader)
+        if self._batch is not None:
+            self.use_batches()
         version = self.connection.info.server_version
         newer = (f"; SET {each}" for since, each in _NEWER_SETTINGS.items() if version >= since)
         self.execute(_SETTINGS + "".join(newer))
 
-    def execute(self, sql: str, parameters: Mapping[str, object] = {}) -> psycopg.Cursor[Any]:
+    def execute(self, sql: str, parameters: Mapping[str, object] = {}) -> Rows:
+        rows = self._ask_for(sql, parameters, may_wait=False)
+        assert rows is not None
+        return rows
+
+    def send(self, sql: str, parameters: Mapping[str, object] = {}) -> None:
+        self._ask_for(sql, parameters, may_wait=True)
+
+    def _ask_for(
+        self, sql: str, parameters: Mapping[str, object], *, may_wait: bool
+    ) -> Rows | None:
         size = sum(len(value) for value in parameters.values() if isinstance(value, str | bytes))
         self.asked_at = time.monotonic() + size / _SLOWEST_BYTES_A_SECOND
+        batch = self._batch
         try:
+            if batch is not None and size <= _LARGEST_IN_A_BATCH:
+                batch.add(sql, parameters)
+                return None if may_wait and len(batch) < _LONGEST_BATCH else batch.send()
+            if batch:
+                batch.send()
             return self.connection.execute(_with_placeholders(sql), parameters or None)
         except _TROUBLE as error:
             if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
                 self.close()  # After a failover, the address may lead to the new primary.
             raise _unavailable(error) from error
+
+    def undo(self, sql: str) -> None:
+        if self._batch:
+            self._batch.clear()
+        self.execute(sql)
 
     def has_table(self, name: str) -> bool:
         return self._ask("SELECT to_regclass(:name) IS NOT NULL", name=f"archond.{name}")
@@ -125,12 +156,12 @@ class Postgres:
             payload = msgspec.json.encode((_THIS_PROCESS, list(dict.fromkeys(changes))))
             if len(payload) > _MAX_NOTIFY_BYTES:
                 payload = msgspec.json.encode((_THIS_PROCESS, [Sweep()]))
-            self.execute("SELECT pg_notify('archond', :payload)", {"payload": payload.decode()})
+            self.send("SELECT pg_notify('archond', :payload)", {"payload": payload.decode()})
         self.execute("COMMIT")
 
     def rollback(self) -> None:
         with suppress(Unavailable):
-            self.execute("ROLLBACK")
+            self.undo("ROLLBACK")
 
     def touch(self) -> None:
         self.execute("UPDATE migrations SET journal_id = journal_id")
@@ -213,7 +244,7 @@ class Postgres:
 
 @cache
 def _with_placeholders(sql: str) -> str:
-    return re.sub(r"(?<![:\w]):([a-z_]+)", r"%(\1)s", sql)
+    return PARAMETER.sub(r"%(\1)s", sql)
 
 
 def _unavailable(error: psycopg.Error) -> Unavailable:

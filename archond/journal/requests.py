@@ -97,7 +97,7 @@ def to_prepare(
 
 def claim(tx: Transaction, batch: list[Request], owner: str) -> list[Request]:
     for request in batch:
-        tx.run("requests.claim", id=request.id, owner=owner)
+        tx.send("requests.claim", id=request.id, owner=owner)
     return batch
 
 
@@ -121,14 +121,14 @@ def prepared(tx: Transaction, request: Request, home: str, plan: Plan, snapshot:
         keep_snapshot(tx, snapshot)
         checkout = line.checkout_key(home, plan.checkout)
         skip = int(request.binding.overlap == "skip")
-        tx.run("line.prepared", id=request.id, checkout=checkout, skip=skip)
+        tx.send("line.prepared", id=request.id, checkout=checkout, skip=skip)
         tx.announce(LaneChanged(request.binding.resource, request.lane))
 
 
 def keep_snapshot(tx: Transaction, snapshot: Snapshot) -> None:
-    tx.run("retention.snapshot_used", digest=snapshot.digest)
+    tx.send("retention.snapshot_used", digest=snapshot.digest)
     if not tx.value("requests.has_snapshot", digest=snapshot.digest):
-        tx.run("requests.insert_snapshot", digest=snapshot.digest, files=snapshot.files)
+        tx.send("requests.insert_snapshot", digest=snapshot.digest, files=snapshot.files)
 
 
 def snapshot(tx: Transaction, digest: str) -> Snapshot:
@@ -162,7 +162,7 @@ def _put_off(tx: Transaction, request: Request, reason: str) -> bool:
     if delay is None:
         return False
     due = clock.after(tx.now, delay)
-    tx.run("requests.put_off", id=request.id, reason=reason, failing_since=since, retry_at=due)
+    tx.send("requests.put_off", id=request.id, reason=reason, failing_since=since, retry_at=due)
     line.stand_aside(tx, request.id, request.binding.key)
     tx.announce(WakeTimeSet())
     tx.announce(ReceiptRecorded(request.source))

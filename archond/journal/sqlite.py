@@ -75,6 +75,12 @@ class SQLite:
             time.sleep(0.0005)
         return rows
 
+    def send(self, sql: str, parameters: Mapping[str, Any] = {}) -> None:
+        self.execute(sql, parameters)
+
+    def undo(self, sql: str) -> None:
+        self.execute(sql)
+
     def _try(self, sql: str, parameters: Mapping[str, Any]) -> "_Rows | None":
         try:
             return _Rows(self.connection, sql, parameters)

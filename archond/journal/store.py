@@ -169,16 +169,18 @@ def apply_group(database: Database, works: Sequence[Work[Any]]) -> tuple[list[An
     """Do each work in the open transaction. One that raises is undone, and gives its exception."""
     results: list[Any] = []
     changes: list[Change] = []
+    database.execute("SAVEPOINT work")
     for work in works:
         tx = Transaction(database)
-        database.execute("SAVEPOINT work")
         try:
-            results.append(work(tx))
+            result = work(tx)
+            database.execute("RELEASE work; SAVEPOINT work")  # With all that the work has sent.
             changes += tx.changes
         except Unavailable:
             raise
         except Exception as error:
-            database.execute("ROLLBACK TO work")
-            results.append(error)
-        database.execute("RELEASE work")
+            database.undo("ROLLBACK TO work")
+            result = error
+        results.append(result)
+    database.send("RELEASE work")
     return results, changes

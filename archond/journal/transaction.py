@@ -43,6 +43,10 @@ class Transaction:
         """Give the number of rows changed."""
         return self._execute(query, parameters).rowcount
 
+    def send(self, query: str, /, **parameters: object) -> None:
+        """As `run`, without a round trip of its own. A later statement may raise its error."""
+        self.database.send(_sql_for(query, parameters), parameters)
+
     def rows(self, query: str, /, **parameters: object) -> Sequence[Any]:
         return self._execute(query, parameters).fetchall()
 
@@ -76,13 +80,18 @@ class Transaction:
         return found[0] if found else None
 
     def _execute(self, query: str, parameters: dict[str, object]) -> Rows:
-        sql = named_sql(query)
-        if "-- optional" in sql:
-            sql = _OPTIONAL.sub(lambda line: "" if parameters[line[1]] is None else line[0], sql)
-        for name, value in parameters.items():
-            if type(value) not in _SCALARS:
-                parameters[name] = msgspec.json.encode(value).decode()
-        return self.database.execute(sql, parameters)
+        return self.database.execute(_sql_for(query, parameters), parameters)
+
+
+def _sql_for(query: str, parameters: dict[str, object]) -> str:
+    """It also turns the parameters that are documents into JSON."""
+    sql = named_sql(query)
+    if "-- optional" in sql:
+        sql = _OPTIONAL.sub(lambda line: "" if parameters[line[1]] is None else line[0], sql)
+    for name, value in parameters.items():
+        if type(value) not in _SCALARS:
+            parameters[name] = msgspec.json.encode(value).decode()
+    return sql
 
 
 class Lengthy(Generic[T]):
