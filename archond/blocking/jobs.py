@@ -61,7 +61,7 @@ class Job(Generic[T]):
         place = self.place
         worker = _serving.get(place) if place else None
         if place and _hangs(place, self.patience):
-            self.give_up(_no_answer(place.path))
+            self.give_up(no_answer(place.path))
         # One that hangs on a file is passed over, as that file may have been replaced.
         elif worker and not (worker in _slow and worker.still_for() >= self.patience):
             self._worker = worker
@@ -92,7 +92,7 @@ class Job(Generic[T]):
                 _slow.add(worker)
         still_for, waits_on = worker.still_for(), worker.waits_on
         if waits_on and still_for >= self.patience:
-            self.give_up(_no_answer(waits_on.path))
+            self.give_up(no_answer(waits_on.path))
         return still_for > 0
 
     def give_up(self, error: BaseException) -> None:
@@ -109,21 +109,40 @@ class Job(Generic[T]):
             self._outcome.append(error)
 
 
-class _Worker:
+class WatchedThread:
+    def __init__(self) -> None:
+        self._thread = 0
+        self._position: tuple[FrameType, int] | None = None
+        self._moved_at = 0.0
+
+    def watch_this_one(self) -> None:
+        self._thread = threading.get_ident()
+
+    def still_for(self) -> float:
+        """For how many seconds it has been found at the same instruction of the same call."""
+        frame, now = sys._current_frames().get(self._thread), time.monotonic()
+        # To wait for another thread's import is not to hang.
+        is_importing = frame and frame.f_code.co_filename.startswith("<frozen importlib")
+        position = (frame, frame.f_lasti) if frame and not is_importing else None
+        if position is None or position != self._position:
+            self._position, self._moved_at = position, now
+        return now - self._moved_at
+
+
+class _Worker(WatchedThread):
     def __init__(self, first: Job[Any]) -> None:
+        super().__init__()
         self.queue = [first]
         self.place = self.waits_on = first.place
         self.patience = first.patience
         self.seen: dict[Hashable, Any] = {}
         self.is_retired = False
-        self._thread = 0
-        self._position: tuple[FrameType, int] | None = None
-        self._moved_at = 0.0
         if self.place:
             _serving[self.place] = self
 
     def serve(self) -> None:
-        self._thread, _local.worker = threading.get_ident(), self
+        self.watch_this_one()
+        _local.worker = self
         batch = self._take()
         while batch:
             self.seen = {}
@@ -148,16 +167,6 @@ class _Worker:
             _slow.discard(self)
             if self.place and _serving.get(self.place) is self:
                 del _serving[self.place]
-
-    def still_for(self) -> float:
-        """For how many seconds it has been found at the same instruction of the same call."""
-        frame, now = sys._current_frames().get(self._thread), time.monotonic()
-        # To wait for another thread's import is not to hang.
-        is_importing = frame and frame.f_code.co_filename.startswith("<frozen importlib")
-        position = (frame, frame.f_lasti) if frame and not is_importing else None
-        if position is None or position != self._position:
-            self._position, self._moved_at = position, now
-        return now - self._moved_at
 
 
 class _Local(threading.local):
@@ -195,7 +204,7 @@ def reading(path: str | Path, version: Hashable = None) -> Iterator[None]:
         return
     file = Reach(path, ("file", version))
     if _hangs(file, worker.patience):
-        raise _no_answer(path)
+        raise no_answer(path)
     before, worker.waits_on = worker.waits_on, file
     try:
         yield
@@ -226,5 +235,5 @@ def _hangs(thing: Reach, patience: float) -> bool:
     return longest >= patience and min(waits) < max(_TRY_AFRESH_SECONDS, longest / 2)
 
 
-def _no_answer(path: str | Path) -> Hung:
+def no_answer(path: str | Path) -> Hung:
     return Hung(f"{path} does not answer", hint="check its disk or mount")

@@ -1,15 +1,17 @@
 """The loop of a watch: look whenever something may have changed, and fire for what is finished."""
 
 import math
-from collections.abc import Iterable
-from contextlib import closing
+from collections.abc import Callable, Iterable
+from contextlib import closing, suppress
 from functools import partial
 from itertools import islice
+from typing import TypeVar
 
 import trio
 from msgspec.structs import replace
 
-from archond.errors import Overloaded
+from archond.blocking.jobs import PATIENCE_SECONDS, WatchedThread, no_answer
+from archond.errors import Overloaded, Unavailable
 from archond.journal import timers, triggers
 from archond.journal.transaction import Transaction
 from archond.model.duration import duration
@@ -21,6 +23,8 @@ from archond.triggers.watch.memory import WatchMemory
 from archond.triggers.watch.settings import WatchSettings
 from archond.triggers.watch.survey import Survey
 from archond.triggers.watch.tree import FileChange, TreeAway
+
+T = TypeVar("T")
 
 POLL_SECONDS = 2
 SWEEP_SECONDS = 600
@@ -48,17 +52,16 @@ class WatchLoop:
             try:
                 await self._watch_while_there()
             except TreeAway as away:
-                known = self._memory.mounts_of(self._watch.path)
-                await self._report(WatchMemory.of(self._watch.path, known, [str(away)]), None, None)
+                await self._report_away(away)
                 await trio.sleep(min(self._interval, POLL_SECONDS))
 
     async def _watch_while_there(self) -> None:
         runtime, bound, watch = self._runtime, self._bound, self._watch
         known = self._memory.mounts_of(watch.path)
-        survey = await runtime.in_own_thread(lambda: Survey(watch, runtime.home.path, known))
+        survey = await self._in_thread(lambda: Survey(watch, runtime.home.path, known))
         with closing(survey):
             if not watch.poll_every:
-                await runtime.in_own_thread(survey.listen)
+                await self._in_thread(survey.listen)
             is_known = (await runtime.commit(bound.progress)).seen is not None
             if is_known:
                 await known_files.load(runtime, bound, survey.tree)
@@ -70,7 +73,7 @@ class WatchLoop:
 
     async def _look(self, survey: Survey) -> float:
         """Gives the time of the next look, if no event comes first."""
-        look = await self._runtime.in_own_thread(partial(survey.look, trio.current_time()))
+        look = await self._in_thread(partial(survey.look, trio.current_time()))
         memory = known_files.memory_of(self._watch, survey)
         if memory != self._memory:  # A disk must be known before any of its files is.
             await self._report(memory, look.note, look.problem)
@@ -87,7 +90,7 @@ class WatchLoop:
         """With `each`, a file's request and its new version are one commit: it fires just once."""
         left, size = iter(changes.items()), REQUESTS_AT_ONCE if self._watch.each else None
         while page := dict(islice(left, size)):
-            signals = await self._runtime.in_own_thread(partial(self._signals, survey, page))
+            signals = await self._in_thread(partial(self._signals, survey, page))
             await known_files.save_changes(self._runtime, self._bound, page, signals)
             survey.tree.forget(page)
 
@@ -116,12 +119,44 @@ class WatchLoop:
 
     async def _refresh(self, survey: Survey, *, everything: bool) -> None:
         began = trio.current_time()
-        await self._runtime.in_own_thread(partial(survey.refresh, everything=everything))
+        await self._in_thread(partial(survey.refresh, everything=everything))
         now, debounce = trio.current_time(), duration(self._watch.debounce)
         rest = REST_FACTOR * (now - began)
         self._rested_at = now + min(max(rest, debounce / 20), debounce / 2)
         if everything or survey.events is None:
             self._sweep_at = now + max(rest, SWEEP_SECONDS if survey.events else self._interval)
+
+    async def _in_thread(self, work: Callable[[], T]) -> T:
+        """A mount can hang anywhere in the tree. That is reported, and waited out."""
+        thread = WatchedThread()
+
+        def watched() -> T:
+            thread.watch_this_one()
+            return work()
+
+        try:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._report_a_hang, thread)
+                result = await self._runtime.in_own_thread(watched)
+                nursery.cancel_scope.cancel()
+        except ExceptionGroup as group:
+            raise group.exceptions[0] from None
+        return result
+
+    async def _report_a_hang(self, thread: WatchedThread) -> None:
+        while True:
+            await trio.sleep(POLL_SECONDS)
+            if thread.still_for() >= PATIENCE_SECONDS:
+                break
+        self._reported = None  # The commit may outlive this task.
+        with suppress(Unavailable):
+            await self._report_away(no_answer(f"Something in {self._watch.path}"))
+
+    async def _report_away(self, why: Exception) -> None:
+        path = self._watch.path
+        await self._report(
+            WatchMemory.of(path, self._memory.mounts_of(path), [str(why)]), None, None
+        )
 
     async def _report(self, memory: WatchMemory, note: str | None, problem: str | None) -> None:
         """Store what the status shows, if that has changed."""

@@ -1,13 +1,15 @@
 import errno
 import os
 import sys
+import threading
 from pathlib import Path
 
 import pytest
+import trio.testing
 
 from archond.errors import ConfigError
 from archond.journal import receipts
-from archond.triggers.watch import settling
+from archond.triggers.watch import loop, settling
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="only inotify reports without a delay")
 both_ways = pytest.mark.parametrize(
@@ -253,3 +255,27 @@ async def test_files_wait_while_the_line_is_full(bench, monkeypatch):
         await bench.wait(35)
         assert (await bench.status()).failures == 0
     assert await names(bench) == [f"{number:03}" for number in range(120)]
+
+
+async def test_a_listing_that_hangs_is_reported_and_waited_out(bench, monkeypatch):
+    await watch(bench, debounce="10s", poll_every="1s")
+    answers, scandir = threading.Event(), os.scandir
+
+    def hanging(path):
+        if os.fsdecode(path).rstrip("/").endswith("share"):
+            answers.wait()
+        return scandir(path)
+
+    monkeypatch.setattr(loop, "PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(os, "scandir", hanging)
+    async with bench.running(sleeps_by_wall=False):
+        append(bench, "share/a.csv")
+        while (status := await bench.status()).status == "active":
+            bench._clock.jump(1)
+            await trio.testing.wait_all_tasks_blocked(0.02)
+        answers.set()
+        assert status.status == "unavailable"
+        assert f"Something in {bench.folder / 'in'} does not answer" in status.missing[0]
+        await bench.wait(60)
+        assert (await bench.status()).status == "active"
+        assert await changes(bench) == [{"added": ["a.csv"]}]
