@@ -18,25 +18,24 @@ def test_a_run_and_its_receipt_say_who_acted_through_what_and_why(any_site):
     assert (stale.status_code, site.status_of(first)) == (409, "paused")
     asked = {"occurrence": run["occurrence"], "comment": "It prints hunter2-hunter2"}
     console.admin.post(f"{RUNS}/{first}/abandon", json=asked).raise_for_status()
-    (action,) = (
-        console.with_token("wall", "--read-only").get(f"{RUNS}/{first}").json()["run"]["actions"]
-    )
+    wall = console.with_token("wall", "--read-only")
+    (action,) = wall.get(f"{RUNS}/{first}").json()["run"]["actions"]
     assert deeds([action]) == [("abandoned", "tester", "api", "It prints ${API_TOKEN}")]
     assert (action["token"], action["nodeId"]) == ("admin", "ask")
 
     old = run["metadata"]["resource_start"]["receiptId"]
-    new = site.json("trigger", "replay", old, "--comment", "Mended")
+    new = site.json("trigger", "replay", old, "--comment", "Mended hunter2-hunter2")
     second = new["bindings"][0]["requestId"]
     console.wait_for(second, "paused")
     site.json("workflow", "approve", second, "Ça va", env={"ARCHON_USER_ID": "gråce"})
     assert deeds(console.wait_for(second, "completed")["actions"]) == [
-        ("replayed", "tester", "cli", "Mended"),
+        ("replayed", "tester", "cli", "Mended hunter2-hunter2"),
         ("answered", "gråce", "cli", "Ça va"),
     ]
     shown = site.archon("workflow", "get", second).stdout
     assert "Approved at ask by gråce, through the command: Ça va" in shown
-    (replay,) = console.admin.get(f"/api/receipts/{old}").json()["receipt"]["actions"]
-    assert replay["receiptId"] == new["id"]
+    (replay,) = wall.get(f"/api/receipts/{old}").json()["receipt"]["actions"]
+    assert (replay["receiptId"], replay["comment"]) == (new["id"], "Mended ${API_TOKEN}")
 
     console.admin.delete(f"{RUNS}/{second}").raise_for_status()
     assert site.sql("SELECT count(*) FROM actions") == [(2,)]

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from archond.config.environment import environment_place
 from archond.errors import ArchonError
+from archond.model.action import Action
 from archond.model.binding import Binding
 from archond.model.plan import Plan
 from archond.model.receipt import Request
@@ -60,6 +61,19 @@ async def masking_of(context: Context, made: Sequence[Request]) -> Callable[[Req
             by_place[place] = await mask_for(context, plan, user_id)
         masks[each.id] = by_place[place]
     return lambda request: _masked_request(request, masks[request.id])
+
+
+async def shown_actions(
+    context: Context, actions: Sequence[Action], about: Run | Request
+) -> list[Action]:
+    if context.caller.may_see_secrets or not any(action.comment for action in actions):
+        return [*actions]
+    if isinstance(about, Run):
+        mask = await mask_for(context, about.plan, about.user_id)
+    else:
+        plan = about.plan or _plan_for(about.binding)
+        mask = await mask_for(context, plan, about.binding.run_as_user_id)
+    return [replace(action, comment=mask(action.comment)) for action in actions]
 
 
 def _masked_request(request: Request, mask: Mask) -> Request:

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from archond.journal import receipts, requests
 from archond.journal.receipt_views import (
     ReceiptView,
@@ -37,7 +39,14 @@ async def inspect(context: Context, request: ById) -> Inspection:
         asked = requests.find(tx, request.id)
         return Inspection(receipt, request_view(tx, shown(asked)) if asked else None)
 
-    return await context.runtime.read(look)
+    found = await context.runtime.read(look)
+    if not (receipt := found.receipt).actions:
+        return found
+    from archond.operations.runs.masked_inputs import shown_actions
+
+    first, *_ = await context.runtime.read(lambda tx: requests.of_receipt(tx, receipt.id))
+    actions = await shown_actions(context, receipt.actions, first)
+    return replace(found, receipt=replace(receipt, actions=actions))
 
 
 async def _as_the_caller_may_see(context: Context, some_id: str) -> Callable[[Request], Request]:
