@@ -17,8 +17,9 @@ from archond import __version__
 from archond.blocking.at_hand import guard_this_thread
 from archond.blocking.waiting import in_thread
 from archond.config.console import console_address
+from archond.config.credentials import sources_file
 from archond.config.home import Home
-from archond.config.secrets import sources_file, withheld_names
+from archond.config.secrets import withheld_names
 from archond.config.settings import read_settings
 from archond.errors import ArchonError, ConfigError
 from archond.journal import store

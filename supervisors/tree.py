@@ -69,7 +69,9 @@ def daemon_tree(runtime: Live, sources: Mapping[str, WebhookSource] | None) -> B
             ManagedBranch("runs", partial(start_runs, runtime)),
             ManagedBranch("resources", ResourceManager(runtime).run),
             Branch("hosts", hosts),
-            ManagedBranch("triggers", TriggerManager(runtime).run, stop_within=_POLL_STOP_SECONDS),
+            ManagedBranch(
+                "triggers", TriggerManager(runtime, sources).run, stop_within=_POLL_STOP_SECONDS
+            ),
             Branch("listeners", listeners),
             Worker("systemd", partial(report_to_systemd, runtime)),
         ],

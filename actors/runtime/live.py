@@ -77,6 +77,8 @@ class Live:
         self.inherited: dict[str, Sockets] = {}
         """After a restart, the sockets that no listener has taken up yet."""
         self.refusals = cold.refusals
+        self.behind: set[str] = set()
+        """The sources whose live deliveries are held, until missed ones have been fetched."""
         self.triggers: TriggersFile
         """In a daemon, the last good triggers.toml."""
         self.tree: Callable[[], list[ActorState]] = list

@@ -17,6 +17,7 @@ from archond.model.signal import trigger_source
 from archond.triggers.bound import BoundTrigger
 from archond.triggers.file import TriggersFile
 from archond.triggers.interface import Trigger
+from archond.triggers.runtime import LoopRuntime
 
 T = TypeVar("T")
 
@@ -30,6 +31,9 @@ class TriggerActors:
         self._wall = wall
         self._starting = trio.CapacityLimiter(STARTS_AT_ONCE)
 
+    def loop_runtime(self) -> LoopRuntime:
+        return _LoopRuntime(self._runtime, self._wall)
+
     async def run(self, host: str, config: TriggersFile, trigger: Trigger) -> None:
         """A failure is stored for the trigger's status, and raised for its supervisor."""
         runtime = self._runtime
@@ -42,7 +46,7 @@ class TriggerActors:
         try:
             async with self._starting:
                 bound = await runtime.commit(take_up)
-            await trigger.run(_LoopRuntime(runtime, self._wall), bound)
+            await trigger.run(self.loop_runtime(), bound)
         except Exception as error:
             reason = str(error) if isinstance(error, ArchonError) else repr(error)
             source = trigger_source(host, trigger.name)
@@ -57,6 +61,7 @@ class _LoopRuntime:
     def __init__(self, runtime: Live, wall: WallClock) -> None:
         self.home = runtime.home
         self.keeper = runtime.keeper
+        self.behind = runtime.behind
         self._runtime = runtime
         self._wall = wall
 

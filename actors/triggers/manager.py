@@ -1,11 +1,13 @@
 """One actor for each enabled trigger, kept in step with triggers.toml."""
 
+from collections.abc import Mapping
 from functools import partial
 
 import trio
 
 from actors.runtime.live import Children, Live, Wanted
 from actors.runtime.wall_clock import WallClock
+from actors.triggers import missed
 from actors.triggers.actor import TriggerActors
 from archond import clock
 from archond.blocking.jobs import Reach
@@ -15,6 +17,8 @@ from archond.journal import triggers, wrong_clock
 from archond.journal.transaction import Lengthy
 from archond.log import log
 from archond.model.changes import TopicChanged
+from archond.model.signal import trigger_source
+from archond.sources.interface import WebhookSource
 from archond.triggers.file import RELOAD, RELOADED, TriggersFile, read_triggers
 
 LOOK_SECONDS = 0.5
@@ -26,10 +30,12 @@ SETTLE_SECONDS = 0.1
 class TriggerManager:
     """Made once for a daemon: the triggers' actors outlive `run`, and go on using this."""
 
-    def __init__(self, runtime: Live) -> None:
+    def __init__(self, runtime: Live, sources: Mapping[str, WebhookSource] | None) -> None:
         self.wall = WallClock()
         self._runtime = runtime
         self._actors = TriggerActors(runtime, self.wall)
+        self._sources = missed.fetching_sources(sources)
+        runtime.behind |= self._fetching(runtime.triggers)  # Before the webhook port opens.
 
     async def run(self, children: Children) -> None:
         runtime = self._runtime
@@ -52,6 +58,12 @@ class TriggerManager:
                     await self._apply(children, config)
                     loaded = state
 
+    def _fetching(self, config: TriggersFile) -> set[str]:
+        """The sources whose missed deliveries are fetched, be they named triggers or not."""
+        host = self._runtime.host
+        named = (each for each in config.triggers.values() if each.enabled and each.fetches_missed)
+        return {*self._sources, *(trigger_source(host, each.name) for each in named if host)}
+
     async def _version(self) -> object:
         """A file that hangs makes this actor fail, by name. The triggers' actors go on."""
         path = self._runtime.home.triggers
@@ -63,6 +75,13 @@ class TriggerManager:
         if config.problem:
             log.error("triggers_broken", error=config.problem, hint="the last good version goes on")
         wanted: dict[str, Wanted] = {}
+        # No trigger's name has a colon.
+        for_sources = {
+            f"source:{name}": Wanted(
+                None, partial(missed.fetch_for_source, self._actors.loop_runtime(), name, source)
+            )
+            for name, source in self._sources.items()
+        }
         if host := runtime.host:
             wanted = {
                 each.name: Wanted(
@@ -74,12 +93,18 @@ class TriggerManager:
             }
             if config.renamings(host):  # The old name's actor must stop before its rows move.
                 staying = children.names() & wanted.keys()
-                await children.reconcile({name: wanted[name] for name in staying})
+                await children.reconcile({name: wanted[name] for name in staying} | for_sources)
             put_in_force = partial(config.put_in_force, home=runtime.home, host=host)
             await runtime.commit(Lengthy(put_in_force))
-            await children.reconcile(wanted)
+            await children.reconcile(wanted | for_sources)
             disable_others = partial(triggers.disable_all_but, host=host, names=wanted.keys())
             await runtime.commit(Lengthy(disable_others))
+        fetching = self._fetching(config)
+        runtime.behind &= fetching
+        # A commit, so that it comes after that of any delivery which is being held.
+        if left := await runtime.commit(partial(missed.left_over, runtime, fetching)):
+            for_sources["held:deliveries"] = Wanted(left, partial(missed.wind_up, runtime, left))
+        await children.reconcile(wanted | for_sources)
         runtime.triggers = config
         runtime.publish([RELOADED])
         if config.triggers and not config.problem:

@@ -8,7 +8,7 @@ from pathlib import Path
 from archond.blocking.jobs import PATIENCE_SECONDS, once_for_this_look
 from archond.blocking.waiting import look_at_file
 from archond.config.chat_platforms import CHAT_TOKENS
-from archond.config.credentials import credential_variables
+from archond.config.credentials import credential_variables, sources_file
 from archond.config.files import read_text, until_changed
 from archond.config.home import Home
 from archond.config.settings import read_settings
@@ -48,11 +48,6 @@ async def look_up_secrets(credential: Credential, patience: float = PATIENCE_SEC
 @cache
 def _file_of(written: str) -> Path:
     return Path(written).expanduser()
-
-
-def sources_file(home: Home) -> Path | None:
-    path = variable(home, "ARCHON_WEBHOOK_SOURCES")
-    return Path(path) if path else None
 
 
 def withheld_names(home: Home) -> frozenset[str]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from archond.clock import Timestamp
 from archond.errors import ConfigError, Conflict, NotFound, Overloaded
 from archond.journal import (
     finally_commands,
@@ -16,21 +17,35 @@ from archond.journal import (
 )
 from archond.journal.transaction import Transaction
 from archond.model.admission import Place
-from archond.model.base import new_id, new_ordered_id
+from archond.model.base import Record, new_id, new_ordered_id
+from archond.model.binding import Binding
 from archond.model.changes import ReceiptRecorded, RequestArrived
 from archond.model.receipt import Accepted, Receipt, Request
 from archond.model.run import Run
-from archond.model.signal import Match, Signal
-from archond.model.values import as_text, digest
+from archond.model.signal import FETCHED, Match, Signal
+from archond.model.values import Inputs, as_text, digest
 
 MAX_WAITING = 100_000
 """For each resource."""
+RECENT_AT_ONCE = 200
 
 _MAX_KEY_LENGTH = 200
 
 
 class UnknownRunAsUser(ConfigError):
     status = 500
+
+
+class RecentRequest(Record, frozen=True):
+    """A receipt, and one of its requests if it has any that was or may be run."""
+
+    seq: int
+    delivery_id: str | None
+    digest: str
+    received_at: Timestamp
+    id: str | None
+    binding: Binding | None
+    lane: str | None
 
 
 def get(tx: Transaction, receipt_id: str) -> Receipt:
@@ -61,6 +76,12 @@ def id_for_delivery(tx: Transaction, source: str, delivery_id: str) -> str | Non
     return found[0][1] if found else None
 
 
+def recent_requests(tx: Transaction, source: str, before: int | None) -> list[RecentRequest]:
+    """Of a page of a source's receipts, newest first. `before` is the last page's last `seq`."""
+    page = {"source": source, "before": before, "limit": RECENT_AT_ONCE}
+    return tx.all(RecentRequest, "receipts.recent_requests", **page)
+
+
 def accept(tx: Transaction, signal: Signal) -> Accepted:
     """Record a signal, once. A repeat gets the first receipt, and changes nothing."""
     receipt_id = new_ordered_id()
@@ -70,7 +91,7 @@ def accept(tx: Transaction, signal: Signal) -> Accepted:
             "receipts.remember_delivery", **key, digest=signal.digest, receipt_id=receipt_id
         ):
             ((first_digest, first_id),) = tx.rows("receipts.delivery", **key)
-            if first_digest != signal.digest:
+            if first_digest != signal.digest and FETCHED not in (first_digest, signal.digest):
                 raise Conflict("Delivery ID reused with different content")
             return Accepted(first_id, "duplicate")
 
@@ -99,21 +120,31 @@ def accept(tx: Transaction, signal: Signal) -> Accepted:
     return Accepted(receipt_id, "unmatched")
 
 
-def _request(tx: Transaction, receipt_id: str, signal: Signal, match: Match) -> Request:
-    binding = match.binding
+def require_user(tx: Transaction, binding: Binding) -> None:
     if not tx.value("users.exists", id=binding.run_as_user_id):
         raise UnknownRunAsUser(
             f"Binding {binding.binding_id!r} runs as the unknown user {binding.run_as_user_id}",
             hint="use the id from `archon trigger whoami`, or `archon user add NAME --id ID`",
         )
-    event_inputs, large = large_inputs.put_aside(tx, match.event_inputs)
+
+
+def lane_of(binding: Binding, event_inputs: Inputs) -> str:
+    if not binding.per:
+        return ""
     inputs = binding.launch.inputs | event_inputs
+    return as_key(as_text(inputs[binding.per])) if binding.per in inputs else ""
+
+
+def _request(tx: Transaction, receipt_id: str, signal: Signal, match: Match) -> Request:
+    binding = match.binding
+    require_user(tx, binding)
+    event_inputs, large = large_inputs.put_aside(tx, match.event_inputs)
     request = Request(
         id=new_id(),
         receipt_id=receipt_id,
         source=signal.source,
         host=binding.host_id,
-        lane=as_key(as_text(inputs[binding.per])) if binding.per and binding.per in inputs else "",
+        lane=lane_of(binding, event_inputs),
         status="pending",
         binding=binding,
         revision=match.revision,
@@ -131,6 +162,11 @@ def _request(tx: Transaction, receipt_id: str, signal: Signal, match: Match) -> 
         requests.note_rejection(tx, request, conflict)
         finally_commands.owe_for_request(tx, request)
         return request
+
+    if match.superseded_by:
+        requests.insert(tx, request)
+        requests.supersede(tx, request.id, by=match.superseded_by)
+        return replace(request, status="superseded")
 
     is_replay = signal.replay_of is not None
     if binding.overlap == "latest":

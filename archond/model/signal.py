@@ -8,6 +8,8 @@ from archond.model.binding import Binding
 from archond.model.values import Inputs
 
 Outcome = Literal["matched", "unmatched", "unsupported", "malformed"]
+FETCHED = "fetched"
+"""The digest of a delivery that was fetched from its sender, whose bytes as sent are unknown."""
 
 
 class Rule(View, frozen=True):
@@ -35,6 +37,8 @@ class Match(View, frozen=True):
     revision: str
     event_inputs: Inputs = {}
     rules: list[Rule] = []
+    superseded_by: str | None = None
+    """The request of a newer event, which this one was found after."""
 
 
 class Miss(View, frozen=True):

@@ -24,7 +24,9 @@ from archond.sources.github_events import (
 )
 from archond.sources.interface import Delivery, SourceContext
 from archond.sources.matching import Condition, Matcher, check_unique, signal_of
+from archond.sources.missed import Missed
 from archond.sources.schemes import SCHEMES
+from archond.sources.verifier import id_in_headers
 
 _Choices = Annotated[list[str], Meta(min_length=1)]
 
@@ -128,6 +130,7 @@ class _Settings(Strict, frozen=True):
     host: Literal["github.com"]
     webhook_secret_env: str
     bindings: list[_Binding]
+    missed: Missed | None = None
 
     def __post_init__(self) -> None:
         check_unique(self.bindings)
@@ -142,9 +145,15 @@ class GitHub:
         )
         self._authenticator.check()
         self._matchers = [binding.matcher() for binding in settings.bindings]
+        self.missed = settings.missed
 
     def receive(self, delivery: Delivery) -> Signal:
-        identity = self._source, self._authenticator.authenticate(delivery), delivery.digest()
+        self._authenticator.authenticate(delivery)
+        return self.read_unsigned(delivery)
+
+    def read_unsigned(self, delivery: Delivery) -> Signal:
+        sent_id = id_in_headers(SCHEMES["github"], delivery.headers)
+        identity = self._source, sent_id, delivery.digest()
         document = read_body(delivery.headers, delivery.body)
         try:
             event = read_event(delivery.headers.get("x-github-event", ""), document)

@@ -117,7 +117,7 @@ class Trigger(
         check_name(self.name)
         check_name(self.renamed_from or self.name)
         check_duration("expect_every", self.expect_every, "1s")
-        check_mapping("inputs", self.inputs, headers=self.hook is not None)
+        check_mapping("inputs", self.inputs, headers=self.has_deliveries)
 
     @property
     def type(self) -> str:
@@ -180,17 +180,31 @@ class Trigger(
 
     @property
     def hook(self) -> Hook | None:
-        """None unless it takes deliveries."""
+        """None unless it takes deliveries on the webhook port."""
         return None
 
     @property
     def takes_samples(self) -> bool:
         """Whether `sample_signals` reads a body."""
-        return self.hook is not None
+        return self.has_deliveries
 
     def last_look(self, progress: Progress) -> Timestamp | None:
         """When it last went to see whether there is anything new, if it does that."""
         return None
+
+    @property
+    def has_deliveries(self) -> bool:
+        """Whether its events are HTTP requests, and so have headers and a query."""
+        return self.hook is not None
+
+    @property
+    def fetches_missed(self) -> bool:
+        """Whether `run` fetches the deliveries that did not arrive. It then needs no port."""
+        return False
+
+    @property
+    def needs_port(self) -> bool:
+        return self.hook is not None and not self.fetches_missed
 
     def next_times(
         self, progress: Progress, now: float, count: int = NEXT_TIMES

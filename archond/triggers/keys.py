@@ -25,7 +25,7 @@ class RemoteTrigger(Trigger, frozen=True, kw_only=True):
         super().__post_init__()
         check_header("header", self.header)
         for reference in self.match:
-            check_reference("match", reference, headers=self.hook is not None)
+            check_reference("match", reference, headers=self.has_deliveries)
 
     def wanted(self) -> dict[str, list[str]]:
         """`match`, with each value as the text that a step would see."""

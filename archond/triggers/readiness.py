@@ -175,7 +175,7 @@ def _about_launch(home: Home, host: str | None, binding: Binding, trigger: Trigg
 
 
 def _about_kind(home: Home, config: TriggersFile, trigger: Trigger) -> list[str]:
-    listener = _problems(lambda: _check_listener(home, config)) if trigger.hook else []
+    listener = _problems(lambda: _check_listener(home, config)) if trigger.needs_port else []
     return _problems(lambda: trigger.check_ready(home)) + listener
 
 

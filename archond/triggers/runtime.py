@@ -34,6 +34,8 @@ class LoopRuntime(TriggerRuntime, Protocol):
     """What a trigger's actor gives to its loop, which runs under trio."""
 
     keeper: "Keepers"
+    behind: set[str]
+    """The sources whose live deliveries are held, as `missed/` explains."""
 
     def time(self) -> float:
         """The wall clock, in seconds since the epoch."""

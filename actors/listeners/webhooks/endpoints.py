@@ -15,14 +15,13 @@ from actors.listeners.webhooks.app import Endpoint, examine, refusal
 from actors.runtime.live import Live
 from archond import clock
 from archond.errors import ArchonError, ConfigError, Hung, Invalid, TooLarge, Unauthenticated
-from archond.journal import large_inputs, triggers
+from archond.journal import held, large_inputs, receipts, triggers
 from archond.journal.transaction import Transaction
 from archond.model.health import REFUSALS_IN_A_ROW
 from archond.model.receipt import Accepted
 from archond.model.refusals import UNKNOWN_NAME, Refusal
 from archond.model.signal import Signal, trigger_source
 from archond.operations.runs.github_checks import signal_check
-from archond.operations.triggers import submitting
 from archond.sources.checks import CompletedCheck, receive_check
 from archond.sources.interface import Delivery, Response, WebhookSource
 from archond.sources.schemes import METHODS
@@ -83,6 +82,11 @@ async def take_in(runtime: Live, destination: Recipient[Event], delivery: Delive
     runtime.refusals.add(destination.name, cause)
     await destination.note_refusal(delivery, cause)
     return answer
+
+
+def _held(runtime: Live, tx: Transaction, signal: Signal) -> Accepted | None:
+    """Put it by, if older deliveries may have to be fetched first."""
+    return held.hold(tx, signal) if signal.source in runtime.behind else None
 
 
 class Endpoints:
@@ -176,7 +180,7 @@ class _Trigger:
         def record(tx: Transaction) -> Accepted:
             if was_noted:
                 triggers.note_verified(tx, self._bound.source)
-            return self._bound.record(tx, event)
+            return _held(self._runtime, tx, event) or self._bound.record(tx, event)
 
         accepted = await self._runtime.commit(large_inputs.sized(event, record))
         self._may_be_noted = self._noted_at > -math.inf
@@ -237,7 +241,10 @@ class _Source(_Unnamed):
         return self._source.receive
 
     async def commit(self, delivery: Delivery, event: Signal) -> Response:
-        await submitting.submit(self._runtime.operator, event)
+        def record(tx: Transaction) -> Accepted:
+            return _held(self._runtime, tx, event) or receipts.accept(tx, event)
+
+        await self._runtime.commit(large_inputs.sized(event, record))
         return _OK
 
 

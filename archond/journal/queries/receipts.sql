@@ -44,3 +44,12 @@ WITH RECURSIVE halves (low, size) AS (
     FROM halves WHERE size > 0
 )
 SELECT max(low) FROM halves;
+
+-- name: recent_requests
+SELECT receipts.seq, delivery_id, digest, received_at, requests.id, binding, lane FROM (
+    SELECT * FROM receipts WHERE source = :source
+        AND seq < :before -- optional
+    ORDER BY seq DESC LIMIT :limit
+) AS receipts
+LEFT JOIN requests ON receipt_id = receipts.id AND status NOT IN ('rejected', 'withdrawn')
+ORDER BY receipts.seq DESC;

@@ -14,10 +14,9 @@ from tempfile import TemporaryDirectory
 import msgspec
 
 from archond import __version__, clock
-from archond.config.credentials import credential_files
+from archond.config.credentials import credential_files, sources_file
 from archond.config.files import read_text, sync
 from archond.config.home import Home
-from archond.config.secrets import sources_file
 from archond.errors import ConfigError, Conflict, Invalid, Unavailable
 from archond.journal import copying, schema, store
 from archond.journal.sqlite import SQLite

@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import Literal
 
 from archond.config.console import console_address
-from archond.config.credentials import credential_files
+from archond.config.credentials import credential_files, sources_file
 from archond.config.environment import DEFAULT_PATH, only_in_this_process
 from archond.config.files import version_of
 from archond.config.home import Home
-from archond.config.secrets import sources_file
 from archond.config.settings import read_settings, run_settings, settings_warnings
 from archond.config.variables import read_env_file
 from archond.errors import ArchonError

@@ -122,7 +122,11 @@ async def dismiss_failures(context: Context, request: WhichFailures) -> Dismisse
     source, trigger = trigger_source(own_host(runtime) or "", name), config.triggers.get(name)
     if trigger is None:  # It has been taken out of the file, or it is another kind of source.
         known = await runtime.read(
-            lambda tx: [each for each in (source, name) if failures.count(tx, each)]
+            lambda tx: [
+                each
+                for each in (source, name)
+                if failures.count(tx, each) or triggers.get(tx, each).gap
+            ]
         )
         if not known:
             raise NoTrigger(name, list(config.triggers))
@@ -137,8 +141,8 @@ async def dismiss_failures(context: Context, request: WhichFailures) -> Dismisse
             alerts.call_off(tx, subject, _DISMISSED)
 
     count = await dismiss_all(runtime, source, _DISMISSED, request.only)
-    if trigger and not request.only:
-        await runtime.commit(partial(the_rest, binding=trigger.binding))
+    if not request.only:
+        await runtime.commit(partial(the_rest, binding=trigger.binding if trigger else ""))
     return Dismissed(name, count)
 
 

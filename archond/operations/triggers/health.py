@@ -92,7 +92,7 @@ def _all_missing(
 ) -> list[str]:
     if missing := list(dict.fromkeys([*trigger.lacks(progress), *on_disk])):
         return missing
-    needs_port = trigger.hook and trigger.enabled and runtime.is_daemon
+    needs_port = trigger.needs_port and trigger.enabled and runtime.is_daemon
     is_shut = needs_port and "webhooks" not in runtime.addresses
     return ["The webhook port is not open (see `archon status`)"] if is_shut else []
 

@@ -1,10 +1,17 @@
 """A webhook fires for each authentic delivery to /hooks/{name} that passes its rules."""
 
+from typing import Any
+
+import msgspec
+
+from archond import clock
 from archond.config.home import Home
+from archond.config.secrets import secrets_of
 from archond.errors import ArchonError
 from archond.journal import triggers
 from archond.journal.transaction import Transaction
 from archond.journal.triggers import Progress
+from archond.model.duration import duration_in_words
 from archond.model.signal import Signal
 from archond.model.values import as_value
 from archond.sources.interface import Delivery
@@ -35,6 +42,12 @@ class Webhook(WebhookSettings, frozen=True):
         return {"run": "true"} if keys.get("expect_every") else {}
 
     def in_words(self) -> str:
+        if self.missed is None:
+            return self._route_in_words()
+        fetched = f"fetched from GitHub every {duration_in_words(self.missed.every)}"
+        return f"{self._route_in_words()}, or {fetched}" if self.hook else f"On what is {fetched}"
+
+    def _route_in_words(self) -> str:
         scheme = self.scheme()
         if scheme.carrier == "query":
             return f"On {self.url_path}?{scheme.header}=…"
@@ -42,14 +55,26 @@ class Webhook(WebhookSettings, frozen=True):
         return f"On {methods} {self.url_path}, verified as {self.auth}"
 
     def revision_settings(self) -> object:
-        return None
+        return self.missed and self.missed.deliveries_url
+
+    def shown_settings(self) -> dict[str, Any]:
+        settings = super().shown_settings()
+        if missed := settings.get("missed"):
+            missed["credential"] = missed["credential"]["type"]
+        return settings
 
     def check_ready(self, home: Home) -> None:
         from archond.triggers.webhook.receiver import authenticator_of
 
-        authenticator_of(home, self).check()
+        authenticator = authenticator_of(home, self)
+        if self.credential:
+            authenticator.check()
+        if self.missed:
+            secrets_of(home, self.missed.credential)
 
     def advice(self, home: Home) -> list[Advice]:
+        if self.credential is None:
+            return []
         try:
             shortest = min(map(len, self.secrets(home)))
         except ArchonError:
@@ -67,20 +92,37 @@ class Webhook(WebhookSettings, frozen=True):
         return [WebhookReceiver(home, self, bound).read_unsigned(delivery)]
 
     async def run(self, runtime: LoopRuntime, bound: BoundTrigger) -> None:
-        """There is no loop: the listener hands it its deliveries."""
+        """The listener hands it its deliveries, so it has a loop only to fetch missed ones."""
+        if self.missed:
+            from archond.triggers.missed.loop import Intake, MissedLoop
+            from archond.triggers.webhook.receiver import WebhookReceiver
+
+            read = WebhookReceiver(runtime.home, self, bound).read_unsigned
+            intake = Intake(bound.source, bound.progress, read, bound.record)
+            return await MissedLoop(runtime, self.missed, intake).run()
 
         def start(tx: Transaction) -> None:
             bound.progress(tx)
             triggers.note_attempt(tx, bound.source, None)
 
-        await runtime.commit(start)
+        return await runtime.commit(start)
 
     def has_started(self, progress: Progress) -> bool:
-        return True
+        return self.missed is None or progress.seen is not None
+
+    def last_look(self, progress: Progress) -> clock.Timestamp | None:
+        if not (self.missed and progress.seen):
+            return None
+        return clock.stamp(msgspec.json.decode(progress.seen)["looked_at"])
 
     @property
-    def hook(self) -> Hook:
-        return self
+    def fetches_missed(self) -> bool:
+        return self.missed is not None
+
+    @property
+    def hook(self) -> Hook | None:
+        """Without a secret it can't verify a delivery, and only fetches them."""
+        return self if self.credential else None
 
     @property
     def url_path(self) -> str:

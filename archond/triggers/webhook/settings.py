@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from archond.config.home import Home
 from archond.config.secrets import secrets_of
 from archond.model.flags import flag
+from archond.sources.missed import Missed
 from archond.sources.schemes import METHODS, SCHEMES, Auth, Scheme
 from archond.triggers.keys import RemoteTrigger, check_header
 
@@ -22,11 +23,16 @@ class WebhookSettings(RemoteTrigger, frozen=True, kw_only=True):
     methods: Annotated[list[str], flag("METHOD", "take only this HTTP method.")] = []
     optional: list[str] = []
     """The inputs that a delivery may lack. They are then left to the binding's own `inputs`."""
+    missed: Missed | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_header("delivery_header", self.delivery_header)
-        if self.credential is None:
+        if self.missed and (self.auth != "github" or self.delivery_header):
+            raise ValueError('`missed` needs auth = "github", and no `delivery_header`')
+        if self.missed and "POST" not in self.scheme().methods:
+            raise ValueError("GitHub's deliveries need POST among `methods`")
+        if self.credential is None and self.missed is None:
             raise ValueError(
                 'a webhook needs a secret: add credential = { type = "env", name = "VARIABLE" }, '
                 "or pass --credential-env or --credential-file"
@@ -42,6 +48,10 @@ class WebhookSettings(RemoteTrigger, frozen=True, kw_only=True):
             raise ValueError(f"`optional` names {min(unmapped)!r}, which `inputs` does not map")
         if not all(method.upper() in METHODS for method in self.methods):
             raise ValueError(f"`methods` may hold {', '.join(METHODS)}")
+
+    @property
+    def has_deliveries(self) -> bool:
+        return True
 
     def scheme(self) -> Scheme:
         """The preset that `auth` names, as the other keys adapt it."""

@@ -38,6 +38,7 @@ class VirtualRuntime(Cold):
         super().__init__(home)
         self._now = now
         self.keeper = None
+        self.behind = set()
 
     async def read(self, work):
         return await super().read(self._timed(work))
@@ -104,8 +105,8 @@ class Bench(trio.abc.Clock):
     def now(self):
         return self._offset + self._clock.current_time()
 
-    async def set(self, **keys):
-        binding = {"run": "true", "overlap": "queue"}
+    async def set(self, binding_keys=None, /, **keys):
+        binding = {"run": "true", "overlap": "queue"} | (binding_keys or {})
         request = definitions.SetTrigger(
             "t", {"enabled": True} | keys, binding, default_cwd=str(self.folder)
         )
