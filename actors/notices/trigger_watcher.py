@@ -40,7 +40,10 @@ async def watch_triggers(runtime: Live) -> None:
     async with trio.open_nursery() as nursery:
         nursery.start_soon(probe.run)
         nursery.start_soon(watch_unnamed_bindings, runtime)
-        await TriggerWatcher(runtime, probe).run()
+        try:
+            await TriggerWatcher(runtime, probe).run()
+        finally:
+            runtime.trigger_statuses = None
 
 
 async def watch_unnamed_bindings(runtime: Live) -> None:
@@ -139,6 +142,8 @@ class TriggerWatcher:
                 self._look_at[each.trigger.name] = at
         await self._settle_alerts(config, assessed, names)
         self._show_changes(assessed)
+        if names is None and self._probe.missing is not None:
+            runtime.trigger_statuses = self._statuses
 
     async def _settle_alerts(
         self, config: TriggersFile, assessed: list[Assessment], names: set[str] | None

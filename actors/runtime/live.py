@@ -16,6 +16,7 @@ from archond.journal.store import Work
 from archond.keeper.links import Keepers, OwnKeeper
 from archond.model.actor import ActorState
 from archond.model.changes import Change
+from archond.model.health import Status
 from archond.model.run import Run
 from archond.model.user import OPERATOR
 from archond.operations.base import Context, DaemonLifetime
@@ -81,6 +82,8 @@ class Live:
         """The sources whose live deliveries are held, until missed ones have been fetched."""
         self.triggers: TriggersFile
         """In a daemon, the last good triggers.toml."""
+        self.trigger_statuses: dict[str, Status] | None = None
+        """Of those that are not `active`, once all are judged. A page then need not judge all."""
         self.tree: Callable[[], list[ActorState]] = list
         self.executing: dict[Callable[[], None], Run] = {}
         """The runs that this process executes, each under what stops it."""

@@ -70,13 +70,14 @@ def seq_of(tx: Transaction, run: Run) -> int:
 
 def seqs(tx: Transaction, table: Numbered = "runs") -> range:
     """Runs and receipts are numbered in the order of their times. Deleted ones leave gaps."""
-    ((first, last),) = tx.rows(f"{table}.seq_range")
+    ((first, last),) = tx.rows("runs.seq_range" if table == "runs" else "receipts.seq_range")
     return range(first, last + 1)
 
 
 def first_since(tx: Transaction, since: Timestamp, numbers: range, table: Numbered = "runs") -> int:
     """The number from which they have that time or a later. An index would cost each start."""
-    return int(tx.value(f"{table}.first_since", since=since, low=numbers.start, size=len(numbers)))
+    query = "runs.first_since" if table == "runs" else "receipts.first_since"
+    return int(tx.value(query, since=since, low=numbers.start, size=len(numbers)))
 
 
 def seqs_between(

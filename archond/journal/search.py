@@ -46,8 +46,8 @@ def runs(tx: Transaction, word: str, criteria: RunCriteria, limit: int) -> list[
         among |= {"any_status": None, "failed": 1} if is_failed else {}
         streams: list[_Stream] = [
             (number, partial(numbers, replace(criteria, **{field: name})))
-            for field in ("workflow", "source")
-            for name, number in tx.rows(f"search.{field}s", **among)
+            for field, query in (("workflow", "search.workflows"), ("source", "search.sources"))
+            for name, number in tx.rows(query, **among)
             if getattr(criteria, field) in (None, name)
         ]
         return _merged(streams, limit)

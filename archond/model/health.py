@@ -128,6 +128,12 @@ class Concern(View, frozen=True):
     path: str = ""
     """The console's page of the run to look at, if there is one."""
 
+    @property
+    def is_dismissible(self) -> bool:
+        """Whether it is about something past, which `trigger dismiss` lets go."""
+        is_failed_work = self.status == "failing" and self.alert is None
+        return is_failed_work or self.status in ("missed", "refusing")
+
     def __str__(self) -> str:
         return f"{self.detail} ({self.fix})" if self.fix else self.detail
 

@@ -14,7 +14,16 @@ from actors.listeners import control
 from actors.listeners.answers import JsonAnswer, refusal_of
 from actors.listeners.console import api, assets, guard, sessions
 from actors.listeners.console.exchange import is_operator, json_response, wants_page
-from actors.listeners.console.pages import feed, logs, receipts, resources, run, settings, triggers
+from actors.listeners.console.pages import (
+    logs,
+    overview,
+    receipts,
+    resources,
+    run,
+    runs,
+    settings,
+    triggers,
+)
 from actors.listeners.console.rendering import render
 from actors.listeners.hypercorn_patches import App, for_quart
 from actors.runtime.live import Live
@@ -23,7 +32,7 @@ from archond.system.control_socket import ErrorBody
 MAX_BODY_BYTES = 4 * 2**20
 MAX_SIGN_IN_BYTES = 4096
 _SMALL_BODY_BYTES = 64 * 1024
-_PAGES = (feed, logs, receipts, resources, run, settings, triggers)
+_PAGES = (logs, overview, receipts, resources, run, runs, settings, triggers)
 
 
 class _Request(TrioRequest):

@@ -10,14 +10,20 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 from quart import Response, request
 
+from actors.listeners.console import words
 from actors.listeners.console.assets import asset_url
 from actors.listeners.console.exchange import root
 from actors.listeners.console.folding import fold
 from archond import clock
+from archond.model.alert_wording import shortened
+from archond.model.signal import visibly
 from archond.model.values import as_text
-from archond.text import printable
+from archond.text import gist, printable
 
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
+_ROUGH_UNITS = (("d", 86400, 3), ("h", 3600, 2), ("min", 60, 1))
+"""Each with how many of it there must be, so that 34 hours are not called a day."""
+_TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z")
 _MENTION = re.compile(r"\b(run|request) ([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\b")
 
 
@@ -41,13 +47,18 @@ def _environment() -> Environment:
     environment.filters.update(
         as_text=as_text,
         brief=_brief,
+        cause=words.cause,
+        concern=words.concern,
         explained=_explained,
         fold=fold,
-        lines=_lines,
+        gist=_gist,
         origin=_origin,
+        reason=words.reason,
         relative=_relative,
         seconds=clock.seconds,
         span=span,
+        timed=_timed,
+        visibly=visibly,
     )
     return environment
 
@@ -83,7 +94,7 @@ def _relative(moment: clock.Timestamp) -> str:
     ahead = clock.seconds(moment) - time.time()
     if abs(ahead) < 60:
         return "within a minute" if ahead > 1 else "just now"
-    unit, length = next(each for each in _UNITS if abs(ahead) >= each[1])
+    unit, length, _ = next(each for each in _ROUGH_UNITS if abs(ahead) >= each[1] * each[2])
     rough = f"{abs(ahead) / length:.0f} {unit}"
     return f"in {rough}" if ahead > 0 else f"{rough} ago"
 
@@ -95,14 +106,19 @@ def _origin(source: str | None) -> str:
     return source or "by hand"
 
 
-def _lines(text: str) -> str:
-    """Of a line that a progress bar kept rewriting, only what was left on the screen."""
-    lines = text.removesuffix("\n").split("\n")
-    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
+def _gist(error: str, length: int = 500) -> str:
+    """Its start says what failed, and its end says why."""
+    return shortened(gist(error), length)
 
 
 def _brief(text: str) -> str:
     return _MENTION.sub(lambda mention: f"{mention[1]} {mention[2][:8]}", text)
+
+
+def _timed(text: str) -> Markup:
+    """Our explanations give times in UTC, which the browser then shows in the reader's zone."""
+    shown = r'<time datetime="\g<0>" data-show="short">\g<0></time>'
+    return Markup(_TIMESTAMP.sub(shown, str(escape(printable(text)))))
 
 
 def _explained(text: str) -> Markup:
@@ -112,7 +128,7 @@ def _explained(text: str) -> Markup:
         target = _to(f"/{'runs' if mention[1] == 'run' else 'receipts'}/{mention[2]}")
         return str(Markup('<a href="{}">{}</a>').format(target, _brief(mention[0])))
 
-    parts = re.split(r"`([^`]+)`", str(escape(printable(text))))
+    parts = re.split(r"`([^`]+)`", str(_timed(text)))
     return Markup(
         "".join(
             f"<code>{part}</code>" if index % 2 else _MENTION.sub(link, part)

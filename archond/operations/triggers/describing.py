@@ -22,7 +22,6 @@ from archond.triggers.file import TriggersFile, read_triggers
 from archond.triggers.keys import RemoteTrigger
 
 RUNS_SHOWN = 40
-RECEIPTS_SHOWN = 10
 
 
 class AskDescription(View, frozen=True):
@@ -57,7 +56,7 @@ async def describe_trigger(context: Context, request: AskDescription) -> Descrip
     config = await runtime.offload(lambda: read_triggers(runtime.home))
     trigger = config.trigger(request.name)
     table = config.bindings[trigger.binding]
-    asked = AskStatus(trigger.name, RECEIPTS_SHOWN)
+    asked = AskStatus(trigger.name, recent=0)
     (status,) = (await status_of(runtime, config, [trigger], asked)).triggers
     mask = await _mask(context, config, table)
     remote = trigger if isinstance(trigger, RemoteTrigger) else None

@@ -6,6 +6,7 @@ from archond.journal.receipt_views import explain_request
 from archond.journal.transaction import Transaction
 from archond.model.base import View
 from archond.model.receipt import Receipt, Request
+from archond.model.run import LIVE
 from archond.model.signal import Miss
 from archond.operations.base import ById, Context, operation
 from archond.operations.triggers.receipt_listing import ListReceipts, page_of
@@ -17,6 +18,7 @@ _GRAVEST_FIRST = (
     *("failed", "rejected", "paused", "running", "pending", "preparing", "queued", "cancelled"),
     *("withdrawn", "superseded", "skipped", "coalesced", "completed", "admitted", "unmatched"),
 )
+_ENDED = {"completed": "completed", "failed": "failed", "cancelled": "was cancelled"}
 
 
 class Fate(View, frozen=True):
@@ -27,6 +29,8 @@ class Fate(View, frozen=True):
     """The status of its run, or else of its request, or else why it has none."""
     explanation: str
     run_id: str | None = None
+    subject: str = ""
+    """What it runs if that has another name, and for which item or lane."""
 
 
 class ReceiptOutcome(View, frozen=True):
@@ -87,9 +91,14 @@ def _outcome(tx: Transaction, receipt: Receipt) -> ReceiptOutcome:
 def _of_request(tx: Transaction, request: Request) -> Fate:
     run, why = listing.find(tx, request.id), explain_request(tx, request.id)
     state = "failed" if request.finally_error else run.status if run else request.status
-    if run and run.error and not run.retry_at:
-        why = f"{why}: {gist(run.error)}"
-    return Fate(request.binding.binding_id, state, why, run.id if run else None)
+    if run and run.status not in LIVE:
+        why = why.replace(f"is {run.status}", _ENDED[run.status], 1)
+        why += f": {gist(run.error)}" if run.error else ""
+    name, workflow = request.binding.binding_id, request.binding.launch.workflow_name
+    subject = " for ".join(
+        filter(None, ("" if workflow == name else workflow, request.item or request.lane))
+    )
+    return Fate(name, state, why, run.id if run else None, subject)
 
 
 def _of_miss(miss: Miss) -> Fate:

@@ -10,6 +10,7 @@ from archond.operations.base import Nothing
 
 PAGE = 30
 """How many rows a list shows at once."""
+_MOST_CHOICES = 100
 
 
 async def page(template: str, **values: object) -> Response:
@@ -22,6 +23,12 @@ async def page(template: str, **values: object) -> Response:
 def done(message: str, *, go_to: str | None = None) -> Response:
     """Tells `forms.js` what to say, and which page has the result if the present one has not."""
     return json_response({"message": message, "location": go_to and root() + go_to})
+
+
+def trigger_choices() -> list[str]:
+    """The names to offer in a list's filter. Among more than this, people search instead."""
+    names = runtime().triggers.triggers
+    return sorted(names) if len(names) <= _MOST_CHOICES else []
 
 
 def _may(starter_id: str | None = None) -> bool:

@@ -146,7 +146,13 @@ def test_bad_input_is_refused_in_words(console, method, path, body, status, said
 def test_pages_take_any_query_and_form(console):
     run_id = console.paused()["id"]
     queries = ("path=x&self=1&=&root=/", "before=%ff&after=%ff&source=%ff", "offset=-1&limit=1e99")
-    for path in ("/", "/receipts", "/resources", "/settings", f"/runs/{run_id}/log", "/triggers/x"):
+    queries += (
+        "start=99999999999999999999&only=x",
+        "search=%ff%25&since=x",
+        "after=1&find=(&step=%ff",
+    )
+    pages = "/ /runs /receipts /resources /resources/all /settings /triggers /triggers/x"
+    for path in (*pages.split(), f"/runs/{run_id}/log", f"/runs/{run_id}/log.txt"):
         for query in queries:
             assert console.admin.get(f"{path}?{query}").status_code < 500, (path, query)
     for kind in ("application/x-www-form-urlencoded", "multipart/form-data; boundary=x", "?"):
@@ -230,9 +236,12 @@ def test_the_banner_lists_every_question_and_the_feed_pages(site):
     child = (set(site.wait_for_runs(33, "paused")) - {parent, *made}).pop()
     assert f'action="/runs/{child}/answer"' in console.admin.get(f"/runs/{parent}").text
 
-    banner, feed = console.admin.get("/").text.split("<h1>")
+    banner, feed = (
+        console.admin.get("/").text.split("timeline-title")[0],
+        console.admin.get("/runs").text,
+    )
     assert set(re.findall(r'href="/runs/(.*?)"', banner)) == {parent, child, *made}
-    older = console.admin.get(re.search(r'rel="next" href="(.*?)"', feed)[1]).text.split("<h1>")[1]
+    older = console.admin.get(re.search(r'rel="next" href="(.*?)"', feed)[1]).text
     listed = re.findall(r'href="/runs/(.*?)"', feed + older)
     assert sorted(listed) == sorted([parent, child, *made])
 
@@ -251,7 +260,15 @@ def test_the_run_page_says_when_logs_are_on_another_host(site, postgres, tmp_pat
         other.close()
     assert "They stay on lab-2" in console.admin.get(f"/runs/{run_id}").text
     assert "stay on lab-2" in console.admin.get(f"/api/runs/{run_id}/log").json()["error"]
-    for path in ("/", "/triggers", "/receipts", "/resources", "/settings", "/metrics"):
+    for path in (
+        "/",
+        "/runs?search=gat",
+        "/triggers",
+        "/receipts",
+        "/resources",
+        "/settings",
+        "/metrics",
+    ):
         assert console.admin.get(path).status_code == 200
 
 

@@ -38,7 +38,13 @@ def test_hostile_text_stays_text_and_fits_a_phone(console, page):
     page.set_viewport_size({"width": 360, "height": 740})
     sign_in(page, console)
     expect(card_of(page, run_id).locator(".message")).to_have_text(f"{text} \\u202e")
-    for path in ("/", f"/receipts/{run_id}", "/resources", f"/?source={HOSTILE}", "/runs/<b>"):
+    for path in (
+        "/",
+        f"/receipts/{run_id}",
+        "/resources/all",
+        f"/runs?source={HOSTILE}",
+        "/runs/<b>",
+    ):
         page.goto(console.url + path)
         assert "<" in page.locator("main").inner_text(), path
         assert page.locator("main img, main b").count() == 0, path
@@ -46,7 +52,7 @@ def test_hostile_text_stays_text_and_fits_a_phone(console, page):
     page.goto(f"{console.url}/runs/{run_id}")
     expect(page.locator("#log")).to_contain_text(text)
     assert page.evaluate("document.documentElement.scrollWidth") == 360
-    page.get_by_role("link", name="<b>.html").click()
+    page.get_by_role("link", name="<b>.html", exact=True).click()
     expect(page.locator("pre")).to_have_text(text)
     assert page.locator("img").count() == 0
 
