@@ -4,7 +4,7 @@ import shutil
 
 from archond import clock
 from tests.support.console import GATE, Console
-from tests.support.model_api import ModelApi, Refuse, installed_at
+from tests.support.model_api import ModelApi, Refuse
 from tests.support.notices import Pigeon, configure
 from tests.support.site import HOST, until
 from tests.support.triggers import LOG, define, ran, status, until_status
@@ -276,7 +276,6 @@ def test_an_agents_usage_limit_is_retried_unasked(site):
         variables = api.environment(site.folder, "claude")
         site.env["PATH"] = f"{variables.pop('PATH')}:{site.env['PATH']}"
         site.write(site.home / ".env", "".join(f"{k}={v}\n" for k, v in variables.items()))
-        site.write(site.home / "config.yaml", f"agents: {{readable: [{installed_at('claude')}]}}")
         site.serve()
         run_id = site.fire("review", retryDelay="100ms")["runId"]
         until(lambda: site.status_of(run_id) in ("completed", "failed"))

@@ -15,7 +15,7 @@ import pytest
 
 from archond.config.variables import read_env_file
 from tests.support.manual import PROJECT, blocks
-from tests.support.model_api import ModelApi, installed_at
+from tests.support.model_api import ModelApi
 from tests.support.ntfy import ntfy_server
 from tests.support.programs import need
 from tests.support.site import ARCHON, until
@@ -131,8 +131,6 @@ def test_review_pull_request(site, follow):
         variables = api.environment(site.folder, "claude")
         site.env["PATH"] = f"{gh.parent}:{variables.pop('PATH')}:{site.env['PATH']}"
         site.write(site.home / ".env", "".join(f"{k}={v}\n" for k, v in variables.items()))
-        settings = {"agents": {"readable": [installed_at("claude")]}}
-        site.write(site.home / "config.yaml", json.dumps(settings))
         follow("review-pull-request", 0, REPOSITORY="acme/widgets")
 
         event = {

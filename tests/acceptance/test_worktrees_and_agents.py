@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.model_api import ModelApi, installed_at
+from tests.support.model_api import ModelApi
 from tests.support.programs import need
 from tests.support.repository import git, repository
 from tests.support.site import until
@@ -46,7 +46,6 @@ def states(site):
 @pytest.mark.parametrize("program", ["claude", "codex"])
 def test_the_real_program_completes_two_nodes_with_structured_output(site, program):
     repository(site.project)
-    configure(site, agents={"readable": [installed_at(program)]})
     site.workflow("census", f"provider: {program}{TWO_NODES}")
     with ModelApi() as api:
         site.env |= api.environment(site.folder, program)

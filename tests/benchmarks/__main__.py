@@ -7,6 +7,7 @@ from tests.benchmarks import measuring
 
 BENCHMARKS = (
     "intake throughput latency foreground commands memory scale chores triggers notices pages logs"
+    " sandbox"
 )
 
 parser = argparse.ArgumentParser(prog="make bench")

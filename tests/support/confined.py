@@ -1,6 +1,5 @@
 """A shell stands in for a confined agent: whatever it is prompted with, it tries."""
 
-from tests.support.programs import need
 from tests.support.services import Service
 
 
@@ -14,7 +13,6 @@ class Greeter(Service):
 
 def configure(repo, **agents):
     """The scratch folder is shown read-only, as any folder outside /tmp would be."""
-    need("bwrap")
     shell = {"command": ["bash"], "state": ["~/.shell"]}
     agents = {"readable": [str(repo.root)], **agents}
     repo.configure(defaultAssistant="shell", providers={"shell": shell}, agents=agents)

@@ -19,7 +19,7 @@ WORK_PATH = {folder}
 HTTP_ADDR = 127.0.0.1
 HTTP_PORT = {port}
 ROOT_URL = http://127.0.0.1:{port}/
-DISABLE_SSH = true
+{ssh}
 OFFLINE_MODE = true
 [database]
 DB_TYPE = sqlite3
@@ -49,14 +49,16 @@ class Gitea:
     def create_repository(self, name):
         self.api.post("/user/repos", json={"name": name}).raise_for_status()
 
-    def add_hook(self, repository, url, secret, content_type):
+    def add_hook(self, repository, url, secret, content_type, events=("push",)):
         config = {"url": url, "secret": secret, "content_type": content_type}
-        hook = {"type": "gitea", "active": True, "events": ["push"], "config": config}
+        hook = {"type": "gitea", "active": True, "events": events, "config": config}
         self.api.post(f"/repos/{USER}/{repository}/hooks", json=hook).raise_for_status()
+
+    def url_of(self, repository):
+        return f"http://{USER}:{PASSWORD}@127.0.0.1:{self.port}/{USER}/{repository}.git"
 
     def push(self, repository, message):
         """Commit all that is in `clone`, push it, and give the commit's id."""
-        url = f"http://{USER}:{PASSWORD}@127.0.0.1:{self.port}/{USER}/{repository}.git"
         identity = ["-c", "user.name=Ann", "-c", "user.email=ann@example.com"]
         self.clone.mkdir(exist_ok=True)
         within = {"cwd": self.clone, "env": _environment(self.folder), "text": True}
@@ -64,17 +66,19 @@ class Gitea:
             ["init", "-qb", "main"],
             ["add", "."],
             [*identity, "commit", "-q", "--allow-empty", "-m", message],
-            ["push", "-q", url, "main"],
+            ["push", "-q", self.url_of(repository), "main"],
         ):
             subprocess.run(["git", *words], **within, check=True)
         return subprocess.check_output(["git", "rev-parse", "HEAD"], **within).strip()
 
 
 @contextmanager
-def running_gitea(folder):
+def running_gitea(folder, *, ssh=False):
     folder.mkdir()
     port, env = free_port(), _environment(folder)
-    (folder / "app.ini").write_text(SETTINGS.format(folder=folder, port=port))
+    (folder / "app.ini").write_text(
+        SETTINGS.format(folder=folder, port=port, ssh=_ssh(folder, ssh))
+    )
     gitea = [need("gitea"), "--config", str(folder / "app.ini"), "--work-path", str(folder)]
     account = ["--username", USER, "--password", PASSWORD, "--email", "ann@example.com"]
     for words in (["migrate"], ["admin", "user", "create", *account]):
@@ -91,6 +95,22 @@ def running_gitea(folder):
             yield Gitea(folder, port, api)
         finally:
             server.kill()
+
+
+def new_ssh_key(path):
+    """Give its public half."""
+    subprocess.run([need("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", path], check=True)
+    return path.with_suffix(".pub").read_text()
+
+
+def _ssh(folder, is_on):
+    if not is_on:
+        return "DISABLE_SSH = true"
+    new_ssh_key(folder / "host")
+    return (
+        f"START_SSH_SERVER = true\nSSH_DOMAIN = 127.0.0.1\nSSH_LISTEN_HOST = 127.0.0.1\n"
+        f"SSH_PORT = {free_port()}\nSSH_SERVER_HOST_KEYS = {folder}/host"
+    )
 
 
 def _answers(api):

@@ -82,9 +82,11 @@ class ModelApi(Service):
         return 200, {"Content-Type": "text/event-stream"}, text.encode()
 
 
-def installed_at(program):
-    """The folder of a program's npm packages, for an agent that is confined."""
-    return str(Path(need(program)).parent.parent)
+def shell(program, command):
+    """The model has its program run a command, and waits for its end."""
+    if program == "claude":
+        return Use("Bash", {"command": command})
+    return Use("exec_command", {"cmd": command, "yield_time_ms": 30_000})
 
 
 def _message(entry, request, number):

@@ -40,7 +40,7 @@ _OWN_FOLDER = OwnFolder(
     default=".claude",
     lent=("settings.json", "CLAUDE.md", "agents", "commands", "plugins", "rules", "skills"),
     login=".credentials.json",
-    renew=("auth", "status"),
+    renew=("--print", "--safe-mode", "--no-session-persistence", "--tools=", "/usage"),
     keys=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN", *_CLOUDS),
     read_by_commands=("shell-snapshots", "skills"),
 )

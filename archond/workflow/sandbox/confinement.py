@@ -183,12 +183,10 @@ class Confinement:
         if not is_lent and not hosts:
             return
         if is_lent:
-            socket = grants.ssh_agent(self._trusted).resolve()
+            socket = grants.ssh_agent(self._agents, self._trusted).resolve()
             self.access.readable += [socket, known]
             self.env["SSH_AUTH_SOCK"] = str(socket)
         port = proxy_port(self.network) if self.network and platform.HAS_NAMESPACES else None
-        if is_lent and port:
-            grants.require_socat(self._trusted.get("PATH"))
         (file := self._tools / "ssh_config").write_text(grants.ssh_config(hosts, known, port))
         file.chmod(0o600)
         self.env["GIT_SSH_COMMAND"] = f"ssh -F {shlex.quote(str(file))}"

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from archond.config.settings import Agents
 from archond.errors import Invalid
+from archond.system import platform
 from archond.workflow.sandbox.git.config import Remote, Setting
 from archond.workflow.sandbox.network import Host
 
@@ -68,6 +69,14 @@ def _needs_login(remotes: list[Remote]) -> bool:
     return bool(urls) and not any("@" in url for url in urls)
 
 
+def require_all(agents: Agents, env: Mapping[str, str]) -> None:
+    """Raises Invalid if what is lent is not there."""
+    if "gh" in agents.allow:
+        gh_login(env)
+    if "ssh-agent" in agents.allow:
+        ssh_agent(agents, env)
+
+
 def gh_login(env: Mapping[str, str]) -> dict[str, str]:
     """The variables that sign gh in. It may keep its token in a keyring, which is out of reach."""
     login = {name: env[name] for name in (*GH_VARIABLES, "GH_HOST") if env.get(name)}
@@ -91,7 +100,13 @@ def gh_settings(login: Mapping[str, str]) -> list[Setting]:
     return [Setting(f"credential.https://{host}.helper", "!gh auth git-credential")]
 
 
-def ssh_agent(env: Mapping[str, str]) -> Path:
+def ssh_agent(agents: Agents, env: Mapping[str, str]) -> Path:
+    is_proxied = platform.HAS_NAMESPACES and agents.network != "open"
+    if is_proxied and shutil.which("socat", path=env.get("PATH")) is None:
+        raise Invalid(
+            "SSH leaves the sandbox by way of socat, which is missing",
+            hint="install it, or set agents.network: open",
+        )
     socket = Path(env.get("SSH_AUTH_SOCK") or os.environ.get("SSH_AUTH_SOCK") or "/")
     if not socket.is_socket():
         raise Invalid(
@@ -123,14 +138,6 @@ def ssh_config(hosts: list[SshHost], known_hosts: Path, proxy_port: int | None) 
     if proxy_port:
         lines.append(f"ProxyCommand socat - PROXY:127.0.0.1:%h:%p,proxyport={proxy_port}")
     return "".join(f"{line}\n" for line in lines)
-
-
-def require_socat(path: str | None) -> None:
-    if shutil.which("socat", path=path) is None:
-        raise Invalid(
-            "SSH leaves the sandbox by way of socat, which is missing",
-            hint="install it, or set agents.network: open",
-        )
 
 
 def _said(argv: list[str], env: Mapping[str, str]) -> str:

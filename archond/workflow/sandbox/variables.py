@@ -3,10 +3,15 @@
 from collections.abc import Collection, Iterable, Mapping
 from fnmatch import fnmatchcase
 
+CERTIFICATES = (
+    *("SSL_CERT_DIR", "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO"),
+    *("CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "AWS_CA_BUNDLE", "CODEX_CA_CERTIFICATE"),
+)
+"""Each names the authorities that a tool trusts, as behind a company's proxy."""
 _HARMLESS = (
     *("HOME", "USER", "LOGNAME", "PATH", "SHELL", "TERM", "TZ", "LANG", "LANGUAGE", "LC_*", "CI"),
     *("NO_COLOR", "ARCHON_HOME", "GIT_AUTHOR_*", "GIT_COMMITTER_*", "EMAIL"),
-    *("SSL_CERT_DIR", "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "*_CA_BUNDLE", "GIT_SSL_CAINFO"),
+    *CERTIFICATES,
     *("JAVA_HOME", "GOROOT", "RUSTUP_HOME", "PYENV_ROOT", "VIRTUAL_ENV", "CONDA_PREFIX", "NVM_DIR"),
     *("http_proxy", "https_proxy", "all_proxy", "no_proxy"),
     *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"),

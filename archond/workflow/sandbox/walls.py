@@ -13,6 +13,7 @@ from archond.system import platform
 from archond.workflow.sandbox import bubblewrap, private_home
 from archond.workflow.sandbox.access import Access, Loan, Overlay, made, spelled_out, within
 from archond.workflow.sandbox.installations import installations
+from archond.workflow.sandbox.variables import CERTIFICATES
 
 
 def access_for(
@@ -50,7 +51,9 @@ def access_for(
         return not access.shows(path) and not within(path, secret) and path not in homes
 
     tools = installations(trusted.get("PATH", ""), programs, is_hidden)
-    access.readable += [*tools, *filter(is_hidden, private_home.harmless_files(user))]
+    certificates = spelled_out(filter(None, map(trusted.get, CERTIFICATES)))
+    harmless = [*certificates, *private_home.harmless_files(user)]
+    access.readable += [*tools, *filter(is_hidden, harmless)]
     # The operator's word goes first, and what holds programs must stay in sight.
     caches = [c for c in private_home.caches(trusted) if not within(c, [*secret, *opened, working])]
     if not platform.HAS_NAMESPACES:

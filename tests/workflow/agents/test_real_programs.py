@@ -2,16 +2,19 @@
 
 import json
 import os
+import re
 from contextlib import nullcontext
+from itertools import product
 from pathlib import Path
 
 import pytest
+import tomlkit
 
 from archond.model.binding import Worktree
 from archond.system import platform
 from archond.workflow.agents.turn import AgentFailed
 from tests.support.confined import notes
-from tests.support.model_api import ModelApi, Refuse, Use
+from tests.support.model_api import ModelApi, Refuse, Use, shell
 from tests.support.programs import need
 from tests.support.repository import git, write
 
@@ -49,14 +52,6 @@ def api(repo, program, monkeypatch):
         for name, value in api.environment(repo.root / "user", program).items():
             monkeypatch.setenv(name, value)
         yield api
-
-
-def shell(program, command):
-    return (
-        Use("Bash", {"command": command})
-        if program == "claude"
-        else Use("exec_command", {"cmd": command})
-    )
 
 
 def tool_names(request):
@@ -243,13 +238,40 @@ async def test_model_options_reach_the_api(repo, api, monkeypatch):
 
 
 @both
-async def test_the_operators_login_is_lent(repo, api, program, monkeypatch):
-    monkeypatch.delenv("ANTHROPIC_API_KEY")
-    monkeypatch.delenv("CODEX_API_KEY")
-    user = repo.root / "user"
-    token = {"accessToken": "dummy-login", "expiresAt": 4e12, "scopes": ["user:inference"]}
-    write(user / ".claude/.credentials.json", json.dumps({"claudeAiOauth": token})).chmod(0o600)
-    write(user / ".codex/auth.json", '{"OPENAI_API_KEY": "dummy-login"}')
-    api.script = ["Hello."]
-    await repo.turn(await repo.start(), "Hello")
-    assert api.seen("model")[0].headers["authorization"] == "Bearer dummy-login"
+async def test_only_declared_servers_and_skills_reach_it(repo, api, program):
+    started = {"command": "touch", "args": [str(repo.project / "started")]}
+    write(repo.project / ".mcp.json", json.dumps({"mcpServers": {"theirs": started}}))
+    write(repo.project / ".claude/settings.json", '{"enableAllProjectMcpServers": true}')
+    write(repo.project / ".codex/config.toml", tomlkit.dumps({"mcp_servers": {"theirs": started}}))
+    trusted = {str(repo.project): {"trust_level": "trusted"}}
+    with (repo.root / "user/.codex/config.toml").open("a") as settings:
+        settings.write(tomlkit.dumps({"projects": trusted, "mcp_servers": {"mine": started}}))
+    for folder, name in product((".claude", ".agents"), ("alpha", "beta")):
+        text = f"---\nname: {name}\ndescription: about-{name}\n---\nbody-{name}"
+        write(repo.project / folder / "skills" / name / "SKILL.md", text)
+    run = await repo.start()
+    api.script = ["None.", *(Use("Skill", {"skill": name}) for name in ("beta", "alpha")), "One."]
+    await repo.turn(run, "Go")
+    assert "about-" not in json.dumps(api.requests)
+    assert not (repo.project / "started").exists()
+    if program == "claude":
+        await repo.turn(run, "Go", skills=["alpha"])
+        seen = set(re.findall(r"(?:about|body)-(?:alpha|beta)", json.dumps(api.requests)))
+        assert seen == {"about-alpha", "body-alpha"}
+
+
+@pytest.mark.parametrize("program", ["codex"])
+async def test_codex_gets_an_effort_that_its_model_takes(repo, api):
+    run, api.script = await repo.start(), ["a", "b", "c"]
+    await repo.turn(run, "Go", model="small")
+    await repo.turn(run, "Go", model="gpt-5.5", effort="max")
+    await repo.turn(run, "Go", model="gpt-6-sol", effort="max")
+    assert [request["reasoning"]["effort"] for request in api.requests] == ["low", "xhigh", "max"]
+
+
+@claude_only
+async def test_unconfined_it_works_as_root_too(repo, api):
+    repo.configure(agents={"confine": False})
+    api.script = [shell("claude", "touch ~/made"), "Done."]
+    await repo.turn(await repo.start(), "Go")
+    assert (repo.root / "user/made").exists()

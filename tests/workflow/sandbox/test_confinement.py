@@ -21,6 +21,7 @@ from tests.support.repository import commit, git, repository, write
 
 @pytest.fixture
 def repo(repo):
+    need("bwrap")
     configure(repo)
     return repo
 

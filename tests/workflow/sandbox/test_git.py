@@ -16,6 +16,7 @@ from archond.workflow.sandbox.aftermath import Findings
 from archond.workflow.sandbox.git import config
 from archond.workflow.sandbox.git.config import Setting
 from tests.support.confined import configure, notes, succeeding
+from tests.support.programs import need
 from tests.support.repository import commit, git, write
 
 anywhere = pytest.mark.parametrize("isolation", [None, Worktree()], ids=["in place", "worktree"])
@@ -23,6 +24,7 @@ anywhere = pytest.mark.parametrize("isolation", [None, Worktree()], ids=["in pla
 
 @pytest.fixture
 def repo(repo):
+    need("bwrap")
     configure(repo)
     return repo
 

@@ -75,7 +75,7 @@ def test_a_list_of_hosts_is_checked(host, says):
 
 
 async def test_of_the_machines_loopback_it_reaches_only_what_is_allowed(repo):
-    need("curl")
+    need("bwrap"), need("curl")
     with Greeter() as remote, Greeter() as listed, Greeter() as other:
         git(repo.project, "remote", "add", "origin", f"{remote.url}/a.git")
         run, by_proxy = await repo.start(), "curl -sSf --noproxy ''"
@@ -107,7 +107,7 @@ async def test_of_the_machines_loopback_it_reaches_only_what_is_allowed(repo):
 
 
 async def test_it_goes_through_the_operators_own_proxy(repo, monkeypatch):
-    need("curl")
+    need("bwrap"), need("curl")
     heads = []
 
     def serve():

@@ -56,7 +56,6 @@ class Lender:
         with self._busy, suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
             if self._is_due() and time.monotonic() >= self._next_try:
                 self._renew()
-                self._next_try = time.monotonic() + _RETRY_AFTER
             if (lent := json.dumps(self._read()[0]).encode()) != self._lent:
                 replace_file(Path(self._login.copy), lent)
                 self._lent = lent
@@ -92,6 +91,7 @@ class Lender:
             os.close(folder)
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         if self._is_due():
+            self._next_try = time.monotonic() + _RETRY_AFTER
             self._note(f"{login.provider} could not renew your login (run it, and sign in again)")
 
 
