@@ -3,11 +3,13 @@
 import subprocess
 import sys
 from pathlib import Path
+from typing import get_args
 
 import asyncclick as click
 
 from archond.config.files import read_text
 from archond.errors import ConfigError
+from archond.importing.cron_machine import Dialect
 from archond.operations.triggers import definitions, importing
 from cli.support.calls import call_here
 from cli.support.commands import Group
@@ -23,12 +25,17 @@ _dry_run = click.option("--dry-run", is_flag=True, help="Report, and write nothi
 @import_.command()
 @click.argument("file", type=_FILE, required=False)
 @click.option("--system", is_flag=True, help="Each job names its user, as in /etc/crontab.")
+@click.option(
+    "--dialect",
+    type=click.Choice(get_args(Dialect)),
+    help="The cron that it was written for, if not this machine's.",
+)
 @_dry_run
-def crontab(file: Path | None, system: bool, dry_run: bool) -> None:
+def crontab(file: Path | None, system: bool, dialect: Dialect | None, dry_run: bool) -> None:
     """Import the jobs of FILE, or of your own crontab. Exits with 2 if any is left out."""
     text = _own_crontab() if file is None else read_text(_named(file))
     system = system or (file is not None and _is_systems(file.absolute()))
-    request = importing.ImportCrontab(text, machine_zone() or "UTC", system, dry_run)
+    request = importing.ImportCrontab(text, machine_zone() or "UTC", system, dry_run, dialect)
     _conclude(
         call_here(importing.import_crontab, request),
         "Take each job out of the crontab as you `archon trigger enable` it, or it runs twice.",
@@ -57,6 +64,10 @@ def _conclude(report: importing.Imported, advice: str) -> None:
     else:
         for entry in report.entries:
             _print_outcome(entry)
+        if "imported" in statuses:
+            say("For all of them:")
+            for text in report.differences:
+                say(f"  note: {text}")
         verb = "Would write" if report.dry_run else "Wrote"
         say(f"{verb} {statuses.count('imported')} of {len(statuses)} to {report.file}, disabled.")
         if has_written:

@@ -17,6 +17,7 @@ from archond.model.binding import (
     Launch,
     Overlap,
     control_values,
+    each_of,
 )
 from archond.model.flags import flag
 from archond.model.pointer import check_input_name
@@ -72,12 +73,15 @@ class BindingTable(_ControlsTable, frozen=True, kw_only=True):
     host: Name | None = None
     run_as: Annotated[Name | None, flag("USER", "The user whose runs these are.")] = None
     env: dict[str, Annotated[str, Meta(pattern=r"^[^\x00]*\Z")]] = {}
-    env_file: Annotated[Text | None, flag("PATH", "Variables for its steps.", is_path=True)] = None
+    env_file: Annotated[
+        Text | tuple[Text, ...] | None, flag("PATH", "Variables for its steps.", is_path=True)
+    ] = None
 
     def __post_init__(self) -> None:
         check_name(self.name)
         check_path("cwd", self.cwd)
-        check_path("env_file", self.env_file)
+        for path in self.env_files:
+            check_path("env_file", path)
         if (self.workflow is None) == (self.run is None):
             raise ValueError("a binding takes either `workflow` or `run`")
         for name in self.inputs:
@@ -89,9 +93,14 @@ class BindingTable(_ControlsTable, frozen=True, kw_only=True):
                 raise ValueError(f"env.{name} is a secret: move it to the binding's `env_file`")
         self.as_binding("host", "user", None, "")
 
+    @property
+    def env_files(self) -> tuple[str, ...]:
+        return each_of(self.env_file)
+
     def as_binding(self, host: str, user_id: str, path: str | None, defined_in: str) -> Binding:
         """`host` is that of the file, and `path` is the PATH that it records."""
-        env_file = self.env_file and str(Path(self.env_file).expanduser())
+        files = tuple(str(Path(each).expanduser()) for each in self.env_files)
+        env_file = files[0] if len(files) == 1 else files or None
         return Binding(
             **control_values(self),
             binding_id=self.name,

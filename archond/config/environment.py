@@ -55,8 +55,8 @@ def environment_place(plan: Plan, user_id: str) -> Reach:
 def env_files(home: Home, plan: Plan, user_id: str) -> list[Path]:
     """The files that a run's variables come from. Any may be missing."""
     files = [home.dotenv, _project_env_file(plan), user_env_file(home, user_id)]
-    named = plan.environment and plan.environment.env_file
-    return [*files, _named_env_file(named, plan.cwd)] if named else files
+    named = plan.environment.env_files if plan.environment else ()
+    return files + [_named_env_file(each, plan.cwd) for each in named]
 
 
 def _project_env_file(plan: Plan) -> Path:
@@ -128,12 +128,12 @@ def _users_own(path: Path) -> dict[str, str]:
 
 
 def _bindings_own(binding: Environment, cwd: str) -> dict[str, str]:
-    if binding.env_file is None:
-        return binding.env
-    path = _named_env_file(binding.env_file, cwd)
-    if version_of(path) is None:
-        raise ConfigError(f"The binding's env_file {path} does not exist")
-    return read_env_file(path) | binding.env
+    merged: dict[str, str] = {}
+    for written in binding.env_files:
+        if version_of(path := _named_env_file(written, cwd)) is None:
+            raise ConfigError(f"The binding's env_file {path} does not exist")
+        merged |= read_env_file(path)
+    return merged | binding.env
 
 
 def only_in_this_process(home: Home) -> dict[str, str]:

@@ -1,104 +1,149 @@
-"""A crontab, as Vixie's cron and cronie read it."""
+"""A crontab, as Vixie's cron or cronie reads it."""
 
 import re
 import shlex
 from collections.abc import Iterator
-from pathlib import PurePosixPath
+from dataclasses import dataclass, field
 
-from archond.importing.entry import ImportedEntry, as_name
-from archond.model.base import Record
+from archond.importing.cron_machine import CronMachine, Dialect
+from archond.importing.entry import ImportedEntry
+from archond.importing.job_names import name_for
+
+MAX_DELAY_MINUTES = 24 * 60
+"""cronie ignores a longer RANDOM_DELAY."""
+
+DIFFERENCES = (
+    "A job never starts while its last run goes on. It waits, and several that wait become one",
+    "A job that exits with a code other than 0 has failed, which is a notice",
+    "Without MAILTO, what a job prints is only in `archon logs NAME`, and not in your mailbox",
+    "In logs and notices, a variable's value of 8 characters or more is masked",
+    "Jobs also get USER, archond's own variables and those of its `.env`",
+)
 
 _SETTING = re.compile(r"""(?P<name>[^\s=]+)[ \t]*=[ \t]*(?P<value>.*)""")
 _TIME = r"-?(?P<time>@\w+|[^ \t@]\S*(?:[ \t]+\S+){4})[ \t]+"
 _COMMAND = r"(?P<quiet>-n[ \t]+)?(?P<command>\S.*)"
 _USERS_JOB = re.compile(_TIME + _COMMAND)
 _SYSTEMS_JOB = re.compile(_TIME + r"(?P<user>\S+)[ \t]+" + _COMMAND)
-_ESCAPE_OR_PERCENT = re.compile(r"\\.|%")
+_UP_TO_INPUT = re.compile(r"((?:\\.?|[^\\%])*+)%?(.*)", re.DOTALL)
+_ESCAPES = {"vixie": re.compile(r"\\([%\\])"), "cronie": re.compile(r"(\\\\)|\\(%)")}
 _VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
-_CRONS_OWN = {"CRON_TZ", "LOGNAME", "MAILTO", "MAILFROM", "RANDOM_DELAY"}
-_WRAPPERS = {"bash", "env", "exec", "flock", "ionice", "nice", "python", "python3", "sh", "timeout"}
+_CRONS_OWN = ("CRON_TZ", "HOME", "LOGNAME", "MAILFROM", "MAILTO", "RANDOM_DELAY", "SHELL")
+"""These are no secrets, so they go into the binding itself."""
 
 
-class Account(Record, frozen=True):
-    """Whose crontab it is, and on what machine."""
+@dataclass
+class _Settings:
+    """Those above the line that is being read."""
 
-    user: str
-    home: str
-    timezone: str
+    crons_own: dict[str, str] = field(default_factory=dict)
+    blocks: list[dict[str, str]] = field(default_factory=list)
+    """The other variables, in a block for each run of settings that a job has followed."""
+    pending: dict[str, str] = field(default_factory=dict)
+
+    def add(self, name: str, value: str) -> None:
+        (self.crons_own if name in _CRONS_OWN else self.pending)[name] = value
+
+    def blocks_for_a_job(self) -> list[dict[str, str]]:
+        if self.pending:
+            self.blocks, self.pending = [*self.blocks, self.pending], {}
+        return self.blocks
 
 
-def read_crontab(text: str, account: Account, *, has_users: bool) -> Iterator[ImportedEntry]:
+def read_crontab(text: str, machine: CronMachine, *, has_users: bool) -> Iterator[ImportedEntry]:
     """An entry for each job. With `has_users`, as in /etc/crontab, each names its account."""
-    settings: dict[str, str] = {}
+    given = {name: value for name, value in machine.variables.items() if name not in _CRONS_OWN}
+    settings, above = _Settings(pending=given), ""
     for number, written in enumerate(text.split("\n"), 1):
-        line, origin = written.strip(" \t"), f"line {number}"
+        line, origin = written.lstrip(" \t"), f"line {number}"
         if not line or line.startswith("#"):
+            # The last line of a longer comment is no title.
+            above = "." if line and above else line
             continue
-        if setting := _SETTING.fullmatch(line):
+        if setting := _SETTING.fullmatch(line.rstrip(" \t")):
             if _VARIABLE_NAME.fullmatch(name := _unquoted(setting["name"])):
-                settings[name] = _unquoted(setting["value"])
+                settings.add(name, _unquoted(setting["value"]))
             else:
                 yield ImportedEntry(origin, obstacle=f"{name!r} can't name a variable")
         elif job := (_SYSTEMS_JOB if has_users else _USERS_JOB).fullmatch(line):
-            yield _entry(origin, job.groupdict(), settings, account)
+            yield _entry(origin, job.groupdict(), above.lstrip("# \t"), settings, machine)
         else:
             yield ImportedEntry(
                 origin, obstacle="It is neither NAME=value, nor a time and a command"
             )
+        above = ""
 
 
-def split_input(written: str) -> tuple[str, str]:
-    """A command and its standard input: `%` ends the first and each line of the second."""
-    meaning = {"%": "\n", r"\%": "%"}
-    text = _ESCAPE_OR_PERCENT.sub(lambda found: meaning.get(found[0], found[0]), written)
-    command, _, stdin = text.partition("\n")
-    return command, stdin if not stdin or stdin.endswith("\n") else f"{stdin}\n"
+def split_input(written: str, dialect: Dialect = "vixie") -> tuple[str, str]:
+    r"""A command and its standard input: `%` ends the first and each line of the second.
+
+    `\%` is a plain `%` in both. Vixie's cron also makes one backslash of two in the command.
+    """
+    parts = _UP_TO_INPUT.fullmatch(written)
+    assert parts
+    command = _ESCAPES[dialect].sub(lambda found: "".join(found.groups("")), parts[1])
+    stdin = re.sub(r"\\%|%", lambda found: "\n" if found[0] == "%" else "%", parts[2])
+    is_ended = stdin.rstrip("\\")[-1:] in ("", "\n")
+    return command, stdin if is_ended else f"{stdin}\n"
 
 
 def _entry(
-    origin: str, job: dict[str, str], settings: dict[str, str], account: Account
+    origin: str, job: dict[str, str], comment: str, settings: _Settings, machine: CronMachine
 ) -> ImportedEntry:
-    command, stdin = split_input(job["command"])
-    entry = ImportedEntry(origin, _name_for(command))
-    if job.get("user", account.user) != account.user:
+    command, stdin = split_input(job["command"], machine.dialect)
+    if not (trimmed := command.rstrip(" \t")).endswith("\\"):
+        command = trimmed
+    entry, own = ImportedEntry(origin, name_for(command, comment)), settings.crons_own
+    if job.get("user", machine.user) != machine.user:
         entry.obstacle = f"It runs as {job['user']}: import it from that account"
     elif "~" in job["time"]:
         entry.obstacle = "`~` picks a time at random: write the one that you want"
+    shell = own.get("SHELL", "/bin/sh")
+    feed = f"printf %s {shlex.quote(stdin)} | " if stdin else ""
+    is_ours = shell in ("/bin/bash", "/usr/bin/bash") and not stdin
+    entry.binding = {
+        "cwd": own.get("HOME", machine.home),
+        "run": command if is_ours else feed + shlex.join([shell, "-c", command]),
+        "env": own | {"LOGNAME": machine.user, "SHELL": shell},
+    }
+    entry.variables, entry.variables_name = settings.blocks_for_a_job(), "crontab"
+    _carry_time(entry, job["time"], own, machine)
+    if own.get("MAILTO") and not job["quiet"]:
+        entry.binding["notify"] = "output"
+        entry.notes.append(
+            f"The end of what it prints goes to your routes, and not to {own['MAILTO']}. "
+            "Without a route, nobody hears of it"
+        )
+    return entry
+
+
+def _carry_time(entry: ImportedEntry, time: str, own: dict[str, str], machine: CronMachine) -> None:
+    zone, is_cronie = own.get("CRON_TZ"), machine.dialect == "cronie"
     entry.trigger = {
         "type": "schedule",
-        "cron": " ".join(job["time"].split()),
-        "timezone": settings.get("CRON_TZ") or account.timezone,
+        "cron": " ".join(time.split()),
+        "timezone": zone if zone and is_cronie else machine.timezone,
         "catch_up": False,
     }
-    shell = settings.get("SHELL", "/bin/sh")
-    feed = f"printf %s {shlex.quote(stdin)} | " if stdin else ""
-    is_ours = PurePosixPath(shell).name == "bash" and not stdin
-    entry.binding = {
-        "cwd": settings.get("HOME", account.home),
-        "run": command if is_ours else feed + shlex.join([shell, "-c", command]),
-        "env": {"LOGNAME": account.user, "SHELL": shell},
-    }
-    entry.variables = {
-        name: value for name, value in settings.items() if name not in {*_CRONS_OWN, "SHELL"}
-    }
-    if settings.get("MAILTO") or job["quiet"]:
-        entry.notes.append("No mail is sent: output is in the run's log, and a failure is a notice")
-    if "RANDOM_DELAY" in settings:
-        entry.notes.append("It starts on time, without RANDOM_DELAY")
-    return entry
+    if zone and not is_cronie and zone != machine.timezone:
+        entry.notes.append(
+            f"It stays in {machine.timezone}, as this cron ignores CRON_TZ. "
+            "For a crontab from cronie, import with --dialect cronie"
+        )
+    delay = re.match(r"[0-9]{1,9}", own.get("RANDOM_DELAY", ""))
+    if delay and 0 < (minutes := int(delay[0])) <= MAX_DELAY_MINUTES:
+        entry.trigger["jitter"] = f"{minutes}m"
+        if not is_cronie:
+            entry.notes.append(
+                f"It starts up to {minutes}m late, by RANDOM_DELAY, which this cron ignored"
+            )
+    elif own.get("RANDOM_DELAY", "0") != "0":
+        entry.notes.append(f"It has no delay: RANDOM_DELAY must be 0 to {MAX_DELAY_MINUTES}")
+    if time == "@reboot":
+        entry.notes.append("It runs when the daemon first starts after a boot: install the service")
 
 
 def _unquoted(text: str) -> str:
     quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
     return text[1:-1] if quoted else text
-
-
-def _name_for(command: str) -> str:
-    """Name a job after its main program: `cd /srv && nice ./backup.sh` is `backup`."""
-    work = re.sub(r"^((cd|test|sleep|\[)\s[^;&|]*(;|&&|\|\|)\s*)+", "", command)
-    for word in work.split():
-        stem = PurePosixPath(word.strip("'\"(){")).stem
-        if stem[:1].isalpha() and stem not in _WRAPPERS and not re.search(r"=|\.lock$", word):
-            return as_name(stem)
-    return "job"

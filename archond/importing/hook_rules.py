@@ -10,7 +10,9 @@ from collections.abc import Iterator
 
 from archond.importing.entry import ImportedEntry
 from archond.importing.hooks_file import HookRule, Test, has_template, looked_up
+from archond.model.pointer import query_in
 
+_PARAMETER_NAME = re.compile(r"[A-Za-z0-9._~-]+")
 _SHA256 = ("payload-hmac-sha256", "payload-hash-sha256")
 _SHA1 = ("payload-hmac-sha1", "payload-hash-sha1")
 _BARE_DIGESTS = {"x-forgejo-signature", "x-gitea-signature", "x-gogs-signature"}
@@ -41,7 +43,10 @@ def carry_rule(entry: ImportedEntry, rule: HookRule | None) -> None:
         }
     if "auth" not in entry.trigger:
         entry.trigger["auth"], entry.secret = "token", secrets.token_hex(32)
-        entry.notes.append("It gets a new secret, which the sender must put in X-Archon-Token")
+        entry.notes.append(
+            "It gets a new secret, which the sender must put in X-Archon-Token. "
+            'If it can only be given an address, set auth = "url" and add ?token=SECRET'
+        )
 
 
 def _carry_proof(entry: ImportedEntry, test: Test) -> bool:
@@ -65,6 +70,9 @@ def _scheme(test: Test) -> tuple[dict[str, str], str | None] | None:
     if test.type == "value" and _is_proof(test):
         if header:
             return {"auth": "token", "header": header}, None
+        name = query_in(test.parameter.reference() or "") or ""
+        if _PARAMETER_NAME.fullmatch(name):
+            return {"auth": "url"} | ({} if name == "token" else {"parameter": name}), None
         return {"auth": "token"}, f"The secret in {test.parameter} must now be in X-Archon-Token"
     if test.type in _SHA1 and header.lower() == "x-hub-signature":
         return signed, "X-Hub-Signature-256 is checked in place of SHA-1. GitHub sends both"
@@ -79,10 +87,7 @@ def _scheme(test: Test) -> tuple[dict[str, str], str | None] | None:
 
 def _condition(tests: list[Test]) -> tuple[str, list[str]] | None:
     """A part of the delivery and the values that it may have, if that is all that `tests` say."""
-    references = {
-        test.parameter.reference() if test.parameter.source in ("header", "payload") else None
-        for test in tests
-    }
+    references = {test.parameter.reference() for test in tests}
     choices = [_values(test) for test in tests]
     values = [value for choice in choices for value in choice]
     if any(map(_is_proof, tests)) or not all(choices) or any(map(has_template, values)):

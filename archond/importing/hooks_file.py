@@ -10,7 +10,7 @@ from archond.config.files import read_text
 from archond.config.yaml import parse_yaml
 from archond.errors import ConfigError
 from archond.model.base import Record
-from archond.model.pointer import HEADER
+from archond.model.pointer import FIELD, HEADER, QUERY, pointer_step
 
 # The one use of `-template` that has an equal here: naming where a secret is kept.
 _LOOKUP = re.compile(r'\{\{-?\s*(getenv|cat)\s+"([^"\\]+)"\s*(?:\|\s*js\s*)?-?\}\}')
@@ -32,9 +32,12 @@ class Argument(_Part, frozen=True):
         match self.source:
             case "header":
                 return HEADER + self.name
+            case "url" | "query" if self.name:
+                return QUERY + self.name
             case "payload":
-                steps = self.name.replace("~", "~0").replace("/", "~1").split(".")
-                return "/" + "/".join(steps)
+                # Only a delivery shows whether a dot is within a key, or `root` means an array.
+                is_plain = "." not in self.name and self.name != "root"
+                return pointer_step(self.name) if is_plain else FIELD + self.name
             case "entire-payload" | "raw-request-body":
                 return ""
         return None
@@ -80,6 +83,16 @@ class HookDefinition(_Part, frozen=True):
     success_http_response_code: Any = None
     trigger_rule_mismatch_http_response_code: Any = None
     trigger_signature_soft_failures: Any = None
+
+    @property
+    def methods(self) -> set[str]:
+        """Empty means all."""
+        return {method.strip().upper() for method in self.http_methods}
+
+    @property
+    def passed(self) -> list[Argument]:
+        to_files = self.pass_file_to_command
+        return [*self.pass_arguments_to_command, *self.pass_environment_to_command, *to_files]
 
 
 def read_hooks(path: Path) -> list[Any]:

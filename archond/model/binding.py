@@ -41,8 +41,16 @@ class Environment(Strict, frozen=True):
     """Replaces the owner's environment, so that steps get the same with or without a daemon."""
 
     path: str | None = None
-    env_file: str | None = None
+    env_file: str | tuple[str, ...] | None = None
     env: dict[str, str] = {}
+
+    @property
+    def env_files(self) -> tuple[str, ...]:
+        return each_of(self.env_file)
+
+
+def each_of(paths: str | tuple[str, ...] | None) -> tuple[str, ...]:
+    return (paths,) if isinstance(paths, str) else paths or ()
 
 
 class Launch(Strict, frozen=True, omit_defaults=True):

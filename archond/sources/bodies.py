@@ -20,7 +20,7 @@ _FORM = "application/x-www-form-urlencoded"
 _MULTIPART = "multipart/form-data"
 _JSON_LINES = ("/x-ndjson", "/ndjson", "/jsonl", "/jsonlines")
 _PACKINGS = ("gzip", "x-gzip", "deflate")
-_OTHER_PACKINGS = ("br", "zstd", "snappy", "compress")
+OTHER_PACKINGS = ("br", "zstd", "snappy", "compress")
 _PIECE_BYTES = 64 * 1024
 _CHARSET = re.compile(r'; *charset="?([\w.:-]+)', re.IGNORECASE)
 _STRAY_PERCENT = re.compile(rb"%(?![0-9a-fA-F]{2})")
@@ -30,7 +30,7 @@ _LINE_BREAKS = re.compile(rb"\n\s*")
 def read_body(headers: Mapping[str, str], body: bytes, query: str = "") -> Document:
     """Raises Invalid or TooLarge if the body can't be unpacked, or is not the text that it says."""
     if "content-encoding" in headers:
-        if (packing := _packing(headers)) in _OTHER_PACKINGS:
+        if (packing := _packing(headers)) in OTHER_PACKINGS:
             raise Invalid(f"Body is packed with {packing}: send it as it is, or with gzip")
         body = unpacked(headers, body)
     if not body or headers.get("content-type") != "application/json":

@@ -4,7 +4,6 @@ An address may hold a token, so no error shows more of one than its origin.
 """
 
 import time
-import zlib
 from collections.abc import Mapping
 
 import httpx
@@ -13,12 +12,12 @@ from msgspec.structs import replace
 from archond.errors import Invalid
 from archond.notices import http
 from archond.notices.errors import Undelivered, seconds_to_wait
+from archond.sources.bodies import OTHER_PACKINGS, unpacked
 
 MAX_REDIRECTS = 5
 NOT_MODIFIED = 304
 
 _REDIRECTS = (301, 302, 303, 307, 308)
-_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
 
 class BadLink(Invalid):
@@ -94,25 +93,12 @@ class Pages:
         return url
 
     def _unpacked(self, page: Page) -> bytes:
-        body, too_large = page.body, f"The answer is larger than {self._max_bytes // 2**20} MiB"
-        if len(body) > self._max_bytes:
-            raise Invalid(too_large)
-        encoding = page.headers.get("content-encoding", "").strip().lower()
-        if encoding in ("", "identity") or not body:
-            return body
-        if encoding not in ("gzip", "x-gzip", "deflate"):
-            raise Invalid(f"The answer is packed as {encoding[:40]!r}, and only gzip was asked for")
-        # httpx would unpack each chunk whole, however large it grows.
-        unpacker = zlib.decompressobj(_GZIP_OR_ZLIB)
-        try:
-            body = unpacker.decompress(body, self._max_bytes + 1)
-        except zlib.error as error:
-            raise Invalid(f"The answer can't be unpacked: {error}") from error
-        if len(body) > self._max_bytes:
-            raise Invalid(f"{too_large} once unpacked")
-        if not unpacker.eof:
-            raise Invalid("The answer can't be unpacked: it is cut short")
-        return body
+        """httpx would unpack each chunk whole, however large it grows."""
+        if len(page.body) > self._max_bytes:
+            raise Invalid(f"The answer is larger than {self._max_bytes // 2**20} MiB")
+        if page.headers.get("content-encoding", "").lower() in OTHER_PACKINGS:
+            raise Invalid(f"The answer is packed with {page.headers['content-encoding']}, not gzip")
+        return unpacked(page.headers, page.body, self._max_bytes)
 
 
 def _within_origin(base: httpx.URL, link: str, what: str) -> httpx.URL:

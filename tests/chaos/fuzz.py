@@ -216,7 +216,7 @@ def step_output(data):
     'MAILTO="me"\n*/5 1-3 * JAN mon root -n flock /l job \\% %input\n@reboot nice ~/x >/dev/null'
 )
 def crontab_file(data):
-    account = crontab.Account("me", "/home/me", "UTC")
+    account = crontab.CronMachine("me", "/home/me", "UTC")
     for has_users in (False, True):
         list(crontab.read_crontab(text_of(data), account, has_users=has_users))
 

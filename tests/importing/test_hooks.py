@@ -82,7 +82,7 @@ def test_a_proof_without_an_equal_is_named_and_its_secret_is_not(read, rule):
         {"not": MAIN},
         {"or": [MAIN, equals("header", "X-GitHub-Event", "ping")]},
         {"and": [MAIN, equals("payload", "ref", "next")]},
-        equals("url", "stage", "live"),
+        equals("request", "method", "GET"),
         pattern("ref", "main"),
         pattern("ref", "^main|next$"),
         pattern("ref", "^v1.0$"),
@@ -126,7 +126,7 @@ def test_unless_something_is_listed_the_trigger_admits_no_more_than_the_rule(rea
 
 
 def test_keys_count_in_any_letter_case_and_an_unknown_one_keeps_the_hook_out(read):
-    assert read(**{"Pass-Arguments-To-Command": [part("url", "q")]}).lost
+    assert read(**{"Pass-Arguments-To-Command": [part("entire-query", "")]}).lost
     assert "trigger-rules" in read(**{"trigger-rules": ADDRESS}).obstacle
 
 
@@ -134,8 +134,14 @@ def test_a_signature_is_kept_before_a_token_and_a_projects_key_is_only_a_filter(
     token, project = equals("url", "token", "abc"), equals("payload", "project.key", "WEB")
     entry = read({"and": [project, token, signature()]})
     assert (entry.trigger["auth"], entry.secret) == ("hmac-sha256", SECRET)
-    assert entry.trigger["match"] == {"/project/key": "WEB"}
+    assert entry.trigger["match"] == {"field:project.key": "WEB"}
     assert entry.lost == ["The authentication rule value of url 'token'"]
+
+
+def test_the_proof_is_never_mapped_to_an_input(read):
+    entry = read(equals("url", "key", "abc"), **{"pass-arguments-to-command": [part("url", "key")]})
+    assert (entry.trigger["auth"], entry.trigger["parameter"]) == ("url", "key")
+    assert entry.lost == ["The value of url 'key', which would be passed as empty"]
 
 
 def test_a_hook_without_a_proof_gets_a_secret(read):
@@ -176,7 +182,7 @@ def test_a_hook_is_imported_without_a_rule_only_when_told_to(site):
     (trigger,) = site.json("trigger", "status")["triggers"]
     assert trigger["status"] == "disabled"
     assert "DEPLOY_KEY is not set" in str(trigger["missing"])
-    assert trigger["settings"]["match"] == {"/a~1b/0": "true"}
+    assert trigger["settings"]["match"] == {"field:a/b.0": "true"}
     assert trigger["settings"]["prefix"] == ""
 
 
@@ -188,7 +194,8 @@ def test_a_file_that_is_no_list_of_hooks_changes_nothing(site, text):
 
 RECORDER = """\
 #!/bin/bash
-seen=$(printf '%s|' "$PWD" "$@" "$STAGE" "$(printenv HOOK_who.name)"; cat "${NOTE:-/dev/null}")
+who=$(printenv HOOK_who.name || echo unset)
+seen=$(printf '%s|' "$PWD" "$@" "$STAGE" "$who"; cat - "${NOTE:-/dev/null}")
 echo "$seen" >> "$OUT"
 """
 
@@ -230,6 +237,29 @@ def test_imported_hooks_run_what_webhook_itself_runs(site):
             "pass-arguments-to-command": [part("payload", "payload.n")],
             "trigger-rule": equals("header", "X-Gitlab-Token", SECRET),
         },
+        {
+            "id": "device",
+            "http-methods": ["get", "PUT "],
+            "pass-arguments-to-command": [part("url", "a.b"), part("query", "note")],
+            "pass-environment-to-command": [part("url", "who") | {"envname": "HOOK_who.name"}],
+            "pass-file-to-command": [part("url", "note") | {"envname": "NOTE"}],
+            "trigger-rule": {"and": [equals("url", "key", "sesame"), equals("url", "on", "1")]},
+        },
+        {
+            "id": "batch",
+            "pass-arguments-to-command": [
+                part("payload", "root.0.app.kind"),
+                part("entire-payload", ""),
+            ],
+            "trigger-rule": {
+                "and": [equals("url", "token", "sesame"), equals("payload", "root.0.event", "open")]
+            },
+        },
+        {
+            "id": "any",
+            "pass-arguments-to-command": [part("payload", "app.kind"), part("entire-payload", "")],
+            "trigger-rule": equals("url", "token", "sesame"),
+        },
     ]
     file = site.write("hooks.json", json.dumps([common | hook for hook in hooks]))
 
@@ -243,21 +273,36 @@ def test_imported_hooks_run_what_webhook_itself_runs(site):
         body = json.dumps(document).encode()
         mac = "sha256=" + hmac.digest(secret.encode(), body, "sha256").hex()
         headers = {"X-Hub-Signature-256": mac, "X-Event": event, "Content-Type": "application/json"}
-        return "push", body, headers
+        return "POST", "push", body, headers
 
     def form(token):
         kind = {"Content-Type": "application/x-www-form-urlencoded"}
-        return "form", urlencode({"payload": '{"n": 7}'}), kind | {"X-Gitlab-Token": token}
+        return "POST", "form", urlencode({"payload": '{"n": 7}'}), kind | {"X-Gitlab-Token": token}
+
+    def call(method, address, document=None):
+        body = b"" if document is None else json.dumps(document).encode()
+        return method, address, body, {"Content-Type": "application/json"} if body else {}
 
     deliveries = [
+        call("GET", "device?key=sesame&on=1&a.b=%24(touch+x)&a.b=2&who=Zo%C3%AB&note=hi"),
+        *(call("PUT", "device?key=sesame&on=1"), call("POST", "device?key=sesame&on=1")),
+        *(call("GET", "device?key=sesame&on=0"), call("GET", "device?key=wrong&on=1")),
+        call("POST", "batch?token=sesame", [{"app.kind": "flat", "event": "open"}]),
+        call("POST", "batch?token=sesame", [{"app": {"kind": 1.50}, "event": "open"}]),
+        call("POST", "batch?token=sesame", [{"event": "close"}]),
+        call("PATCH", "any?token=sesame", {"app": {"kind": "deep"}, "app.kind": "flat"}),
+        *(
+            call("DELETE", "any?token=sesame", {"app": {"kind": True}}),
+            call("GET", "any?token=sesame"),
+        ),
         *(push("main"), push("main"), push("v1.0", "tag"), form(SECRET)),
         *(push("v1x0"), push("main", "issue"), push("main", secret="wrong"), form("wrong")),
     ]
 
     def deliver(address):
         with httpx.Client(trust_env=False, timeout=60) as http:
-            for name, body, headers in deliveries:
-                http.post(f"{address}/hooks/{name}", content=body, headers=headers)
+            for method, name, body, headers in deliveries:
+                http.request(method, f"{address}/hooks/{name}", content=body, headers=headers)
 
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -272,15 +317,16 @@ def test_imported_hooks_run_what_webhook_itself_runs(site):
     site.write(site.home / ".env", "OUT=ours")
     assert SECRET not in site.archon("import", "webhook", file).stdout
     site.archon("init", "--webhook")
-    for hook in hooks:
-        site.archon("trigger", "enable", hook["id"])
+    config = site.home / "triggers.toml"
+    config.write_text(config.read_text().replace("[[triggers]]", "[[triggers]]\nenabled = true"))
     deliver(site.serve(host=None).address("webhooks"))
-    site.wait_for_runs(4)
-    assert site.sql("SELECT count(*) FROM requests") == [(4,)]
+    site.wait_for_runs(11)
+    assert site.sql("SELECT count(*) FROM requests") == [(11,)]
     ours, theirs = (
         sorted((site.project / name).read_text().splitlines()) for name in ("ours", "theirs")
     )
     assert ours == theirs
+    assert not any(each["warnings"] for each in site.json("trigger", "status")["triggers"])
     assert "s3cret" not in (site.home / "triggers.toml").read_text()
 
 

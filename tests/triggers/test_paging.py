@@ -6,7 +6,7 @@ import zlib
 import httpx
 import pytest
 
-from archond.errors import Invalid
+from archond.errors import Invalid, TooLarge
 from archond.triggers.paging import BadLink, Page, Pages
 
 FIRST = "https://shop.example/orders?token=hidden"
@@ -91,16 +91,16 @@ async def test_an_answer_is_unpacked_within_the_limit():
     assert await unpack("GZIP", gzip.compress(b"[]")) == b"[]"
     assert await unpack("deflate", zlib.compress(b"[]")) == b"[]"
     for encoding, body, cause in [
-        ("gzip", gzip.compress(b"[]")[:-4], "cut short"),
-        ("gzip", b"[]", "can't be unpacked"),
-        ("br", b"[]", "packed as 'br'"),
+        ("gzip", gzip.compress(b"[]")[:-4], "not valid gzip"),
+        ("gzip", b"[]", "not valid gzip"),
+        ("br", b"[]", "packed with br"),
     ]:
         with pytest.raises(Invalid, match=cause):
             await unpack(encoding, body)
     bomb = gzip.compress(bytes(40 * 2**20), 1)
     tracemalloc.start()
     try:
-        with pytest.raises(Invalid, match="larger than 4 MiB once unpacked"):
+        with pytest.raises(TooLarge, match="unpacks to over 4 MiB"):
             await unpack("gzip", bomb)
         assert tracemalloc.get_traced_memory()[1] < 16 * 2**20
     finally:

@@ -141,7 +141,7 @@ def _named_outside(home: Home) -> set[str]:
     named: list[str | Path | None] = [sources_file(home)]
     with suppress(ConfigError):
         config = read_triggers(home)
-        named += [binding.env_file for binding in config.bindings.values()]
+        named += [path for binding in config.bindings.values() for path in binding.env_files]
         named += credential_files(home)
     paths = (Path(name).expanduser() for name in named if name)
     return {str(path) for path in paths if not path.is_relative_to(home.path)}

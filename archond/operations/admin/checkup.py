@@ -93,7 +93,7 @@ def files(home: Home) -> Iterator[Finding]:
     triggers = read_triggers(home)
     private = [
         *credential_files(home),
-        *(Path(each.env_file) for each in triggers.bindings.values() if each.env_file),
+        *(Path(path) for each in triggers.bindings.values() for path in each.env_files),
     ]
     # A closed home guards what is in it, but runs refuse a user's file that is open by itself.
     outside = (path for path in private if not path.expanduser().is_relative_to(home.path))
