@@ -48,7 +48,7 @@ class PagedList:
         link = f"?page={page + 1}" if self.ids[3 * page :] else None
         items = [{"id": each} for each in self.ids[3 * page - 3 : 3 * page]]
         body = json.dumps({"items": items, "more": link}).encode()
-        said = {"ETag": f'"{hashlib.sha256(body).hexdigest()}"'}
+        said = {"ETag": f'"{hashlib.sha256(str(items).encode()).hexdigest()}"'}
         if headers["If-None-Match"] == said["ETag"]:
             return 304, said, b""
         return 200, said | ({"Link": f'<{link}>; rel="next"'} if link else {}), body

@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 ITEMS_AT_ONCE = 100
 """In one transaction, so that deliveries get in between."""
 WAITS_FOR_A_PAGE = 3
+TRUSTED_304S = 9
+"""In a row, for a list that grows at its end. It can gain a page while its first has one ETag."""
 
 
 class _Settled(Record, frozen=True):
@@ -37,6 +39,7 @@ class _Settled(Record, frozen=True):
 
     digest: str
     conditions: dict[str, str]
+    may_gain_a_page: bool
 
 
 class PollLoop:
@@ -46,6 +49,7 @@ class PollLoop:
         self._poll = poll
         self._reader = ResultReader(bound.source, poll, bound.binding)
         self._settled: _Settled | None = None
+        self._not_modified = 0
         self._recorded: set[str] = set()
         """The ids of the last look that have receipts, so that those are not looked up again."""
 
@@ -102,15 +106,22 @@ class PollLoop:
         from archond.triggers.poll.server import open_server
 
         async with open_server(runtime, poll) as server:
-            changed = await server.fetch(self._settled.conditions if self._settled else {})
+            changed = await server.fetch(self._conditions())
+            self._not_modified = 0 if changed else self._not_modified + 1
             return await self._take_in(changed, progress, server) if changed else None
+
+    def _conditions(self) -> dict[str, str]:
+        settled = self._settled
+        if not settled or (settled.may_gain_a_page and self._not_modified >= TRUSTED_304S):
+            return {}
+        return settled.conditions
 
     async def _take_in(
         self, result: Result, progress: Progress, server: "Server | None"
     ) -> str | None:
         settled, self._settled = self._settled, None
         if settled and settled.digest == result.digest:
-            self._settle(result)
+            self._settled = replace(settled, conditions=result.conditions)
             return None
         first: Look = "baseline" if self._poll.first_look == "baseline" else "first"
         look: Look = first if progress.seen is None else "later"
@@ -125,11 +136,8 @@ class PollLoop:
 
         if seen != progress.seen:
             await self._runtime.commit(record)
-        self._settle(result)
+        self._settled = _Settled(result.digest, result.conditions, may_gain_a_page=False)
         return None
-
-    def _settle(self, first: Result) -> None:
-        self._settled = _Settled(first.digest, first.conditions)
 
     async def _take_in_list(self, first: Result, walk: Walk, server: "Server | None") -> str | None:
         """Nothing fires before the last page is read. So a failure leaves the next look the same
@@ -150,9 +158,8 @@ class PollLoop:
         await self._record(walk.findings())
         self._recorded = recorded
         problem = walk.cut_short or problem
-        # A list that grows at its end gains a page, while its first one stays as it is.
-        if not (problem or (walk.reads_all and server)):
-            self._settle(first)
+        if not (problem or (walk.reads_all and walk.pages > 1)):
+            self._settled = _Settled(first.digest, first.conditions, walk.reads_all)
         return problem
 
     async def _further_page(self, server: "Server") -> Result:

@@ -34,7 +34,7 @@ class Result(Record, frozen=True):
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256(self.body).hexdigest()
+        return f"{hashlib.sha256(self.body).hexdigest()} {self.next_link}"
 
 
 class Item(Record, frozen=True):

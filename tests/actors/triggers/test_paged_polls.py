@@ -109,9 +109,10 @@ async def test_a_list_that_grows_at_its_end_is_read_to_there(bench, server):
     server.answer.ids = [1, 2, 3]
     await define(bench, server)
     async with bench.running():
-        for last in (4, 11):
-            server.answer.ids = list(range(1, last + 1))
-            await bench.wait(MINUTE)
+        server.answer.ids = [1, 2, 3, 4]
+        assert await look(bench, server, 10 * MINUTE) == [304] * 9 + [200] * 2
+        server.answer.ids = list(range(1, 12))
+        assert await look(bench, server) == [200] * 4
     assert await bench.inputs() == list(range(4, 12))
 
 
