@@ -54,7 +54,7 @@ if __name__ == "__main__":
 
         ward(sys.argv[2:])
     elif sys.argv[1:] == ["--feed-parser"]:
-        from archond.triggers.poll.feed_parser import main as parse_feed
+        from archond.sources.feed_parser import main as parse_feed
 
         parse_feed()
     else:

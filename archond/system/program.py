@@ -45,7 +45,7 @@ def warden_command() -> list[str]:
 
 
 def feed_parser_command() -> list[str]:
-    return _small_program("--feed-parser", "archond.triggers.poll.feed_parser")
+    return _small_program("--feed-parser", "archond.sources.feed_parser")
 
 
 def _small_program(flag: str, module: str) -> list[str]:

@@ -12,9 +12,9 @@ from archond.model.binding import Binding
 from archond.model.signal import Match, Miss, Signal
 from archond.model.values import as_text, as_value, digest
 from archond.sources.document import Document, Inexact, Malformed, decode_text
+from archond.sources.feeds import FeedToParse, read_feed
 from archond.sources.matching import Condition, Matcher, signal_of
 from archond.sources.verifier import delivery_id
-from archond.triggers.poll.feeds import FeedToParse, read_feed
 from archond.triggers.poll.settings import PollSettings
 
 MAX_RESULT_BYTES = 4 * 2**20

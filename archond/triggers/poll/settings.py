@@ -9,8 +9,8 @@ from archond.model.duration import check_duration, duration
 from archond.model.flags import flag
 from archond.model.pointer import check_reference
 from archond.model.table import Text
+from archond.sources.feeds import Entry
 from archond.triggers.keys import RemoteTrigger, check_event_has, check_header
-from archond.triggers.poll.feeds import Entry
 
 
 class PollSettings(RemoteTrigger, frozen=True, kw_only=True):

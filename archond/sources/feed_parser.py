@@ -17,7 +17,7 @@ from feedparser.encodings import convert_to_utf8
 from archond import clock
 from archond.clock import Timestamp
 from archond.errors import Invalid
-from archond.triggers.poll.feeds import Entry, Feed, FeedToParse
+from archond.sources.feeds import Entry, Feed, FeedToParse
 
 _NUMBERED = re.compile(r"([0-9]{1,18})(:|$)")
 _ROOT_END = re.compile(rb"</(\w+:)?(rss|feed|RDF)\s*>")

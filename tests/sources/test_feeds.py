@@ -1,8 +1,8 @@
 import pytest
 
 from archond.errors import Invalid
-from archond.triggers.poll.feed_parser import parse_feed
-from archond.triggers.poll.feeds import Entry, FeedToParse, read_feed
+from archond.sources.feed_parser import parse_feed
+from archond.sources.feeds import Entry, FeedToParse, read_feed
 
 ATOM = """<?xml version="1.0" encoding="{encoding}"?>
 <feed xmlns="http://www.w3.org/2005/Atom"><link rel="next" href="?page=2"/>
@@ -99,7 +99,7 @@ def test_what_is_no_whole_feed_is_refused(tmp_path):
 
 
 def test_a_feed_that_hangs_or_breaks_its_parser_is_only_an_error(monkeypatch):
-    monkeypatch.setattr("archond.triggers.poll.feeds.LEAST_CPU_SECONDS", 0)
+    monkeypatch.setattr("archond.sources.feeds.LEAST_CPU_SECONDS", 0)
     with pytest.raises(Invalid, match="takes more than 1 s"):
         read_feed(FeedToParse(rss(f"<author>{'a' * 250_000}</author>")))
     monkeypatch.undo()
