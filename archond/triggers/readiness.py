@@ -75,7 +75,7 @@ def needed_paths(home: Home, config: TriggersFile) -> list[Path]:
         path
         for trigger in config.triggers.values()
         if trigger.enabled and (table := config.bindings[trigger.binding])
-        for path in (table.cwd, table.env_file, *trigger.needed_paths())
+        for path in (table.cwd, *table.env_files, *trigger.needed_paths())
         if path
     }
     paths = {home.dotenv, home.settings, *(Path(path).expanduser() for path in named)}
@@ -188,8 +188,7 @@ def _check_workflow(home: Home, binding: Binding, trigger: Trigger) -> None:
 
 
 def _check_env_file(binding: Binding) -> None:
-    path = binding.launch.environment.env_file if binding.launch.environment else None
-    if path:
+    for path in binding.launch.environment.env_files if binding.launch.environment else ():
         if version_of(path) is None:
             raise ConfigError(f"The env_file {path} does not exist", hint="create it")
         read_env_file(Path(path))
