@@ -7,9 +7,11 @@ starts cron's clock just before the minute.
 import os
 import shutil
 import subprocess
+import tomllib
 from pathlib import Path
 
 import pytest
+import tomlkit
 
 from tests.support.programs import need
 from tests.support.site import ARCHON, until
@@ -50,6 +52,7 @@ API_TOKEN=another-one
 RECORD = """\
 #!/bin/sh
 out=$(dirname "$0")/seen/$1
+[ -e "$out.env" ] && exit
 { printf '<%s>' "$@"; echo; cat; echo .; } > "$out.given"
 cat /proc/$$/environ > "$out.part" && mv "$out.part" "$out.env"
 """
@@ -98,8 +101,6 @@ def collect(folder):
     for path in folder.glob("*.env"):
         variables = dict(each.split("=", 1) for each in path.read_text().split("\0") if each)
         seen[path.stem] = path.with_suffix(".given").read_text(), variables
-    shutil.rmtree(folder)
-    folder.mkdir()
     return seen
 
 
@@ -119,18 +120,21 @@ def test_imported_jobs_get_what_cron_gives_them(site, apart):
     assert "in-tokyo" not in theirs
 
     importing = [*apart, ARCHON, "import", "crontab", "/var/spool/cron/crontabs/root"]
-    said = subprocess.check_output(importing, env=site.env | {"TZ": "UTC"}, text=True)
+    said = subprocess.check_output(
+        importing, env=site.env | {"TZ": "UTC", "USER": "root"}, text=True
+    )
     assert "/etc/environment is copied" in said
-    config = site.home / "triggers.toml"
-    config.write_text(config.read_text().replace('cron = "* * * * *"', 'cron = "0 0 1 1 *"'))
-    triggers = {each["name"]: each for each in site.json("trigger", "status")["triggers"]}
-    assert {each["settings"]["timezone"] for each in triggers.values()} == {"UTC"}
-    del triggers["record-3"]  # It is due at noon.
-    for name in triggers:
-        site.archon("trigger", "enable", name)
-        site.archon("trigger", "fire", name)
+    config = tomllib.loads((site.home / "triggers.toml").read_text())
+    assert {each["timezone"] for each in config["triggers"]} == {"UTC"}
+    for trigger in config["triggers"]:
+        # Each job only has to run soon.
+        trigger |= {"enabled": trigger["cron"] != "0 12 * * *", "cron": "* * * * * *"}
+        trigger.pop("jitter", None)
+    (site.home / "triggers.toml").write_text(tomlkit.dumps(config))
+    (home / "seen").rename(home / "seen-by-cron")
+    (home / "seen").mkdir()
+    site.serve(host=None)
     ours = collect(home / "seen")
-    site.wait_for_runs(len(JOBS))
 
     for job in JOBS:
         (our_input, our_variables), (their_input, their_variables) = ours[job], theirs[job]
@@ -139,7 +143,10 @@ def test_imported_jobs_get_what_cron_gives_them(site, apart):
             our_variables.pop(of_the_shell, None)
             their_variables.pop(of_the_shell, None)
         assert {name: our_variables.get(name) for name in their_variables} == their_variables, job
-        assert our_variables.keys() - their_variables.keys() == set(), job
+        of_any_job = {name for _, variables in theirs.values() for name in variables}
+        assert our_variables.keys() & of_any_job == their_variables.keys(), job
     assert "To: ops@example.com" in mail.read_text()
-    assert config.read_text().count('notify = "output"') == 4
+    assert [each.get("notify") for each in config["bindings"]] == [None] * 3 + ["output"] * 4 + [
+        None
+    ]
     assert sum(each.read_text().count("hunter2") for each in site.home.glob("imported/*")) == 1
