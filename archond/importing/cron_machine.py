@@ -28,6 +28,8 @@ class CronMachine(Record, frozen=True):
     """What each job has before the crontab's own settings."""
     notes: list[str] = []
     """What else the machine gives to jobs, which is not carried over."""
+    trims_values: bool = False
+    """Debian's cron drops the blanks at a value's end, even within quotes."""
 
 
 def this_machine(timezone: str, dialect: Dialect | None, root: Path = Path("/")) -> CronMachine:
@@ -45,7 +47,8 @@ def this_machine(timezone: str, dialect: Dialect | None, root: Path = Path("/"))
     notes = [f"/{name} is copied, so a later change to it reaches no job" for name in from_pam]
     if re.search(r"^[ \t]*[^#\s]", read("etc/security/pam_env.conf"), re.MULTILINE):
         notes.append("The variables of /etc/security/pam_env.conf are not carried over")
-    return CronMachine(getpass.getuser(), str(Path.home()), timezone, dialect, variables, notes)
+    user, is_debians = getpass.getuser(), dialect == "vixie" and bool(read("etc/debian_version"))
+    return CronMachine(user, str(Path.home()), timezone, dialect, variables, notes, is_debians)
 
 
 def _pam_variables(text: str) -> dict[str, str]:

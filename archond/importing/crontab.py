@@ -63,7 +63,8 @@ def read_crontab(text: str, machine: CronMachine, *, has_users: bool) -> Iterato
             continue
         if setting := _SETTING.fullmatch(line.rstrip(" \t")):
             if _VARIABLE_NAME.fullmatch(name := _unquoted(setting["name"])):
-                settings.add(name, _unquoted(setting["value"]))
+                value = _unquoted(setting["value"])
+                settings.add(name, value.rstrip(" \t") if machine.trims_values else value)
             else:
                 yield ImportedEntry(origin, obstacle=f"{name!r} can't name a variable")
         elif job := (_SYSTEMS_JOB if has_users else _USERS_JOB).fullmatch(line):

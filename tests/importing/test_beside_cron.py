@@ -78,6 +78,7 @@ def apart(site):
     files = {
         "etc/passwd": f"root:*:0:0::{site.folder}:/bin/sh\n",
         "etc/group": "root:x:0:\n",
+        "etc/debian_version": "12\n",
         "etc/timezone": "UTC\n",
         "etc/environment": ENVIRONMENT,
         "etc/default/locale": "LANG=C.UTF-8\n",
