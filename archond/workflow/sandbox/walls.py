@@ -87,7 +87,7 @@ def show_unless_home(access: Access, folder: Path, trusted: Mapping[str, str]) -
 def _secret_places(home: Home, plan: Plan) -> list[Path]:
     """The home, and the files of secrets that its configuration keeps elsewhere."""
     files = [*credential_files(home), home.dotenv]
-    if plan.environment and plan.environment.env_file:
-        files.append(plan.cwd / Path(plan.environment.env_file).expanduser())
+    if plan.environment:
+        files += [plan.cwd / Path(each).expanduser() for each in plan.environment.env_files]
     root = home.path.resolve()
     return [root, *(file.resolve() for file in files if not within(file.resolve(), [root]))]
