@@ -34,8 +34,8 @@ TILDE=~/bin
 PADDED="  in  "
 LOGNAME=somebody
 CRON_TZ=Asia/Tokyo
-0 3 * * * ./record zone
-0 12 * * * ./record in-tokyo
+* 3 * * * ./record zone
+* 12 * * * ./record in-tokyo
 MAILTO=ops@example.com
 RANDOM_DELAY=5
 * * * * * ./record escapes 'a\\b' "c\\\\d" 'e\f' 50\% '\\\%' $TILDE # comment
@@ -129,7 +129,7 @@ def test_imported_jobs_get_what_cron_gives_them(site, apart):
     assert {each["timezone"] for each in config["triggers"]} == {"UTC"}
     for trigger in config["triggers"]:
         # Each job only has to run soon.
-        trigger |= {"enabled": trigger["cron"] != "0 12 * * *", "cron": "* * * * * *"}
+        trigger |= {"enabled": trigger["cron"] != "* 12 * * *", "cron": "* * * * * *"}
         trigger.pop("jitter", None)
     (site.home / "triggers.toml").write_text(tomlkit.dumps(config))
     (home / "seen").rename(home / "seen-by-cron")
