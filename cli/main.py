@@ -15,6 +15,7 @@ from cli.support.commands import Group, global_options
 if TYPE_CHECKING:
     import cli.access
     import cli.daemon
+    import cli.device
     import cli.importing
     import cli.installation
     import cli.isolation
@@ -109,6 +110,7 @@ archon = Group(
     isolation=(cli.isolation.isolation, "List and clean up worktrees."),
     user=(cli.user.user, "Manage users, roles and identities."),
     token=(cli.access.token, "Manage API tokens."),
+    device=(cli.device.device, "See and revoke signed-in browsers."),
     notice=(cli.notice.notice, "Try the routes that notices take."),
     plugin=(cli.plugin.plugin, "Manage chat plugins."),
     mcp=(cli.mcp.mcp, "Serve read-only MCP on standard input and output."),

@@ -96,7 +96,7 @@ async def _attempt(runtime: Live, entry: OwedNotice, send: Send) -> None:
     try:
         conversation = await send(entry.notice, entry.conversation)
     except Unsubscribed:
-        await runtime.commit(partial(routes.remove, route_id=entry.route, home=runtime.home.id))
+        await runtime.commit(lambda tx: routes.drop_browser(tx, entry.route, runtime.home.id))
         log.info("browser_unsubscribed", route=entry.route)
     except Exception as error:
         # A bug too is this notice's failure, lest it stay first in line and block the rest.

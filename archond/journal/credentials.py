@@ -10,6 +10,7 @@ from msgspec.structs import asdict
 
 from archond import clock
 from archond.errors import Conflict
+from archond.journal import routes
 from archond.journal.transaction import Transaction
 from archond.model.base import new_id
 from archond.model.changes import TopicChanged
@@ -44,8 +45,10 @@ def note_use(tx: Transaction, credential: AccessCredential, *, renew_for: float 
     tx.run("credentials.used", id=credential.id, now=tx.now, expires_at=expires_at)
 
 
-def revoke(tx: Transaction, credential: AccessCredential) -> None:
-    tx.run("credentials.delete", id=credential.id)
+def revoke(tx: Transaction, credential_id: str) -> None:
+    """With the push subscriptions that it made."""
+    tx.run("credentials.delete", id=credential_id)
+    routes.remove_of_credential(tx, credential_id)
     tx.announce(REVOKED)
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 
-from archond.journal import alerts
-from archond.journal.notices import ROUTE_STATE_CHANGED
+from archond.journal import alerts, notices
 from archond.journal.transaction import Transaction
+from archond.model.alert_wording import browser_gone
 from archond.model.changes import NoticeOwed, TopicChanged
 from archond.model.notice import PluginState, Route, Subscription, browser_route
 
@@ -42,6 +42,33 @@ def subscribe(tx: Transaction, subscription: Subscription, user_id: str, home: s
     tx.run("routes.subscribe", id=route_id, subscription=subscription, user_id=user_id)
 
 
+def tie(tx: Transaction, route_id: str, credential_id: str | None) -> None:
+    """From now on, revoking that session or token ends this subscription."""
+    tx.run("routes.tie", id=route_id, credential_id=credential_id)
+    tx.announce(ROUTES_CHANGED)
+
+
+def of_credential(tx: Transaction, credential_id: str) -> list[str]:
+    return [
+        route_id for (route_id,) in tx.rows("routes.of_credential", credential_id=credential_id)
+    ]
+
+
+def remove_of_credential(tx: Transaction, credential_id: str) -> None:
+    """On whichever home they are served."""
+    if tx.run("routes.delete_of_credential", credential_id=credential_id):
+        tx.announce(ROUTES_CHANGED)
+
+
+def drop_browser(tx: Transaction, route_id: str, home: str) -> None:
+    """Its push service has ended the subscription, of which its owner may know nothing."""
+    for route in of_home(tx, home):
+        if route.id == route_id:
+            remove(tx, route_id, home)
+            for other in notices.routes_that_hear(tx, None):
+                notices.owe_report(tx, other, browser_gone(home, route))
+
+
 def report(
     tx: Transaction, route_ids: Iterable[str], home: str, state: PluginState, detail: str | None
 ) -> None:
@@ -50,7 +77,7 @@ def report(
         tx.run("routes.report", id=route_id, home=home, state=state, detail=detail)
         if state == "active" and tx.run("notices.retry_now", route=route_id, now=tx.now):
             tx.announce(NoticeOwed())
-    tx.announce(ROUTE_STATE_CHANGED)
+    tx.announce(notices.ROUTE_STATE_CHANGED)
 
 
 def set_chat_routes(tx: Transaction, home: str, wanted: Mapping[str, str | None]) -> None:

@@ -192,10 +192,22 @@ def route_subject(home: str, route_id: str) -> str:
 
 
 def route_failing(home: str, route: Route) -> Alert:
-    """Other routes have other readers, so it goes by its name or digest, never its destination."""
-    name = f"{route.name} ({route.id.partition(':')[0]})" if route.name else masked(route.id)
+    name = _name_of(route)
     title, detail = f"The route {name} is failing", shortened(route.problem or "")
     return Alert(route_subject(home, route.id), "route", name, title, detail, "settings")
+
+
+def browser_gone(home: str, route: Route) -> Alert:
+    name = _name_of(route)
+    detail = "Its push service no longer knows it. To go on, turn it on again in that browser."
+    title = f"The route {name} has ended"
+    return Alert(f"gone:{route_subject(home, route.id)}", "route", name, title, detail, "settings")
+
+
+def _name_of(route: Route) -> str:
+    """Other routes have other readers, so this is never its destination."""
+    name = route.name or route.device
+    return f"{name} ({route.id.partition(':')[0]})" if name else masked(route.id)
 
 
 def trial() -> Alert:

@@ -110,6 +110,10 @@ class Route(Record, frozen=True):
     last_sent_at: Timestamp | None = None
     name: str | None = None
     """By which a binding's `routes` can choose it."""
+    credential_id: str | None = None
+    """The session or token that subscribed a browser."""
+    device: str | None = None
+    """That session's name."""
 
     @property
     def problem(self) -> str | None:

@@ -26,6 +26,8 @@ class Caller(Record, frozen=True):
     """The name of the token that was sent."""
     cli_identity: str | None = None
     """Who is at a command that calls the daemon."""
+    credential_id: str | None = None
+    """The session or token that was sent."""
 
     @property
     def may_see_secrets(self) -> bool:

@@ -15,10 +15,16 @@ from archond.model.user import OPERATOR, Caller
 from archond.operations.admin import access
 
 PROBES = ("/health", "/api/health")
-PUBLIC = (*PROBES, "/sign-in", "/static/<path:name>", "/service-worker.js", "/manifest.json")
+PUBLIC = (
+    *PROBES,
+    *("/sign-in", "/session", "/sign-out"),
+    *("/static/<path:name>", "/service-worker.js", "/manifest.json"),
+)
 """None of these tells a stranger anything that is not in the program itself."""
 
 MAX_NAME_LENGTH = 512
+MAX_COOKIES = 4
+"""Of our name. A browser has one for each path that the console has had."""
 
 
 async def admit() -> None:
@@ -55,9 +61,10 @@ async def _identify() -> Caller | None:
         )
     if request.method not in ("GET", "HEAD") and not _is_from_our_page(settings):
         raise Forbidden("Another site's page may not act here")
-    secret = request.cookies.get(cookie_name())
-    if secret and (caller := await _holder_of("session", secret)):
-        return caller
+    for secret in session_secrets():
+        if caller := await _holder_of("session", secret):
+            g.by_cookie = secret != _basic_password()
+            return caller
     name = _name_from_proxy(settings.console)
     return await access.vouched_for(runtime(), name) if name else None
 
@@ -74,6 +81,23 @@ async def protect(response: Response) -> Response:
         for name, value in PROTECTIVE_HEADERS.items():
             response.headers.setdefault(name, value)
     return response
+
+
+def session_secrets() -> list[str]:
+    """All that the request brings, whether or not they are still good."""
+    taught = [] if is_behind_password() else [_basic_password()]
+    return [*filter(None, taught), *request.cookies.getlist(cookie_name())[:MAX_COOKIES]]
+
+
+def is_behind_password() -> bool:
+    """Whether Basic credentials are taken already, by a proxy that asks for a password."""
+    password = _basic_password()
+    return password is not None and not password.startswith("archon_session_")
+
+
+def _basic_password() -> str | None:
+    sent = request.authorization
+    return sent.password if sent and sent.type == "basic" else None
 
 
 def cookie_name() -> str:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from actors.listeners.console import shapes
 from archond.lazy import Lazy, load
-from archond.operations.admin import access, daemon, disk_use, pausing
+from archond.operations.admin import access, daemon, devices, disk_use, pausing
 from archond.operations.base import Operation
 from archond.operations.notices import routes
 from archond.operations.runs import files, graph, resources
@@ -78,6 +78,9 @@ TABLE = {
         Endpoint("GET", "/api/web-push/key", routes.push_key),
         Endpoint("POST", "/api/web-push/subscriptions", shapes.subscribe),
         Endpoint("DELETE", "/api/web-push/subscriptions", shapes.unsubscribe),
+        Endpoint("POST", "/api/web-push/recognize", routes.recognize_browser),
+        Endpoint("GET", "/api/devices", devices.list_devices),
+        Endpoint("DELETE", "/api/devices/{id}", devices.revoke_device),
         Endpoint("GET", "/api/notices/routes", routes.list_routes),
         Endpoint("POST", "/api/notices/test", routes.try_route),
         Endpoint("GET", "/api/alerts", routes.list_alerts),

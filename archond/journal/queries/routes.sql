@@ -8,6 +8,17 @@ ON CONFLICT (route, home) DO UPDATE SET name = excluded.name;
 -- name: subscribe
 UPDATE routes SET subscription = :subscription, user_id = :user_id, error = NULL WHERE id = :id;
 
+-- name: tie
+UPDATE routes SET credential_id = :credential_id,
+    device = coalesce((SELECT name FROM credentials WHERE credentials.id = :credential_id), device)
+WHERE id = :id;
+
+-- name: of_credential
+SELECT id FROM routes WHERE credential_id = :credential_id;
+
+-- name: delete_of_credential
+DELETE FROM routes WHERE credential_id = :credential_id;
+
 -- name: report
 UPDATE route_homes SET state = :state, detail = :detail WHERE route = :id AND home = :home;
 

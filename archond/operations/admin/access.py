@@ -5,13 +5,15 @@ find out who the caller is, which every operation needs to know first.
 """
 
 import time
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 
 from archond import clock
 from archond.clock import Timestamp
 from archond.config.console import console_url
 from archond.errors import Invalid, NotFound, Unauthenticated, Unavailable
-from archond.journal import credentials, users
+from archond.journal import credentials, routes, users
 from archond.journal.transaction import Transaction
 from archond.model.base import Name, View
 from archond.model.credential import AccessCredential, Issued, Kind, Scope
@@ -104,7 +106,7 @@ async def list_credentials(context: Context, request: Nothing) -> list[AccessCre
 
 @operation("access.revoke", "operator")
 async def revoke(context: Context, request: Revoke) -> AccessCredential:
-    """End a token, session or link at once."""
+    """End a token, session or link at once, with the pushes that it subscribed to."""
 
     def end(tx: Transaction) -> AccessCredential:
         current = credentials.current(tx)
@@ -114,7 +116,7 @@ async def revoke(context: Context, request: Revoke) -> AccessCredential:
             raise NotFound(f"No token is called {request.name!r}", hint="see `archon token list`")
         if len(found) > 1:
             raise Invalid(f"Several ids start with {request.name!r}", hint="give more of the id")
-        credentials.revoke(tx, found[0])
+        credentials.revoke(tx, found[0].id)
         return found[0]
 
     return await context.runtime.commit(end)
@@ -129,28 +131,45 @@ async def me(context: Context, request: Nothing) -> Me:
     return Me(caller.user_id, name, caller.role, caller.read_only)
 
 
-async def sign_in(runtime: Runtime, link_secret: str, browser: str) -> Issued:
-    """Exchange a sign-in link, which then stops working, for a session."""
+async def sign_in(
+    runtime: Runtime, link_secret: str, browser: str, earlier: Sequence[str]
+) -> Issued:
+    """Exchange a sign-in link, which then stops working, for a session.
 
-    def usable(tx: Transaction) -> AccessCredential:
-        if link := credentials.find(tx, "link", link_secret):
-            return link
+    `earlier` are the secrets of the sessions that this browser has. They end, and without a link
+    the first of them is what is exchanged.
+    """
+
+    def usable(tx: Transaction) -> list[AccessCredential]:
+        link, sessions = credentials.find(tx, "link", link_secret), _sessions(tx, earlier)
+        if link or (sessions and not link_secret):
+            return [link, *sessions] if link else sessions
         raise Unauthenticated(
             "That link has been used, or has expired", hint="run `archon open` for a new one"
         )
 
     def spend(tx: Transaction) -> Issued:
-        link = usable(tx)
-        credentials.revoke(tx, link)
-        return credentials.issue(tx, "session", browser, link.user_id, link.scope, SESSION_SECONDS)
+        spent = usable(tx)
+        user_id, scope = spent[0].user_id, spent[0].scope
+        session = credentials.issue(tx, "session", browser, user_id, scope, SESSION_SECONDS)
+        for each in spent:
+            if each.user_id == user_id and scope == "full":  # Its notices go on.
+                for route_id in routes.of_credential(tx, each.id):
+                    routes.tie(tx, route_id, session.credential.id)
+            credentials.revoke(tx, each.id)
+        return session
 
     await runtime.read(usable)  # A stranger's guesses never take the journal's write lock.
     return await runtime.commit(spend)
 
 
-async def sign_out(runtime: Runtime, secret: str) -> None:
-    if session := await runtime.read(lambda tx: credentials.find(tx, "session", secret)):
-        await runtime.commit(lambda tx: credentials.revoke(tx, session))
+async def sign_out(runtime: Runtime, secrets: Sequence[str]) -> None:
+    for session in await runtime.read(partial(_sessions, secrets=secrets)):
+        await runtime.commit(partial(credentials.revoke, credential_id=session.id))
+
+
+def _sessions(tx: Transaction, secrets: Sequence[str]) -> list[AccessCredential]:
+    return [found for each in secrets if (found := credentials.find(tx, "session", each))]
 
 
 async def holder_of(runtime: Runtime, kind: Kind, secret: str) -> Caller | None:
@@ -170,7 +189,8 @@ async def holder_of(runtime: Runtime, kind: Kind, secret: str) -> Caller | None:
                 lambda tx: credentials.note_use(tx, credential, renew_for=renew_for)
             )
     via, token = ("api", credential.name) if kind == "token" else ("console", None)
-    return Caller(via, user.role, user.id, read_only=credential.scope == "read", token=token)
+    read_only = credential.scope == "read"
+    return Caller(via, user.role, user.id, read_only, token=token, credential_id=credential.id)
 
 
 async def vouched_for(runtime: Runtime, name: str) -> Caller:

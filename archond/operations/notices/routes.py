@@ -43,6 +43,15 @@ class Unsubscribe(View, frozen=True):
     endpoint: str
 
 
+class Recognize(View, frozen=True):
+    endpoint: str
+
+
+class Recognized(View, frozen=True):
+    route: str | None
+    """Absent unless pushes go to that endpoint, for the caller."""
+
+
 class Browser(View, frozen=True):
     id: str
     service: str
@@ -91,6 +100,7 @@ async def subscribe_browser(context: Context, request: Subscription) -> Nothing:
 
     def subscribe(tx: Transaction) -> Nothing:
         routes.subscribe(tx, request, user_id, runtime.home.id)
+        _tie(tx, browser_route(request.endpoint), context)
         if len(_browsers(routes.of_home(tx, runtime.home.id))) > MAX_BROWSERS:
             raise Overloaded(f"{MAX_BROWSERS} browsers are subscribed", hint="unsubscribe one")
         return Nothing()
@@ -105,6 +115,32 @@ async def unsubscribe_browser(context: Context, request: Unsubscribe) -> Nothing
     route_id, runtime = browser_route(request.endpoint), context.runtime
     await runtime.commit(partial(routes.remove, route_id=route_id, home=runtime.home.id))
     return Nothing()
+
+
+@operation("push.recognize", "act")
+async def recognize_browser(context: Context, request: Recognize) -> Recognized:
+    """Say whether a browser is subscribed. If so, it ends with the caller's session from now on."""
+    runtime, route_id, user_id = (
+        context.runtime,
+        browser_route(request.endpoint),
+        _signed_in(context),
+    )
+    for route in await runtime.read(partial(routes.of_home, home=runtime.home.id)):
+        if (route.id, route.user_id) == (route_id, user_id):
+            if context.caller.credential_id not in (None, route.credential_id):
+                await runtime.commit(partial(_tie, route_id=route_id, context=context))
+            return Recognized(route_id)
+    return Recognized(None)
+
+
+def _tie(tx: Transaction, route_id: str, context: Context) -> None:
+    caller = context.caller
+    if (
+        caller.credential_id and not caller.token
+    ):  # A session is one browser, with one subscription.
+        for replaced in set(routes.of_credential(tx, caller.credential_id)) - {route_id}:
+            routes.remove(tx, replaced, context.runtime.home.id)
+    routes.tie(tx, route_id, caller.credential_id)
 
 
 def _signed_in(context: Context) -> str:
@@ -141,12 +177,14 @@ def _browsers(known: list[Route]) -> list[Route]:
     return [route for route in known if route.subscription]
 
 
+def browser_view(route: Route) -> Browser:
+    assert route.subscription is not None
+    service = urlsplit(route.subscription.endpoint).hostname or ""
+    return Browser(route.id, service, route.user_id, route.error, route.last_sent_at)
+
+
 def _push_view(tx: Transaction, subscribed: list[Route], warning: str | None) -> RouteView:
-    browsers = [
-        Browser(each.id, service, each.user_id, each.error, each.last_sent_at)
-        for each in subscribed
-        if each.subscription and (service := urlsplit(each.subscription.endpoint).hostname)
-    ]
+    browsers = [browser_view(each) for each in subscribed]
     error = next((each.error for each in browsers if each.error), None)
     return RouteView(
         id=WEB_PUSH,

@@ -28,8 +28,10 @@ def test_each_browser_hears_once_of_what_happens_after_it_subscribes(site, push)
         "workflowName": "deploy",
         "kind": "gate",
     }
-    wait_for_route(site, "web-push", detail="127.0.0.1 answered 503 try later", waiting=1)
-    until(lambda: len(route(site, "web-push")["browsers"]) == 2)
+    assert push.wait_for("phone", 2).data["kind"] == "route"  # That one has gone.
+    refusal = "127.0.0.1 answered 503 try later"
+    flaky = wait_for_route(site, "web-push", state="failing", detail=refusal, waiting=2)
+    assert len(flaky["browsers"]) == 2
 
     daemon.kill()
     push.refusals = {}
@@ -38,12 +40,12 @@ def test_each_browser_hears_once_of_what_happens_after_it_subscribes(site, push)
     site.archon("workflow", "approve", run_id)
     wait_for_route(site, "web-push", waiting=0)
     for browser in ("phone", "flaky"):
-        assert [call.data["kind"] for call in push.seen(browser)] == ["gate", "terminal"]
-        assert push.seen(browser)[-1].data["ending"] == "completed"
+        asked, ended = (call.data for call in push.seen(browser) if call.data["runId"])
+        assert (asked["kind"], ended["ending"]) == ("gate", "completed")
 
     as_user(site, routes.unsubscribe_browser, routes.Unsubscribe(phone.endpoint))
     site.archon("notice", "test", "web-push")
-    assert (len(push.seen("phone")), push.seen("flaky")[-1].data["kind"]) == (2, "test")
+    assert (len(push.seen("phone")), push.seen("flaky")[-1].data["kind"]) == (3, "test")
 
 
 def test_a_contact_that_apple_refuses_is_warned_of_and_costs_no_subscription(site, push):

@@ -17,6 +17,7 @@ async def page(template: str, **values: object) -> Response:
     asking = await health.count_questions(context(), Nothing())
     paused = (await pausing.pause_state(context(), Nothing())).paused
     hang = runtime().keeper.trouble
+    values["by_cookie"] = g.get("by_cookie", False)
     return render(template, asking=asking, paused=paused, keeper_trouble=hang, may=_may, **values)
 
 

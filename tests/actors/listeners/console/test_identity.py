@@ -9,6 +9,7 @@ import segno
 
 from actors.listeners.console.app import create_app
 from actors.listeners.console.rest import TABLE
+from actors.listeners.console.sessions import device_name
 from tests.support.console import GATE, RUNS, Console, events_of
 from tests.support.site import ARCHON, until
 
@@ -17,6 +18,7 @@ PUBLIC = {
     "GET /api/health",
     "GET /sign-in",
     "POST /sign-in",
+    "POST /sign-out",
     "GET /static/console.css",
     "GET /service-worker.js",
     "GET /manifest.json",
@@ -123,6 +125,63 @@ def test_a_link_works_once_and_only_as_a_link(console):
     person.post("/sign-out")
     person.cookies.update(kept)
     assert person.get("/api/me").status_code == 401
+
+
+def test_signing_in_or_out_ends_every_session_that_the_browser_brings(console):
+    def secret_of(person):
+        (cookie,) = person.cookies.jar
+        return cookie.name, cookie.value
+
+    def is_good(secret):
+        return console.stranger.get("/api/me", auth=("any", secret)).status_code == 200
+
+    (name, first), (_, second) = (
+        secret_of(person := console.signed_in()),
+        secret_of(console.signed_in()),
+    )
+    person.post("/sign-in", data={"link": console.link()})
+    _, third = secret_of(person)
+    assert [is_good(each) for each in (first, second, third)] == [False, True, True]
+
+    both = console.client(Cookie=f"{name}={first}; {name}={second}; {name}={third}")
+    assert both.get("/api/me").status_code == 200
+    foreign = {"Sec-Fetch-Site": "same-site"}
+    assert (
+        console.stranger.post("/api/reload", auth=("x", third), headers=foreign).status_code == 403
+    )
+    assert both.post("/sign-out").status_code == 303
+    assert not is_good(second) and not is_good(third)
+
+
+def test_a_member_sees_and_revokes_only_their_own_devices(console):
+    user_id, member = console.member("mel")
+    theirs, ours = console.signed_in("--user", user_id), console.signed_in()
+    (own,) = member.get("/api/devices").json()
+    current = ours.get("/api/devices").json()[0]
+    assert (own["user"], current["isCurrent"]) == ("mel", True)
+    assert member.delete(f"/api/devices/{current['id']}").status_code == 404
+    assert own["id"] in console.site.archon("device", "list").stdout
+    assert member.delete(f"/api/devices/{own['id']}").status_code == 200
+    assert theirs.get("/api/me").status_code == 401
+
+
+@pytest.mark.parametrize(
+    ("signs", "name"),
+    [
+        ("(X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0", "Firefox on Linux"),
+        (
+            "(Linux; Android 10; K) AppleWebKit/537.36 Chrome/140.0 Safari/537.36",
+            "Chrome on Android",
+        ),
+        (
+            "(Windows NT 10.0) AppleWebKit/537.36 Chrome/140.0 Safari/537.36 Edg/140",
+            "Edge on Windows",
+        ),
+        ("(iPhone; CPU iPhone OS 18_0 like Mac OS X) AppleWebKit/605.1.15", "Safari on iPhone"),
+    ],
+)
+def test_a_device_is_named_as_a_person_would(signs, name):
+    assert device_name(f"Mozilla/5.0 {signs}") == name
 
 
 def test_tokens_are_hashed_revocable_and_expire(any_site):
