@@ -164,6 +164,7 @@ class _Worker(WatchedThread):
     def retire(self) -> None:
         with _lock:
             self.is_retired = True
+            self._position = None  # That frame leads back here, and the cycle would keep its data.
             _slow.discard(self)
             if self.place and _serving.get(self.place) is self:
                 del _serving[self.place]

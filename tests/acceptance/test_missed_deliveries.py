@@ -10,6 +10,8 @@ from tests.support.sources import GITHUB_SECRET, github_delivery, github_source,
 from tests.support.triggers import Sender, define_hook, ran, status
 
 LOG = 'echo "$INPUTS_N${HOOKS_TOKEN-}" >> ran'
+on_postgresql = pytest.mark.parametrize("any_site", ["postgresql"], indirect=True)
+"""The other tests of missed deliveries run the same queries on SQLite."""
 
 
 @pytest.fixture
@@ -76,6 +78,7 @@ def test_250_missed_deliveries_run_once_and_in_order_through_a_kill(site, github
     assert TOKEN not in "".join(path.read_text() for path in site.folder.glob("daemon-*.log"))
 
 
+@on_postgresql
 def test_a_held_delivery_runs_though_its_trigger_is_renamed_and_stops_fetching(any_site, github):
     site = any_site
     define(site, github)
@@ -89,6 +92,7 @@ def test_a_held_delivery_runs_though_its_trigger_is_renamed_and_stops_fetching(a
     assert site.sql("SELECT * FROM held_deliveries") == []
 
 
+@on_postgresql
 def test_a_source_catches_up_and_raises_its_own_alerts(any_site, github):
     site = any_site
     site.workflow("log", f"inputs: {{n: {{}}}}\nnodes:\n  - id: log\n    bash: {LOG}")

@@ -44,7 +44,23 @@ async def examine(receive: Callable[[Delivery], T], delivery: Delivery) -> T:
     """Verify and parse a delivery, in a thread if it is large enough to hold up others."""
     if len(delivery.body) <= _SMALL_BYTES and not is_slow_to_read(delivery.headers):
         return receive(delivery)
-    return await in_thread(lambda: receive(delivery))
+
+    # An error that is raised across threads ends up in a cycle with its traceback. That would keep
+    # each refused body in memory, unpacked, until the collector next happens to run.
+    def without_traceback() -> T | ArchonError:
+        try:
+            return receive(delivery)
+        except ArchonError as error:
+            error.__cause__ = error.__context__ = None
+            return error.with_traceback(None)
+
+    outcome = await in_thread(without_traceback)
+    try:
+        if isinstance(outcome, ArchonError):
+            raise outcome
+        return outcome
+    finally:
+        del outcome
 
 
 class _Upload:

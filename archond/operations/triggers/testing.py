@@ -111,7 +111,8 @@ async def send_delivery(context: Context, request: SendDelivery) -> Sent:
     trigger = (await runtime.offload(lambda: check_triggers(runtime.home))).trigger(request.name)
     if (hook := trigger.hook) is None:
         hint = f"use `archon trigger fire {trigger.name}`"
-        raise Invalid(f"{trigger.name!r} is a {trigger.type}, and takes no deliveries", hint=hint)
+        why = "has no `credential`" if trigger.has_deliveries else f"is a {trigger.type}"
+        raise Invalid(f"{trigger.name!r} {why}, and takes no deliveries", hint=hint)
     if request.url and not request.url.lower().startswith(("http://", "https://")):
         raise Invalid("The URL must start with http:// or https://")
     address = runtime.addresses.get("webhooks")

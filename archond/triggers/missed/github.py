@@ -33,7 +33,7 @@ _LONGEST_PAUSE_SECONDS = 90
 _ACCESS = "it needs to read the webhooks of that repository or organization"
 
 
-class Attempt(Record, frozen=True):
+class HookAttempt(Record, frozen=True):
     """One entry of the list. A redelivery is an attempt of its own, with the original's guid."""
 
     id: int
@@ -52,11 +52,11 @@ class _Detail(Record, frozen=True):
     request: _Request
 
 
-class Unusable(ArchonError):
-    """GitHub has a delivery, but asking again would not make it readable."""
+class NoPayload(ArchonError):
+    """GitHub lists a delivery without its body, so asking again would not help."""
 
 
-_ATTEMPTS = msgspec.json.Decoder(list[Attempt])
+_ATTEMPTS = msgspec.json.Decoder(list[HookAttempt])
 _DETAIL = msgspec.json.Decoder(_Detail)
 
 
@@ -84,9 +84,9 @@ class HookDeliveries:
         )
         self._runtime, self._url, self._is_patient = runtime, url, is_patient
 
-    async def attempts(self, is_enough: Callable[[list[Attempt]], bool]) -> list[Attempt]:
+    async def attempts(self, is_enough: Callable[[list[HookAttempt]], bool]) -> list[HookAttempt]:
         """Newest first, up to the page that `is_enough`, or else MAX_LISTED of them."""
-        url, found = httpx.URL(self._url, params={"per_page": PER_PAGE}), dict[int, Attempt]()
+        url, found = httpx.URL(self._url, params={"per_page": PER_PAGE}), dict[int, HookAttempt]()
         while True:
             page = await self._get(url)
             try:
@@ -101,7 +101,7 @@ class HookDeliveries:
                 return list(found.values())
             url = self._pages.follow(page, link)
 
-    async def delivery(self, attempt: Attempt) -> Delivery:
+    async def delivery(self, attempt: HookAttempt) -> Delivery:
         """As it was sent, but that its JSON is spelled anew, so its signature no longer fits."""
         try:
             page = await self._get(f"{self._url}/{attempt.id}")
@@ -109,7 +109,7 @@ class HookDeliveries:
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             raise Invalid(f"GitHub's answer is no delivery: {error}") from error
         if sent.payload == Raw(b"null"):
-            raise Unusable("GitHub has not kept its payload")
+            raise NoPayload("GitHub has not kept its payload")
         headers = {
             name.lower(): str(value).encode().decode("latin-1")
             for name, value in (sent.headers or {}).items()

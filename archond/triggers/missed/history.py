@@ -15,7 +15,7 @@ import math
 from msgspec.structs import replace
 
 from archond.model.base import Record
-from archond.triggers.missed.github import KEPT_SECONDS, MAX_LISTED, Attempt
+from archond.triggers.missed.github import KEPT_SECONDS, MAX_LISTED, HookAttempt
 
 LATE_SECONDS = 15 * 60
 
@@ -28,24 +28,24 @@ class Bookmark(Record, frozen=True):
 
     looked_at: float
     looked_deep_at: float
-    newest: Attempt | None
-    settling: Attempt | None
-    settled: Attempt | None
+    newest: HookAttempt | None
+    settling: HookAttempt | None
+    settled: HookAttempt | None
     """This attempt and all below it are dealt with, or were there before the first look."""
 
     @classmethod
-    def baseline(cls, listed: list[Attempt], now: float) -> "Bookmark":
+    def baseline(cls, listed: list[HookAttempt], now: float) -> "Bookmark":
         top = listed[0] if listed else None
         return cls(now, now, top, top, top)
 
-    def is_enough(self, now: float, page: list[Attempt]) -> bool:
+    def is_enough(self, now: float, page: list[HookAttempt]) -> bool:
         """Whether a look that began at `now` need not read past this page."""
         last = self.settled if self._is_deep(now) else self.newest
         return last is not None and (
             page[-1].delivered_at < last.delivered_at or any(each.id == last.id for each in page)
         )
 
-    def unsettled(self, listed: list[Attempt]) -> list[Attempt]:
+    def unsettled(self, listed: list[HookAttempt]) -> list[HookAttempt]:
         if (settled := self.settled) is None:
             return listed
         for place, each in enumerate(listed):
@@ -53,13 +53,13 @@ class Bookmark(Record, frozen=True):
                 return listed[:place]
         return [each for each in listed if each.delivered_at >= settled.delivered_at]
 
-    def has_gap(self, listed: list[Attempt], now: float) -> bool:
+    def has_gap(self, listed: list[HookAttempt], now: float) -> bool:
         """Whether deliveries may have left the list before any look saw them."""
         if (newest := self.newest) and any(each.id == newest.id for each in listed):
             return False
         return now - self.looked_at > KEPT_SECONDS or len(listed) >= MAX_LISTED
 
-    def after(self, listed: list[Attempt], now: float) -> "Bookmark":
+    def after(self, listed: list[HookAttempt], now: float) -> "Bookmark":
         """Once a look that began at `now` has dealt with all that it listed."""
         top = listed[0] if listed else self.newest
         if self._is_deep(now):
@@ -70,7 +70,7 @@ class Bookmark(Record, frozen=True):
         return not 0 <= now - self.looked_deep_at < LATE_SECONDS
 
 
-def order_of(listed: list[Attempt]) -> dict[str, Order]:
+def order_of(listed: list[HookAttempt]) -> dict[str, Order]:
     """By guid. A delivery happened when it was first tried, however often it was redelivered."""
     order: dict[str, Order] = {}
     for place, each in enumerate(reversed(listed)):

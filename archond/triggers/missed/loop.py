@@ -21,7 +21,7 @@ from archond.notices import http
 from archond.notices.errors import MAX_HOLD_SECONDS, Undelivered
 from archond.sources.interface import Delivery
 from archond.sources.missed import Missed
-from archond.triggers.missed.github import Attempt, HookDeliveries, Unusable
+from archond.triggers.missed.github import HookAttempt, HookDeliveries, NoPayload
 from archond.triggers.missed.history import Bookmark, order_of
 from archond.triggers.missed.overtaking import Overtaking
 from archond.triggers.runtime import LoopRuntime
@@ -121,7 +121,7 @@ class MissedLoop:
         await runtime.commit(lambda tx: triggers.see(tx, self._source, seen))
 
     async def _take_in(
-        self, hook: HookDeliveries, listed: list[Attempt], unsettled: list[Attempt]
+        self, hook: HookDeliveries, listed: list[HookAttempt], unsettled: list[HookAttempt]
     ) -> None:
         runtime, source = self._runtime, self._source
         if not (lacking := await self._without_receipts(unsettled)):
@@ -146,10 +146,10 @@ class MissedLoop:
         if unfetched:
             raise Invalid(f"The delivery {unfetched[-1]} is listed, but: {cause}")
 
-    async def _without_receipts(self, attempts: list[Attempt]) -> list[Attempt]:
+    async def _without_receipts(self, attempts: list[HookAttempt]) -> list[HookAttempt]:
         """One attempt for each delivery."""
 
-        def check(some: list[Attempt], tx: Transaction) -> list[Attempt]:
+        def check(some: list[HookAttempt], tx: Transaction) -> list[HookAttempt]:
             return [a for a in some if not receipts.id_for_delivery(tx, self._source, a.guid)]
 
         distinct, lacking = list({each.guid: each for each in attempts}.values()), []
@@ -159,11 +159,11 @@ class MissedLoop:
             await self._runtime.sleep(0)  # Lets deliveries in between.
         return lacking
 
-    async def _fetch(self, hook: HookDeliveries, attempt: Attempt) -> Signal:
+    async def _fetch(self, hook: HookDeliveries, attempt: HookAttempt) -> Signal:
         try:
             delivery = await hook.delivery(attempt)
             signal = await self._runtime.offload(lambda: self._intake.read(delivery))
-        except Unusable as error:
+        except NoPayload as error:
             await self._note_gap(f"The delivery {attempt.guid} is lost: {error}")
             signal = Signal(self._source, attempt.guid, "", "malformed", str(error))
         reason = f"{signal.reason}; fetched from GitHub" if signal.reason else "fetched from GitHub"

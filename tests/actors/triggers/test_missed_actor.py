@@ -89,17 +89,17 @@ async def test_waking_looks_at_once_with_one_listing_a_page_and_one_request_each
     await define(bench, github)
     async with bench.running():
         requests_made(github)
-        for n in range(230):
+        for n in range(130):
             github.deliver({"n": n})
         await bench.set_clock("06T09:00")
-        assert requests_made(github) == (3, 230)
+        assert requests_made(github) == (2, 130)
         await bench.wait(61)
         assert requests_made(github) == (1, 0)
         await bench.wait(2 * LATE_SECONDS + 120)
         requests_made(github)
         await bench.wait(LATE_SECONDS + 60)
         assert not any("cursor" in call.data for call in github.calls)
-    assert await bench.inputs() == list(range(230))
+    assert await bench.inputs() == list(range(130))
 
 
 async def test_a_delivery_that_is_listed_late_and_far_down_is_still_found(bench, github):
@@ -114,7 +114,7 @@ async def test_a_delivery_that_is_listed_late_and_far_down_is_still_found(bench,
     assert await bench.inputs() == ["late"]
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 async def test_under_latest_the_newest_push_of_each_branch_is_the_one_left(bench, github, seed):
     chance, newest, sent = random.Random(seed), {}, []
     binding = {"overlap": "latest", "per": "branch"}

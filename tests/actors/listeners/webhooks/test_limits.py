@@ -1,13 +1,17 @@
 """The webhook app's limits, on a clock that jumps."""
 
+import gc
+import weakref
+
 import pytest
 import trio
 import trio.testing
 
 from actors.listeners.webhooks import app as deliveries
-from actors.listeners.webhooks.app import WebhookApp
+from actors.listeners.webhooks.app import WebhookApp, examine
+from archond.errors import TooLarge
 from archond.sources.bodies import MAX_BODY_BYTES
-from archond.sources.interface import Response
+from archond.sources.interface import Delivery, Response
 
 MIB = bytes(2**20)
 
@@ -63,3 +67,19 @@ async def test_a_body_has_a_size_and_a_deadline(app, nursery, autojump_clock):
     slow = await Client(app, nursery).send(b"{", more=True)
     await trio.sleep(deliveries.BODY_SECONDS + 1)
     assert slow.status == 408
+
+
+async def test_a_refused_body_is_freed_without_the_collector():
+    unpacked = weakref.WeakSet()
+
+    def refuse(delivery):
+        unpacked.add(content := memoryview(bytes(10)))
+        raise TooLarge(f"{len(content)} bytes")
+
+    gc.disable()
+    try:
+        with pytest.raises(TooLarge, match="10 bytes"):
+            await examine(refuse, Delivery({"content-encoding": "gzip"}, b""))
+        assert not unpacked
+    finally:
+        gc.enable()
