@@ -42,6 +42,7 @@ def daemon_tree(runtime: Live, sources: Mapping[str, WebhookSource] | None) -> B
         Worker("triggers", partial(watch_triggers, runtime)),
         Worker("hosts", partial(watchers.watch_hosts, runtime)),
         Worker("routes", partial(watch_routes, runtime)),
+        Worker("standstills", partial(watchers.watch_standstills, runtime)),
         Worker("reminders", partial(watchers.remind, runtime)),
         Worker("failures", partial(watchers.forget_old_failures, runtime)),
     ]

@@ -39,7 +39,7 @@ class JsonAnswer(NamedTuple):
 
 
 async def liveness(runtime: Live) -> JsonAnswer:
-    if await runtime.journal_trouble():
+    if runtime.keeper.trouble or await runtime.journal_trouble():
         return JsonAnswer({"status": "unavailable"}, 503)
     return JsonAnswer({"status": "ok"})
 

@@ -1,4 +1,4 @@
-"""The watchers of other hosts and of open alerts, and the heartbeat for a watcher outside."""
+"""The watchers of hosts, standstills and open alerts, and the heartbeat for a watcher outside."""
 
 import math
 from functools import partial
@@ -10,9 +10,10 @@ from actors.runtime.live import Live
 from archond.config.settings import Heartbeat
 from archond.journal import alerts, failures, homes, line
 from archond.log import log
+from archond.model.alert_wording import PAUSE_SUBJECT, keeper_subject
 from archond.model.notice import Alert
 from archond.notices.errors import Undelivered
-from archond.operations.notices.alerts import gone_hosts, settle, silent_hosts
+from archond.operations.notices.alerts import gone_hosts, settle, silent_hosts, standstills
 
 RECHECK_SECONDS = 5
 """How soon a recovery that nothing announces is noticed."""
@@ -51,6 +52,19 @@ async def _hosts_that_hold_up_queues(runtime: Live, own: set[str]) -> list[Alert
     return found
 
 
+async def watch_standstills(runtime: Live) -> None:
+    """The sweep of each minute is soon enough, and passes over a keeper that was only slow."""
+    home, watch = runtime.home.id, "standstills"
+    ours = {PAUSE_SUBJECT, keeper_subject(home)}  # The pause is every host's.
+    with runtime.changes.subscribe(look_first=False) as sweeps:
+        while True:
+            await sweeps.take()
+            found = await runtime.read(partial(standstills, home, runtime.keeper.trouble))
+            known = await runtime.read(partial(alerts.watched, watch=watch))
+            ended = (ours & {each.subject for each in known}) - {each.subject for each in found}
+            await settle(runtime, watch, [each for each in found if each not in known], ended)
+
+
 async def remind(runtime: Live) -> None:
     """Reminders are due by the hour or the day, so the sweep of each minute is timer enough."""
     with runtime.changes.subscribe(look_first=False) as sweeps:
@@ -68,7 +82,7 @@ async def forget_old_failures(runtime: Live) -> None:
 
 
 async def beat(runtime: Live, heartbeat: Heartbeat) -> None:
-    """Call a monitor for as long as the journal takes commits. When the calls stop, it alerts."""
+    """Call a monitor for as long as runs can be recorded and started. It alerts if not."""
     await runtime.offload(partial(import_module, "archond.notices.http"))
     from archond.notices import http
 
@@ -77,6 +91,8 @@ async def beat(runtime: Live, heartbeat: Heartbeat) -> None:
             next_beat = trio.current_time() + heartbeat.every_seconds
             await runtime.commit(lambda tx: None)
             try:
+                if trouble := runtime.keeper.trouble:
+                    raise Undelivered(trouble)
                 reply = await http.request(client, "the monitor", heartbeat.url, method="GET")
                 if not reply.ok:
                     # Only the status: an error page may quote the address.

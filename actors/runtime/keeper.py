@@ -18,13 +18,18 @@ _WATCH_SECONDS = 5
 
 class HomeKeeper:
     def __init__(self, home: Home) -> None:
-        self.trouble: str | None = None
         self._home = home
+        self._hang: str | None = None
+        self._start_failure: str | None = None
         self._is_finding = False
         self._link: SocketLink | None = None
         self._wanted = trio.Event()
         self._linked = trio.Event()
         self._has_let_go = False
+
+    @property
+    def trouble(self) -> str | None:
+        return self._hang or self._start_failure
 
     async def link(self) -> Link:
         """Waits for as long as no keeper can be started. The supervisor shows why."""
@@ -49,11 +54,11 @@ class HomeKeeper:
         """Notice a keeper that hangs, while something waits for it."""
         while True:
             await trio.sleep(_WATCH_SECONDS)
-            if self.trouble or self._is_finding or (self._link and self._link.is_awaited):
-                before, self.trouble = self.trouble, await self._in_thread(keeper_trouble)
-                if self.trouble and not before:
-                    log.warning("keeper_trouble", problem=self.trouble)
-                elif before and not self.trouble:
+            if self._hang or self._is_finding or (self._link and self._link.is_awaited):
+                before, self._hang = self._hang, await self._in_thread(keeper_trouble)
+                if self._hang and not before:
+                    log.warning("keeper_trouble", problem=self._hang)
+                elif before and not self._hang:
                     log.info("keeper_trouble_ended")
 
     async def _carry(self, task_status: trio.TaskStatus[None]) -> None:
@@ -63,8 +68,13 @@ class HomeKeeper:
         task_status.started()
         while connection is None:
             await self._wanted.wait()
-            connection = await self._in_thread(start_keeper)
+            try:
+                connection = await self._in_thread(start_keeper)
+            except Unavailable as error:
+                self._start_failure = str(error)
+                raise
             log.info("keeper_started")
+        self._start_failure = None
         if self._has_let_go:
             connection.close()
             return

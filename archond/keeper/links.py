@@ -85,8 +85,9 @@ class Link(ABC):
 class Keepers(Protocol):
     """Where a process gets its link from."""
 
-    trouble: str | None
-    """Set while the keeper is known to hang."""
+    @property
+    def trouble(self) -> str | None:
+        """Set while the keeper is known to hang, or can't be started."""
 
     async def link(self) -> Link: ...
 

@@ -20,6 +20,7 @@ from archond.model.values import digest
 
 MAX_DETAIL_CHARACTERS = 500
 MAX_ITEM_CHARACTERS = 120
+PAUSE_SUBJECT = "pause"
 
 _TROUBLED = {
     "missed": "The trigger {name} missed a slot",
@@ -32,6 +33,7 @@ _RECOVERED = {
     "failing": "{name} is no longer failing",
     "unavailable": "{name} is available again",
     "stuck": "{name} is no longer stuck",
+    "standstill": "{name} works again",
     "missed": "{name} is back on schedule",
     "gap": "{name} has no gap that is still open",
     "refused": "{name} takes deliveries again",
@@ -169,6 +171,24 @@ def file_broken(home: str, name: str, problem: str) -> Alert:
     subject = f"configuration:{home}/{name}"
     return Alert(
         subject, "configuration", name, f"{name} is broken", shortened(problem), "triggers"
+    )
+
+
+def keeper_subject(home: str) -> str:
+    return f"keeper:{home}"
+
+
+def keeper_stuck(home: str, problem: str) -> Alert:
+    title = "No step can start or end"
+    return Alert(
+        keeper_subject(home), "standstill", "archon", title, shortened(problem), "triggers"
+    )
+
+
+def pause_forgotten(since: Timestamp) -> Alert:
+    detail = f"Nothing has started since {since}. Run `archon unpause`, or `pause --for 2d`."
+    return Alert(
+        PAUSE_SUBJECT, "standstill", "archon", "archon is still paused", detail, "triggers"
     )
 
 

@@ -54,6 +54,7 @@ Trouble = Literal[
     "failing",
     "unavailable",
     "stuck",
+    "standstill",
     "missed",
     "gap",
     "refused",

@@ -224,6 +224,8 @@ def test_a_frozen_keeper_is_named_and_what_it_has_yet_to_start_is_not_given_up(s
         assert f"kill -CONT {keeper.pid}" in command.communicate()[0]
         assert command.returncode == 1
     until(lambda: daemon.events("keeper_trouble"))
+    probe = f"{daemon.address('console')}/health"
+    assert daemon.http.get(probe).status_code == 503
 
     keeper.resume()
     site.write("a.go", "")

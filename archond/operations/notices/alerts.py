@@ -1,4 +1,4 @@
-"""Looking for trouble that is no one trigger's: silent hosts, and broken files."""
+"""Looking for trouble that is no one trigger's: silent hosts, standstills and broken files."""
 
 from collections.abc import Collection, Container, Sequence
 
@@ -7,7 +7,7 @@ from archond.config.home import Home
 from archond.config.settings import settings_problem
 from archond.config.variables import read_env_file
 from archond.errors import ArchonError
-from archond.journal import admission, alerts, hosts, line, requests, resources
+from archond.journal import admission, alerts, global_pause, hosts, line, requests, resources
 from archond.journal.transaction import Transaction
 from archond.model import alert_wording
 from archond.model.admission import Place
@@ -18,6 +18,8 @@ from archond.triggers.file import TriggersFile
 
 UNKNOWN_HOST_SECONDS = 300
 """A host without a daemon shows no sign of life but its drains, so it gets longer."""
+FORGOTTEN_PAUSE_SECONDS = 12 * 3600
+"""Longer than an evening's work on a machine, and shorter than the wait for a daily job."""
 
 
 def broken_files(home: Home, config: TriggersFile) -> list[Alert]:
@@ -33,6 +35,15 @@ def broken_files(home: Home, config: TriggersFile) -> list[Alert]:
     return [
         alert_wording.file_broken(home.id, path.name, why) for path, why in problems.items() if why
     ]
+
+
+def standstills(home: str, keeper_trouble: str | None, tx: Transaction) -> list[Alert]:
+    """What keeps every job from starting."""
+    found = [alert_wording.keeper_stuck(home, keeper_trouble)] if keeper_trouble else []
+    pause = global_pause.current(tx)
+    if pause and not pause.until and clock.after(pause.since, FORGOTTEN_PAUSE_SECONDS) <= tx.now:
+        found.append(alert_wording.pause_forgotten(pause.since))
+    return found
 
 
 def gone_hosts(tx: Transaction, own: Container[str]) -> list[Alert]:

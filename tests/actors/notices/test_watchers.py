@@ -14,7 +14,17 @@ from actors.notices.disk_probe import DiskProbe
 from actors.notices.trigger_watcher import AFTER_SLEEP_SECONDS, TriggerWatcher
 from actors.runtime.mailbox import Changes
 from archond import clock
-from archond.journal import admission, hosts, lifecycle, notices, requests, routes, store, triggers
+from archond.journal import (
+    admission,
+    global_pause,
+    hosts,
+    lifecycle,
+    notices,
+    requests,
+    routes,
+    store,
+    triggers,
+)
 from archond.model.run import Ending
 from archond.model.user import OPERATOR
 from archond.operations.base import Context
@@ -42,7 +52,7 @@ class Host(Cold):
         super().__init__(home)
         home.triggers.write_text(FILE)
         self.changes, self.stopping, self.triggers = Changes(), trio.Event(), read_triggers(home)
-        self.slept, self.heard = 0, []
+        self.slept, self.heard, self.keeper = 0, [], SimpleNamespace(trouble=None)
 
     def time(self):
         return EPOCH + self.slept + trio.current_time()
@@ -173,3 +183,22 @@ async def test_a_silent_host_is_missed_if_it_has_enabled_triggers(host, autojump
     await dismiss_host(Context(host, OPERATOR), GoneHost("attic"))
     await trio.sleep(HOUR)
     assert host.heard == [title, f"Closed: {title}"]
+
+
+async def test_a_frozen_keeper_and_a_forgotten_pause_are_told_of(host, nursery, autojump_clock):
+    nursery.start_soon(watchers.watch_standstills, host)
+    for host.keeper.trouble in ("The keeper does not answer", None):
+        await trio.sleep(2 * MINUTE)
+    for seconds in (2 * DAY, None):
+        await host.commit(partial(global_pause.begin, seconds=seconds))
+        host.slept += 13 * HOUR
+        await trio.sleep(2 * MINUTE)
+        assert len(host.heard) == (2 if seconds else 3)
+    await host.commit(global_pause.end)
+    await trio.sleep(2 * MINUTE)
+    assert host.heard == [
+        "No step can start or end",
+        "archon works again",
+        "archon is still paused",
+        "archon works again",
+    ]

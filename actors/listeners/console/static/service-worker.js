@@ -11,6 +11,7 @@ const WORDS = {
   failing: "Failing",
   unavailable: "Unavailable",
   stuck: "Stuck",
+  standstill: "Nothing can start",
   missed: "A slot was not run",
   gap: "May have missed events",
   refused: "Refuses its deliveries",
