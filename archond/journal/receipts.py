@@ -95,7 +95,7 @@ def accept(tx: Transaction, signal: Signal) -> Accepted:
                 raise Conflict("Delivery ID reused with different content")
             return Accepted(first_id, "duplicate")
 
-    tx.run(
+    tx.send(
         "receipts.insert",
         id=receipt_id,
         source=signal.source,
