@@ -159,11 +159,10 @@ async def get_run(context: Context, request: ById) -> RunDetail:
 
     run, children, ancestors, steps, done = await context.runtime.read(look)
     own, *of_children = await _views(context, [run, *children])
-    if not context.caller.may_see_secrets and any(action.comment for action in done):
-        from archond.operations.runs.masked_inputs import mask_for
+    if done:
+        from archond.operations.runs.masked_inputs import shown_actions
 
-        mask = await mask_for(context, run.plan, run.user_id)
-        done = [replace(action, comment=mask(action.comment)) for action in done]
+        done = await shown_actions(context, done, run)
     return RunDetail(
         run=own,
         nodes=step_views(run, steps),

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from archond.errors import Invalid, NotFound
 from archond.journal import (
+    actions,
     alerts,
     failures,
     hosts,
@@ -26,6 +27,7 @@ from archond.model.failure import OpenFailure
 from archond.model.receipt import WAITING
 from archond.model.run import LIVE
 from archond.model.signal import Match, Signal, trigger_source
+from archond.model.user import Caller
 from archond.model.values import digest
 from archond.operations.base import Context, Nothing, Runtime, operation, own_host
 from archond.operations.runs import dispatch
@@ -78,7 +80,7 @@ async def retry_failures(context: Context, request: WhichFailures) -> Retried:
 
     def retry(tx: Transaction, some: list[OpenFailure]) -> list[RetriedFailure]:
         binding = config.bind(tx, runtime.home, host, trigger).binding
-        return [_retry(tx, failure, binding) for failure in some]
+        return [_retry(tx, context.caller, failure, binding) for failure in some]
 
     def bring_forward(tx: Transaction) -> list[RetriedFailure]:
         waiting = (requests.get(tx, each) for each in timers.retry_all_from(tx, source))
@@ -94,14 +96,17 @@ async def retry_failures(context: Context, request: WhichFailures) -> Retried:
     return Retried(trigger.name, done)
 
 
-def _retry(tx: Transaction, failure: OpenFailure, binding: Binding) -> RetriedFailure:
+def _retry(
+    tx: Transaction, caller: Caller, failure: OpenFailure, binding: Binding
+) -> RetriedFailure:
     """A run goes on as it was frozen. If its binding has been corrected since, that is no use."""
     request, run = requests.get(tx, failure.request_id), listing.find(tx, failure.request_id)
     if request.status in WAITING or (run and run.status in LIVE):
         return RetriedFailure(request.id, failure.item, "under_way")
     binding = binding.needing(request.binding.launch.mounts)
     if run and run.status == "failed" and request.binding.launch == binding.launch:
-        is_new = failures.resume(tx, run, request, binding)
+        if is_new := failures.resume(tx, run, request, binding):
+            actions.note_on_run(tx, caller, "resumed", run)
         return RetriedFailure(run.id, failure.item, "resumed" if is_new else "under_way")
     if failure.item or binding.overlap != "latest":  # Under `latest`, newer work may replace it.
         binding = replace(binding, overlap="queue")
@@ -110,6 +115,7 @@ def _retry(tx: Transaction, failure: OpenFailure, binding: Binding) -> RetriedFa
     signal = Signal(receipt.source, None, receipt.digest, "matched", "retry", [match])
     accepted = receipts.accept(tx, replace(signal, replay_of=receipt.id, item=request.item))
     (again,) = requests.of_receipt(tx, accepted.receipt_id)
+    actions.note_replay(tx, caller, receipt.id, accepted.receipt_id, "")
     failures.asked_again(tx, failure, again)
     return RetriedFailure(again.id, failure.item, "asked_again")
 

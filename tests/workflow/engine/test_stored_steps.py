@@ -68,7 +68,8 @@ def outcome(run):
         *("memo.counts_as", "memo.fields", "memo.skip_reason", "memo.run_again"),
     )
     steps = {path: compared(step) for path, step in run.steps.items()}
-    pause = run.pause and replace(run.pause, id="", since="", resume_at=None)
+    unknown_then = {"leads_to": [], "loop": None}
+    pause = run.pause and replace(run.pause, id="", since="", resume_at=None, **unknown_then)
     children = {key: outcome(child) for key, child in sorted(run.children.items())}
     text = msgspec.json.encode([replace(run.ending, pause=pause), steps]).decode()
     varying = r'/[\w/.-]+\.out|waited_ms\\":\d+|run [0-9a-f-]{36}|until [\dT:.Z-]+'

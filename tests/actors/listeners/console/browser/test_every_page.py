@@ -1,0 +1,63 @@
+"""Each page, crowded: axe-core passes it, it fits a phone, and it rests."""
+
+from pathlib import Path
+
+from playwright.sync_api import expect
+
+from tests.support.browser import PHONE, sign_in
+from tests.support.crowd import crowd
+from tests.support.programs import need_package
+from tests.support.site import until
+
+QUIET_STREAM = """
+    const fetchForReal = fetch;
+    window.asked = 0;
+    window.fetch = async (address, options) => {
+        const isStream = String(address).includes("/api/stream/");
+        if (!isStream) return asked++, fetchForReal(address, options);
+        const heartbeat = new TextEncoder().encode(": idle\\n\\n");
+        const start = (stream) => {
+            stream.enqueue(heartbeat);
+            setInterval(() => stream.enqueue(heartbeat), 5000);
+        };
+        return new Response(new ReadableStream({ start }));
+    };
+"""
+"""The daemon's heartbeat, on the page's clock, which the test can wind on."""
+SERIOUS_FAULTS = """async (options) => (await axe.run({ ...options, resultTypes: ["violations"] }))
+    .violations.filter(({ impact }) => ["serious", "critical"].includes(impact))
+    .flatMap(({ id, nodes }) => nodes.map(({ target }) => `${id} at ${target}`))"""
+
+
+def test_each_page_is_accessible_fits_a_phone_and_makes_no_request_at_rest(console, page):
+    axe = Path(need_package("axe-core"), "axe.min.js").read_text()
+    runs, faults = crowd(console), []
+
+    def inspect(path):
+        page.evaluate(axe)
+        for theme, options in (("light", {}), ("dark", {"runOnly": ["color-contrast"]})):
+            page.emulate_media(color_scheme=theme)
+            faults.extend((path, theme, each) for each in page.evaluate(SERIOUS_FAULTS, options))
+        assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"], path
+
+    def is_at_rest():
+        before = page.evaluate("asked")
+        page.clock.run_for(65_000)
+        return page.evaluate("asked") == before
+
+    page.set_viewport_size(PHONE)
+    page.clock.install()
+    page.add_init_script(QUIET_STREAM)
+    page.goto(console.url)
+    inspect("/sign-in")
+    sign_in(page, console)
+    sections = page.locator(".side nav a").evaluate_all("(all) => all.map((a) => a.pathname)")
+    details = ["/triggers/nightly-backup", "/resources/all", f"/receipts/{runs['triggered']}"]
+    for path in (*sections, *details, f"/runs/{runs['failed']}"):
+        page.goto(console.url + path)
+        expect(page.locator("#connection")).to_have_text("Live")
+        until(is_at_rest, what=f"{path} to rest")
+        inspect(path)
+    page.goto(f"{console.url}/runs/none")
+    inspect("/runs/none")
+    assert faults == []
