@@ -24,7 +24,7 @@ class BadLink(Invalid):
     """A link or a redirect is malformed, leaves the origin or leads in a circle."""
 
 
-class Page(http.Fetched, frozen=True):
+class WebPage(http.Fetched, frozen=True):
     url: httpx.URL
     """Where it was found, after any redirects."""
 
@@ -65,7 +65,7 @@ class Pages:
         self._max_bytes = max_bytes
         self._visited: set[httpx.URL] = set()
 
-    async def get(self, url: str | httpx.URL, headers: Mapping[str, str] | None = None) -> Page:
+    async def get(self, url: str | httpx.URL, headers: Mapping[str, str] | None = None) -> WebPage:
         """The answer of any status, unpacked. `url` is the operator's, or comes from `follow`."""
         for _ in range(MAX_REDIRECTS + 1):
             reply = await http.request(
@@ -77,13 +77,13 @@ class Pages:
                 max_bytes=self._max_bytes,
                 headers={**self._headers, **(headers or {})},
             )
-            page = Page(reply.status, reply.headers, reply.body, httpx.URL(url))
+            page = WebPage(reply.status, reply.headers, reply.body, httpx.URL(url))
             if page.status not in _REDIRECTS or "location" not in page.headers:
                 return replace(page, body=self._unpacked(page)) if page.ok else page
             url = _within_origin(page.url, page.headers["location"], "A redirect")
         raise BadLink(f"The redirects do not end after {MAX_REDIRECTS}")
 
-    def follow(self, page: Page, link: str) -> httpx.URL:
+    def follow(self, page: WebPage, link: str) -> httpx.URL:
         """The address of the page after `page`, which `link` names. Raises BadLink."""
         self._visited.add(page.url)
         url = _within_origin(page.url, link, "The link to the next page")
@@ -92,7 +92,7 @@ class Pages:
         self._visited.add(url)
         return url
 
-    def _unpacked(self, page: Page) -> bytes:
+    def _unpacked(self, page: WebPage) -> bytes:
         """httpx would unpack each chunk whole, however large it grows."""
         if len(page.body) > self._max_bytes:
             raise Invalid(f"The answer is larger than {self._max_bytes // 2**20} MiB")

@@ -7,7 +7,7 @@ import httpx
 import pytest
 
 from archond.errors import Invalid, TooLarge
-from archond.triggers.paging import BadLink, Page, Pages
+from archond.triggers.paging import BadLink, Pages, WebPage
 
 FIRST = "https://shop.example/orders?token=hidden"
 
@@ -23,7 +23,9 @@ def pages_of(answer, asked=None):
 
 
 def page(status=200, **headers):
-    return Page(status, {k.replace("_", "-"): v for k, v in headers.items()}, b"", httpx.URL(FIRST))
+    return WebPage(
+        status, {k.replace("_", "-"): v for k, v in headers.items()}, b"", httpx.URL(FIRST)
+    )
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from archond.notices.errors import Undelivered
 from archond.notices.http import Unreachable
 from archond.sources.bodies import MAX_BODY_BYTES
 from archond.sources.interface import Delivery
-from archond.triggers.paging import BadLink, Page, Pages
+from archond.triggers.paging import BadLink, Pages, WebPage
 from archond.triggers.runtime import TriggerRuntime
 
 KEPT_SECONDS = 3 * 24 * 3600
@@ -118,7 +118,7 @@ class HookDeliveries:
         headers["content-type"] = "application/json"  # Also for a hook that sends forms.
         return Delivery(headers, bytes(sent.payload))
 
-    async def _get(self, url: str | httpx.URL) -> Page:
+    async def _get(self, url: str | httpx.URL) -> WebPage:
         tries = 0
         while True:
             try:
@@ -134,7 +134,7 @@ class HookDeliveries:
                 tries += 1
 
 
-def _failure(page: Page) -> ArchonError:
+def _failure(page: WebPage) -> ArchonError:
     error, status = page.failure("GitHub"), page.status
     # A 403 is either a rate limit or a lack of rights, and only its words may tell which.
     names_limit = error.retry_after or b"rate limit" in page.body.lower()

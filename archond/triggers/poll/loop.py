@@ -21,11 +21,11 @@ from archond.triggers.poll.command import masked, run_command, stop_leftover_com
 from archond.triggers.poll.memory import PollMemory
 from archond.triggers.poll.results import Item, Result, ResultReader, as_baseline
 from archond.triggers.poll.settings import PollSettings
-from archond.triggers.poll.walk import Findings, Look, Walk
+from archond.triggers.poll.walk import Look, Walk, WalkResult
 from archond.triggers.runtime import LoopRuntime
 
 if TYPE_CHECKING:
-    from archond.triggers.poll.server import Server
+    from archond.triggers.poll.server import PolledServer
 
 ITEMS_AT_ONCE = 100
 """In one transaction, so that deliveries get in between."""
@@ -117,7 +117,7 @@ class PollLoop:
         return settled.conditions
 
     async def _take_in(
-        self, result: Result, progress: Progress, server: "Server | None"
+        self, result: Result, progress: Progress, server: "PolledServer | None"
     ) -> str | None:
         settled, self._settled = self._settled, None
         if settled and settled.digest == result.digest:
@@ -139,7 +139,9 @@ class PollLoop:
         self._settled = _Settled(result.digest, result.conditions, may_gain_a_page=False)
         return None
 
-    async def _take_in_list(self, first: Result, walk: Walk, server: "Server | None") -> str | None:
+    async def _take_in_list(
+        self, first: Result, walk: Walk, server: "PolledServer | None"
+    ) -> str | None:
         """Nothing fires before the last page is read. So a failure leaves the next look the same
         known item to page to, and a crash leaves it a newer one, with nothing missing below it."""
         result, problem, recorded = first, None, set[str]()
@@ -162,7 +164,7 @@ class PollLoop:
             self._settled = _Settled(first.digest, first.conditions, walk.reads_all)
         return problem
 
-    async def _further_page(self, server: "Server") -> Result:
+    async def _further_page(self, server: "PolledServer") -> Result:
         """A rate limit is waited out here. A look that began again might never get past it."""
         waits = 0
         while True:
@@ -190,7 +192,7 @@ class PollLoop:
             found.update(await self._runtime.read(partial(look_up, some)))
         return found
 
-    async def _record(self, found: Findings) -> None:
+    async def _record(self, found: WalkResult) -> None:
         source, signals = self._bound.source, [*map(as_baseline, found.old), *found.new]
 
         def record(some: list[Signal], tx: Transaction) -> None:

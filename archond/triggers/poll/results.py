@@ -52,7 +52,7 @@ class Item(Record, frozen=True):
         return digest(self.id)[:16]
 
 
-class Listing(Record, frozen=True):
+class ItemPage(Record, frozen=True):
     items: list[Item]
     next_link: str | None
     problem: str | None
@@ -80,7 +80,7 @@ class ResultReader:
         seen = f"{content}:unmatched" if _fails_rules(matched) else content
         return seen, signal_of(self._source, None, content, [matched])
 
-    def read_items(self, result: Result) -> Listing:
+    def read_items(self, result: Result) -> ItemPage:
         read = self._entries if self._trigger.format == "feed" else self._elements
         documents, link, problem = read(result)
         if len(documents) > MAX_ITEMS:
@@ -94,7 +94,9 @@ class ResultReader:
                 continue
             if item.id not in items or not items[item.id].signal:
                 items[item.id] = item
-        return Listing(list(items.values()), None if self._trigger.next is False else link, problem)
+        return ItemPage(
+            list(items.values()), None if self._trigger.next is False else link, problem
+        )
 
     def _entries(self, result: Result) -> tuple[list[Document], str | None, str | None]:
         by_date = self._trigger.new_items != "first"

@@ -9,19 +9,19 @@ import httpx
 from archond.config.secrets import look_up_secrets, secrets_of
 from archond.model.duration import duration
 from archond.notices import http
-from archond.triggers.paging import NOT_MODIFIED, BadLink, Page, Pages
+from archond.triggers.paging import NOT_MODIFIED, BadLink, Pages, WebPage
 from archond.triggers.poll.results import MAX_RESULT_BYTES, Result
 from archond.triggers.poll.settings import PollSettings
 from archond.triggers.runtime import LoopRuntime
 
 
-class Server:
+class PolledServer:
     """The requests of one look. A failure raises ArchonError."""
 
     def __init__(self, pages: Pages, url: str) -> None:
         self._pages = pages
         self._url: str | httpx.URL = url
-        self._page: Page | None = None
+        self._page: WebPage | None = None
 
     async def fetch(self, conditions: dict[str, str]) -> Result | None:
         """The page that it is turned to, or None if that is as `conditions` describe it."""
@@ -50,7 +50,7 @@ class Server:
 
 
 @asynccontextmanager
-async def open_server(runtime: LoopRuntime, poll: PollSettings) -> AsyncIterator[Server]:
+async def open_server(runtime: LoopRuntime, poll: PollSettings) -> AsyncIterator[PolledServer]:
     headers = dict(poll.headers)
     if poll.credential:
         default_prefix = "" if poll.header else "Bearer "
@@ -61,10 +61,10 @@ async def open_server(runtime: LoopRuntime, poll: PollSettings) -> AsyncIterator
     async with await runtime.offload(http.open_client) as client:
         seconds = duration(poll.timeout)
         pages = Pages(client, "the server", headers, seconds=seconds, max_bytes=MAX_RESULT_BYTES)
-        yield Server(pages, poll.url or "")
+        yield PolledServer(pages, poll.url or "")
 
 
-def _conditions_for(page: Page) -> dict[str, str]:
+def _conditions_for(page: WebPage) -> dict[str, str]:
     if (tag := page.headers.get("etag")) and tag.isascii():
         return {"if-none-match": tag}
     modified, sent = page.headers.get("last-modified", ""), page.headers.get("date", "")

@@ -32,7 +32,7 @@ LEAST_RISING_TEXTS = 5
 Look = Literal["baseline", "first", "later"]
 
 
-class Findings(Record, frozen=True):
+class WalkResult(Record, frozen=True):
     old: list[Signal]
     """To be recorded without starting anything."""
     new: list[Signal]
@@ -85,7 +85,7 @@ class Walk:
             self.cut_short = f"A look reads at most {MAX_PAGES} pages, or {MAX_ITEMS:,} items"
         return self.cut_short is None
 
-    def findings(self) -> Findings:
+    def findings(self) -> WalkResult:
         items = list(self._items.values())
         known = [place for place, item in enumerate(items) if self._is_known(item)]
         first_old = self._where_history_begins(known)
@@ -100,7 +100,7 @@ class Walk:
             [item.fingerprint for item in items if not item.signal][:MAX_REMEMBERED],
             self._has_reached_end or bool(self._memory and self._memory.has_reached_end),
         )
-        found = Findings(old, new, memory, is_news=memory != self._memory)
+        found = WalkResult(old, new, memory, is_news=memory != self._memory)
         if self.look == "baseline" or self.reads_all:
             return found
         if self.cut_short or known or self.look == "first":
@@ -137,7 +137,7 @@ class Walk:
         falls = _rise([item.id for item in reversed(self._first_page)])
         return self.pages > 1 or has_new_before_known or falls
 
-    def _after_turnover(self, found: Findings) -> Findings:
+    def _after_turnover(self, found: WalkResult) -> WalkResult:
         """No item is known. A queue does that all the time, but a window has then lost some."""
         before, now = self._memory.length if self._memory else 0, found.memory.length
         if self.pages > 1 or not before or now < max(before, 2):
