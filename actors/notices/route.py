@@ -103,7 +103,10 @@ async def _attempt(runtime: Live, entry: OwedNotice, send: Send) -> None:
         bug = None if isinstance(error, ArchonError) else error
         reason = f"Internal error: {type(bug).__name__}" if bug else str(error)
         hold = error.retry_after if isinstance(error, Undelivered) else 0
-        await runtime.commit(lambda tx: notices.record_failure(tx, entry, reason, hold))
+        if isinstance(error, Undelivered) and error.reached_some:
+            await runtime.commit(lambda tx: notices.record_sent(tx, entry, None, reason))
+        else:
+            await runtime.commit(lambda tx: notices.record_failure(tx, entry, reason, hold))
         log.warning(
             "notice_failed", **about, error=reason, failures=entry.failures + 1, exc_info=bug
         )

@@ -169,13 +169,16 @@ def claim(tx: Transaction, route_id: str, home: str) -> OwedNotice | None:
     return replace(owed, conversation=told[0][0]) if owed.closes and told else owed
 
 
-def record_sent(tx: Transaction, owed: OwedNotice, conversation: str | None) -> None:
+def record_sent(
+    tx: Transaction, owed: OwedNotice, conversation: str | None, error: str | None = None
+) -> None:
+    """`error` says why some of the route's recipients did not get it."""
     if owed.closes:
         tx.run("notices.close", subject=owed.subject, route=owed.route, id=owed.id)
     else:
         tx.run("notices.sent", seq=owed.seq, id=owed.id, conversation=conversation)
     tx.run("routes.sent", id=owed.route, now=tx.now)
-    _note_error(tx, owed.route, None)
+    _note_error(tx, owed.route, error)
 
 
 def record_failure(tx: Transaction, owed: OwedNotice, error: str, retry_after: float) -> None:

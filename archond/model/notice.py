@@ -127,7 +127,10 @@ def chat_route(platform: str, destination: str) -> str:
 
 def masked(route_id: str) -> str:
     """Tells routes apart without their destinations: an ntfy topic is as good as a password."""
-    return f"{route_id.partition(':')[0]}:#{digest(route_id)[:8]}"
+    platform = route_id.partition(":")[0]
+    if platform == "apprise":  # Its destination only names the variable that holds the secret.
+        return route_id
+    return f"{platform}:#{digest(route_id)[:8]}"
 
 
 def browser_route(endpoint: str) -> str:

@@ -19,12 +19,15 @@ class Undelivered(Unavailable):
         hint: str | None = None,
         retryable: bool = True,
         retry_after: float = 0,
+        reached_some: bool = False,
     ) -> None:
         super().__init__(message, hint=hint)
         self.retryable = retryable
         """False when only a change of settings can help."""
         self.retry_after = min(max(retry_after, 0), MAX_HOLD_SECONDS)
         """For how many seconds the service wants to be left alone."""
+        self.reached_some = reached_some
+        """Some of a route's recipients have the notice, and would get it again with each retry."""
 
 
 class Unsubscribed(Undelivered):

@@ -82,7 +82,10 @@ class PluginProcess:
         except Undelivered as error:
             reason = await self.fault() if self.peer.closed else self._redacted(str(error))
             raise Undelivered(
-                reason, retryable=error.retryable, retry_after=error.retry_after
+                reason,
+                retryable=error.retryable,
+                retry_after=error.retry_after,
+                reached_some=error.reached_some,
             ) from None
 
     async def start(

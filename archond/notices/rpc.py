@@ -26,6 +26,7 @@ _UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 class _Advice(View, frozen=True):
     retryable: bool = True
     retry_after: float = 0
+    reached_some: bool = False
 
 
 class _Error(Struct, frozen=True, omit_defaults=True):
@@ -163,7 +164,8 @@ class Peer:
         try:
             return _raw(await handler(params))
         except Undelivered as error:
-            return _Error(_FAILED, str(error), _Advice(error.retryable, error.retry_after))
+            advice = _Advice(error.retryable, error.retry_after, error.reached_some)
+            return _Error(_FAILED, str(error), advice)
         except ArchonError as error:
             return _Error(_INTERNAL, str(error))
         except Exception:
@@ -179,4 +181,4 @@ def _failure(error: _Error) -> Undelivered:
     advice = _Advice()
     with suppress(msgspec.ValidationError):
         advice = msgspec.convert(error.data, _Advice)
-    return Undelivered(error.message, retryable=advice.retryable, retry_after=advice.retry_after)
+    return Undelivered(error.message, **msgspec.structs.asdict(advice))

@@ -18,10 +18,17 @@ class Mailbox:
             f"mailto://ops:{PASSWORD}@127.0.0.1:{port}?from=lab@example.com&to=me@example.com"
         )
         self.password = PASSWORD
+        self.unknown = set()
         self.mails = []
 
     def authenticate(self, server, session, envelope, mechanism, given):
         return AuthResult(success=given.password.decode() == self.password, handled=False)
+
+    async def handle_RCPT(self, server, session, envelope, address, options):
+        if address in self.unknown:
+            return "550 No such user"
+        envelope.rcpt_tos.append(address)
+        return "250 OK"
 
     async def handle_DATA(self, server, session, envelope):
         self.mails.append(message_from_bytes(envelope.content, policy=policy.default))

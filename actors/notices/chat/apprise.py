@@ -24,6 +24,8 @@ _TYPES = {
 }
 _SEND_SECONDS = REPLY_SECONDS - 5
 """Or one slow service would get the process killed, with the sends of all other routes."""
+_BETWEEN = r"[/:@#,;\s]|[?&]\w+="
+"""What parts a URL."""
 
 
 class Apprise(Plugin):
@@ -86,14 +88,24 @@ class Apprise(Plugin):
         ) as result:
             if result:
                 return
-            said = " ".join(dict.fromkeys(e.message for e in result.logs() if _is_reason(e)))
+            entries = list(result.logs())
+        said = " ".join(dict.fromkeys(filter(None, map(_reason_in, entries))))
         reason = without_parts_of(setting(variable), " ".join(said.split()))
-        raise Undelivered(clipped(f"{service.service_name} did not take it. {reason}".strip(), 500))
+        # A result is for the whole URL. Only the log tells of each recipient.
+        some = any(each.level == "INFO" and each.message.startswith("Sent") for each in entries)
+        outcome = "did not reach all its recipients" if some else "did not take it"
+        raise Undelivered(
+            clipped(f"{service.service_name} {outcome}. {reason}".strip(), 500), reached_some=some
+        )
 
 
-def _is_reason(entry: NotifyLogEntry) -> bool:
+def _reason_in(entry: NotifyLogEntry) -> str | None:
     """A warning only says that a connection failed. Why it did is among the debugging lines."""
-    return entry.level in ("WARNING", "ERROR") or entry.message.startswith("Socket Exception")
+    if entry.message.startswith("Socket Exception: "):
+        cause = entry.message.partition(": ")[2]
+        innermost = re.search(r"\[(?:Errno -?\d+|SSL: \w+)\] ([^\"'()]+)", cause)
+        return innermost[1] if innermost else cause
+    return entry.message if entry.level in ("WARNING", "ERROR") else None
 
 
 def without_parts_of(url: str, text: str) -> str:
@@ -104,6 +116,3 @@ def without_parts_of(url: str, text: str) -> str:
     # A short part counts only as a word, or `ops` would leave holes in `stops`.
     patterns = [re.escape(p) if len(p) >= 8 else rf"\b{re.escape(p)}\b" for p in hidden]
     return re.sub("|".join(patterns), "…", text, flags=re.IGNORECASE) if patterns else text
-
-
-_BETWEEN = r"[/:@#,;\s]|[?&]\w+="

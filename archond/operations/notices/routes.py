@@ -259,7 +259,7 @@ async def _try_in_line(runtime: Runtime, route: Route, trial: Alert) -> str | No
         elif now:
             match await runtime.read(lambda tx: notices.failures_of(tx, trial.subject, route.id)):
                 case None if sent := await runtime.read(registered):
-                    return sent.detail and f"It was sent. {sent.detail}"
+                    return sent.error or (sent.detail and f"It was sent. {sent.detail}")
                 case (failures, str(reason)) if failures:
                     error = reason
                     break

@@ -23,7 +23,7 @@ HOSTILE = "@everyone @room <@1> <!here> <b>x</b> *b* [a](https://evil.example) !
 def test_mail_and_ntfy_hear_of_a_failure_its_recovery_and_what_a_job_printed(site):
     with mail_server() as mailbox, ntfy_server(site.folder) as ntfy:
         urls = {
-            "MAIL": mailbox.url,
+            "MAIL": f"{mailbox.url},you@example.com",
             "PHONE": ntfy.url.replace("http", "ntfy") + "/dummy-topic",
             "WRONG": "nowhere://dummy-token",
             "TWO": "json://127.0.0.1/a json://127.0.0.1/b",
@@ -57,11 +57,19 @@ def test_mail_and_ntfy_hear_of_a_failure_its_recovery_and_what_a_job_printed(sit
         assert "2000\nmail=." in pushed["backup completed"][:600]
 
         mailbox.password = "changed"
-        pause(site, "Ship it?\r\nBcc: other@example.com")
+        run_id = pause(site, "Ship it?\r\nBcc: other@example.com")
         assert "535" in wait_for_route(site, "apprise:MAIL", state="failing")["detail"]
         mailbox.password = PASSWORD
         assert mailbox.wait_for("needs your approval")["Bcc"] is None
-        wait_for_route(site, "apprise:MAIL", state="active")
+        wait_for_route(site, "apprise:MAIL", state="active", waiting=0)
+
+        mailbox.unknown = {"you@example.com"}
+        site.archon("workflow", "approve", run_id)
+        partly = wait_for_route(site, "apprise:MAIL", state="failing", waiting=0)
+        assert "did not reach all" in partly["detail"]
+        assert [m["To"] for m in mailbox.mails if "deploy completed" in m["Subject"]] == [
+            "me@example.com"
+        ]
 
     told = daemon.log_path.read_text() + str(site.sql("SELECT * FROM routes, route_homes"))
     assert "dummy-" not in told

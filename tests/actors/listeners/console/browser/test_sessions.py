@@ -15,7 +15,9 @@ class Neighbour(Service):
 
 
 def sessions(console):
-    return {each["id"] for each in console.admin.get("/api/devices").json()}
+    return {
+        each for (each,) in console.site.sql("SELECT id FROM credentials WHERE kind = 'session'")
+    }
 
 
 def shows_sign_in(page):
@@ -23,6 +25,7 @@ def shows_sign_in(page):
 
 
 def test_a_link_into_the_console_survives_signing_in_and_out(console, page):
+    others = sessions(console)
     page.goto(f"{console.url}/triggers?kept=1")
     page.get_by_label("paste it here").fill("archon_link_wrong")
     press(page, "Sign in")
@@ -36,7 +39,7 @@ def test_a_link_into_the_console_survives_signing_in_and_out(console, page):
     press(page, "Sign out")
     shows_sign_in(page)
     expect(page.locator("body")).to_have_css("background-color", "rgb(18, 21, 26)")
-    assert sessions(console) == set()
+    assert sessions(console) == others
 
 
 def test_no_other_port_gets_the_session_and_it_outlives_the_browser(console, browser, page):
