@@ -101,6 +101,9 @@ class Controls(Strict, frozen=True, omit_defaults=True, kw_only=True):
         flag("COMMAND", "A bash command to run after any ending, which $ARCHON_STATUS names."),
     ] = field(default=None, name="finally")
     finally_timeout: Annotated[str, flag("DURATION", "How long that may take: 10m.")] = "10m"
+    runs_values: Annotated[
+        bool, flag("", "Let its `run` and `finally` run an input as code, unchecked.")
+    ] = False
     rate: Annotated[
         str | None, flag("N/DURATION", "At most so many starts, such as 10/1h. The rest wait.")
     ] = None

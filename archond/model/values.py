@@ -12,6 +12,8 @@ from msgspec import Raw
 from archond.errors import Invalid
 
 Inputs = dict[str, Raw]
+MESSAGE = "$ARGUMENTS"
+"""Among an event's inputs, the one that is the run's message. No real input can have this name."""
 
 _STRING_START = re.compile(rb'[ \t\r\n]*"')
 _PIECE_BYTES = 64 * 1024

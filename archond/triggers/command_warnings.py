@@ -12,8 +12,8 @@ from archond.config.secrets import withheld_names
 from archond.config.variables import read_env_file
 from archond.errors import ConfigError
 from archond.model.masking.forms import LONG_ENOUGH
+from archond.workflow.language.bash.template import Template, parse
 from archond.workflow.language.inputs import variable_for
-from archond.workflow.language.quoting.bash import Template, hazards, parse
 
 _BARE_INPUT = re.compile(r"\$(INPUTS_\w+)|\$\{(INPUTS_\w+)\}")
 """Not `${INPUTS_X-default}` and its kin, which expect that there may be none."""
@@ -21,16 +21,20 @@ _GIVE_IT = "give it with --input or --map, or with --each for a watched file's p
 
 
 def doubts_about(
-    home: Home, command: str, inputs: Collection[str] | None
+    home: Home, command: str, inputs: Collection[str] | None, *, runs_values: bool = False
 ) -> Iterator[tuple[str, str]]:
     """Each problem with its fix. Blocks."""
-    template = parse(command, inputs_only=True)
+    if "\0" in command:
+        yield "it holds a NUL byte, which bash can't", "remove it"
+        return
+    template = parse(command, True)
     if error := _syntax_error(template.code):
         yield f"bash can't read it: {error}", "correct the command"
         return
     if inputs is not None:
         yield from _unfilled(command, template, inputs)
-    yield from dict(hazards(command)).items()
+    for demand in [] if runs_values else template.limits():
+        yield demand.problem(template.name_of(demand.variable)), demand.hint
     with suppress(ConfigError):  # A broken file is reported by itself.
         for name, value in secrets_among(read_env_file(home.dotenv), withheld_names(home)):
             if len(value) >= LONG_ENOUGH and value in command.encode():

@@ -28,8 +28,8 @@ from archond.workflow.engine.nodes.script import code_of
 from archond.workflow.engine.nodes.work import conform
 from archond.workflow.engine.resolution import as_prose, fill, resolve
 from archond.workflow.language import conditions, inputs
+from archond.workflow.language.bash import template
 from archond.workflow.language.bundle import Bundle, Linked, freeze, result_format, thaw
-from archond.workflow.language.quoting import bash
 from archond.workflow.language.quoting.syntax import edited
 from archond.workflow.language.references import find
 from archond.workflow.language.schema import (
@@ -201,7 +201,7 @@ def _resolved_text(visit: Visit, node: Node) -> str | None:
     if isinstance(node, Prompt | Command | Loop):
         return fill(visit, prompt_of(visit, node))
     if isinstance(node, Bash):
-        used = [each.reference for each in bash.parse(node.bash).expansions]
+        used = [each.reference for each in template.parse(node.bash, False).expansions]
         values = [(r.start, r.end, as_prose(resolve(visit, r), r.written)) for r in used]
         return edited(node.bash, values)
     return code_of(visit, node) if isinstance(node, Script) else None

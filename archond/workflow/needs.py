@@ -7,11 +7,14 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from archond.config.settings import RunSettings
+from archond.errors import Invalid
 from archond.model.pointer import KeyPath
 from archond.workflow.language.agent_options import AgentOptions, McpFile
+from archond.workflow.language.bash.template import parse
+from archond.workflow.language.inputs import type_of, variable_for
 from archond.workflow.language.linking import Unit
 from archond.workflow.language.problems import Problem
-from archond.workflow.language.quoting.bash import hazards
+from archond.workflow.language.references import Reference
 from archond.workflow.language.schema import (
     AgentNode,
     AnyNode,
@@ -19,9 +22,13 @@ from archond.workflow.language.schema import (
     Bash,
     Loop,
     LoopGroup,
+    Node,
     Script,
+    Work,
+    Workflow,
     walk,
 )
+from archond.workflow.language.structured import required_field
 
 
 def uses_agents(unit: Unit) -> bool:
@@ -77,14 +84,45 @@ def advise(unit: Unit, project: Path) -> list[Problem]:
                 place, code = (*place, node.kind, "until_bash"), getattr(node, node.kind).until_bash
             case Script() if shutil.which(node.runtime) is None:
                 problems.warn((*place, "runtime"), f"{node.runtime} is not on PATH", "install it")
-        for problem, hint in dict(hazards(code or "")).items():
-            problems.warn(place, problem, hint)
+        if code and unit.linked and not node.runs_values:
+            for problem, hint in _limits(unit.linked.workflow, node, code):
+                problems.warn(place, problem, hint)
     for place, options in _turns_of(unit):
         mcp = McpFile(options.mcp) if isinstance(options.mcp, str) else options.mcp
         if mcp and not mcp.optional and not (project / mcp.path).is_file():
             hint = "create it before the node runs"
             problems.warn((*place, "mcp"), f"there is no file {mcp.path}", hint)
     return problems.found
+
+
+def _limits(workflow: Workflow, node: Node, code: str) -> Iterator[tuple[str, str]]:
+    """Where only plain values will pass, unless a declared type makes sure of that."""
+    try:
+        template = parse(code, False)
+    except Invalid:
+        return  # That is among the unit's own problems.
+    for demand in template.limits():
+        kind = _declared_type(workflow, node, demand.variable, template.references)
+        example = {"integer": "-1", "number": "-1.5", "boolean": "false"}.get(kind or "")
+        if example is None or not demand.place.plainness.allows(example):
+            yield demand.problem(template.name_of(demand.variable)), demand.hint
+
+
+def _declared_type(
+    workflow: Workflow, node: Node, variable: str, references: dict[str, Reference]
+) -> str | None:
+    reference = references.get(variable)
+    if reference and reference.kind != "input":
+        giver = next((n for _, n in walk(workflow.nodes) if n.id == reference.name), None)
+        schema = giver.output_format if isinstance(giver, Work) else None
+        field = required_field(schema, reference.fields[0]) if len(reference.fields) == 1 else {}
+        return kind if isinstance(kind := field.get("type"), str) else None
+    own = node.with_ if isinstance(node, Work) else {}
+    declared = {
+        variable_for(n): spec for n, spec in (workflow.inputs or {}).items() if n not in own
+    }
+    spec = declared.get(variable_for(reference.name) if reference else variable)
+    return type_of(spec) if spec else None
 
 
 def _turns_of(unit: Unit) -> Iterator[tuple[KeyPath, AgentOptions]]:

@@ -1,6 +1,6 @@
 """From a launch to the plan and snapshot that a run is frozen with."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from archond.model.duration import duration
 from archond.model.plan import Plan, Snapshot
 from archond.model.receipt import Request
 from archond.model.spending import run_budget
-from archond.model.values import Inputs, as_text, as_value
+from archond.model.values import MESSAGE, Inputs, as_text, as_value
 from archond.workflow.language import inputs
 from archond.workflow.language.bundle import Linked, freeze
 from archond.workflow.language.discovery import Catalog, Stamps
@@ -49,11 +49,10 @@ def prepare(
     spend: str | None = None,
 ) -> tuple[Plan, Snapshot]:
     """Blocks, but only for a few stat calls while no file has changed."""
-    if launch.command is None:
-        captured = capture(home, launch.discovery_cwd or launch.cwd, launch.workflow_name)
-    else:
-        captured = _one_step(launch.workflow_name, launch.command)
-    workflow = captured.workflow
+    captured = _captured_for(home, launch)
+    workflow, event_inputs = captured.workflow, dict(event_inputs)
+    if MESSAGE in event_inputs:
+        message = as_text(event_inputs.pop(MESSAGE))
     if event_inputs and workflow.inputs is None and launch.command is None:
         raise Invalid(
             f"Workflow {workflow.name!r} declares no inputs, so it takes no event data",
@@ -90,6 +89,19 @@ def prepare(
     if refusals := list(_refusals(home, captured, plan, spend)):
         raise Invalid(f"Workflow {workflow.name!r} can't run here:{_listed(refusals)}")
     return plan, captured.snapshot
+
+
+def sample_inputs(home: Home, launch: Launch, names: Iterable[str]) -> Inputs:
+    """What could stand for an event's values, in a run that is prepared only as a check."""
+    declared = _captured_for(home, launch).workflow.inputs or {}
+    kinds = {name: inputs.type_of(spec) for name, spec in declared.items()}
+    return {name: as_value(inputs.TYPES[kinds.get(name) or "string"].example) for name in names}
+
+
+def _captured_for(home: Home, launch: Launch) -> Captured:
+    if launch.command is None:
+        return capture(home, launch.discovery_cwd or launch.cwd, launch.workflow_name)
+    return _one_step(launch.workflow_name, launch.command)
 
 
 def prepare_finally(home: Home, request: Request) -> tuple[Plan, Snapshot]:

@@ -28,7 +28,8 @@ with atheris.instrument_imports(include=["archond"]):
     from archond.triggers.schedule.timetable import timetable
     from archond.workflow import preparation
     from archond.workflow.language import conditions, schema, structured
-    from archond.workflow.language.quoting import bash, scripts
+    from archond.workflow.language.bash import template
+    from archond.workflow.language.quoting import scripts
     from tests.support import sources
 
 SCRATCH = Path(sys.argv[1])
@@ -194,8 +195,8 @@ def condition(data):
     "eval $a.output; [[ $b.output -gt 1 ]]; cat <<-E # $a.output\n\t${x:-$INPUTS.y} $'\\n'\n\tE",
 )
 def bash_code(data):
-    bash.parse(text_of(data))
-    list(bash.hazards(text_of(data)))
+    with suppress(ArchonError):
+        template.parse(text_of(data), False)
 
 
 @target('x = $a.output\nprint(f\'{x} $INPUTS.y\', r"""$a.output""")', "f(`${x} $a.output`) // c")

@@ -11,7 +11,7 @@ from tests.support.triggers import define
         ('echo "unclosed', "bash can't read it: line 1: unexpected EOF"),
         ("echo $INPUTS.nope", "nothing gives $INPUTS.nope a value, so it fails"),
         ('rm -r "$INPUTS_PATH"/*', "nothing gives $INPUTS_PATH a value, so it is empty"),
-        ('eval "$INPUTS_MY_TAG"', "$INPUTS_MY_TAG is run as code by"),
+        ('eval "$INPUTS_MY_TAG"', "line 1: $INPUTS_MY_TAG reaches the name of a command"),
         ('echo $INPUTS.my-tag "${INPUTS_MY_TAG}" ${INPUTS_OTHER-none}', None),
         ("shopt -s extglob\nls !(a|b)", None),
     ],

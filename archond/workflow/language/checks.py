@@ -2,9 +2,10 @@
 
 from archond.errors import Invalid
 from archond.model.pointer import KeyPath
+from archond.model.values import as_value
 from archond.workflow.language import structured
 from archond.workflow.language.graph import layers
-from archond.workflow.language.inputs import check_names
+from archond.workflow.language.inputs import TYPES, check_names, in_its_type, type_of
 from archond.workflow.language.problems import Problems, suggest
 from archond.workflow.language.reference_checks import check_references
 from archond.workflow.language.references import find, whole
@@ -210,6 +211,14 @@ def _check_inputs(workflow: Workflow, problems: Problems) -> None:
             problems.warn(
                 ("inputs", name), f"{name!r} has a default, so it is optional", "keep one"
             )
+        if spec.type is not None and type_of(spec) is None:
+            hint = f"write one of {', '.join(TYPES)}"
+            problems.warn(("inputs", name, "type"), f"the type of {name!r} is not checked", hint)
+        try:
+            if spec.has_default:
+                in_its_type(name, spec, as_value(spec.default))
+        except Invalid as error:
+            problems.error(("inputs", name, "default"), error.message, error.hint)
 
 
 def _check_result(workflow: Workflow, problems: Problems) -> None:

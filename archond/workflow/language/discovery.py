@@ -98,6 +98,12 @@ class Catalog:
                 hint = f"write one of {', '.join(matches)}"
                 raise Invalid(f"More than one workflow matches {name!r}", hint=hint)
         hint = f"add it to {self._scopes['project'] / 'workflows'}"
+        if wanted.startswith("archon-"):
+            hint = (
+                "archond bundles none of Archon's: copy it from .archon/workflows/defaults in "
+                "github.com/coleam00/Archon, and what it names from .archon/commands/defaults, to "
+                f"workflows and commands in {self._scopes['project']} or {self._scopes['home']}"
+            )
         if unread := next(
             (each.document.problem for each in self.files if each.document.problem), None
         ):

@@ -2,15 +2,42 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from typing import TypeVar
+from typing import NamedTuple, Protocol, TypeVar
+
+from msgspec import Raw
 
 from archond.errors import Invalid
+from archond.model.values import as_text, is_string
 from archond.workflow.language.references import NAME
-from archond.workflow.language.schema import Workflow
+from archond.workflow.language.schema import Input, Workflow
 
-V = TypeVar("V")
+
+class _Value(Protocol):
+    """A value as the engine holds it."""
+
+    text: str
+    is_json: bool
+
+
+class _Type(NamedTuple):
+    description: str
+    example: object
+    pattern: re.Pattern[str]
+    """Its groups make up the value as JSON has it, without a plus or leading zeros."""
+
+
+V = TypeVar("V", bound=Raw | _Value)
 
 _NAME = re.compile(NAME)
+_WHOLE = r"(?:\+|(-))?(?:0(?=[0-9]))*+([0-9]++)"
+_LONGEST_SHOWN = 100
+"""A longer text is not cut, since only the whole of a secret can be masked."""
+TYPES = {
+    "string": _Type("text", "", re.compile("")),
+    "integer": _Type("an integer", 0, re.compile(rf"{_WHOLE}(?:\.0++)?")),
+    "number": _Type("a number", 0, re.compile(rf"{_WHOLE}(\.[0-9]++)?(e[-+]?[0-9]++)?")),
+    "boolean": _Type("true or false", False, re.compile("(true|false)")),
+}
 
 
 def variable_for(name: str) -> str:
@@ -51,11 +78,40 @@ def check_given(workflow: Workflow, names: Iterable[str]) -> None:
 def complete(
     workflow: Workflow, given: Mapping[str, V], as_value: Callable[[object], V]
 ) -> dict[str, V]:
-    """The checked inputs, with defaults for those that were left out."""
+    """The checked inputs in their declared types, with defaults for those that were left out."""
     check_given(workflow, given)
     declared = (workflow.inputs or {}).items()
     defaults = {name: as_value(spec.default) for name, spec in declared if spec.has_default}
-    return {**defaults, **given}
+    values = {**defaults, **given}
+    for name, spec in declared:
+        if name in values and (typed := in_its_type(name, spec, values[name])) is not None:
+            values[name] = as_value(typed)
+    return values
+
+
+def type_of(spec: Input) -> str | None:
+    return spec.type if isinstance(spec.type, str) and spec.type in TYPES else None
+
+
+def in_its_type(name: str, spec: Input, value: "Raw | _Value") -> object | None:
+    """What to give in place of a value, if anything. The command line has only text to give."""
+    if (kind := type_of(spec)) is None:
+        return None
+    is_json = not is_string(value) if isinstance(value, Raw) else value.is_json
+    if kind == "string" and not is_json:
+        return None
+    text = as_text(value) if isinstance(value, Raw) else value.text
+    if kind == "string":
+        return text
+    if text in ("", "null") and not spec.required:
+        return ""  # As an input that is left out arrives.
+    if not (found := TYPES[kind].pattern.fullmatch(text.strip().lower())):
+        shown = f"{text!r}" if len(text) <= _LONGEST_SHOWN else f"a text of {len(text)} characters"
+        raise Invalid(
+            f"The input {name!r} must be {TYPES[kind].description}, and is {shown}",
+            hint="give it one, or declare it with `type: string`",
+        )
+    return Raw("".join(found.groups("")).encode())
 
 
 def _listed(names: Iterable[str]) -> str:

@@ -7,9 +7,10 @@ from msgspec import Struct
 from archond.errors import Invalid
 from archond.model.pointer import KeyPath
 from archond.workflow.language import conditions, structured
+from archond.workflow.language.bash import template
 from archond.workflow.language.graph import layers
 from archond.workflow.language.problems import Problems, suggest
-from archond.workflow.language.quoting import bash, scripts
+from archond.workflow.language.quoting import scripts
 from archond.workflow.language.references import Reference, find
 from archond.workflow.language.schema import (
     AgentNode,
@@ -110,7 +111,7 @@ class _Scope(Struct):
             return
         try:
             if language == "bash":
-                used = [each.reference for each in bash.parse(text).expansions]
+                used = [each.reference for each in template.parse(text, False).expansions]
             elif language in ("bun", "uv"):
                 used = [each.reference for each in scripts.parse(text, language)]
             else:

@@ -10,10 +10,12 @@ RUN_VARIABLES = (
     *("WORKFLOW_ID", "ARTIFACTS_DIR", "STATE_DIR", "BASE_BRANCH", "DOCS_DIR", "PACK_DIR"),
     *("NODE_SCRATCH_DIR", "TYPED_ARTIFACTS_FILE", "NODE_OUTCOMES_FILE"),
 )
-TEXT_VARIABLES = (
-    *("ARGUMENTS", "USER_MESSAGE", "CONTEXT", "EXTERNAL_CONTEXT", "ISSUE_CONTEXT"),
+VALUE_VARIABLES = (
+    *("ARGUMENTS", "USER_MESSAGE"),
     *("LOOP_PREV_OUTPUT", "LOOP_USER_INPUT", "REJECTION_REASON"),
 )
+"""Those that can hold anyone's text, as an input or an output can."""
+TEXT_VARIABLES = (*VALUE_VARIABLES, "CONTEXT", "EXTERNAL_CONTEXT", "ISSUE_CONTEXT")
 """Code reads these from its environment. Only in other text are they references."""
 
 NAME = r"[A-Za-z_][A-Za-z0-9_-]*"

@@ -122,6 +122,8 @@ class Node(Section, frozen=True, kw_only=True, tag_field="kind", tag="unreadable
     always_run: bool = False
     output_type: Text | None = None
     mutates_checkout: bool = True
+    runs_values: bool = False
+    """Its `bash` or `until_bash` may run a value as code, so none is checked."""
 
     @property
     def kind(self) -> str:
@@ -224,6 +226,8 @@ KINDS: dict[str, type[Node]] = {kind.__struct_config__.tag: kind for kind in get
 
 
 class Input(Section, frozen=True, kw_only=True):
+    type: Any = None
+    """One of `inputs.TYPES`. Archon takes anything here, so another is only warned of."""
     required: bool = False
     default: Any = UNSET
     description: str = ""

@@ -136,7 +136,7 @@ def test_arithmetic_takes_only_integers(shop):
     good, bad = (consumers(shop, value, nodes) for value in (b"2", b"a[$(touch pwned)]"))
     for at, script in enumerate(ARITHMETIC):
         assert good.output(f"c{at}") == "3", script
-        assert "not an integer" in bad.error(f"c{at}"), script
+        assert "where only a number will pass" in bad.error(f"c{at}"), script
 
 
 def test_what_only_looks_like_arithmetic_takes_text(shop):

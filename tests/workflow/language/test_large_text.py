@@ -6,7 +6,8 @@ import pytest
 
 from archond.workflow.engine.nodes.loops import take_signal
 from archond.workflow.language import bounded_keywords
-from archond.workflow.language.quoting import bash, scripts
+from archond.workflow.language.bash.template import parse
+from archond.workflow.language.quoting import scripts
 from archond.workflow.language.structured import mismatch
 
 R = "$INPUTS.x"
@@ -23,12 +24,12 @@ COUNT = 5000
         f"echo {R} &&\n",
         f"declare a={R}\n",
         f"{R} ",
+        f'f() {{ b=$1; }}; a=$(f "$a{R}"); "$tool" "$b" | cat\n',
     ],
 )
 def test_a_long_bash_script(piece):
-    code = piece * COUNT + ":"
-    assert [each.integer for each in bash.parse(code).expansions] == [False] * COUNT
-    assert not list(bash.hazards(code))
+    template = parse(f"echo {piece * COUNT}:", False)
+    assert len(template.expansions) == COUNT and not template.demands
 
 
 def test_a_long_chain_in_a_script():

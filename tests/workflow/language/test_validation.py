@@ -86,18 +86,18 @@ ERRORS = {
     "returns: a\noutcome_field: ok\nnodes: [{id: a, bash: a}]": "required boolean",
 }
 WARNINGS = {
-    "nodes: [{id: a, bash: 'eval \"$INPUTS_X\"'}]": "run as code by eval",
-    "nodes: [{id: a, bash: \"sh -c 'echo $INPUTS.x'\"}]": "run as code by sh -c",
-    "nodes: [{id: a, bash: \"trap 'rm $INPUTS.x' EXIT\"}]": "run as code by trap",
-    "nodes: [{id: a, bash: 'sudo /bin/sh -ec \"rm $INPUTS.x\"'}]": "run as code by sh -ec",
-    "nodes: [{id: a, bash: 'python3 -c \"print($INPUTS_X)\"'}]": "run as code by python3 -c",
-    r'nodes: [{id: a, bash: "python3 - <<E\nf($INPUTS.x)\nE"}]': "run as code by python3",
-    r'nodes: [{id: a, bash: "ssh host <<E\nrm ${INPUTS_X}\nE"}]': "run as code by ssh",
-    "nodes: [{id: a, bash: 'echo $((INPUTS_X + 1))'}]": "arithmetic on $INPUTS_X",
-    "nodes: [{id: a, bash: '[[ ${INPUTS_X} -gt 1 ]]'}]": "arithmetic on $INPUTS_X",
+    "nodes: [{id: a, bash: 'eval \"$INPUTS_X\"'}]": "reaches the name of a command",
+    "nodes: [{id: a, bash: \"sh -c 'echo $INPUTS.x'\"}]": "code that sh runs",
+    "nodes: [{id: a, bash: \"trap 'rm $INPUTS.x' EXIT\"}]": "code that trap runs",
+    "nodes: [{id: a, bash: 'sudo /bin/sh -ec \"rm $INPUTS.x\"'}]": "code that sh runs",
+    "nodes: [{id: a, bash: 'python3 -c \"print($INPUTS_X)\"'}]": "code that python3 runs",
+    r'nodes: [{id: a, bash: "python3 - <<E\nf($INPUTS.x)\nE"}]': "code that python3 runs",
+    r'nodes: [{id: a, bash: "ssh host <<E\nrm ${INPUTS_X}\nE"}]': "code that ssh runs",
+    "nodes: [{id: a, bash: 'echo $((INPUTS_X + 1))'}]": "$INPUTS_X reaches arithmetic",
+    "nodes: [{id: a, bash: '[[ ${INPUTS_X} -gt 1 ]]'}]": "$INPUTS_X reaches arithmetic",
     "nodes: [{id: a, bash: a}, {id: b, bash: echo $a.output}]": "read too early",
     "nodes: [{id: a, bash: a, model: opus}]": "no effect",
-    "inputs: {x: {type: string}}\nnodes: [{id: a, bash: a}]": "is ignored",
+    "inputs: {x: {type: list}}\nnodes: [{id: a, bash: a}]": "is not checked",
     "inputs: {}\nnodes: [{id: a, cancel: $INPUTS.x}]": "not declared",
 }
 REFUSALS = {
@@ -138,8 +138,11 @@ def test_a_shell_variable_that_looks_like_a_reference_is_told_its_fix(shop):
 
 def test_safe_uses_draw_no_warning(shop):
     assert not shop.problems("""
+        inputs: {x: {type: string}, n: {type: integer}}
         nodes:
-          - {id: a, bash: 'sh -c ''echo "$1" "$INPUTS_X"'' _ $INPUTS.x; echo $(($INPUTS.x + 1))'}
+          - {id: a, bash: 'sh -c ''echo "$1" "$INPUTS_X"'' _ $INPUTS.x'}
+          - {id: n, bash: 'echo $(($INPUTS.n + INPUTS_N))'}
+          - {id: meant, bash: eval $INPUTS.x, runs_values: true}
           - {id: b, prompt: 'Write `$node.output` to use an output.'}
           - id: c
             bash: |

@@ -1,1 +1,1 @@
-"""Putting references into code so that their values stay data."""
+"""Putting references into Python and TypeScript so that their values stay data."""

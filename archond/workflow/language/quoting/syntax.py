@@ -1,7 +1,7 @@
 """Where in a script's syntax each reference stands, according to tree-sitter."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cache
 from typing import TYPE_CHECKING, Literal
 
@@ -10,36 +10,30 @@ from archond.workflow.language.references import Reference
 if TYPE_CHECKING:
     from tree_sitter import Language, Node
 
-Grammar = Literal["bash", "python", "typescript"]
+Grammar = Literal["python", "typescript"]
 Edit = tuple[int, int, str]
 """Text to put in place of the characters from one offset to another."""
 
 
-def masked(code: str, references: list[Reference], form: str = "%s") -> str:
-    """The code in ASCII at the same offsets, with each reference as a name written in `form`."""
-    frame = len(form % "")
-    names = ((r.start, r.end, form % ("v" * (len(r.written) - frame))) for r in references)
+def masked(code: str, references: list[Reference]) -> str:
+    """The code in ASCII at the same offsets, with each reference as a name."""
+    names = ((r.start, r.end, "v" * len(r.written)) for r in references)
     return re.sub(r"[^\x00-\x7f]", "u", edited(code, names))
 
 
 _CHAINS: dict[Grammar, str] = {
-    "bash": "list",
     "python": "binary_operator",
     "typescript": "binary_expression",
 }
-"""The kind of node that nests once for each link of `a && b && c` or `a + b + c`."""
+"""The kind of node that nests once for each link of `a + b + c`."""
 
 
 class SyntaxTree:
-    """A parsed text that stands at `offset` in a script."""
-
-    def __init__(self, script: str, grammar: Grammar, offset: int = 0) -> None:
+    def __init__(self, script: str, grammar: Grammar) -> None:
         from tree_sitter import Parser
 
-        tree = Parser(_language(grammar)).parse(script.encode() + b"\n")
-        root = tree.root_node_with_offset(offset, (0, offset))
-        assert root is not None
-        self.root, self._chain = root, _CHAINS[grammar]
+        root = Parser(_language(grammar)).parse(script.encode() + b"\n").root_node
+        self._chain = _CHAINS[grammar]
         self._path = [(root, [root])]
         """From the root to the last reference asked about: each node, with its lineage."""
 
@@ -59,13 +53,6 @@ class SyntaxTree:
                 lineage = [child, *lineage]
             path.append((node := child, lineage))
         return lineage
-
-
-def descendants(root: "Node") -> Iterator["Node"]:
-    pending = [root]
-    while pending:
-        yield (node := pending.pop())
-        pending.extend(node.children)
 
 
 def text_of(node: "Node | None", script: str) -> str:
@@ -97,9 +84,7 @@ def edited(code: str, edits: Iterable[Edit]) -> str:
 def _language(grammar: Grammar) -> "Language":
     from tree_sitter import Language
 
-    if grammar == "bash":
-        from tree_sitter_bash import language
-    elif grammar == "python":
+    if grammar == "python":
         from tree_sitter_python import language
     else:
         from tree_sitter_typescript import language_typescript as language

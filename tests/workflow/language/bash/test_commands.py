@@ -1,11 +1,14 @@
-"""Heredocs are found where real bash finds them."""
+"""Scripts are read as real bash reads them, or not at all."""
 
+import os
 import subprocess
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from archond.workflow.language.quoting.heredocs import find_heredocs
+from archond.workflow.language.bash.places import UNREADABLE
+from archond.workflow.language.bash.template import parse
 
 SILENT = [
     ": '<<A' \"<<A\" \\<\\<A $'\\'<<A'",
@@ -50,9 +53,28 @@ scripts = st.recursive(
 
 @settings(max_examples=150)
 @given(scripts)
-def test_each_body_is_found_and_nothing_else(script):
-    done = subprocess.run(["bash", "-c", script], capture_output=True, text=True)
-    assert (done.stderr, done.stdout.count("@")) == ("", script.count("@"))
-    bodies = [script[each.body.start : each.body.stop] for each in find_heredocs(script)]
-    assert [body.lstrip()[0] for body in bodies] == ["@"] * script.count("@")
-    assert not any("cat" in body for body in bodies)
+def test_a_value_arrives_in_each_heredoc(script):
+    template = parse(script.replace("@", "<$INPUTS.x>"), False)
+    environment = {"PATH": os.defpath, "ARCHON_VALUE_0": "@'$(a)"}
+    argv = ["bash", "-c", template.code]
+    done = subprocess.run(argv, capture_output=True, text=True, env=environment)
+    assert (done.stderr, done.stdout.count("<@'$(a)>")) == ("", script.count("@"))
+    assert not template.demands
+
+
+@pytest.mark.parametrize(
+    "unclear",
+    [
+        'echo "open',
+        "if true; then",
+        "echo $\\\n(a)",
+        "[\\\n[ a ]]",
+        "echo ${ a; }",
+        "echo \"${a:-'}'}\"",
+        "echo a {b[1]}> c",
+        "echo " + "$(" * 100 + ")" * 100,
+    ],
+)
+def test_a_script_that_is_not_understood_takes_no_value(unclear):
+    template = parse(f"echo $INPUTS.x $ARGUMENTS\n{unclear}", False)
+    assert [(each.line, each.place) for each in template.limits()] == [(2, UNREADABLE)] * 2

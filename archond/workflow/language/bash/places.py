@@ -1,0 +1,104 @@
+"""The places where text is not left alone, and how plain it must be to do no harm in each."""
+
+import re
+from collections.abc import Collection
+from enum import Enum
+
+from archond.model.base import Record
+
+_NUMBER = r"[-+]?[0-9]++(?:[.,][0-9]++)*+(?:[eE][-+]?[0-9]++)?+"
+
+
+class Plainness(Enum):
+    """From the strictest down, each with its description and the texts that have it."""
+
+    NOTHING = "no text", ""
+    NUMBER = "only a number", rf"[ \t\n]*+(?:{_NUMBER}(?:[ \t\n]++|\Z))*+"
+    NAME = "only a name of letters, digits and _.+-", rf"{_NUMBER}|\w[\w.+-]*+"
+    WORD = "only one word of letters, digits and _.,:/@+-", rf"{_NUMBER}|[\w./@][\w.,:/@+-]*+"
+    PHRASE = "only letters, digits, spaces and _.,:@+-", r"[\w .,:@+-]*+"
+    WORDS = "only letters, digits, spaces and _.,:/@+-", r"[\w .,:/@+-]*+"
+    QUOTABLE = "only one line of ASCII, or text without apostrophes", r"[ -~]*+|[^']*+"
+    OPERAND = "only text that does not start with -", r"(?s:[^-].*)"
+
+    def allows(self, text: str) -> bool:
+        return not text or re.fullmatch(self.value[1], text) is not None
+
+
+class Place(Record, frozen=True):
+    plainness: Plainness
+    what: str
+    fix: str
+
+
+class Demand(Record, frozen=True):
+    """A place that the value of one variable can reach."""
+
+    variable: str
+    """EVERY_VALUE, where the script can read any variable."""
+    line: int
+    place: Place
+
+    def variables_among(self, known: Collection[str]) -> list[str]:
+        if self.variable == EVERY_VALUE:
+            return list(known)
+        return [self.variable] if self.variable in known else []
+
+    def problem(self, name: str) -> str:
+        passes = self.place.plainness.value[0]
+        return f"line {self.line}: {name} reaches {self.place.what}, where {passes} will pass"
+
+    @property
+    def hint(self) -> str:
+        return f"{self.place.fix}; if it is meant to run as code, set `runs_values`"
+
+
+EVERY_VALUE = "*"
+
+ARITHMETIC = Place(
+    Plainness.NUMBER,
+    "arithmetic",
+    'give it a number, or compare with single brackets, as in [ "$n" -gt 5 ]',
+)
+ARRAY_DECLARATION = Place(
+    Plainness.NUMBER, "the declaration of an array", 'fill the array as in list=("$value")'
+)
+LOOKED_UP_NAME = Place(
+    Plainness.WORD, "the name of a variable", "keep such things in an array made by declare -A"
+)
+ASSIGNED_NAME = Place(
+    Plainness.NOTHING,
+    "an assignment to a variable whose name is not written out",
+    "write the name, or use an array made by declare -A",
+)
+PROMPT = Place(Plainness.WORDS, "a prompt expansion", "leave out @P")
+DUPLICATION = Place(
+    Plainness.WORD, "the target of >&, which bash expands twice", "write > FILE 2>&1"
+)
+COMMAND_NAME = Place(
+    Plainness.NOTHING,
+    "the name of a command or script",
+    "choose the command with `case`, and give it the value as an argument",
+)
+PART_OF_COMMAND_NAME = Place(Plainness.NAME, COMMAND_NAME.what, COMMAND_NAME.fix)
+UNCLEAR_COMMAND = Place(
+    Plainness.NOTHING,
+    "a command that may run it, and is not written out",
+    "write the command and its options in place",
+)
+UNREADABLE = Place(
+    Plainness.NOTHING, "syntax that archond can't make out", "correct or simplify that line"
+)
+
+
+def unquoted(command: str, plainness: Plainness = Plainness.WORD) -> Place:
+    return Place(plainness, f"{command} without quotes", "put it in double quotes")
+
+
+def option_of(command: str, plainness: Plainness = Plainness.NUMBER) -> Place:
+    return Place(plainness, f"the options of {command}", "put -- before it")
+
+
+def code_of(command: str, plainness: Plainness) -> Place:
+    fix = "hand it to that code as an argument, in a variable, or on stdin"
+    return Place(plainness, f"code that {command} runs", fix)

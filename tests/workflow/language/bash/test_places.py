@@ -1,0 +1,117 @@
+"""What passes where a value is not left alone, also for programs that the tests can't run."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from archond.config.yaml import parse_yaml
+from archond.workflow.language.bash.template import parse
+
+# Each script with a value that it takes, and one that it refuses.
+PLACES = [
+    ("echo $(($INPUTS.x + 1))", "-12", "b"),
+    ("for n in $INPUTS_X; do echo $((n * 2)); done", "1 2\n3\n", "1 b"),
+    ("[[ $(echo $INPUTS.x | tr -d ,) -gt 5 ]]", "1,000", "1k"),
+    ("[[ ${INPUTS_X:-0} -gt 5 ]]", "", "1-1"),
+    ("echo building >& build-$INPUTS.x.log", "v1.2", "$a"),
+    ("[ -n $INPUTS_X ]", "two words", "a[1]"),
+    ('"./deploy-$INPUTS_X.sh"', "staging", "../a"),
+    ('"$INPUTS_X/deploy.sh"', "", "a"),
+    ('ssh -i key host "deploy $INPUTS_X"', "feature/é-1.2", "a b"),
+    ("ssh host -p 2 deploy \"'$INPUTS_X'\"", "a b", "a'"),
+    ('ssh host "$INPUTS_X"', "", "reboot"),
+    ('ssh host "cd /srv && sudo -u web $INPUTS_X"', "", "reboot"),
+    ('ssh "$INPUTS_X" uptime', "me@host", "-oProxyCommand=a"),
+    ('ssh -o "ProxyCommand=$INPUTS_X" host', "", "a"),
+    ('ssh host "echo ${INPUTS_X@Q}"', "it's $(a)", "it's\n"),
+    ("ssh host bash -s <<E\ndeploy $INPUTS.x\nE", "1.2", "a;b"),
+    ('SSH="ssh -i key host"; $SSH "$INPUTS_X"', "", "reboot"),
+    ('sudo -u web -i echo "$INPUTS_X"', "a", "$a"),
+    ('su web -c "echo $INPUTS_X"', "a", "$a"),
+    ('flock lock -c "echo $INPUTS_X"', "a", "$a"),
+    ('docker exec web sh -c "echo $INPUTS_X"', "a", "$a"),
+    ('some-wrapper --flag bash -lc "echo $INPUTS_X"', "a", "$a"),
+    ('echo "echo $INPUTS_X" | at noon', "", "a"),
+    ('make publish VERSION="$INPUTS_X"', "1.2 beta", "$(shell a)"),
+    ('make "$INPUTS_X"', "test", "SHELL=a"),
+    ("python3.12 -c \"print('$INPUTS_X')\"", "a b", "a'"),
+    ('python3 -c "print($INPUTS_X)"', "1.5", "exit"),
+    ("python3 - <<E\n# it's\nprint($INPUTS.x)\nE", "1", "exit"),
+    ("node -e 'f()' \"$INPUTS_X\"", "a'$(b)", "--eval=a"),
+    ("perl -pe 's/a/b/' \"$INPUTS_X\"", "a.txt", "a|"),
+    ('sed -i "s/VERSION/$INPUTS_X/" a', "1.2 beta", "a/e"),
+    ('sed "s|PATH|$INPUTS_X|" a', "/a/b", "a|e"),
+    ('sed -n "${INPUTS_X}p" a', "3", "ea"),
+    ("psql db -c \"select '$INPUTS_X'\"", "a b", "a'"),
+    ("sqlite3 db \"select '$INPUTS_X'\"", "a b", "a'"),
+    ('PATH="$INPUTS_X:$PATH"', "", "/a"),
+    ('for name in ${!INPUTS_@}; do eval "echo ${!name}"; done', "a", "a;b"),
+    ('eval "$(cat "$INPUTS_X_FILE")"', "", "a"),
+]
+
+
+def accepts(script, value):
+    demands = parse(script, False).demands
+    return all(demand.place.plainness.allows(value) for demand in demands)
+
+
+@pytest.mark.parametrize(("script", "good", "bad"), PLACES)
+def test_a_place_takes_what_is_harmless_there(script, good, bad):
+    assert accepts(script, good) and not accepts(script, bad)
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "ssh host 'cat > notes.md' <<< $INPUTS.x",
+        'sudo -u web tee notes.md <<< "$INPUTS_X"',
+        'python3 report.py "$INPUTS_X"; python3 -m tool --title="$INPUTS_X"',
+        "python3 -c 'import sys; print(sys.argv)' \"$INPUTS_X\"",
+        "python3 - \"$INPUTS_X\" <<'E'\nprint(1)\nE",
+        'PY=${PY:-python3}; "$PY" report.py "$INPUTS_X"',
+        'SUDO=sudo; $SUDO tee notes.md <<< "$INPUTS_X"',
+        '"$PACK_DIR/bin/post" "$INPUTS_X"; bash "$SCRIPT" "$INPUTS_X"',
+        'source .venv/bin/activate; eval "$(ssh-agent)"; post "$INPUTS_X"',
+        "echo $INPUTS.x | bun scripts/save.ts",
+        'jq -n --arg title "$INPUTS_X" \'{$title}\' | curl -d @- "$URL"',
+        'args=(gh pr create --body "$INPUTS_X"); args+=(--draft); "${args[@]}"',
+        'post() { echo "$1"; }; retry() { shift; "$@"; }; retry 3 post "$INPUTS_X"',
+        '[[ $(stat -c %s "$INPUTS_X") -gt 100 || $(wc -l < "$INPUTS_X") -gt 1 ]]',
+        "VERSION=$INPUTS.x make publish",
+        'set -euo pipefail; cd "$(dirname "$INPUTS_X")" && ./run.sh "$INPUTS_X" &> log',
+    ],
+)
+def test_ordinary_use_takes_any_text(script):
+    assert parse(script, False).demands == ()
+
+
+def test_a_script_without_values_loads_no_reader():
+    code = """
+import sys
+from archond.workflow.language.bash.template import parse
+parse('for i in $(ls); do eval "$i"; done', True)
+print([name for name in sys.modules if ".bash." in name])
+"""
+    printed = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert printed == "['archond.workflow.language.bash.template']\n"
+
+
+def scripts_in(data):
+    for key, value in data.items() if isinstance(data, dict) else enumerate(data):
+        if key in ("bash", "until_bash"):
+            yield value
+        elif isinstance(value, dict | list):
+            yield from scripts_in(value)
+
+
+@pytest.mark.skipif("ARCHON_TEST_CHECKOUT" not in os.environ, reason="needs a checkout of Archon")
+def test_archons_own_workflows_take_any_text():
+    files = list(Path(os.environ["ARCHON_TEST_CHECKOUT"], ".archon/workflows").rglob("*.y*ml"))
+    documents = [parse_yaml(file.read_text(), where=str(file)) for file in files]
+    # With a value added, so that the scripts that have none are read too.
+    scripts = [f"{script}\n: $ARGUMENTS" for script in scripts_in(documents)]
+    assert len(scripts) > 100
+    assert [script for script in scripts if parse(script, False).demands] == []
