@@ -41,7 +41,12 @@ def keeper_command() -> list[str]:
 
 
 def warden_command() -> list[str]:
-    return _small_program("--warden", "archond.workflow.sandbox.warden")
+    if getattr(sys, "frozen", False):
+        return [sys.executable, "--warden"]
+    # It needs only the standard library, and `site` and `-m` would double its start.
+    start = "from archond.workflow.sandbox.warden.process import main; main(sys.argv[2:])"
+    code = f"import sys; sys.path.append(sys.argv[1]); {start}"
+    return [sys.executable, "-P", "-S", "-c", code, str(Path(__file__).parents[2])]
 
 
 def feed_parser_command() -> list[str]:

@@ -6,6 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import Protocol
 
+import msgspec
+from msgspec.structs import replace
+
 from archond.blocking.jobs import BRIEF_SECONDS, Job, Reach
 from archond.blocking.waiting import in_thread, look_at, look_at_each
 from archond.config.binding_table import BindingTable
@@ -18,8 +21,9 @@ from archond.errors import ArchonError, ConfigError, Hung
 from archond.journal import routes, users
 from archond.journal.transaction import Transaction
 from archond.model.base import new_id
-from archond.model.binding import Binding
+from archond.model.binding import Binding, Environment
 from archond.model.notice import WEB_PUSH
+from archond.model.plan import Plan
 from archond.model.values import as_value
 from archond.triggers.file import NoHost, TriggersFile
 from archond.triggers.interface import Trigger
@@ -89,7 +93,7 @@ async def workflow_warnings(
     host, about = config.host_in(home), partial(_warnings_about, home, config.path)
     tables = {trigger.name: config.bindings[trigger.binding] for trigger in chosen}
     used = {
-        name: (Path(table.cwd).expanduser(), table.workflow)
+        name: (Path(table.cwd).expanduser(), table.workflow, _variables_of(table))
         for name, table in tables.items()
         if table.workflow and table.host in (None, host)
     }
@@ -139,17 +143,29 @@ async def _look(checks: _Checks) -> dict[Hashable, list[str]]:
     return found
 
 
-def _warnings_about(home: Home, path: str | None, folder: Path, workflow: str) -> list[str]:
+def _variables_of(table: BindingTable) -> bytes:
+    """Its `Environment`, in a form that can be a key."""
+    return msgspec.json.encode(table.as_binding("host", "user", None, "").launch.environment)
+
+
+def _warnings_about(
+    home: Home, path: str | None, folder: Path, workflow: str, variables: bytes
+) -> list[str]:
+    from archond.workflow.agents.lacks import lacks_of
     from archond.workflow.needs import all_problems
     from archond.workflow.preparation import capture
 
     try:
-        settings = run_settings(home, str(project_root(folder)))
+        project, cwd = str(project_root(folder)), str(folder.resolve())
+        settings = run_settings(home, project)
         units = capture(home, str(folder), workflow).units
         problems = [each for unit in units for each in all_problems(unit, settings, folder, path)]
+        environment = replace(msgspec.json.decode(variables, type=Environment), path=path)
+        plan = Plan(workflow, "", project, cwd, cwd, "", environment=environment)
+        lacks = lacks_of(home, plan, [unit.linked for unit in units if unit.linked])
     except (ArchonError, OSError):
         return []  # Then the workflow is among what is missing.
-    return [str(problem) for problem in problems if problem.level == "warning"]
+    return [*(str(problem) for problem in problems if problem.level == "warning"), *lacks]
 
 
 def _about_host(runtime: HostRuntime, host: str | None) -> list[str]:

@@ -20,10 +20,13 @@ PROMPTS = {
 
 
 async def measure(repo):
-    for number in range(20_000):
-        write(repo.project / f"{number % 40}/{number % 2000}/{number}.txt", str(number))
+    folders = [repo.project]
+    for number in range(2000):  # A quarter of them hold four others, and each has ten files.
+        folders.append(folders[number // 4] / f"folder{number}")
+        for file in range(10):
+            write(folders[-1] / f"file{file}.txt", f"{number} {file}")
     git(repo.project, "add", ".")
-    git(repo.project, "commit", "-qm", "Fill")
+    git(repo.project, "-c", "gc.auto=0", "commit", "-qm", "Fill")
     git(repo.project, "gc", "-q")
     runs = {"in place": await repo.start(), "in a worktree": await repo.start(Worktree())}
     await trio.sleep(2)  # Until git, and we, trust the files' times.

@@ -107,10 +107,12 @@ def _ssh(folder, is_on):
     if not is_on:
         return "DISABLE_SSH = true"
     new_ssh_key(folder / "host")
-    return (
-        f"START_SSH_SERVER = true\nSSH_DOMAIN = 127.0.0.1\nSSH_LISTEN_HOST = 127.0.0.1\n"
-        f"SSH_PORT = {free_port()}\nSSH_SERVER_HOST_KEYS = {folder}/host"
-    )
+    return f"""START_SSH_SERVER = true
+BUILTIN_SSH_SERVER_USER = git
+SSH_DOMAIN = 127.0.0.1
+SSH_LISTEN_HOST = 127.0.0.1
+SSH_PORT = {free_port()}
+SSH_SERVER_HOST_KEYS = {folder}/host"""
 
 
 def _answers(api):

@@ -16,7 +16,7 @@ from archond.workflow.sandbox.warden.login import Login
 PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 
 _USUAL_PROXY_PORT = 3128
-_FOR_THE_WARDEN = ("HOME", "PYTHONHOME", "PYTHONPATH", "PYTHONUSERBASE", "LD_LIBRARY_PATH")
+_FOR_THE_WARDEN = ("HOME", "PYTHONHOME", "LD_LIBRARY_PATH")
 
 
 class Command(NamedTuple):

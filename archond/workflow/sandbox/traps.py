@@ -8,14 +8,15 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from archond.model.base import Record, new_id
 from archond.workflow.sandbox.access import Access, within
 
-_CLOCK_STEP_NS = 2 * 10**9
-"""The coarsest time that a file system keeps."""
+_FINE_STEP_NS, _COARSE_STEP_NS = 20 * 10**6, 2 * 10**9
+"""How far apart a file's times can be: by the kernel's tick, or by FAT's two seconds."""
 
 
 class Listing(NamedTuple):
@@ -36,20 +37,18 @@ class TrapGuard(Record, frozen=True):
     """What was there before a turn, to make harmless what is new after it."""
 
     working: Path
-    listings: dict[str, Listing]
     repositories: dict[Path, int]
     """And all else that is trusted, each with its inode."""
     links: dict[Path, Path]
 
     @classmethod
     def before(cls, working: Path, access: Access) -> "TrapGuard":
-        listings = _list_below(working, access, {})
-        return cls(working, listings, dict(_trusted(listings, access)), dict(_links(access)))
+        return cls(working, dict(_trusted(working, access)), dict(_links(access)))
 
     def set_aside_new(self, access: Access) -> list[Trap]:
         """Rename each `.git`, or whatever else is trusted, that was not there before."""
         traps = []
-        for path, inode in _trusted(_list_below(self.working, access, self.listings), access):
+        for path, inode in _trusted(self.working, access):
             if self.repositories.get(path) != inode:
                 aside = path.with_name(f"{path.name}.untrusted-{new_id()[:8]}")
                 # An agent that works beside this one may have ended, and got there first.
@@ -73,32 +72,63 @@ class TrapGuard(Record, frozen=True):
 
 
 def _list_below(top: Path, access: Access, known: dict[str, Listing]) -> dict[str, Listing]:
-    """Every folder. One that is as `known` has it is not read again."""
+    """Every folder. This is most of what the sandbox costs, so few of them are read.
+
+    One that is as `known` has it is not. Nor is one without folders, on the many file systems where
+    a folder has two links and one more for each folder in it.
+    """
     listings, waiting, hidden = {}, [str(top)], set(map(str, access.hidden))
-    settled = time.time_ns() - _CLOCK_STEP_NS
+    now, counts_folders = time.time_ns(), set()
     while waiting:
         if (folder := waiting.pop()) in hidden:
             continue
         try:
-            changed_at = os.lstat(folder).st_ctime_ns
+            status = os.lstat(folder)
+            changed_at = status.st_ctime_ns
             if not (listing := known.get(folder)) or listing.changed_at != changed_at:
-                listing = Listing(changed_at if changed_at < settled else 0, [], [])
-                for entry in os.scandir(folder):
-                    # In any letter case, as on the file system of macOS.
-                    if entry.name[0] == "." and entry.name.lower() == ".git":
-                        listing.repositories.append(entry.name)
-                    elif entry.is_dir(follow_symlinks=False):
-                        listing.folders.append(entry.name)
+                step = _FINE_STEP_NS if changed_at % 10**7 else _COARSE_STEP_NS
+                listing = Listing(changed_at if changed_at < now - step else 0, [], [])
+                is_leaf = status.st_nlink == 2 and status.st_dev in counts_folders
+                if not (is_leaf and _surely_lacks_git(folder)):
+                    _read_into(listing, folder)
+            if listing.folders and status.st_nlink == 2 + len(listing.folders):
+                counts_folders.add(status.st_dev)
         except FileNotFoundError:
             continue
         except OSError:
             listing = Listing(0, [], [""])  # A folder that can't be listed may hide one.
         listings[folder] = listing
-        waiting += [f"{folder}/{name}" for name in listing.folders]
+        if listing.folders:
+            waiting += [f"{folder}/{name}" for name in listing.folders]
     return listings
 
 
-def _trusted(listings: dict[str, Listing], access: Access) -> Iterator[tuple[Path, int]]:
+def _surely_lacks_git(folder: str) -> bool:
+    try:
+        os.lstat(f"{folder}/.git")
+    except FileNotFoundError:
+        return True
+    return False
+
+
+def _read_into(listing: Listing, folder: str) -> None:
+    for entry in os.scandir(folder):
+        # In any letter case, as on the file system of macOS.
+        if entry.name[0] == "." and entry.name.lower() == ".git":
+            listing.repositories.append(entry.name)
+        elif entry.is_dir(follow_symlinks=False):
+            listing.folders.append(entry.name)
+
+
+@lru_cache(maxsize=4)
+def _last_listed(working: Path) -> list[dict[str, Listing]]:
+    """A place for them, for the next look at the same folder."""
+    return [{}]
+
+
+def _trusted(working: Path, access: Access) -> Iterator[tuple[Path, int]]:
+    last = _last_listed(working)
+    listings = last[0] = _list_below(working, access, last[0])
     found = [Path(folder, name) for folder, each in listings.items() for name in each.repositories]
     for path in dict.fromkeys((*access.trusted, *found)):
         with suppress(FileNotFoundError, NotADirectoryError, PermissionError):

@@ -17,6 +17,7 @@ import psutil  # noqa: F401
 import trio
 
 from archond.model.binding import Worktree
+from archond.system import program
 from archond.workflow import sandbox
 from tests.support.confined import Greeter
 from tests.support.repository import Repository, git, write
@@ -46,7 +47,8 @@ if __name__ == "__main__":
         if os.geteuid() == 0:
             # The warden needs only the standard library, so the system's Python can run it.
             shutil.copytree(Path(sandbox.__file__).parent, f"{root}/code/archond/workflow/sandbox")
-            sys.executable, os.environ["PYTHONPATH"] = "/usr/bin/python3", f"{root}/code"
+            sys.executable = "/usr/bin/python3"
+            program.__file__ = f"{root}/code/archond/system/program.py"
             for path in (root, *Path(root).rglob("*")):
                 os.chown(path, NOBODY, NOBODY)
             os.setgroups([])

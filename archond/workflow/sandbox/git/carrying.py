@@ -33,6 +33,7 @@ _HARMLESS_OPTION = re.compile(rb"\[options\]$|\t(?!strategy)[a-z-]+ = [\w-]+$")
 # A replacement changes what any commit seems to hold.
 _STAYS_BEHIND = ("refs/replace/", "refs/bisect/", "refs/stash")
 _TRACKING = re.compile(r"branch\..+\.(remote|pushremote|merge|rebase|description)")
+_UNSEEN_BY_MACOS = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
 _REASON = "agent's turn"
 _LOCK_SECONDS = 5
 
@@ -178,31 +179,30 @@ class CarryOver:
                 (self._real.own / name).rmdir()
 
     def _carry_index(self, before: bytes | None, after: bytes, written_at: int) -> None:
-        entries = self._entries(after)
         # Git checks a path as it is added, and then writes wherever the index says.
-        folded = re.sub("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]", "", entries).lower()
-        parts = folded.replace("\t", "/").replace("\0", "/\0")
-        if any(part in parts for part in ("/.git/", "/../", "/./", "//")):
+        paths = "/" + self._entries(after, "--cached").replace("\0", "/\0/")
+        folded = (paths if paths.isascii() else _UNSEEN_BY_MACOS.sub("", paths)).lower()
+        if any(part in folded for part in ("/.git/", "/../", "/./", "//")):
             raise Invalid("The agent's index has a path that leads out of the checkout's files")
         with _lock_file(self._real.own / "index") as lock:
             if self.has_index(before):
                 lock.write_bytes(after)
                 os.utime(lock, ns=(written_at, written_at))
                 lock.replace(self._real.own / "index")
-            elif entries != self._entries(before) and not self.has_index(after):
+            elif self._entries(after) != self._entries(before) and not self.has_index(after):
                 self.problems.append(
                     "Something else changed git's index during the turn, so what the agent staged"
                     " is not staged. Its files are as it left them"
                 )
 
-    def _entries(self, index: bytes | None) -> str:
+    def _entries(self, index: bytes | None, detail: str = "--stage") -> str:
         if index is None:
             return ""
         # Beside the real one, where git looks for the other half of a split index.
         copy = self._real.own / f"index-{new_id()[:8]}"
         try:
             copy.write_bytes(index)
-            return self._real.git("ls-files", "--stage", "-z", GIT_INDEX_FILE=str(copy))
+            return self._real.git("ls-files", detail, "-z", GIT_INDEX_FILE=str(copy))
         finally:
             copy.unlink(missing_ok=True)
 
