@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     import cli.trigger.upcoming
     import cli.user
     import cli.workflow.answers
+    import cli.workflow.changes
     import cli.workflow.definitions
     import cli.workflow.run
     import cli.workflow.runs
@@ -78,6 +79,7 @@ workflow = Group(
     status=cli.workflow.runs.status,
     get=cli.workflow.runs.get,
     logs=cli.workflow.runs.logs,
+    changes=cli.workflow.changes.changes,
     attention=cli.workflow.runs.attention,
     wait=cli.workflow.runs.wait,
     approve=cli.workflow.answers.approve,

@@ -20,6 +20,7 @@ from archond.config.keys import Sifted, last_good, read_sifted
 from archond.errors import Invalid
 from archond.model.base import Name, Record, View
 from archond.model.binding import ROUTE_NAME
+from archond.model.container import Container
 from archond.model.rate import parse_rate
 from archond.model.spending import DEFAULT_EVENT_RATE, NO_EVENT_RATE
 
@@ -74,6 +75,16 @@ class Worktrees(View, frozen=True):
                 raise ValueError(f"{path!r} must be a relative path inside the repository's files")
 
 
+class Containers(View, frozen=True):
+    """Archon's keys. A container is refused while any of the last three is set."""
+
+    enabled: bool | None = None
+    network: Literal["bridge", "none"] | None = None
+    image: Name | None = None
+    memory_mb: int | None = None
+    pids_limit: int | None = None
+
+
 class Docs(View, frozen=True):
     path: Name | None = None
 
@@ -97,6 +108,7 @@ class Layer(View, frozen=True):
 class RepositoryLayer(Layer, frozen=True):
     worktree: Worktrees = Worktrees()
     commands: Commands = Commands()
+    container: Containers = Containers()
 
 
 class NoticeRoute(View, frozen=True):
@@ -211,6 +223,14 @@ class Settings(RepositoryLayer, frozen=True):
             each.destination for each in self.attention_notices if each.platform == APPRISE
         )
 
+    def within(self, container: Container | None) -> "Settings":
+        """As they hold in a run's container, where nothing is unconfined."""
+        if container is None:
+            return self
+        network = self.agents.network if container.has_network else "none"
+        agents = structs.replace(self.agents, confine=True, network=network)
+        return structs.replace(self, agents=agents)
+
     @property
     def public_url(self) -> str | None:
         return self.written_url and self.written_url.rstrip("/")
@@ -225,6 +245,7 @@ class RunSettings(Record, frozen=True):
     tiers: dict[str, Preset]
     aliases: dict[str, Preset]
     worktree: Worktrees
+    container: Containers
     docs_path: str
     commands_folder: str | None
     env: dict[str, str]
@@ -286,6 +307,7 @@ def run_settings(
             for name, preset in layer.aliases.items()
         },
         worktree=overlay(operator.worktree, repository.worktree),
+        container=overlay(operator.container, repository.container),
         docs_path=docs_path,
         commands_folder=repository.commands.folder or operator.commands.folder,
         env={name: value for layer in layers for name, value in variables(layer).items()},

@@ -11,6 +11,7 @@ from archond.journal import line, listing, runs, spending
 from archond.journal.transaction import Transaction
 from archond.model.base import new_id
 from archond.model.changes import CancelRequested
+from archond.model.container import WRITE_BACK
 from archond.model.pause import Pause
 from archond.model.plan import Plan
 from archond.model.receipt import Request
@@ -153,7 +154,7 @@ def _pause(tx: Transaction, run: Run, pause: Pause, *, hold: bool) -> Run:
         run,
         "paused",
         pause=pause,
-        slot=run.slot if pause.keeps_slot else None,
+        slot=run.slot if pause.keeps_slot or run.plan.container else None,
         owner=run.owner if hold and pause.resume_at and pause.kind != "shutdown" else None,
     )
 
@@ -246,8 +247,11 @@ def lose(tx: Transaction, lost: Run, why: str) -> Run:
     if run.cancel_requested_at:
         return cancel(tx, run, "Cancelled")
 
-    states = {step.path: step.state for step in runs.steps(tx, run.id)}
-    if run.receipt_id and not states:  # It never began.
+    steps = runs.steps(tx, run.id)
+    states = {step.path: step.state for step in steps}
+    # Write-back is safe to repeat, and must not stay half done.
+    is_writing_back = any((step.kind, step.state) == (WRITE_BACK, "running") for step in steps)
+    if is_writing_back or (run.receipt_id and not states):  # Or else it never began.
         return runs.move(tx, run, "pending", owner=None)
     if run.pause and _is_still_at(run.pause, states):
         return _pause(tx, replace(run, deadline=None), run.pause, hold=False)  # It used no time.

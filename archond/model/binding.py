@@ -59,6 +59,8 @@ class Launch(Strict, frozen=True, omit_defaults=True):
     inputs: Inputs
     isolation: Isolation | None = None
     """Absent means in place, unless the workflow asks for a worktree."""
+    container: bool = False
+    """Whatever the workflow and the settings say."""
     discovery_cwd: str | None = None
     config_source: str | None = None
     command: str | None = None

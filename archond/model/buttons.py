@@ -3,6 +3,12 @@
 from archond.model.base import View
 from archond.model.pause import LoopGate, Option, Pause
 
+_WRITE_BACK = {
+    "approve": "Changes the folder, except for any file that has changed there meanwhile.",
+    "overwrite": "Changes the folder. What has changed there meanwhile in those files is lost.",
+    "reject": "Leaves the folder as it is, and completes the run.",
+}
+
 
 class Button(View, frozen=True):
     choice: str
@@ -18,6 +24,8 @@ class Button(View, frozen=True):
 def buttons_of(pause: Pause) -> list[Button]:
     if pause.kind != "gate" or pause.decisions_authored:
         return [Button(option.id, option.name) for option in pause.options]
+    if pause.gate_type == "write_back":
+        return [Button(each.id, each.name, _WRITE_BACK[each.id]) for each in pause.options]
     approve, reject = pause.options
     if pause.gate_type == "interactive_loop":
         return [*_loop_buttons(pause.loop), Button(reject.id, reject.name, "Cancels the run.")]

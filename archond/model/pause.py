@@ -61,7 +61,7 @@ class Pause(Record, frozen=True, omit_defaults=True):
     options: list[Option] = []
     """Everything that may be chosen: empty only for the form `message`."""
     labels: dict[str, str] = {}
-    gate_type: Literal["approval", "interactive_loop"] = "approval"
+    gate_type: Literal["approval", "interactive_loop", "write_back"] = "approval"
     decisions_authored: bool = False
     reject_cancels: bool = False
     """Whether `reject`, given now, ends the run."""

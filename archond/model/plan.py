@@ -6,6 +6,7 @@ from msgspec import field
 
 from archond.model.base import Record
 from archond.model.binding import Environment, KnownMounts, Worktree
+from archond.model.container import Container
 from archond.model.values import Inputs
 
 
@@ -44,3 +45,9 @@ class Plan(Record, frozen=True, omit_defaults=True):
     uses_agents: bool = False
     budget_usd: float | None = None
     """What the workflow at the top allows itself."""
+    container: Container | None = None
+
+    @property
+    def container_path(self) -> str:
+        assert self.container is not None
+        return f"{self.output_root}/containers/{self.container.run_id}"

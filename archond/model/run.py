@@ -144,5 +144,10 @@ class Run(Record, frozen=True, kw_only=True):
         return f"{self.plan.output_root}/agents/{self.id}"
 
     @property
+    def changes_path(self) -> str:
+        """What its container's write-back showed."""
+        return f"{self.files_path}/changes.json"
+
+    @property
     def transcript_path(self) -> str:
         return f"{self.files_path}.jsonl"

@@ -102,7 +102,24 @@ class ChildProgress(FanOutProgress, tag="workflow"):
     """What each child run had cost at its last ending, by `[index]`, or by "" without items."""
 
 
-NodeProgress = ApprovalProgress | WaitProgress | LoopProgress | IncludeProgress | ChildProgress
+class WriteBackProgress(_Progress, tag="write_back"):
+    result: str | None = None
+    outcome: Literal["succeeded", "failed"] | None = None
+    """With `result`, what the run's nodes ended with."""
+    has_begun: bool = False
+    """Whether anything may have been written."""
+    report: str | None = None
+    """Set once it is done, and only the container is left to remove."""
+
+
+NodeProgress = (
+    ApprovalProgress
+    | WaitProgress
+    | LoopProgress
+    | IncludeProgress
+    | ChildProgress
+    | WriteBackProgress
+)
 
 
 class Memo(Struct, omit_defaults=True, forbid_unknown_fields=True):

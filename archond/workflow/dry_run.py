@@ -53,7 +53,7 @@ from archond.workflow.language.schema import (
     walk,
 )
 from archond.workflow.language.structured import placeholder
-from archond.workflow.preparation import Captured
+from archond.workflow.preparation import Captured, wants_container
 
 
 async def dry_run(
@@ -61,6 +61,11 @@ async def dry_run(
 ) -> DryRun:
     """Nothing is recorded, and only with `exec_code` does any step's code run, in `cwd`."""
     name, runner = captured.workflow.name, _StubRunner(rehearsal)
+    if rehearsal.exec_code and wants_container(
+        home, captured.workflow, str(project_root(Path(cwd)))
+    ):
+        hint = "run it for real, and discard its changes"
+        raise Invalid("--exec-code would run its steps outside their container", hint=hint)
     with tempfile.TemporaryDirectory(prefix="archon-dry-run-") as scratch:
         plan = Plan(
             workflow_name=name,

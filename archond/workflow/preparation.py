@@ -86,6 +86,8 @@ def prepare(
         budget_usd=workflow.budget.max_spend_usd,
         **asdict(placement),
     )
+    if launch.command is None:
+        plan = _with_container(home, plan, run_id, captured, is_asked=launch.container)
     if refusals := list(_refusals(home, captured, plan, spend)):
         raise Invalid(f"Workflow {workflow.name!r} can't run here:{_listed(refusals)}")
     return plan, captured.snapshot
@@ -116,7 +118,9 @@ def prepare_finally(home: Home, request: Request) -> tuple[Plan, Snapshot]:
     timeout_ms = duration(binding.finally_timeout) * 1000
     snapshot = _one_step(plan.workflow_name, binding.finally_, "finally", timeout_ms).snapshot
     # It also follows a run that failed because its disk is away.
-    return replace(plan, working_path=plan.cwd, worktree=None, checkout=None, mounts={}), snapshot
+    return replace(
+        plan, working_path=plan.cwd, worktree=None, checkout=None, mounts={}, container=None
+    ), snapshot
 
 
 def open_catalog(home: Home, folder: str) -> Catalog:
@@ -162,6 +166,33 @@ def _one_step(
     workflow = Workflow(name=name, description=command, nodes=[step], mutates_checkout=False)
     snapshot = freeze({name: Linked(workflow, is_command=True)}, {})
     return Captured(workflow, snapshot, [], uses_agents=False)
+
+
+def wants_container(home: Home, workflow: Workflow, project: str) -> bool:
+    """By its own key, or else by the settings, which are for folders that are no repository."""
+    if workflow.container.enabled is not None:
+        return workflow.container.enabled
+    is_default = run_settings(home, project).container.enabled
+    return bool(is_default) and not Path(project, ".git").exists()
+
+
+def _with_container(
+    home: Home, plan: Plan, run_id: str, captured: Captured, *, is_asked: bool
+) -> Plan:
+    workflow = captured.workflow
+    if is_asked or wants_container(home, workflow, plan.project):
+        from archond.workflow.container.choice import container_for
+
+        settings = run_settings(home, plan.project).container
+        container = container_for(home, plan, run_id, workflow.container, settings)
+        return replace(plan, container=container)
+    for unit in captured.units:
+        if unit.linked and unit.linked.workflow.container.enabled:
+            problem = (
+                f"Workflow {unit.file.name!r} needs a container, and {workflow.name!r} has none"
+            )
+            raise Invalid(problem, hint="give it `container: {enabled: true}` too")
+    return plan
 
 
 def _check_text(given: Inputs, message: str) -> None:

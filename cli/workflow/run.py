@@ -33,6 +33,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option(
     "--no-worktree", "--folder", "in_place", is_flag=True, help="Work in this very folder."
 )
+@click.option("--container", is_flag=True, help="Leave this folder untouched until write-back.")
 @click.option("--config", type=_FILE, help="A run configuration.")
 @click.option(
     "--model", "models", multiple=True, metavar="NAME=SPEC", help="Rebind a tier or an @alias."
@@ -55,6 +56,7 @@ def run(
     from_branch: str | None,
     base: str | None,
     in_place: bool,
+    container: bool,
     config: Path | None,
     models: tuple[str, ...],
     resume: bool,
@@ -65,17 +67,18 @@ def run(
     """Run a workflow here, with your environment."""
     if any(rehearsal.values()) and not dry_run:
         raise Invalid("Stubs, --exec-code and --pause-at-gates are for --dry-run")
+    if container and dry_run:
+        raise Invalid("A dry run has no container", hint="run it for real, and discard its changes")
     if resume:
-        if any((message, pairs, branch, from_branch, base, config, models, dry_run)):
+        if any((message, pairs, branch, from_branch, base, container, config, models, dry_run)):
             raise Invalid("--resume continues a run as it was, and goes only with --detach")
         from cli.workflow.answers import resume_latest
 
         resume_latest(name, detach=detach)
         return
     inputs: Inputs = {key: as_value(value) for key, value in _assignments("--input", pairs).items()}
-    launch = Launch(
-        str(flags.folder), name, inputs, _isolation(Worktree(branch, from_branch, base), in_place)
-    )
+    isolation = _isolation(Worktree(branch, from_branch, base), in_place)
+    launch = Launch(str(flags.folder), name, inputs, isolation, container=container)
     run_config = read_run_config(config) if config else {}
     if models:
         from archond.config.settings import rebind_models

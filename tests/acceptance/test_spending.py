@@ -52,8 +52,7 @@ def titles(pigeon, number):
     return [each["params"]["text"].split("\n")[0] for each in pigeon.heard(NOTICE)]
 
 
-def test_a_hundred_opened_issues_stop_at_each_limit_and_none_is_lost(any_site, pigeon):
-    site = any_site
+def test_a_hundred_opened_issues_stop_at_each_limit_and_none_is_lost(site, pigeon):
     set_up(site, pigeon)
     site.archon("init", "--webhook")
     site.workflow("triage", TRIAGE)

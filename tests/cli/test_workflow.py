@@ -24,7 +24,7 @@ def runs_of(site, name):
 
 def test_validate_reports_each_file_by_itself(site):
     site.workflow("good", "nodes: [{id: a, bash: make}]")
-    site.workflow("boxed", "container: {enabled: true}\nnodes: [{id: a, bash: make}]")
+    site.workflow("boxed", "budget: {max_work_units: 1}\nnodes: [{id: a, bash: make}]")
     site.workflow("broken", BROKEN)
     site.write(".archon/workflows/garbled.yaml", "name: [")
     site.write(".archon/workflows/latin.yaml", "").write_bytes(b"name: caf\xe9")
@@ -34,7 +34,7 @@ def test_validate_reports_each_file_by_itself(site):
     report = site.json("validate", "workflows", check=False)
     assert report["summary"] == {"total": 5, "valid": 2, "errors": 3, "warnings": 1}
     assert site.json("validate", "workflows", "boxed")["results"][0]["valid"]
-    assert "can't run steps in a container" in site.fails("workflow", "run", "boxed")
+    assert "can't count work units" in site.fails("workflow", "run", "boxed")
     listing = site.json("workflow", "list")
     assert [workflow["name"] for workflow in listing["workflows"]] == ["boxed", "good"]
     assert len(listing["errors"]) == 3

@@ -89,9 +89,12 @@ class Host:
 
 
 @pytest.fixture
-def host(bare_home, monkeypatch):
+def host(request, bare_home, monkeypatch):
+    if getattr(request, "param", None) == "postgresql":
+        monkeypatch.setenv("DATABASE_URL", request.getfixturevalue("postgres").new_database())
     with closing(store.open_journal(bare_home)) as database:
-        database.execute("PRAGMA synchronous = OFF")
+        if not database.shared:
+            database.execute("PRAGMA synchronous = OFF")
         host = Host(database)
         monkeypatch.setattr(clock, "now", lambda: clock.stamp(host.now))
         host.commit(lambda tx: users.add(tx, User("user", "admin", "User")))
@@ -103,7 +106,11 @@ def binding(name, overlap="queue", **keys):
     return Binding(binding_id=name, resource=name, overlap=overlap, per="lane", **place, **keys)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("seed", "host"),
+    [(0, "postgresql"), (1, "sqlite"), (2, "sqlite"), (3, "sqlite")],
+    indirect=["host"],
+)
 def test_no_limit_is_passed_and_every_request_comes_to_its_end(host, seed):
     dice, host.event_rate = random.Random(seed), "7/1h"
     overlap = ["queue", "latest", "skip"][seed % 3]

@@ -1,11 +1,16 @@
-"""A stand-in for `claude -p` whose prompt is `NAME PRICE [FILE]`. It waits for that file."""
+"""A stand-in for `claude -p` whose prompt is `NAME PRICE [FILE]`. It waits for that file.
+
+With the price `broken` it exits at once, and with `crash` once it has said something.
+"""
 
 _PROGRAM = r"""#!/bin/bash
 read -r name price gate
 for word; do [[ $word == --max-budget-usd=* ]] && allowance=${word#*=}; done
 echo "$name ${allowance-inf}" >> turns
-until [ -e "${gate:-.}" ]; do sleep 0.02; done
+[ "$price" = broken ] && exit 1
 echo '{"type": "assistant", "message": {"content": [{"type": "text", "text": "done"}]}}'
+[ "$price" = crash ] && exit 1
+until [ -e "${gate:-.}" ]; do sleep 0.02; done
 echo '{"type": "result", "subtype": "success", "session_id": "s", "total_cost_usd": '$price'}'
 """
 

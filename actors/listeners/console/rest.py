@@ -8,6 +8,7 @@ from archond.operations.admin import access, daemon, devices, disk_use, pausing
 from archond.operations.base import Operation
 from archond.operations.notices import routes
 from archond.operations.runs import files, graph, resources
+from archond.operations.runs.changes import run_changes
 from archond.operations.triggers import failures, fire_named, receipt_listing, receipts, status
 
 if TYPE_CHECKING:
@@ -49,6 +50,7 @@ TABLE = {
         Endpoint("GET", "/api/runs/attention", shapes.list_attention),
         Endpoint("GET", "/api/runs/{id}/log", files.read_log),
         Endpoint("GET", "/api/runs/{id}/artifacts", files.list_artifacts),
+        Endpoint("GET", "/api/runs/{id}/changes", run_changes),
         Endpoint("GET", "/api/runs/{id}/graph", graph.run_graph),
         Endpoint("GET", "/api/workflows", workflows.list_workflows),
         Endpoint("POST", "/api/workflows/{name}/run", shapes.start_run),

@@ -97,7 +97,9 @@ async def start_again(context: Context, request: ById) -> Run:
         raise Invalid("Nobody started this run by hand", hint=hint)
     plan = run.plan
     isolation = replace(plan.worktree, branch=None) if plan.worktree else InPlace()
-    launch = Launch(plan.cwd, plan.workflow_name, plan.inputs, isolation)
+    launch = Launch(
+        plan.cwd, plan.workflow_name, plan.inputs, isolation, container=bool(plan.container)
+    )
     return await start_run(context, StartRun(launch, plan.message, plan.run_config))
 
 

@@ -56,7 +56,7 @@ def configure(
 ) -> Configured:
     plan = run.plan
     settings = run_settings(home, plan.project, plan.run_config)
-    operator = settings.operator
+    operator = settings.operator.within(plan.container)
     # Which program runs, and what it may reach, must not depend on a repository's variables.
     trusted = operator_environment(home, plan, run.user_id)
     path = trusted.get("PATH")

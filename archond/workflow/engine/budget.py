@@ -4,7 +4,7 @@ from contextvars import ContextVar
 
 from archond.model.plan import Plan
 from archond.model.run import Ending
-from archond.model.spending import run_budget
+from archond.model.spending import dollars, run_budget
 from archond.workflow.engine.context import Execution, Visit
 from archond.workflow.engine.purse import Purse
 from archond.workflow.engine.resuming import is_taken_over
@@ -61,3 +61,11 @@ async def take_allowance(visit: Visit, attempt: str, wanted_usd: float | None) -
     memo.allowance_usd = usd
     await visit.commit()
     return usd
+
+
+def forfeit_allowance(visit: Visit, attempt: str) -> None:
+    """For a turn that was cut off before it gave its cost. Else cutting turns off would be free."""
+    if usd := visit.memo.allowance_usd:
+        note = f"The turn reported no cost, so it counts as all that it was allowed, {dollars(usd)}"
+        visit.log("note", note, key=f"{attempt} forfeit")
+        visit.spend(usd)

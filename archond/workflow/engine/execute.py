@@ -141,10 +141,11 @@ async def _run(execution: Execution) -> Ending:
         await _set_up(execution)
         if plan.uses_agents or workflow.budget.max_spend_usd:
             execution.purse = await open_purse(execution, workflow.budget.max_spend_usd)
-        await run_frame(frame)
-        _check_success(frame)
-        result = result_of(frame, workflow.result)
-        child.hand_over(execution, result)
+        if plan.container:
+            from archond.workflow.engine.container import run_contained
+
+            return await run_contained(frame, _run_nodes)
+        return await _run_nodes(frame)
     except Paused as paused:
         return Ending("paused", pause=paused.pause)
     except Halt as halt:
@@ -154,6 +155,13 @@ async def _run(execution: Execution) -> Ending:
         if (away := await _disk_away(execution)) and away != text:
             text += f"\n{away}"  # The step itself could only say that a file is missing.
         return Ending("failed", error=text, outcome=_outcome(frame))
+
+
+async def _run_nodes(frame: Frame) -> Ending:
+    await run_frame(frame)
+    _check_success(frame)
+    result = result_of(frame, frame.linked.workflow.result)
+    child.hand_over(frame.execution, result)
     return Ending("completed", result=result.text, outcome=_outcome(frame))
 
 

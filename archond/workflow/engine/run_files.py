@@ -48,6 +48,8 @@ def _paths(home: Home, runs: Iterable[Run]) -> Iterator[Path]:
             yield Path(run.files_path)
             yield Path(run.artifacts_path)
             yield Path(run.agents_path)
+            if run.plan.container and not run.parent_id:
+                yield Path(run.plan.container_path)
 
 
 def _remove(path: Path) -> int:

@@ -41,9 +41,6 @@ def check_workflow(workflow: Workflow, problems: Problems) -> None:
     _check_result(workflow, problems)
     if workflow.claim and workflow.claim.name.startswith(("provider:", "run:")):
         problems.error(("resource",), "the resource has a reserved prefix", "choose another name")
-    if workflow.container.enabled:
-        hint = "remove `container`; agents are confined without it"
-        problems.add("refusal", ("container",), "archond can't run steps in a container", hint)
     if workflow.budget.max_work_units:
         place = ("budget", "max_work_units")
         problems.add("refusal", place, "archond can't count work units", "use max_spend_usd")

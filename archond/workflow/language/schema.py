@@ -11,6 +11,7 @@ from archond import clock
 from archond.errors import Invalid
 from archond.model.base import Name, Record
 from archond.model.binding import Capacity
+from archond.model.container import WriteBackMode
 from archond.model.pause import Form
 from archond.model.pointer import KeyPath
 from archond.workflow.language.agent_options import AgentOptions
@@ -251,6 +252,11 @@ class Switch(Section, frozen=True, kw_only=True):
     enabled: bool | None = None
 
 
+class ContainerPolicy(Section, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    enabled: bool | None = None
+    write_back: WriteBackMode = "approve"
+
+
 class Evidence(Section, frozen=True, kw_only=True):
     required: bool = False
 
@@ -275,7 +281,7 @@ class Workflow(Section, frozen=True, kw_only=True):
     returns: Text | Returns | None = None
     outcome_field: Text | None = None
     worktree: Switch = Switch()
-    container: Switch = Switch()
+    container: ContainerPolicy = ContainerPolicy()
     mutates_checkout: bool = True
     resource: Name | Resource | None = None
     budget: Budget = Budget()

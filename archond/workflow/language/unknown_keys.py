@@ -34,7 +34,7 @@ from archond.workflow.language.schema import (
 
 _NOT_SUPPORTED = {
     *("agent", "persist_session", "persist_sessions", "pi", "plugins", "tools"),
-    *("requires", "write_back"),
+    *("requires"),
 }
 """Keys that Archon's files have, and that do nothing here."""
 _CONFINING = {"sandbox", "container", "budget"}

@@ -23,6 +23,12 @@ class Overlay(Record, frozen=True):
     target: Path
     folder: Path
     """Only one program at a time may use it."""
+    is_locked: bool = False
+    """Whether the sandbox holds the file `lock`, which must exist, while it has this mounted."""
+
+    @property
+    def lock(self) -> Path:
+        return self.folder / "lock"
 
     @property
     def changes(self) -> Path:

@@ -53,6 +53,9 @@ def _mounts(access: Access) -> Iterator[tuple[Path, tuple[str, ...]]]:
         yield path, ("--ro-bind-try", str(path), str(path))
     for overlay in access.overlays:
         yield overlay.target, _overlaid(overlay)
+        if overlay.is_locked:
+            lock = str(overlay.lock)
+            yield overlay.lock, ("--ro-bind", lock, lock, "--lock-file", lock)
     for path in access.opened:
         yield path, ("--bind-try", str(path), str(path))
     for path in access.hidden:

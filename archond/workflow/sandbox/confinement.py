@@ -19,7 +19,7 @@ from archond.workflow.sandbox.git.folders import GitFolders, GitSettings
 from archond.workflow.sandbox.git.view import GitView
 from archond.workflow.sandbox.network import Host, Network
 from archond.workflow.sandbox.traps import TrapGuard
-from archond.workflow.sandbox.walls import access_for, show_unless_home
+from archond.workflow.sandbox.walls import access_for, put_in_container, show_unless_home
 from archond.workflow.sandbox.warden.login import Login
 
 _CACHE_VARIABLES = ("XDG_CACHE_HOME", "npm_config_cache", "CARGO_HOME", "GOCACHE", "GOMODCACHE")
@@ -65,6 +65,9 @@ class Confinement:
     def guard_checkout(self) -> Aftermath:
         """Let git work and nothing be planted. What is to do afterwards is saved."""
         run, access, working = self._run, self.access, self._working
+        if run.plan.container:  # Its write-back decides what may come out.
+            put_in_container(access, run.plan)
+            return self._saved(TrapGuard.before(working, access), None, [], None)
         # An agent that is at work here may have made a `.git`, which must not count as the user's.
         beside = next(Aftermath.all_in(self._folder.parent), None)
         real = beside.view.real if beside and beside.view else GitFolders.of(working)
@@ -84,13 +87,18 @@ class Confinement:
             guard.repositories.update(beside.guard.repositories)
         is_open = [*access.opened, *(each.target for each in held)]
         access.guard(working, [path for path in guard.repositories if not within(path, is_open)])
+        return self._saved(guard, view, held, archon)
+
+    def _saved(
+        self, guard: TrapGuard, view: GitView | None, held: list[Overlay], archon: Path | None
+    ) -> Aftermath:
         aftermath = Aftermath(
             folder=self._folder,
-            execution=run.execution_name,
+            execution=self._run.execution_name,
             agents=self._agents,
-            access=access,
+            access=self.access,
             user_home=self._user,
-            artifacts=made(run.artifacts_path),
+            artifacts=made(self._run.artifacts_path),
             guard=guard,
             view=view,
             held=held,

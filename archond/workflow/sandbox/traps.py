@@ -77,6 +77,8 @@ def _list_below(top: Path, access: Access, known: dict[str, Listing]) -> dict[st
     One that is as `known` has it is not. Nor is one without folders, on the many file systems where
     a folder has two links and one more for each folder in it.
     """
+    if any(overlay.target == top for overlay in access.overlays):
+        return {}  # In a container, whatever is new there is the operator's.
     listings, waiting, hidden = {}, [str(top)], set(map(str, access.hidden))
     now, counts_folders = time.time_ns(), set()
     while waiting:

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from archond.config.credentials import credential_files
 from archond.config.home import Home
 from archond.config.settings import Agents
@@ -65,6 +67,18 @@ def access_for(
         access.overlays += [Overlay(c, folder / f"cache-{n}") for n, c in enumerate(caches)]
         access.readable = [path for path in access.readable if not within(path, caches)]
     return access
+
+
+def container_overlay(plan: Plan) -> Overlay:
+    return Overlay(Path(plan.working_path), Path(plan.container_path), is_locked=True)
+
+
+def put_in_container(access: Access, plan: Plan) -> None:
+    """Whatever else was mounted within the folder would show the folder itself, and so goes."""
+    overlay = container_overlay(plan)
+    for paths in (access.writable, access.readable, access.opened):
+        paths[:] = [path for path in paths if not path.is_relative_to(overlay.target)]
+    access.overlays.append(replace(overlay, folder=overlay.folder.resolve()))
 
 
 def require_apart(working: Path, agents: Agents, trusted: Mapping[str, str]) -> None:

@@ -66,6 +66,12 @@ async def test_what_a_child_spent_counts_once_after_a_pause(shop, turns):
     assert turns() == [("kid", 1), ("last", 0.25)]
 
 
+@pytest.mark.parametrize(("price", "counted"), [("broken", None), ("crash", 0.25)])
+async def test_a_turn_that_dies_midway_counts_as_its_allowance(shop, turns, price, counted):
+    run = await shop.run(under(1, {"id": "a", "prompt": f"x {price}", "maxBudgetUsd": 0.25}))
+    assert (run.status, run.ending.cost_usd) == ("failed", counted)
+
+
 def test_an_agent_that_reports_no_cost_is_refused_below_any_budget(shop, turns):
     shop.workflow("provider: codex\nnodes: [{id: a, prompt: hi}]", "leaf")
     shop.workflow(under(1, {"id": "a", "workflow": "leaf"}), "kid")

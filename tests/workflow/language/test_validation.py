@@ -103,7 +103,6 @@ WARNINGS = {
 REFUSALS = {
     "nodes: [{id: a, include: deep0, deniedTools: [Bash]}]": "can't be honoured",
     "nodes: [{id: a, include: deep0, denied_tools: [Bash]}]": "can't be honoured",
-    "container: {enabled: true}\nnodes: [{id: a, bash: a}]": "container",
     "budget: {max_work_units: 1}\nnodes: [{id: a, bash: a}]": "work units",
     "nodes: [{id: a, bash: a, sandbox: {enabled: true}}]": "can't be honoured",
 }

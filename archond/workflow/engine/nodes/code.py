@@ -2,9 +2,11 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from functools import partial
 
 from archond.errors import Invalid
+from archond.keeper.protocol import Exit
 from archond.model.step import Output
 from archond.model.values import text_in_pieces
 from archond.workflow.engine.context import LongValue, Visit
@@ -88,10 +90,15 @@ async def run_code(
     visit: Visit, node: Code, argv: list[str], environment: dict[str, str], stdin: bytes = b""
 ) -> Output:
     execution = visit.execution
+    run: Callable[..., Awaitable[Exit]] = execution.processes.run
+    if execution.run.plan.container:
+        from archond.workflow.engine.container import run_inside
+
+        run = partial(run_inside, visit)
 
     async def attempt(attempt_id: str) -> Output:
         spool = execution.files / f"{attempt_id}.spool"
-        ended = await execution.processes.run(
+        ended = await run(
             [*map(_for_process, argv)],
             cwd=execution.run.plan.working_path,
             env=environment,

@@ -8,7 +8,7 @@ from archond.blocking.waiting import look_at
 from archond.config.settings import run_settings
 from archond.errors import Invalid
 from archond.model.step import Conversation, Output
-from archond.workflow.engine.budget import take_allowance
+from archond.workflow.engine.budget import forfeit_allowance, take_allowance
 from archond.workflow.engine.context import Visit
 from archond.workflow.engine.endings import Failure
 from archond.workflow.engine.nodes.code import environment_for
@@ -68,6 +68,13 @@ async def ask(
     async def attempt(attempt_id: str) -> Output:
         most = await take_allowance(visit, attempt_id, options.max_budget_usd)
         turn, rows = Turn(prompt, options, schema, continued, most), count()
+        has_worked = False
+
+        def say(kind: str, text: str) -> None:
+            nonlocal has_worked
+            has_worked |= kind != "note"
+            visit.log(kind, text, key=f"{attempt_id} {next(rows)}")
+
         try:
             reply = await take_turn(
                 turn,
@@ -78,11 +85,17 @@ async def ask(
                 processes=execution.processes,
                 attempt=attempt_id,
                 step=visit.path,
-                say=lambda kind, text: visit.log(kind, text, key=f"{attempt_id} {next(rows)}"),
+                say=say,
             )
         except AgentFailed as failed:
+            if failed.cost_usd is None and has_worked:
+                forfeit_allowance(visit, attempt_id)
             visit.spend(failed.cost_usd)
             raise Failure(str(failed), failed.kind) from failed
+        except BaseException:
+            if execution.processes.time_limit.exceeded and has_worked:
+                forfeit_allowance(visit, attempt_id)
+            raise
         visit.spend(reply.cost_usd)
         output = await conform(visit, await visit.keep(reply.text), schema)
         visit.memo.session = Conversation(str(provider), reply.session) if reply.session else None

@@ -34,6 +34,11 @@ async def with_retries(
             memo.attempt, visit.cost_usd = attempt, attempt.cost_before
             await visit.commit()
             try:
+                if execution.run.plan.container:
+                    from archond.workflow.engine.container import alone_in_container
+
+                    async with alone_in_container(visit, attempt.id):
+                        return await perform(attempt.id)
                 return await perform(attempt.id)
             except Failure as failure:
                 is_last = retry is None or attempt.number >= retry.max_attempts

@@ -1,0 +1,46 @@
+"""Reaching a path within a folder without following a link, even one that appears meanwhile."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BufferedReader
+from pathlib import Path
+
+from archond.workflow.container.baseline import Stamp
+
+_FOLDER = os.O_RDONLY | os.O_DIRECTORY
+
+
+@contextmanager
+def opened(root: Path, path: str) -> Iterator[int]:
+    """A descriptor of the folder at `path`, which is "" for the root."""
+    descriptor = os.open(root, _FOLDER)
+    try:
+        for name in filter(None, path.split("/")):
+            outer, descriptor = (
+                descriptor,
+                os.open(name, _FOLDER | os.O_NOFOLLOW, dir_fd=descriptor),
+            )
+            os.close(outer)
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def stamp_in(parent: int, name: str) -> Stamp | None:
+    try:
+        return Stamp.of(os.stat(name, dir_fd=parent, follow_symlinks=False))
+    except FileNotFoundError:
+        return None
+
+
+def open_file(root: Path, path: str) -> BufferedReader:
+    parent, _, name = path.rpartition("/")
+    with opened(root, parent) as folder:
+        flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK  # A pipe would wait for its writer.
+        return os.fdopen(os.open(name, flags, dir_fd=folder), "rb")
+
+
+def folders_above(path: str) -> Iterator[str]:
+    while path := path.rpartition("/")[0]:
+        yield path

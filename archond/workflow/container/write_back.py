@@ -1,0 +1,101 @@
+"""Making a container's changes in the folder. No file is ever seen half written."""
+
+import errno
+import os
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from archond.errors import Invalid
+from archond.workflow.container.baseline import has_changed
+from archond.workflow.container.changes import Change
+from archond.workflow.container.folder import folders_above, open_file, opened, stamp_in
+from archond.workflow.container.screening import STAGED
+
+_GO_ON = "mend that, and resume the run to write the rest"
+_MOVED_MEANWHILE = {errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENOTEMPTY, errno.EEXIST}
+
+
+class ChangedMeanwhile(Invalid):
+    """The folder is no longer as it was compared. What was written so far stays."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(f"Can't write back {path!r}: it is not as it was", hint=_GO_ON)
+
+
+def without_conflicts(changes: Sequence[Change]) -> list[Change]:
+    """Also without what lies below one, or would take away a folder that holds one."""
+    conflicts = {each.path for each in changes if each.conflict}
+    holders = {above for path in conflicts for above in folders_above(path)}
+    kept = conflicts | {each.path for each in changes if each.path in holders and not each.new}
+    return [
+        each
+        for each in changes
+        if each.path not in kept and conflicts.isdisjoint(folders_above(each.path))
+    ]
+
+
+def write_back(folder: Path, layer: Path, changes: Sequence[Change]) -> None:
+    """Return once they are all durable."""
+    touched, made = set(), [each for each in changes if not each.left_out]
+    for change in made:
+        parent, _, name = change.path.rpartition("/")
+        try:
+            with opened(folder, parent) as descriptor:
+                _make(change, layer, descriptor, name)
+        except OSError as error:
+            if error.errno in _MOVED_MEANWHILE:
+                raise ChangedMeanwhile(change.path) from error
+            problem = f"Can't write back {change.path!r}: {error.strerror}"
+            raise Invalid(problem, hint=_GO_ON) from error
+        touched.add(parent)
+    for change in reversed(made):  # Last, since a folder may be read-only.
+        if change.new and change.new.is_folder:
+            with opened(folder, change.path) as descriptor:
+                special = os.fstat(descriptor).st_mode & 0o7000
+                os.fchmod(descriptor, change.new.permissions | special)
+    for parent in touched - {each.path for each in made if not each.new}:
+        with opened(folder, parent) as descriptor:
+            os.fsync(descriptor)
+
+
+def _make(change: Change, layer: Path, parent: int, name: str) -> None:
+    old, new = change.old, change.new
+    try:
+        if new and not new.is_folder:
+            _stage(change, layer, parent, name)
+        # After the copying, which may take long, so that the moment until the rename is short.
+        if has_changed(old, stamp_in(parent, name)):
+            raise ChangedMeanwhile(change.path)
+        if new is None:
+            (os.rmdir if change.is_folder else os.unlink)(name, dir_fd=parent)
+        elif not new.is_folder:
+            os.rename(STAGED, name, src_dir_fd=parent, dst_dir_fd=parent)
+        elif old is None:
+            os.mkdir(name, new.permissions | 0o700, dir_fd=parent)
+    except BaseException:
+        with suppress(OSError):
+            os.unlink(STAGED, dir_fd=parent)
+        raise
+
+
+def _stage(change: Change, layer: Path, parent: int, name: str) -> None:
+    """Only its content, permissions and time come along. A replaced file keeps its owner."""
+    assert change.new is not None
+    with suppress(FileNotFoundError):
+        os.unlink(STAGED, dir_fd=parent)
+    if change.new.is_link:
+        os.symlink((layer / change.path).readlink(), STAGED, dir_fd=parent)
+        return
+    created = os.open(STAGED, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent)
+    with os.fdopen(created, "wb") as staged, open_file(layer, change.path) as source:
+        shutil.copyfileobj(source, staged)
+        staged.flush()
+        if change.old:
+            owner = os.stat(name, dir_fd=parent, follow_symlinks=False)
+            with suppress(PermissionError):
+                os.fchown(created, owner.st_uid, owner.st_gid)
+        os.fchmod(created, change.new.permissions)
+        os.utime(created, ns=(change.new.modified_ns,) * 2)
+        os.fsync(created)
