@@ -1,15 +1,20 @@
 """A long history, made by copying the rows of one real run in bulk."""
 
+import time
 from contextlib import closing
 
+from archond import clock
 from archond.model.base import new_id, new_ordered_id
-from tests.support.site import until
+from tests.support.site import HOST, until
+
+DAYS = 30
 
 
-def fill(site, *, runs, queued=0, resources=0):
+def fill(site, *, runs, queued=0, resources=0, triggers=()):
     """Add finished runs with their receipts and steps, and requests that wait for a busy host.
 
-    The requests wait on the resource `backlog`, for the host `away`.
+    The requests wait on the resource `backlog`, for the host `away`. With the names of `triggers`,
+    the runs are theirs in turn, lie evenly over the last days, and some have failed.
     """
     site.workflow("history", "mutates_checkout: false\nnodes: [{id: a, bash: echo done}]")
     template = site.fire("history", resource="history")["requestId"]
@@ -26,16 +31,25 @@ def fill(site, *, runs, queued=0, resources=0):
             database.execute("SET idle_in_transaction_session_timeout = 0")
         else:
             database.execute("PRAGMA cache_size = -1000000")
-        _number_ids(database, max(runs + queued, resources))
-        _copy_requests(database, template, runs + queued)
+        _number_ids(database, max(runs + queued, resources), triggers or ["history"], runs)
+        source = {"source": f"'trigger:{HOST}/' || new_name"} if triggers else {}
+        times = {"started_at": "new_time", "completed_at": "new_time"}
+        of_triggers = {"workflow_name": "new_name", "status": "new_status", **times, **source}
+        received = {**source, "received_at": "new_time"} if triggers else {}
+        _copy_requests(database, template, runs + queued, received)
         _copy(
             database,
             "runs",
             f"id = '{template}' AND n < {runs}",
             id="new_id",
             receipt_id="new_receipt",
+            **(of_triggers if triggers else {}),
         )
         _copy(database, "steps", f"run_id = '{template}' AND n < {runs}", run_id="new_id")
+        if triggers:  # The real run is the first, so it must be the oldest.
+            for table, column in (("runs", "started_at"), ("receipts", "received_at")):
+                oldest = "(SELECT min(new_time) FROM ids)"
+                database.execute(f"UPDATE {table} SET {column} = {oldest} WHERE seq = 1")
         for statement in (
             f"""UPDATE run_counts SET runs = runs + {runs} WHERE status = 'completed'
                 AND project = (SELECT project FROM runs WHERE id = '{template}')""",
@@ -54,19 +68,34 @@ def fill(site, *, runs, queued=0, resources=0):
         database.execute("ANALYZE" if database.shared else "PRAGMA wal_checkpoint(TRUNCATE)")
 
 
-def _number_ids(database, count):
-    database.execute("CREATE TEMPORARY TABLE ids (n INTEGER, new_id TEXT, new_receipt TEXT)")
+def _number_ids(database, count, names, runs):
+    columns = (
+        "n INTEGER, new_id TEXT, new_receipt TEXT, new_name TEXT, new_status TEXT, new_time TEXT"
+    )
+    database.execute(f"CREATE TEMPORARY TABLE ids ({columns})")
     ids = sorted(new_id() for _ in range(count))  # In order, so that indexes fill quickly.
+    now, apart = time.time(), min(900, DAYS * 86400 / runs)
+    fails_every = min(53, runs // 33)  # So that a short history fills a page with them too.
+
+    def row(n):
+        status = "completed" if n % fails_every else "failed"
+        at = clock.stamp(now - apart * max(0, runs - n))
+        return str((n, ids[n], new_ordered_id(), names[n % len(names)], status, at))
+
     for first in range(0, count, 500):
-        numbers = range(first, min(count, first + 500))
-        rows = ",".join(f"({n}, '{ids[n]}', '{new_ordered_id()}')" for n in numbers)
+        rows = ",".join(map(row, range(first, min(count, first + 500))))
         database.connection.execute(f"INSERT INTO ids VALUES {rows}")
 
 
-def _copy_requests(database, template, count):
+def _copy_requests(database, template, count, received):
     receipt = f"id = (SELECT receipt_id FROM requests WHERE id = '{template}')"
     _copy(
-        database, "receipts", f"{receipt} AND n < {count}", id="new_receipt", delivery_id="new_id"
+        database,
+        "receipts",
+        f"{receipt} AND n < {count}",
+        id="new_receipt",
+        delivery_id="new_id",
+        **received,
     )
     _copy(
         database,

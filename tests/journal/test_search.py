@@ -19,11 +19,12 @@ STATUSES = ["completed"] * 6 + ["failed", "cancelled"]
 START = 1_700_000_000
 
 
-def copy(database, table, **changed):
+def copy(database, table, original=1, **changed):
     described = database.execute(f"SELECT * FROM {table} LIMIT 0").description
     columns = [column[0] for column in described]
     values = ", ".join(f":{column}" if column in changed else column for column in columns)
-    database.execute(f"INSERT INTO {table} SELECT {values} FROM {table} WHERE seq = 1", changed)
+    rows = f"SELECT {values} FROM {table} WHERE seq = {original}"
+    database.execute(f"INSERT INTO {table} {rows}", changed)
 
 
 @pytest.fixture(scope="module", params=["sqlite", "postgresql"])
@@ -56,13 +57,29 @@ def history(request, tmp_path_factory):
 
 
 def has(word, *names):
-    return any(word.lower() in (name or "").rpartition("/")[2].lower() for name in names)
+    return any(word.casefold() in (name or "").rpartition("/")[2].casefold() for name in names)
 
 
-def test_a_search_finds_the_newest_that_fit(history):
+@pytest.mark.parametrize("many", [1, 16], ids=["newest rows first", "name by name"])
+def test_a_search_finds_the_newest_that_fit(history, monkeypatch, many):
     tx, runs = history
+    monkeypatch.setattr(search, "MANY_NAMES", many)
+    monkeypatch.setattr(search, "_NEWEST_LOOKED_AT", 60)
     chance = random.Random(2)
-    words = ["backup", "BACK", "p", "%", "_", "!", "öß", "rare", "lab", "trigger", "ord", "no such"]
+    words = [
+        "backup",
+        "BACK",
+        "p",
+        "%",
+        "_",
+        "!",
+        "ÖSS",
+        "rare",
+        "lab",
+        "trigger",
+        "ord",
+        "no such",
+    ]
     for word in [*words * 12, *(run["id"][:6].upper() for run in runs[::50])]:
         criteria = RunCriteria(
             source=chance.choice([None, None, None, "orders"]),
@@ -87,6 +104,26 @@ def test_a_search_finds_the_newest_that_fit(history):
         ]
         among = ReceiptCriteria(None, criteria.from_seq, criteria.to_seq)
         assert [each.id for each in search.receipts(tx, word, among, limit)] == wanted[:limit]
+
+
+def test_a_name_is_found_as_soon_as_a_run_has_it(history):
+    tx, runs = history
+    execute, newest = tx.database.execute, runs[0]["seq"]
+
+    def found(word):
+        return [run.id for run in search.runs(tx, word, RunCriteria(), 5)]
+
+    assert found("fresh") == []
+    execute("SAVEPOINT before")
+    copy(tx.database, "runs", newest, seq=newest + 1, id="a", workflow_name="fresh")
+    assert found("fresh") == ["a"]
+    execute("DELETE FROM runs WHERE id = 'a'")
+    copy(tx.database, "runs", newest, seq=newest + 1, id="b", workflow_name="same-number")
+    assert found("same") == ["b"]
+    execute("INSERT INTO triggers (source, binding) VALUES ('trigger:lab/renamed', 'x')")
+    execute("UPDATE runs SET source = 'trigger:lab/renamed' WHERE id = :id", {"id": runs[9]["id"]})
+    assert found("rena") == [runs[9]["id"]]
+    execute("ROLLBACK TO before")
 
 
 @pytest.mark.parametrize("table", ["runs", "receipts"])
@@ -127,13 +164,14 @@ def test_each_query_uses_the_index_that_keeps_it_short(history, monkeypatch):
         steps.clear()
         work(tx, *arguments)
         assert not [step for step in steps if re.match(r"SCAN (runs|receipts|newest|failed)", step)]
-        return set(re.findall(r"INDEX (\w+)", " ".join(steps)))
+        return set(re.findall(r"INDEX (?!triggers)(\w+)", " ".join(steps)))
 
+    search.runs(tx, "first", RunCriteria(), 1)
     monkeypatch.setattr(tx.database, "execute", explaining)
     by_name = {"runs_by_workflow", "runs_by_source"}
     failed = {"runs_failed_by_workflow", "runs_failed_by_source"}
     assert indexes_of(search.runs, "backup", RunCriteria(), 400) == by_name
-    assert indexes_of(search.runs, "backup", RunCriteria(status="failed"), 400) == by_name | failed
+    assert indexes_of(search.runs, "backup", RunCriteria(status="failed"), 400) == failed
     assert "sqlite_autoindex_runs_1" in indexes_of(search.runs, runs[0]["id"], RunCriteria(), 9)
     assert indexes_of(search.receipts, "push", ReceiptCriteria(), 9) == {"receipts_by_source"}
     of_source = {"runs_by_source", "runs_failed_by_source"}

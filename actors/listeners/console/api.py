@@ -82,7 +82,8 @@ async def stream() -> Response:
 async def artifact(run_id: str, path: str) -> Response:
     """Pictures and text are shown, and HTML and SVG only as their source. `?download` saves."""
     file, masker = await files.open_artifact(context(), run_id, _as_sent(path))
-    name, shown = path.rpartition("/")[2], "download" not in request.args
+    name = path.rpartition("/")[2].replace("\ufffd", "_")  # Or Chromium ignores the name.
+    shown = "download" not in request.args
     guess, compression = mimetypes.guess_type(f"/{name}")
     picture = guess if guess in _PICTURES and not compression else None
     start = await trio.to_thread.run_sync(os.pread, file.fileno(), 8192, 0)

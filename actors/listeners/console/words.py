@@ -6,6 +6,7 @@ _REASONS = {
     "baseline": "the poll's first look only notes what is already there",
     "manual": "fired by hand",
     "retry": "a retry of an open failure",
+    "fetched": "it never arrived, and was fetched from its sender afterwards",
     "ping": "the sender's test of its address, which starts nothing",
     "pruned": "its details have been pruned",
     "selector_did_not_match": "it did not pass every rule",

@@ -1,17 +1,12 @@
+-- These three step from one name to the next in an index, and never read two rows of one name.
+
 -- name: workflows
--- Steps from one name to the next in the index, so it costs as much for a million runs as for one.
 WITH RECURSIVE names (name) AS (
     SELECT min(workflow_name) FROM runs
     UNION ALL
-    SELECT (SELECT min(workflow_name) FROM runs WHERE workflow_name > name)
-    FROM names WHERE name IS NOT NULL
+    SELECT (SELECT min(workflow_name) FROM runs WHERE workflow_name > name) FROM names WHERE name IS NOT NULL
 )
-SELECT name, (
-    SELECT seq FROM runs WHERE seq >= :from_seq AND seq < :to_seq
-        AND workflow_name = name AND :any_status = 1 -- optional
-        AND workflow_name || '' = name AND (status = 'failed' OR retry_at IS NOT NULL) AND :failed = 1 -- optional
-    ORDER BY seq DESC LIMIT 1
-) FROM names WHERE lower(name) LIKE lower(:like) ESCAPE '!';
+SELECT name FROM names WHERE name IS NOT NULL;
 
 -- name: sources
 WITH RECURSIVE names (name) AS (
@@ -19,13 +14,7 @@ WITH RECURSIVE names (name) AS (
     UNION ALL
     SELECT (SELECT min(source) FROM runs WHERE source > name) FROM names WHERE name IS NOT NULL
 )
-SELECT name, (
-    SELECT seq FROM runs WHERE seq >= :from_seq AND seq < :to_seq
-        AND source = name AND :any_status = 1 -- optional
-        AND source || '' = name AND (status = 'failed' OR retry_at IS NOT NULL) AND :failed = 1 -- optional
-    ORDER BY seq DESC LIMIT 1
-) FROM names
-WHERE lower(name) LIKE lower(CASE substr(name, 1, 8) WHEN 'trigger:' THEN :like_trigger ELSE :like END) ESCAPE '!';
+SELECT name FROM names WHERE name IS NOT NULL;
 
 -- name: sources_of_receipts
 WITH RECURSIVE names (name) AS (
@@ -33,10 +22,21 @@ WITH RECURSIVE names (name) AS (
     UNION ALL
     SELECT (SELECT min(source) FROM receipts WHERE source > name) FROM names WHERE name IS NOT NULL
 )
-SELECT name, (
-    SELECT max(seq) FROM receipts WHERE source = name AND seq >= :from_seq AND seq < :to_seq
-) FROM names
-WHERE lower(name) LIKE lower(CASE substr(name, 1, 8) WHEN 'trigger:' THEN :like_trigger ELSE :like END) ESCAPE '!';
+SELECT name FROM names WHERE name IS NOT NULL;
+
+-- name: runs_from
+SELECT seq, id, workflow_name, source FROM runs WHERE seq >= :seq ORDER BY seq LIMIT :limit;
+
+-- name: receipts_from
+SELECT seq, id, NULL, source FROM receipts WHERE seq >= :seq ORDER BY seq LIMIT :limit;
+
+-- name: triggers
+SELECT source FROM triggers WHERE source LIKE :like_trigger ESCAPE '!';
+
+-- name: receipts_like
+SELECT seq FROM receipts WHERE seq >= :from_seq AND seq < :to_seq
+    AND lower(source) LIKE CASE substr(source, 1, 8) WHEN 'trigger:' THEN :like_trigger ELSE :like END ESCAPE '!'
+ORDER BY seq DESC LIMIT :limit;
 
 -- name: runs_by_id
 -- Each filter is spelled so that it can use no index, or it might be preferred to that of the ids.

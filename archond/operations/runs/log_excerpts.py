@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import takewhile
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import BinaryIO
 
@@ -101,19 +101,23 @@ class _Reader:
         reach = PART_SIZE
         while True:
             reach *= 4
-            rows: deque[Row] = deque()
+            lines: deque[list[Row]] = deque()  # The rows of one line stay together.
             size, start = 0, 0
-            for row, after in rows_from(self._file, max(0, end - reach)):
+            for row, _ in rows_from(self._file, max(0, end - reach)):
                 if (row.offset or 0) >= end:
                     break
-                if self._is_wanted(row):
-                    rows.append(row)
-                    size += _size(row)
-                while rows and size - _size(rows[0]) >= PART_SIZE:
-                    size -= _size(rows.popleft())
-                    start = rows[0].offset or after
+                if not self._is_wanted(row):
+                    continue
+                if not (lines and screen.is_unfinished(lines[-1][-1])):
+                    while lines and size - (oldest := sum(map(_size, lines[0]))) >= PART_SIZE:
+                        size -= oldest
+                        lines.popleft()
+                        start = lines[0][0].offset or 0
+                    lines.append([])
+                lines[-1].append(row)
+                size += _size(row)
             if start or reach >= end:
-                return self._up_to_now([*rows], start, end)
+                return self._up_to_now([*chain(*lines)], start, end)
 
     def search(self, word: str, start: int) -> Excerpt:
         found: list[Row] = []

@@ -42,11 +42,11 @@ function applyFilter(field) {
   if (typedDay) showFilters();
 }
 
-let typing;
+const typing = new WeakMap();
 addEventListener("input", ({ target }) => {
   if (!target.form?.matches("[data-filters]")) return;
-  clearTimeout(typing);
-  typing = setTimeout(applyFilter, target.type === "select-one" ? 0 : TYPING_MS, target);
+  clearTimeout(typing.get(target));
+  typing.set(target, setTimeout(applyFilter, target.type === "select-one" ? 0 : TYPING_MS, target));
 });
 addEventListener("submit", (event) => event.target.matches("[data-filters]") && event.preventDefault());
 

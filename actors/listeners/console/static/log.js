@@ -61,7 +61,7 @@ function open(chosen, place = {}) {
     showState(true);
     box.scrollTop = view.find || place.after ? 0 : box.scrollHeight;
     const match = view.mark && part.querySelector("mark");
-    if (match) box.scrollTop = match.getBoundingClientRect().top - box.getBoundingClientRect().top - box.clientHeight / 2;
+    if (match) match.scrollIntoView({ block: "center" });
   });
 }
 
