@@ -91,7 +91,10 @@ files = "/paths"
         (SCHEDULE + "every = '1h'\ninputs = { n = '/now' }", "no '/now', only /time, /missed"),
         (WATCH + "path = '/in'\ninputs = { n = '/path' }", "no '/path', only /root, /paths"),
         (WATCH + "path = 'in'", "path = 'in' must be an absolute path"),
-        (SIGNED + "auth = 'hunter2'", "`auth` must be one of hmac-sha256, token, github"),
+        (
+            SIGNED + "auth = 'hunter2'",
+            "`auth` must be one of hmac-sha256, token, basic, url, github",
+        ),
         (HOOK, "needs a secret"),
         (HOOK + "secret = 'hunter2'", "`secret` holds a secret.*credential"),
         (HOOK + "credential = 'hunter2'", "`credential` holds a secret"),
