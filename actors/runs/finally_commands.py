@@ -16,6 +16,7 @@ from archond.journal import finally_commands, large_inputs, paths, requests
 from archond.keeper.links import KeeperLost
 from archond.keeper.processes import Processes
 from archond.log import log
+from archond.model.binding import Controls
 from archond.model.changes import FinallyOwed, LaneChanged
 from archond.model.finally_command import FinallyCommand
 from archond.model.notice import run_path
@@ -91,6 +92,7 @@ async def _execute(
         resource=command.resource,
         started_at=command.since,
         last_activity_at=command.since,
+        controls=Controls(runs_values=request.binding.runs_values),
     )
     page = run_path(run.id) if command.home else f"receipts/{request.receipt_id}"
     address = await runtime.offload(partial(console_url, home, runtime.addresses.get("console")))

@@ -110,7 +110,7 @@ class TriggersFile(Record, frozen=True, dict=True):
         source = trigger_source(host, trigger.name)
         if renamed := self._renaming(host, trigger):
             renaming.move_present(tx, renamed)
-        return BoundTrigger(source, trigger.revision, binding, trigger.inputs, renamed)
+        return BoundTrigger(source, trigger.revision, binding, trigger.mapping, renamed)
 
     def renamings(self, host: str) -> list[Renaming]:
         return [found for each in self.triggers.values() if (found := self._renaming(host, each))]

@@ -20,11 +20,11 @@ from archond.journal.triggers import Progress
 from archond.model.base import Record
 from archond.model.duration import check_duration
 from archond.model.flags import flag
-from archond.model.pointer import check_mapping
+from archond.model.pointer import check_mapping, check_reference
 from archond.model.receipt import Accepted
 from archond.model.signal import Signal
 from archond.model.table import Table, check_name
-from archond.model.values import digest
+from archond.model.values import MESSAGE, digest
 from archond.sources.interface import Delivery, Response
 from archond.triggers.bound import BoundTrigger
 from archond.triggers.runtime import LoopRuntime, TriggerRuntime
@@ -109,6 +109,9 @@ class Trigger(
     ] = None
     inputs: dict[str, str] = {}
     """Which part of the event each input gets. Without this, no event data reaches the run."""
+    message: Annotated[
+        str | None, flag("POINTER", "The part of the event that the run gets as $ARGUMENTS.")
+    ] = None
 
     renamed_from: str | None = None
     """The journal's records of that name become this trigger's."""
@@ -118,6 +121,13 @@ class Trigger(
         check_name(self.renamed_from or self.name)
         check_duration("expect_every", self.expect_every, "1s")
         check_mapping("inputs", self.inputs, headers=self.has_deliveries)
+        if self.message is not None:
+            check_reference("message", self.message, headers=self.has_deliveries)
+
+    @property
+    def mapping(self) -> dict[str, str]:
+        """All that a run gets from the event: its inputs, and its message."""
+        return self.inputs if self.message is None else self.inputs | {MESSAGE: self.message}
 
     @property
     def type(self) -> str:

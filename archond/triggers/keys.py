@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from archond.model.pointer import HEADER_NAME, check_reference
 from archond.model.secret import Credential
-from archond.model.values import as_text, as_value
+from archond.model.values import MESSAGE, as_text, as_value
 from archond.triggers.interface import KeyChanges, Trigger
 
 Wanted = str | int | bool
@@ -44,7 +44,8 @@ def check_event_has(inputs: dict[str, str], *keys: str) -> None:
     for name, pointer in inputs.items():
         if pointer and pointer.split("/")[1] not in keys:
             known = ", ".join(f"/{key}" for key in keys)
-            raise ValueError(f"inputs.{name}: the event has no {pointer!r}, only {known}")
+            key = "message" if name == MESSAGE else f"inputs.{name}"
+            raise ValueError(f"{key}: the event has no {pointer!r}, only {known}")
 
 
 def check_header(key: str, name: str | None) -> None:

@@ -24,7 +24,6 @@ from archond.model.base import new_id
 from archond.model.binding import Binding, Environment
 from archond.model.notice import WEB_PUSH
 from archond.model.plan import Plan
-from archond.model.values import as_value
 from archond.triggers.file import NoHost, TriggersFile
 from archond.triggers.interface import Trigger
 from archond.triggers.runtime import TriggerRuntime
@@ -105,14 +104,14 @@ async def workflow_warnings(
 
 def _commands_of(
     table: BindingTable, trigger: Trigger
-) -> tuple[str | None, str | None, frozenset[str] | None]:
+) -> tuple[str | None, str | None, frozenset[str] | None, bool]:
     """With the inputs that they get. A workflow adds defaults, so then those are not known."""
     inputs = None if table.workflow else frozenset((*table.inputs, *trigger.inputs))
-    return table.run, table.finally_, inputs
+    return table.run, table.finally_, inputs, table.runs_values
 
 
 def _doubts(
-    home: Home, run: str | None, finally_: str | None, inputs: frozenset[str] | None
+    home: Home, run: str | None, finally_: str | None, inputs: frozenset[str] | None, is_meant: bool
 ) -> list[str]:
     from archond.triggers.command_warnings import doubts_about
 
@@ -120,7 +119,7 @@ def _doubts(
         f"`{key}`: {problem} ({fix})"
         for key, command in (("run", run), ("finally", finally_))
         if command
-        for problem, fix in doubts_about(home, command, inputs)
+        for problem, fix in doubts_about(home, command, inputs, runs_values=is_meant)
     ]
 
 
@@ -197,9 +196,9 @@ def _about_kind(home: Home, config: TriggersFile, trigger: Trigger) -> list[str]
 
 def _check_workflow(home: Home, binding: Binding, trigger: Trigger) -> None:
     """Prepare a run and drop it. That also shows whether the workflow takes these inputs."""
-    from archond.workflow.preparation import prepare
+    from archond.workflow.preparation import prepare, sample_inputs
 
-    inputs = dict.fromkeys(trigger.inputs, as_value(""))
+    inputs = sample_inputs(home, binding.launch, trigger.inputs)
     prepare(home, binding.launch, run_id=new_id(), event_inputs=inputs, spend=binding.spend)
 
 

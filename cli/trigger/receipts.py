@@ -10,7 +10,7 @@ from archond.config.home import cli_identity
 from archond.errors import Invalid, NotFound
 from archond.journal.receipt_views import ReceiptView, RequestView
 from archond.model.signal import Rule
-from archond.model.values import Inputs
+from archond.model.values import MESSAGE, Inputs, as_value
 from archond.operations.base import ById
 from archond.operations.triggers import receipts
 from cli.support.calls import call, call_as_host, call_here, cold
@@ -25,18 +25,24 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--config", type=_FILE, help="A JSON file with one binding, in place of NAME.")
 @click.option("--delivery-id", help="Firing again with this id starts nothing again.")
 @click.option("--inputs", "inputs_file", type=_FILE, help="A JSON object of event inputs.")
+@click.option("--message", metavar="TEXT", help="What the run gets as $ARGUMENTS.")
 @click.option("--follow", "-f", is_flag=True, help="Show its output, and exit with its outcome.")
 def fire(
     name: str | None,
     config: Path | None,
     delivery_id: str | None,
     inputs_file: Path | None,
+    message: str | None,
     follow: bool,
 ) -> None:
     """Ask for one run of a named trigger, or of the binding in a file."""
     from archond.operations.triggers import fire_file
 
     inputs = read_json(inputs_file, Inputs) if inputs_file else {}
+    if message is not None:
+        if message.encode(errors="replace").decode() != message:
+            raise Invalid("The message is not UTF-8 text")
+        inputs[MESSAGE] = as_value(message)
     if delivery_id == "":
         raise Invalid("--delivery-id is empty")
     if config and not name:

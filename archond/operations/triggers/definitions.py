@@ -18,6 +18,7 @@ from archond.model.base import Name, Strict, View
 from archond.model.retention import FOR_A_NEW_HOME
 from archond.model.signal import trigger_source
 from archond.operations.base import Context, Nothing, Runtime, operation, own_host
+from archond.operations.triggers.default_isolation import default_isolation
 from archond.operations.triggers.failures import dismiss_all
 from archond.operations.triggers.reloading import until_listening, until_loaded, until_started
 from archond.operations.triggers.status import AskStatus, TriggerList, trigger_status
@@ -110,6 +111,10 @@ async def set_trigger(context: Context, request: SetTrigger) -> TriggerList:
     if "name" in request.settings or "name" in request.binding:
         raise Invalid("A name can't be changed", hint="use `archon trigger rename`")
     has_history = await context.runtime.read(retention.has_history)
+    if request.binding.get("workflow"):
+        old = await context.runtime.offload(partial(_binding_before, context.runtime.home, request))
+        added = await default_isolation(context.runtime, old, request.binding)
+        request = replace(request, binding=request.binding | added)
 
     def edit(draft: Draft) -> None:
         if request.default_path:
@@ -259,6 +264,13 @@ def _unset(draft: Draft, name: str, key: str) -> None:
 def require_trigger(draft: Draft, name: str) -> None:
     if draft.table("triggers", name) is None:
         raise NoTrigger(name, [str(each.get("name")) for each in draft.tables("triggers")])
+
+
+def _binding_before(home: Home, request: SetTrigger) -> KeyChanges:
+    draft = Draft(home)
+    old = draft.table("triggers", request.name) or {}
+    name = str(request.settings.get("binding") or old.get("binding") or request.name)
+    return dict(draft.table("bindings", name) or {"cwd": request.default_cwd})
 
 
 def _set(draft: Draft, request: SetTrigger) -> None:

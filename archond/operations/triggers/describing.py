@@ -79,7 +79,7 @@ async def describe_trigger(context: Context, request: AskDescription) -> Descrip
         runs=await runtime.read(lambda tx: activity.recent(tx, status.source, RUNS_SHOWN)),
         command=table.run and mask(table.run),
         fixed_inputs=texts(table.inputs),
-        event_inputs=trigger.inputs,
+        event_inputs=trigger.mapping,
         rules=remote.wanted() if remote else {},
         secret=credential.name
         if isinstance(credential, EnvCredential)

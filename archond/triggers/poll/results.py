@@ -66,7 +66,7 @@ class ResultReader:
         conditions = [Condition(subject, wanted) for subject, wanted in trigger.wanted().items()]
         self._source = source
         self._trigger = trigger
-        self._matcher = Matcher(binding, conditions, trigger.inputs)
+        self._matcher = Matcher(binding, conditions, trigger.mapping)
 
     def read_whole(self, result: Result) -> tuple[str, Signal]:
         """A digest of what is compared, and the signal for when that has changed."""

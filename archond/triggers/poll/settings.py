@@ -51,7 +51,7 @@ class PollSettings(RemoteTrigger, frozen=True, kw_only=True):
         for pointer in self.id_pointers:
             check_reference("id", pointer)
         if self.format == "feed":
-            check_event_has(self.inputs, *Entry.__struct_fields__)
+            check_event_has(self.mapping, *Entry.__struct_fields__)
         if isinstance(self.next, str):
             check_reference("next", self.next)
             if self.items is None or not self.url:
@@ -74,7 +74,7 @@ class PollSettings(RemoteTrigger, frozen=True, kw_only=True):
 
     @property
     def reads_result(self) -> bool:
-        return bool(self.id_pointers or self.inputs or self.match)
+        return bool(self.id_pointers or self.mapping or self.match)
 
     @property
     def has_items(self) -> bool:

@@ -25,7 +25,7 @@ class ScheduleSettings(Trigger, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_event_has(self.inputs, "time", "missed")
+        check_event_has(self.mapping, "time", "missed")
         check_duration("jitter", self.jitter, "1s", "7d")
         if not self.is_at_boot:
             self.timetable()

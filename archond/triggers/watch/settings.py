@@ -30,7 +30,7 @@ class WatchSettings(Trigger, frozen=True, kw_only=True):
             force_setattr(self, "inputs", {"path": "/path"} | self.inputs)
         super().__post_init__()
         lists = ("paths", "added", "modified", "removed")
-        check_event_has(self.inputs, "root", *(("path",) if self.each else lists))
+        check_event_has(self.mapping, "root", *(("path",) if self.each else lists))
         if self.each and not self.inputs_with_the_file():
             raise ValueError('with `each`, one of the `inputs` must be "/path"')
         check_path("path", self.path)

@@ -43,7 +43,7 @@ class WebhookReceiver:
             for subject, wanted in webhook.wanted().items()
         ]
         self._source = bound.source
-        self._matcher = Matcher(bound.binding, conditions, webhook.inputs, webhook.optional)
+        self._matcher = Matcher(bound.binding, conditions, webhook.mapping, webhook.optional)
         self._reads_body = scheme.id_pointer is not None or not all(
             each.startswith((HEADER, QUERY)) for each in _references(webhook)
         )
@@ -102,7 +102,7 @@ class WebhookReceiver:
 
 
 def _references(webhook: WebhookSettings) -> list[str]:
-    return [*webhook.match, *webhook.inputs.values()]
+    return [*webhook.match, *webhook.mapping.values()]
 
 
 def _id_at(document: Document, pointer: str | None) -> str | None:

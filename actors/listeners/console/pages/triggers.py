@@ -21,7 +21,7 @@ from actors.listeners.console.pages.receipts import land_on
 from actors.listeners.console.rendering import render
 from archond.errors import Conflict, Invalid
 from archond.model.pointer import check_input_name
-from archond.model.values import as_value
+from archond.model.values import MESSAGE, as_value
 from archond.operations.triggers import failures
 from archond.operations.triggers.board import AskBoard, trigger_board
 from archond.operations.triggers.describing import RUNS_SHOWN, AskDescription, describe_trigger
@@ -62,7 +62,7 @@ async def fire(name: str) -> Response:
     texts = {key.removeprefix(_INPUT): text.replace("\r\n", "\n") for key, text in fields}
     texts |= _pairs(form.get("more", ""), "=", "an input as NAME=VALUE")
     try:
-        for each in texts:
+        for each in texts.keys() - {MESSAGE}:
             check_input_name("inputs", each)
     except ValueError as error:
         raise Invalid(str(error)) from error
