@@ -1,9 +1,9 @@
 """From an issue on a real Gitea to a pushed branch, with the real agents and one grant."""
 
 import json
+import os
 import subprocess
 from contextlib import contextmanager
-from itertools import product
 from urllib.parse import urlsplit
 
 from tests.support.confined import Greeter
@@ -13,6 +13,12 @@ from tests.support.programs import need
 from tests.support.repository import git
 from tests.support.site import SECRET, until
 
+CASES = [
+    ("claude", "worktree"),
+    ("codex", "in-place"),
+    ("claude", "in-place"),
+    ("codex", "worktree"),
+]
 WORKFLOW = """
 provider: {program}
 inputs: {{n: {{}}}}
@@ -50,7 +56,7 @@ def ssh_agent(key, socket):
 
 def test_an_issue_becomes_a_pushed_branch_and_the_agent_gets_nothing_else(site, tmp_path_factory):
     need("socat"), need("curl")
-    cases = list(product(("claude", "codex"), ("worktree", "in-place")))
+    cases = CASES[: int(os.environ.get("ARCHON_TEST_SIZE", 2))]
     key, sprung = site.folder / ".ssh/id_ed25519", site.folder / "sprung"
     socket = str(tmp_path_factory.mktemp("ssh") / "agent")
     key.parent.mkdir()

@@ -10,7 +10,9 @@ import pytest
 
 from archond.config.home import Home
 from archond.keeper.protocol import GREETING, Stop, frame
+from tests.support.confined import Greeter
 from tests.support.programs import need
+from tests.support.repository import git, repository
 from tests.support.site import HOST, until
 
 # Each `hold NAME` notes that it has begun, and waits for the test.
@@ -96,13 +98,17 @@ def test_every_kind_of_running_step_is_taken_over_once(any_site):
 def test_an_agent_is_taken_over_in_the_middle_of_its_turn(site):
     need("bwrap")
     site.write(site.home / "config.yaml", "providers: {shell: {command: [bash]}}\nassistant: shell")
-    prompt = "echo before; git init -q planted; HOLD a; echo after"
-    daemon, run_id = start(site, [{"id": "ask", "prompt": prompt}])
-    until(lambda: ("assistant", "ask", "before\n") in site.log_of(run_id))
-    take_over(site, daemon)
-    site.write("a.go", "")
+    with Greeter() as remote:
+        git(repository(site.project), "remote", "add", "origin", remote.url)
+        later = f"curl -sf -d after {remote.url}; git commit -q --allow-empty -m Later"
+        prompt = f"echo before; git init -q planted; HOLD a; {later}"
+        daemon, run_id = start(site, [{"id": "ask", "prompt": prompt}])
+        until(lambda: ("assistant", "ask", "before\n") in site.log_of(run_id))
+        take_over(site, daemon)
+        site.write("a.go", "")
+        (node,) = site.wait_for(run_id, "completed")["nodes"]
 
-    (node,) = site.wait_for(run_id, "completed")["nodes"]
+    assert git(site.project, "log", "-1", "--format=%s") == "Later"
     assert (node["outputPreview"].split(), begun(site)) == (["before", "after"], ["a"])
     said = [content for kind, _, content in site.log_of(run_id) if kind == "assistant"]
     assert "".join(said).split() == ["before", "after"]

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from archond.config.files import from_data
 from archond.config.settings import Settings
 from archond.errors import ConfigError
 from archond.model.base import Record
 from archond.workflow.agents import strict_schema
 from archond.workflow.agents.own_folder import OwnFolder
-from archond.workflow.agents.provider import Agent, Invocation
+from archond.workflow.agents.provider import Agent, Invocation, OwnSandbox
 from archond.workflow.agents.turn import AgentFailed, Reply
 from archond.workflow.sandbox.network import Host
 
@@ -93,7 +94,7 @@ class Codex(Agent):
 
     def arguments(self) -> list[str]:
         call, turn, options = self.call, self.call.turn, self.options
-        overrides: dict[str, object] = {
+        overrides = {
             "approval_policy": "never",
             "model_reasoning_effort": self._effort(),
             "web_search": options.web_search_mode,
@@ -101,10 +102,7 @@ class Codex(Agent):
         }
         arguments = ["exec", "--json", "--skip-git-repo-check", *self._only_what_is_declared()]
         if call.own_sandbox:
-            arguments += ["--sandbox=workspace-write"]
-            arguments += [f"--add-dir={path}" for path in call.own_sandbox.access.all_writable()]
-            # Its network is on or off, with nothing between.
-            overrides["sandbox_workspace_write.network_access"] = call.own_sandbox.network is None
+            arguments += _confined_to(call.own_sandbox)
         else:
             arguments += ["--sandbox=danger-full-access"]
         # The JSON of a string, or of a list of them, is also its TOML.
@@ -160,13 +158,10 @@ class Codex(Agent):
             # An entry must have the one or the other, even if it is off.
             name: 'url="http://off.invalid"' if "url" in server else 'command="off"'
             for folder in (_OWN_FOLDER.real(call.trusted), *folders)
-            for name, server in _settings_in(folder).get("mcp_servers", {}).items()
+            for name, server in _servers_in(folder).items()
             if name not in call.servers
         }
-        off = ",".join(
-            f"{msgspec.json.encode(name).decode()}={{enabled=false,{kind}}}"
-            for name, kind in others.items()
-        )
+        off = ",".join(f"{_quoted(name)}={{enabled=false,{kind}}}" for name, kind in others.items())
         return [
             f"--config=mcp_servers={{{off}}}",
             "--config=skills.include_instructions=false",
@@ -192,12 +187,36 @@ class Codex(Agent):
                 yield f"{at}.env_http_headers.{header}", variable
 
 
+def _confined_to(own_sandbox: OwnSandbox) -> list[str]:
+    """A profile of permissions. Its network is on or off, with nothing between."""
+    access, network = own_sandbox
+    rules = {":root": "read", ":tmpdir": "write"}
+    rules |= {str(path): "write" for path in access.all_writable()}
+    rules |= {str(path): "read" for path in access.guarded() if path.exists()}
+    rules |= {str(path): "deny" for path in access.hidden_exactly() if path.exists()}
+    files = ",".join(f'{_quoted(path)}="{rule}"' for path, rule in rules.items())
+    is_open = "false" if network else "true"
+    return [
+        '--config=default_permissions="archon"',
+        f"--config=permissions.archon={{filesystem={{{files}}},network={{enabled={is_open}}}}}",
+    ]
+
+
+def _quoted(text: str) -> str:
+    return msgspec.json.encode(text).decode()
+
+
 def _settings_in(folder: Path) -> dict[str, Any]:
     path = folder / "config.toml"
     try:
         return tomllib.loads(path.read_text("utf-8-sig")) if path.is_file() else {}
     except ValueError as error:
         raise ConfigError(f"{path} is not TOML: {error}") from error
+
+
+def _servers_in(folder: Path) -> dict[str, dict[str, Any]]:
+    written, where = _settings_in(folder).get("mcp_servers", {}), f"{folder}/config.toml"
+    return from_data(written, dict[str, dict[str, Any]], where=where)
 
 
 def _model_provider(settings: dict[str, Any]) -> dict[str, Any]:

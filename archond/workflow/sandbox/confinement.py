@@ -54,6 +54,7 @@ class Confinement:
         ssh_hosts = grants.ssh_hosts(self.remotes, self._user, trusted)
         hosts = [remote.host for remote in self.remotes if remote.host and not remote.uses_ssh]
         hosts += [each.host for each in ssh_hosts]
+        hosts += grants.gh_hosts(trusted) if "gh" in agents.allow else []
         self.network = Network.of(
             agents.network, [*needed, *(hosts if agents.network != "none" else ())]
         )
@@ -146,7 +147,8 @@ class Confinement:
     def _open_git(self, real: GitFolders) -> GitView | None:
         access = self.access
         for remote in self.remotes:
-            if not remote.host and (path := real.top / remote.url.removeprefix("file://")).is_dir():
+            path = Path(os.path.normpath(real.top / remote.url.removeprefix("file://")))
+            if not remote.host and not within(path, access.all_writable()) and path.is_dir():
                 show_unless_home(access, path.resolve(), self._trusted)
         if within(real.common, access.opened):
             return None

@@ -94,6 +94,11 @@ def gh_login(env: Mapping[str, str]) -> dict[str, str]:
     return login
 
 
+def gh_hosts(env: Mapping[str, str]) -> list[Host]:
+    host = Host.parse(env.get("GH_HOST") or "github.com")
+    return [Host(name, host.port or 443) for name in (host.name, f"api.{host.name}")]
+
+
 def gh_settings(login: Mapping[str, str]) -> list[Setting]:
     """Git asks gh for the login of its host."""
     host = login.get("GH_HOST", "github.com")

@@ -7,40 +7,31 @@ from pathlib import Path
 
 from archond.workflow.sandbox.access import within
 
-_PARTS = (
-    *("bin", "sbin", "lib", "lib64", "libexec", "include", "share", "ssl", "pyvenv.cfg"),
-    *("conf", "jmods", "release"),  # Java's.
-)
+_PARTS = ("bin", "sbin", "lib", "lib64", "libexec", "include", "share", "pyvenv.cfg")
 """Not all of the folder above `bin`: that may be a project, or `~/.cargo` with its tokens."""
-_KNOWN_BY = ("shims", "pkg/tool", "tools/image")
-"""Signs of a folder of programs alone: pyenv's, rbenv's, asdf's, mise's, Go's, Volta's."""
+_KNOWN_BY = ("shims", "conda-meta", "lib/modules", "pkg/tool", "tools/image")
+"""Signs of a folder of programs alone: a version manager's, conda's, Java's, Go's and Volta's."""
 _SYSTEM_FOLDERS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin")
 _MOST_LINKS = 16
 
 
 def installations(
-    path: str, programs: Iterable[Path], is_hidden: Callable[[Path], bool]
+    folders: list[Path], programs: Iterable[Path], is_hidden: Callable[[Path], bool]
 ) -> list[Path]:
-    """What to show so that the programs in the folders of `path` work, and `programs`. Blocking."""
-    folders = [Path(each) for each in path.split(":") if each.startswith("/")]
+    """What to show so that the programs in `folders` work, and `programs`. Blocking."""
     needed = {part for folder in folders for part in _around(folder, is_hidden)}
-    links = [
-        link for folder in folders if str(folder) not in _SYSTEM_FOLDERS for link in _links(folder)
-    ]
-    seen = set(folders)
-    for program in (*programs, *links):
-        for file in _hops(program):
+    own = [folder for folder in folders if str(folder) not in _SYSTEM_FOLDERS]
+    waiting, seen = [*programs, *(link for each in own for link in _links(each))], set(folders)
+    while waiting:
+        for file in _hops(waiting.pop()):
             if file.parent in seen:
                 continue
             if file.parent.name in ("bin", "sbin") or "node_modules" in file.parts:
                 seen.add(file.parent)
                 needed.update(_around(file.parent, is_hidden))
-                # As a virtual environment's `python`.
-                links += [link for link in [file.parent / "python"] if link.is_symlink()]
-            else:
+                waiting.append(file.parent / "python")  # A virtual environment's is elsewhere.
+            elif file.is_file() and os.access(file, os.X_OK):
                 needed.add(file)
-    for python in [link for link in links if link.name == "python"]:
-        needed.update(_around(python.resolve().parent, is_hidden))
     needed |= {each.resolve() for each in needed}
     shown = {each for each in needed if is_hidden(each) and each.exists()}
     return sorted(each for each in shown if not within(each.parent, shown))
@@ -52,13 +43,14 @@ def _around(folder: Path, is_hidden: Callable[[Path], bool]) -> Iterator[Path]:
     above = folder.parent
     if not is_hidden(folder) and not is_hidden(folder.resolve()):
         return
+    # The home itself, and `~/.local`, hold data of every kind beside programs.
+    is_apart = is_hidden(above) and above.name != ".local"
     if "node_modules" in folder.parts:
         yield Path(*folder.parts[: folder.parts.index("node_modules") + 1])
-    elif any((above / sign).is_dir() for sign in _KNOWN_BY) and above.name != ".local":
+    elif is_apart and any((above / sign).exists() for sign in _KNOWN_BY):
         yield from (above, folder)
     elif folder.name in ("bin", "sbin"):
-        # In `~/.local`, `share` is for data of every kind, keyrings included.
-        yield from (above / part for part in _PARTS if (above.name, part) != (".local", "share"))
+        yield from (above / part for part in _PARTS if is_apart or part != "share")
     else:
         yield folder
     if above.name == ".cargo":

@@ -52,7 +52,10 @@ def access_for(
     def is_hidden(path: Path) -> bool:
         return not access.shows(path) and not within(path, secret) and path not in homes
 
-    tools = installations(trusted.get("PATH", ""), programs, is_hidden)
+    # Where an agent can write, it could leave a link that brings anything into sight.
+    on_path = [Path(each) for each in trusted.get("PATH", "").split(":") if each.startswith("/")]
+    on_path = [each for each in on_path if not within(each, [working, project, *opened])]
+    tools = installations(on_path, programs, is_hidden)
     certificates = spelled_out(filter(None, map(trusted.get, CERTIFICATES)))
     harmless = [*certificates, *private_home.harmless_files(user)]
     access.readable += [*tools, *filter(is_hidden, harmless)]
@@ -85,7 +88,7 @@ def require_apart(working: Path, agents: Agents, trusted: Mapping[str, str]) -> 
     if working in private_home.homes(trusted) - set(spelled_out(agents.writable)):
         raise Invalid(
             f"An agent can't be kept from your keys while it works in your home folder, {working}",
-            hint="run it in a project's folder, or add ~ to agents.writable",
+            hint="run it in a project's folder, or add ~/ to agents.writable",
         )
 
 

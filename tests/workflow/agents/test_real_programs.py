@@ -193,16 +193,16 @@ async def test_without_namespaces_its_own_sandbox_holds_it(repo, api, program, m
     if program == "claude":
         need("socat")
     monkeypatch.setattr(platform, "HAS_NAMESPACES", False)
-    # Codex lets commands write anywhere in the temporary folders, where this test lives.
-    settings = repo.root / "user/.codex/config.toml"
-    settings.write_text(f"sandbox_workspace_write.exclude_slash_tmp = true\n{settings.read_text()}")
+    key = write(repo.root / "user/.ssh/id", "private-words")
     write(repo.project / ".claude/settings.json", '{"sandbox": {"excludedCommands": ["touch"]}}')
     run = await repo.start(Worktree())
     outside = repo.root / "user/outside"
-    api.script = [shell(program, f"touch inside {outside}"), "Tried."]
+    write(Path(run.plan.working_path, "try.sh"), f"touch inside {outside}; cat {key}")
+    api.script = [shell(program, "sh try.sh; git commit --allow-empty -m In"), "Tried."]
     await repo.turn(run, "Go")
     assert Path(run.plan.working_path, "inside").exists()
-    assert not outside.exists()
+    assert not outside.exists() and "private-words" not in json.dumps(api.requests)
+    assert git(run.plan.working_path, "log", "-1", "--format=%s") == "In"
 
 
 @claude_only

@@ -139,10 +139,38 @@ async def test_the_home_folder_is_hidden_but_for_what_tools_need(repo, monkeypat
     ]
     assert [path.name for path in Path(run.agents_path).iterdir()] == []
 
-    configure(repo, readable=["~"])
+    configure(repo, readable=["~/"])
     assert await succeeding(repo, run, key="cat ~/.ssh/id", write="touch ~/new") == {"key"}
     with pytest.raises(AgentFailed, match="works in your home folder"):
         await repo.turn(await repo.start(cwd=user), "echo hello")
+
+
+async def test_a_link_that_it_leaves_on_the_path_shows_the_next_turn_nothing(repo, monkeypatch):
+    write(repo.root / "user/.ssh/id", "private").chmod(0o700)
+    monkeypatch.setenv("PATH", f"{repo.project}/tools:/usr/bin:/bin")
+    run = await repo.start()
+    await succeeding(repo, run, plant="ln -s ~/.ssh tools")
+    assert not await succeeding(repo, run, key="cat tools/id")
+
+
+async def test_the_grant_of_gh_lends_its_token_to_gh_and_git(repo, monkeypatch):
+    """As gh's manual has `auth token` and `auth git-credential`."""
+    gh = """#!/bin/sh
+        case $2 in token) cat ~/.config/gh/token ;;
+        git-credential) echo username=x-access-token; echo "password=$GH_TOKEN" ;; esac"""
+    write(repo.root / "user/bin/gh", gh).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{repo.root}/user/bin:/usr/bin:/bin")
+    run, ask = await repo.start(), "echo url=https://github.com | git credential fill"
+    assert not await succeeding(repo, run, git=f"{ask} && gh pr create")
+    assert notes(repo).count("add gh to agents.allow") == 2
+    configure(repo, allow=["gh"])
+    with pytest.raises(AgentFailed, match="lends gh, which has no login"):
+        await repo.turn(run, ask)
+    write(repo.root / "user/.config/gh/token", "dummy-token")
+    assert "password=dummy-token" in (await repo.turn(run, ask)).text
+    configure(repo, allow=["ssh-agent"])
+    with pytest.raises(AgentFailed, match="lends ssh-agent, and none is running"):
+        await repo.turn(run, ask)
 
 
 async def test_it_gets_the_variables_that_are_meant_for_it(repo, monkeypatch):

@@ -17,7 +17,7 @@ from archond.workflow.sandbox.git import config
 from archond.workflow.sandbox.git.config import Setting
 from tests.support.confined import configure, notes, succeeding
 from tests.support.programs import need
-from tests.support.repository import commit, git, write
+from tests.support.repository import commit, git, repository, write
 
 anywhere = pytest.mark.parametrize("isolation", [None, Worktree()], ids=["in place", "worktree"])
 
@@ -213,6 +213,18 @@ async def test_a_turn_whose_end_nobody_saw_is_cleared_up_by_the_next(repo, monke
         await do(repo, run, "git commit --allow-empty -m Lost; git init nested")
     await do(repo, replace(run, execution=run.execution + 1), "test ! -e nested/.git")
     assert git(run.plan.working_path, "log", "-1", "--format=%s") == "Lost"
+
+
+async def test_a_submodule_can_be_read_and_not_changed(repo):
+    library = repository(repo.root / "library")
+    git(repo.project, "-c", "protocol.file.allow=always", "submodule", "add", "-q", library)
+    assert await succeeding(
+        repo,
+        await repo.start(),
+        outer="git status && git commit -m Add && git -C library log",
+        inner="git -C library config core.fsmonitor evil",
+    ) == {"outer"}
+    assert not git(repo.project, "status", "-s")
 
 
 async def test_a_shallow_clone_is_deepened(repo):
