@@ -211,7 +211,12 @@ def _refusals(home: Home, captured: Captured, plan: Plan, spend: str | None) -> 
         yield from unit.problems.at("refusal")
     if captured.uses_agents:
         settings = run_settings(home, plan.project, plan.run_config)
-        path = operator_environment(home, plan).get("PATH")
+        from archond.workflow.sandbox.walls import require_apart
+
+        trusted = operator_environment(home, plan)
+        path = trusted.get("PATH")
+        if settings.operator.agents.confine:
+            require_apart(Path(plan.working_path), settings.operator.agents, trusted)
         budgeted = [unit for unit in captured.units if budget_of(unit)]
         budgets = {id(below): budget_of(unit) for unit in budgeted for below in unit.closure()}
         for unit in captured.units:
