@@ -45,6 +45,7 @@ TABLE = {
         Endpoint("POST", f"{RUN}/answer", shapes.answer),
         Endpoint("POST", f"{RUN}/signal", shapes.signal),
         Endpoint("POST", f"{RUN}/resume", shapes.resume),
+        Endpoint("POST", f"{RUN}/again", shapes.start_again),
         Endpoint("POST", f"{RUN}/cancel", shapes.cancel),
         Endpoint("POST", f"{RUN}/abandon", shapes.abandon),
         Endpoint("GET", "/api/runs/attention", shapes.list_attention),

@@ -233,6 +233,12 @@ async def start_run(context: Context, request: Start) -> Started:
     )
 
 
+@operation("rest.start_again", "admin")
+async def start_again(context: Context, request: ById) -> Started:
+    """Start a run's workflow anew, as its file is today, with the same inputs and message."""
+    return Started((await starting.start_again(context, request)).id)
+
+
 class ReplayReceipt(ById, frozen=True):
     as_recorded: bool = False
     comment: Text = ""
