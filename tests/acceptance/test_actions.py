@@ -7,8 +7,7 @@ def deeds(actions):
     return [(each["kind"], each["user"], each["via"], each["comment"]) for each in actions]
 
 
-def test_a_run_and_its_receipt_say_who_acted_through_what_and_why(any_site):
-    site = any_site
+def test_a_run_and_its_receipt_say_who_acted_through_what_and_why(site):
     site.write(site.home / ".env", "API_TOKEN=hunter2-hunter2")
     console = Console(site)
     site.workflow("gate", GATE)

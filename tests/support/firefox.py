@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import time
 from contextlib import contextmanager, suppress
 
 import httpx
@@ -30,15 +31,15 @@ class Firefox:
         assert answer.is_success, answer.text
         return answer.json()["value"]
 
-    def evaluate(self, expression):
-        return self.send("execute/sync", script=f"return {expression}", args=[])
-
     def wait_for(self, selector, text):
-        script = "return document.querySelector(arguments[0])?.textContent ?? ''"
-        until(
-            lambda: text in self.send("execute/sync", script=script, args=[selector]),
-            what=f"{text!r} in {selector}",
-        )
+        script = "return document.querySelector(arguments[0])?.textContent"
+
+        def is_there():
+            """While one page gives way to the next, a script may fail or give nothing."""
+            answer = self._client.post("execute/sync", json={"script": script, "args": [selector]})
+            return answer.is_success and text in (answer.json()["value"] or "")
+
+        until(lambda: is_there() or time.sleep(0.2), what=f"{text!r} in {selector}")
 
     def type(self, selector, keys):
         (element,) = self.send("element", using="css selector", value=selector).values()

@@ -103,6 +103,7 @@ export function guardingTaps(change) {
 addEventListener("archond:updating", noteButtons);
 addEventListener("archond:updated", holdChangedButtons);
 holdChangedButtons();
+document.body.classList.add("takes-taps");
 
 addEventListener("click", (event) => {
   if (!event.detail || !event.target.closest("button[aria-disabled]")) return;

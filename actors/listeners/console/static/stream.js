@@ -47,6 +47,6 @@ export function follow(listener) {
   };
   document.addEventListener("visibilitychange", start);
   addEventListener("pageshow", ({ persisted }) => persisted && start());
-  addEventListener("pagehide", () => leaving.abort());
-  start();
+  addEventListener("pagehide", () => leaving?.abort());
+  addEventListener("DOMContentLoaded", start); // By then the page's other scripts listen too.
 }

@@ -114,9 +114,11 @@ def test_a_second_tap_answers_nothing_more(console, page):
 
 def test_a_stale_abandon_ends_nothing_and_the_run_says_who_did_what(console, page):
     run_id = console.paused("gates", TWO_GATES)["id"]
+    page.route(
+        f"**/runs/{run_id}",
+        lambda route: route.continue_() if route.request.is_navigation_request() else route.abort(),
+    )
     sign_in(page, console, at=f"/runs/{run_id}")
-    held = []
-    page.route(f"**/runs/{run_id}", lambda route: held.append(route))
     console.admin.post(f"{RUNS}/{run_id}/approve", json={"comment": "Tests are green"})
     until(lambda: open_question(console, run_id) == "To production?")
     page.get_by_role("textbox").fill("Wrong branch")
@@ -124,7 +126,6 @@ def test_a_stale_abandon_ends_nothing_and_the_run_says_who_did_what(console, pag
     expect(page.locator("#toast")).to_contain_text("the run has moved on since you looked")
     assert open_question(console, run_id) == "To production?"
 
-    until(lambda: page.title() and held)[0].continue_()
     page.unroute_all()
     settled = page.locator(".question.settled")
     expect(settled).to_contain_text("through the API with the token admin")
@@ -207,7 +208,7 @@ def test_a_run_from_the_command_line_pauses_is_answered_and_finishes(console, pa
     page.evaluate("window.neverReloaded = true")
     site.workflow("forms", EVERY_FORM)
     run_id = site.json("workflow", "run", "forms", "--detach", "--no-worktree")["runId"]
-    card = card_of(page, run_id)
+    card = card_of(page, run_id).and_(page.locator(":not(.settled)"))
 
     def answer(question, button, *, text=None, tick=()):
         expect(card.locator(".message")).to_have_text(question)
@@ -225,7 +226,7 @@ def test_a_run_from_the_command_line_pauses_is_answered_and_finishes(console, pa
     answer("Which hosts?", "Send answer")
     expect(page.locator("#toast")).to_have_text("This question needs a choice")
     answer("Which hosts?", "Send answer", tick=["nas", "pi"])
-    expect(card).to_contain_text("Chose nas, pi by")
+    expect(card_of(page, run_id)).to_contain_text("Chose nas, pi by")
     assert page.evaluate("window.neverReloaded")
 
     page.locator(f"a.row[href$='{run_id}']").click()

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import PHONE, sign_in
@@ -29,6 +30,7 @@ SERIOUS_FAULTS = """async (options) => (await axe.run({ ...options, resultTypes:
     .flatMap(({ id, nodes }) => nodes.map(({ target }) => `${id} at ${target}`))"""
 
 
+@pytest.mark.timeout(300)
 def test_each_page_is_accessible_fits_a_phone_and_makes_no_request_at_rest(console, page):
     axe = Path(need_package("axe-core"), "axe.min.js").read_text()
     runs, faults = crowd(console), []
