@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from archond.errors import Invalid
+from tests.support.confined import Greeter
 from tests.support.notices import configure
 from tests.support.programs import need
 from tests.support.repository import repository
@@ -137,6 +138,16 @@ async def test_what_is_asked_and_what_each_answer_does(shop):
     assert [each.id for each in obeyed.pause.options] == ["approve", "overwrite", "reject"]
     await obeyed.answer("approve")
     assert shop.lines("new") + shop.lines(".archon/more") == ["mine", "y"]
+
+
+async def test_a_container_s_network_is_the_agents_or_none(shop):
+    with Greeter() as server:
+        host = server.url.removeprefix("http://").rstrip("/")
+        for network, status in (("bridge", "completed"), ("none", "failed")):
+            settings = {"agents": {"network": [host]}, "container": {"network": network}}
+            shop.home.settings.write_text(json.dumps(settings))
+            run = await run_in_container(shop, f"exec 3<>/dev/tcp/{host.replace(':', '/')}")
+            assert run.status == status
 
 
 async def test_a_failed_run_writes_nothing_and_a_lost_container_is_an_error(shop):

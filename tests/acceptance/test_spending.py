@@ -1,7 +1,10 @@
 """A flood of issues against the limits on agents, through the real daemon."""
 
+import json
+
 import pytest
 
+from archond.config.files import write_atomically
 from archond.operations.triggers.status import AskStatus, trigger_status
 from tests.support import priced_agent
 from tests.support.notices import Pigeon, configure, operate
@@ -23,11 +26,9 @@ def pigeon(site):
     return pigeon
 
 
-def set_up(site, pigeon, **agents):
+def set_up(site, pigeon):
     variables = pigeon.variables | {"HOOK_KEY": SECRET}
-    configure(
-        site, "pigeon:loft", variables=variables, **priced_agent.install(site.folder, **agents)
-    )
+    configure(site, "pigeon:loft", variables=variables, **priced_agent.install(site.folder))
 
 
 def view(site, name):
@@ -48,8 +49,13 @@ def until_held(site, held, *, completed):
 
 
 def titles(pigeon, number):
-    pigeon.wait_for(NOTICE, number)
-    return [each["params"]["text"].split("\n")[0] for each in pigeon.heard(NOTICE)]
+    """Once there are so many. Those of different subjects come in any order."""
+
+    def heard():
+        return {each["params"]["text"].split("\n")[0] for each in pigeon.heard(NOTICE)}
+
+    until(lambda: len(heard()) >= number, what=f"{number} notices")
+    return heard()
 
 
 def test_a_hundred_opened_issues_stop_at_each_limit_and_none_is_lost(site, pigeon):
@@ -68,7 +74,8 @@ def test_a_hundred_opened_issues_stop_at_each_limit_and_none_is_lost(site, pigeo
         assert sender.post("triage", event, headers={"X-GitHub-Event": "issues"}).is_success
 
     until_held(site, 96, completed=4)
-    assert titles(pigeon, 1) == ["triage has reached its spend of 2/1d"]
+    told = {"triage has reached its spend of 2/1d"}
+    assert titles(pigeon, 1) == told and len(pigeon.heard(NOTICE)) == 1
     assert priced_agent.turns(site.project)[0][1] == 2  # No run may cost more than all of it.
     shown = view(site, "triage")
     assert shown["status"] == "limited"
@@ -76,6 +83,7 @@ def test_a_hundred_opened_issues_stop_at_each_limit_and_none_is_lost(site, pigeo
     assert "reached its spend of 2/1d; the next may start at" in shown["recent"][0]["detail"]
 
     # The limit and what was spent outlive the daemon and the name. Then the home's default holds.
+    until(lambda: count(site, "notices", "due_at IS NOT NULL") == 0, what="the alert's record")
     daemon.kill()
     site.archon("trigger", "rename", "triage", "issues")
     site.serve(host=None)
@@ -83,19 +91,20 @@ def test_a_hundred_opened_issues_stop_at_each_limit_and_none_is_lost(site, pigeo
     site.archon("trigger", "set", "issues", "--unset", "spend")
     until_held(site, 70, completed=30)
     assert "agents.eventRate, 30/1d" in view(site, "issues")["concerns"][0]["detail"]
-    assert titles(pigeon, 3)[1:] == [
-        "No request waits for the spend of issues any more",
-        "Events have reached their limit of 30/1d agent runs",
-    ]
+    told.add("No request waits for the spend of issues any more")
+    told.add("Events have reached their limit of 30/1d agent runs")
+    assert titles(pigeon, 3) == told
 
     # What the operator asks for is no event.
     site.archon("trigger", "fire", "issues", "--inputs", "/dev/stdin", stdin='{"n": 100}')
     until_held(site, 70, completed=31)
 
-    set_up(site, pigeon, eventRate="none")
+    settings = json.loads((config := site.home / "config.yaml").read_text())
+    settings["agents"]["eventRate"] = "none"
+    write_atomically(config, json.dumps(settings))
     until_held(site, 0, completed=101)
     assert sorted(int(name) for name, _ in priced_agent.turns(site.project)) == list(range(101))
-    assert titles(pigeon, 4)[3:] == ["No request waits for agents.eventRate any more"]
+    assert titles(pigeon, 4) - told == {"No request waits for agents.eventRate any more"}
     shown = view(site, "issues")
     assert (shown["status"], shown["spent"]["usd"]) == ("active", 50.5)
 

@@ -15,13 +15,13 @@ echo '{"type": "result", "subtype": "success", "session_id": "s", "total_cost_us
 """
 
 
-def install(folder, **agents):
+def install(folder):
     """Give the keys of config.yaml that make it the provider `claude`."""
     program = folder / "priced-claude"
     program.write_text(_PROGRAM)
     program.chmod(0o755)
     return {
-        "agents": {"confine": False, **agents},
+        "agents": {"confine": False},
         "assistants": {"claude": {"claudeBinaryPath": str(program)}},
     }
 

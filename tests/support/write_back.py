@@ -10,8 +10,8 @@ def ask_write_back(site, script=EDITS, *, meanwhile=None):
     site.write("notes.txt", "one\ntwo\nthree\n")
     site.write("stale.tmp", "old\n")
     nodes = [{"id": "edit", "bash": script}]
-    site.workflow("tidy", f"container: {{enabled: true}}\nnodes: {json.dumps(nodes)}")
-    site.archon("workflow", "run", "tidy")
+    site.workflow("tidy", f"nodes: {json.dumps(nodes)}")
+    site.archon("workflow", "run", "tidy", "--container")
     ((run_id,),) = site.sql("SELECT id FROM runs ORDER BY seq DESC LIMIT 1")
     if meanwhile:
         site.write("notes.txt", meanwhile)
