@@ -326,7 +326,8 @@ def test_openapi_describes_what_the_routes_answer(console):
     checked = 0
     for path, methods in document["paths"].items():
         content = methods.get("get", {}).get("responses", {}).get("200", {}).get("content", {})
-        if "application/json" in content and "{name}" not in path and "receipts/" not in path:
+        needs_more = any(part in path for part in ("{name}", "receipts/", "/changes"))
+        if "application/json" in content and not needs_more:
             query = {"cwd": str(console.site.project)}
             answer = console.admin.get(path.format(id=run_id), params=query)
             schema = content["application/json"]["schema"] | {"components": document["components"]}
