@@ -21,6 +21,7 @@ from archond.journal import (
     runs,
     store,
     timers,
+    transaction,
     users,
 )
 from archond.journal.receipt_views import explain_request
@@ -182,6 +183,15 @@ def test_the_home_s_rate_counts_only_agent_runs_that_events_start(host):
     assert host.column("SELECT subject FROM alerts") == ["event-rate:home"]
     host.wait(HOUR)
     assert [run.id for run in host.running[4:]] == late
+
+
+@pytest.mark.parametrize("agents", [False, True])
+def test_only_a_run_with_agents_pays_for_the_limits(host, monkeypatch, agents):
+    asked, named_sql = set(), transaction.named_sql
+    monkeypatch.setattr(transaction, "named_sql", lambda name: asked.add(name) or named_sql(name))
+    host.arrive(binding("job"), agents=agents)
+    host.end(host.running[0], None)
+    assert any(name.startswith("spending.") for name in asked) == agents
 
 
 def test_under_skip_one_request_of_a_lane_waits(host):
