@@ -21,9 +21,9 @@ from archond.workflow.agents.turn import Say, Turn
 from archond.workflow.sandbox import grants
 from archond.workflow.sandbox.access import made, spelled_out
 from archond.workflow.sandbox.aftermath import note_for_later
-from archond.workflow.sandbox.command import Command
+from archond.workflow.sandbox.command import ProgramCall
 from archond.workflow.sandbox.confinement import Confinement
-from archond.workflow.sandbox.network import Host
+from archond.workflow.sandbox.network import Peer
 from archond.workflow.sandbox.variables import narrowed
 from archond.workflow.sandbox.warden.login import Login, replace_file
 
@@ -34,7 +34,7 @@ class Configured(NamedTuple):
     operator: Settings
     program: Path
     servers: dict[str, Server]
-    hosts: list[Host]
+    hosts: list[Peer]
     """Its provider's and its servers'."""
     trusted: dict[str, str]
     env: dict[str, str]
@@ -45,9 +45,9 @@ class Configured(NamedTuple):
         return str(self.turn.options.provider)
 
 
-class Start(NamedTuple):
+class TurnStart(NamedTuple):
     agent: Agent
-    command: Command
+    command: ProgramCall
     secrets: dict[str, str] = {}
 
 
@@ -82,7 +82,7 @@ def configure(
         is_trusted = is_operators(options.mcp, plan, clock.seconds(run.started_at))
         servers = read_servers(options.mcp, plan.working_path, env if is_trusted else own)
         urls = [server.url for server in servers.values() if server.url and is_trusted]
-        hosts += filter(None, map(Host.of_url, urls))
+        hosts += filter(None, map(Peer.of_url, urls))
     turn = structs.replace(turn, options=options)
     return Configured(
         turn, operator, program, servers, hosts, trusted, own, env.keys() - own.keys()
@@ -91,7 +91,7 @@ def configure(
 
 def prepare_start(
     configured: Configured, home: Home, run: Run, folder: Path, say: Say, *, has_started: bool
-) -> Start:
+) -> TurnStart:
     """`folder` is the turn's own. For a turn that is taken over, only its follower is made."""
     turn, operator, program, servers, hosts, trusted, env, withheld = configured
     provider = provider_named(configured.name)
@@ -99,7 +99,7 @@ def prepare_start(
     invocation = partial(Invocation, turn, operator, env, trusted, servers, working, files, say)
     if has_started or not operator.agents.confine:
         agent = provider(invocation())
-        return Start(agent, Command([str(program), *agent.arguments()], env, {}))
+        return TurnStart(agent, ProgramCall([str(program), *agent.arguments()], env, {}))
 
     confinement = Confinement(
         home, run, operator.agents, trusted=trusted, folder=folder, programs=[program], needed=hosts
@@ -115,13 +115,13 @@ def prepare_start(
         confinement.guard_checkout()
         own_sandbox = OwnSandbox(confinement.access, confinement.network)
         agent = provider(invocation(own_sandbox))
-        command = Command([str(program), *agent.arguments()], env | confinement.env, {})
+        command = ProgramCall([str(program), *agent.arguments()], env | confinement.env, {})
     else:
         login = _give_state(confinement, configured, run)
         confinement.guard_checkout()
         agent = provider(invocation())
         command = confinement.command([str(program), *agent.arguments()], env, login)
-    return Start(agent, command, confinement.secrets)
+    return TurnStart(agent, command, confinement.secrets)
 
 
 def _give_state(confinement: Confinement, configured: Configured, run: Run) -> Login | None:

@@ -15,7 +15,7 @@ from archond.config.home import Home
 from archond.errors import Invalid
 from archond.keeper.processes import Processes
 from archond.model.run import Run
-from archond.workflow.agents.confining import Start, configure, prepare_start
+from archond.workflow.agents.confining import TurnStart, configure, prepare_start
 from archond.workflow.agents.turn import AgentFailed, Reply, Say, Turn
 from archond.workflow.sandbox.access import made
 from archond.workflow.sandbox.aftermath import Aftermath, clear_up, note_for_later
@@ -43,7 +43,7 @@ async def take_turn(
     # Named after the attempt, so that a daemon which takes the turn over finds it.
     folder, has_started = Path(run.agents_path, attempt), attempt in processes.started
 
-    def set_up() -> Start:
+    def set_up() -> TurnStart:
         made(run.files_path)
         if not has_started:
             clear_up(folder, Errors())
@@ -77,7 +77,7 @@ async def take_turn(
 
 
 async def _follow(
-    start: Start, errors: Errors, run: Run, processes: Processes, attempt: str, step: str
+    start: TurnStart, errors: Errors, run: Run, processes: Processes, attempt: str, step: str
 ) -> Reply:
     agent, command = start.agent, start.command
     idle_seconds = (agent.options.idle_timeout or DEFAULT_IDLE_TIMEOUT_MS) / 1000

@@ -9,7 +9,7 @@ from archond.config.settings import read_settings
 from archond.model.run import Run
 from archond.workflow.sandbox.access import made
 from archond.workflow.sandbox.aftermath import remove_tree
-from archond.workflow.sandbox.command import Command
+from archond.workflow.sandbox.command import ProgramCall
 from archond.workflow.sandbox.confinement import Confinement
 from archond.workflow.sandbox.variables import narrowed
 
@@ -21,7 +21,7 @@ def contained(
     home: Home,
     run: Run,
     folder: Path,
-) -> tuple[Command, dict[str, str]]:
+) -> tuple[ProgramCall, dict[str, str]]:
     """With the secrets that its grants add. `folder` is the attempt's own."""
     agents = read_settings(home).within(run.plan.container).agents
     trusted = operator_environment(home, run.plan, run.user_id)

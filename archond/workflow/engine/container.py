@@ -21,7 +21,7 @@ from archond.workflow.engine.context import Execution, Frame, Visit
 from archond.workflow.engine.scheduler import raise_failures, run_frame
 from archond.workflow.engine.write_back import WriteBack, perform
 from archond.workflow.sandbox.aftermath import clear_up
-from archond.workflow.sandbox.command import Command
+from archond.workflow.sandbox.command import ProgramCall
 from archond.workflow.sandbox.refusals import Errors
 
 STEP = "[write-back]"
@@ -66,7 +66,7 @@ async def run_inside(
     execution, errors = visit.execution, Errors()
     run, processes = execution.run, execution.processes
     folder = Path(run.agents_path, attempt)
-    command = Command(["false"], {}, {})  # One that was taken over is not started again.
+    command = ProgramCall(["false"], {}, {})  # One that was taken over is not started again.
     try:
         if attempt not in processes.started:
             command, secrets = await in_thread(

@@ -25,7 +25,7 @@ NOTES = "notes"
 _SAVED = "aftermath.json"
 
 
-class Findings(NamedTuple):
+class TurnNotes(NamedTuple):
     notes: list[str]
     problems: list[str]
     """Why the agent's work is not all where it left it, which fails the turn."""
@@ -64,9 +64,9 @@ class Aftermath(Record, frozen=True):
         """Of a run's turns that have begun, and have not been cleared up."""
         yield from filter(None, (cls.load(path.parent) for path in agents_path.glob(f"*/{_SAVED}")))
 
-    def clear_up(self, errors: Errors) -> Findings:
+    def clear_up(self, errors: Errors) -> TurnNotes:
         """Traps go first, since git then runs here."""
-        found, access, working = Findings([], []), self.access, self.guard.working
+        found, access, working = TurnNotes([], []), self.access, self.guard.working
         for trap in self.guard.set_aside_new(access):
             made = (
                 f"The agent made {trap.path}, which would be trusted. It is now {trap.aside.name}"
@@ -114,10 +114,10 @@ class Aftermath(Record, frozen=True):
             )
 
 
-def clear_up(folder: Path, errors: Errors) -> Findings:
+def clear_up(folder: Path, errors: Errors) -> TurnNotes:
     """After the turn that had this folder, which then goes."""
     aftermath = Aftermath.load(folder)
-    found = aftermath.clear_up(errors) if aftermath else Findings([], [])
+    found = aftermath.clear_up(errors) if aftermath else TurnNotes([], [])
     with suppress(FileNotFoundError):
         found.notes[:0] = (folder / NOTES).read_text(errors="replace").splitlines()
     remove_tree(folder)

@@ -19,7 +19,7 @@ _USUAL_PROXY_PORT = 3128
 _FOR_THE_WARDEN = ("HOME", "PYTHONHOME", "LD_LIBRARY_PATH")
 
 
-class Command(NamedTuple):
+class ProgramCall(NamedTuple):
     """The arguments of `Processes.run` that have these names."""
 
     argv: list[str]
@@ -37,7 +37,7 @@ def confined(
     notes: Path,
     trusted: Mapping[str, str] = {},
     login: Login | None = None,
-) -> Command:
+) -> ProgramCall:
     """Without a `network` it shares the machine's.
 
     What it is refused there is added to the file `notes`, a line each, which it must not be able to
@@ -50,7 +50,7 @@ def confined(
     options = bubblewrap.options(access, cwd, inside, shares_network=is_open)
     wrapper = bubblewrap.program(shares_network=is_open)
     if is_open and login is None:
-        return Command([wrapper, "--args", "", "--", *argv], {}, {2: options})
+        return ProgramCall([wrapper, "--args", "", "--", *argv], {}, {2: options})
     orders: dict[str, object] = {
         "wrapper": wrapper,
         "argv": list(argv),
@@ -65,7 +65,7 @@ def confined(
         "login": login and tuple(login),
     }
     warden = program.warden_command()
-    return Command(
+    return ProgramCall(
         [*warden, "", ""],
         {name: os.environ[name] for name in _FOR_THE_WARDEN if name in os.environ},
         {len(warden): marshal.dumps(orders), len(warden) + 1: options},

@@ -12,12 +12,12 @@ from archond.system import platform
 from archond.workflow.sandbox import bubblewrap, grants, private_home
 from archond.workflow.sandbox.access import Overlay, made, within
 from archond.workflow.sandbox.aftermath import NOTES, Aftermath
-from archond.workflow.sandbox.command import Command, confined, proxy_port
+from archond.workflow.sandbox.command import ProgramCall, confined, proxy_port
 from archond.workflow.sandbox.git import config
 from archond.workflow.sandbox.git.config import Setting
 from archond.workflow.sandbox.git.folders import GitFolders, GitSettings
 from archond.workflow.sandbox.git.view import GitView
-from archond.workflow.sandbox.network import Host, Network
+from archond.workflow.sandbox.network import Network, Peer
 from archond.workflow.sandbox.traps import TrapGuard
 from archond.workflow.sandbox.walls import access_for, put_in_container, show_unless_home
 from archond.workflow.sandbox.warden.login import Login
@@ -35,7 +35,7 @@ class Confinement:
         trusted: Mapping[str, str],
         folder: Path,
         programs: Iterable[Path] = (),
-        needed: Iterable[Host] = (),
+        needed: Iterable[Peer] = (),
     ) -> None:
         """`needed` are the hosts that it reaches under any policy. See `access_for`."""
         self.access = access_for(
@@ -110,7 +110,7 @@ class Confinement:
 
     def command(
         self, argv: Sequence[str], env: Mapping[str, str], login: Login | None = None
-    ) -> Command:
+    ) -> ProgramCall:
         return confined(
             argv,
             self.access,

@@ -19,7 +19,7 @@ _FINE_STEP_NS, _COARSE_STEP_NS = 20 * 10**6, 2 * 10**9
 """How far apart a file's times can be: by the kernel's tick, or by FAT's two seconds."""
 
 
-class Listing(NamedTuple):
+class _Listing(NamedTuple):
     """What matters of a folder's entries."""
 
     changed_at: int
@@ -71,7 +71,7 @@ class TrapGuard(Record, frozen=True):
         return notes
 
 
-def _list_below(top: Path, access: Access, known: dict[str, Listing]) -> dict[str, Listing]:
+def _list_below(top: Path, access: Access, known: dict[str, _Listing]) -> dict[str, _Listing]:
     """Every folder. This is most of what the sandbox costs, so few of them are read.
 
     One that is as `known` has it is not. Nor is one without folders, on the many file systems where
@@ -89,7 +89,7 @@ def _list_below(top: Path, access: Access, known: dict[str, Listing]) -> dict[st
             changed_at = status.st_ctime_ns
             if not (listing := known.get(folder)) or listing.changed_at != changed_at:
                 step = _FINE_STEP_NS if changed_at % 10**7 else _COARSE_STEP_NS
-                listing = Listing(changed_at if changed_at < now - step else 0, [], [])
+                listing = _Listing(changed_at if changed_at < now - step else 0, [], [])
                 is_leaf = status.st_nlink == 2 and status.st_dev in counts_folders
                 if not (is_leaf and _surely_lacks_git(folder)):
                     _read_into(listing, folder)
@@ -98,7 +98,7 @@ def _list_below(top: Path, access: Access, known: dict[str, Listing]) -> dict[st
         except FileNotFoundError:
             continue
         except OSError:
-            listing = Listing(0, [], [""])  # A folder that can't be listed may hide one.
+            listing = _Listing(0, [], [""])  # A folder that can't be listed may hide one.
         listings[folder] = listing
         if listing.folders:
             waiting += [f"{folder}/{name}" for name in listing.folders]
@@ -113,7 +113,7 @@ def _surely_lacks_git(folder: str) -> bool:
     return False
 
 
-def _read_into(listing: Listing, folder: str) -> None:
+def _read_into(listing: _Listing, folder: str) -> None:
     for entry in os.scandir(folder):
         # In any letter case, as on the file system of macOS.
         if entry.name[0] == "." and entry.name.lower() == ".git":
@@ -123,7 +123,7 @@ def _read_into(listing: Listing, folder: str) -> None:
 
 
 @lru_cache(maxsize=4)
-def _last_listed(working: Path) -> list[dict[str, Listing]]:
+def _last_listed(working: Path) -> list[dict[str, _Listing]]:
     """A place for them, for the next look at the same folder."""
     return [{}]
 

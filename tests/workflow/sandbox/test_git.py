@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from archond.model.binding import Worktree
 from archond.workflow.agents import driver
 from archond.workflow.agents.turn import AgentFailed
-from archond.workflow.sandbox.aftermath import Findings
+from archond.workflow.sandbox.aftermath import TurnNotes
 from archond.workflow.sandbox.git import config
 from archond.workflow.sandbox.git.config import Setting
 from tests.support.confined import configure, notes, succeeding
@@ -209,7 +209,7 @@ async def test_agents_side_by_side_see_each_others_commits(repo):
 async def test_a_turn_whose_end_nobody_saw_is_cleared_up_by_the_next(repo, monkeypatch):
     run = await repo.start(Worktree())
     with monkeypatch.context() as patch:
-        patch.setattr(driver, "clear_up", lambda *_: Findings([], []))
+        patch.setattr(driver, "clear_up", lambda *_: TurnNotes([], []))
         await do(repo, run, "git commit --allow-empty -m Lost; git init nested")
     await do(repo, replace(run, execution=run.execution + 1), "test ! -e nested/.git")
     assert git(run.plan.working_path, "log", "-1", "--format=%s") == "Lost"

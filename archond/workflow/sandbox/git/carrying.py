@@ -100,7 +100,7 @@ class CarryOver:
                 "--all",
             )
             real.git("rev-list", *wanted, stdin="".join(f"{tip}\n" for tip in tips).encode())
-        elsewhere = self._checked_out_elsewhere() - {now["HEAD"].removeprefix(SYMBOLIC)}
+        elsewhere = {h.removeprefix(SYMBOLIC) for h in real.heads().values() if h != now["HEAD"]}
         clashes = {n for n in moves if now.get(n) != before.get(n) or n in elsewhere}
         is_in_step = not clashes & {"HEAD", after["HEAD"].removeprefix(SYMBOLIC)}
         if not is_in_step and "HEAD" in moves:
@@ -146,10 +146,6 @@ class CarryOver:
             if value is None and name.startswith(("refs/heads/", "refs/tags/"))
         ]:
             self.notes.append(f"The agent deleted {', '.join(sorted(gone))}")
-
-    def _checked_out_elsewhere(self) -> set[str]:
-        fields = self._real.git("worktree", "list", "--porcelain", "-z").split("\0")
-        return {field.removeprefix("branch ") for field in fields if field.startswith("branch ")}
 
     def _carry_stashes(self, before: dict[str, str], after: dict[str, str]) -> None:
         """All checkouts share the one list, so it is changed entry by entry."""

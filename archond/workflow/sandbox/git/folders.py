@@ -43,8 +43,22 @@ class GitFolders(Record, frozen=True):
         refs = {name: SYMBOLIC + target if target else oid for name, oid, target in rows}
         return refs | {"HEAD": self._head()}
 
+    def heads(self) -> dict[Path, str]:
+        """The HEAD of each checkout by its folder, the main one first."""
+        found = {}
+        for entry in self.git("worktree", "list", "--porcelain", "-z").split("\0\0")[:-1]:
+            fields = dict(field.partition(" ")[::2] for field in entry.split("\0"))
+            head = SYMBOLIC + fields["branch"] if "branch" in fields else fields.get("HEAD", "")
+            found[Path(fields["worktree"])] = head
+        return found
+
+    @property
+    def has_reftable(self) -> bool:
+        """Then its refs and their logs are in no files of their own."""
+        return (self.common / "reftable").is_dir()
+
     def _head(self) -> str:
-        if not (self.common / "reftable").is_dir() and not (self.own / "HEAD").is_symlink():
+        if not self.has_reftable and not (self.own / "HEAD").is_symlink():
             return os.fsdecode((self.own / "HEAD").read_bytes()).strip()
         try:
             return SYMBOLIC + self.git("symbolic-ref", "HEAD").strip()

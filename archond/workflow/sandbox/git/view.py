@@ -116,13 +116,28 @@ class GitView(Record, frozen=True):
                     target.chmod(status.st_mode | 0o600)
                     os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
         kept = [each for each in settings.repositorys if each.key not in _NOT_FOR_THE_VIEW]
-        written = {"config": config.as_file(kept), **_ref_files(refs, own)}
+        written = self._out_of_reftable(refs) if real.has_reftable else {}
+        written |= {"config": config.as_file(kept), **_ref_files(refs, own)}
         written["objects/info/alternates"] = bytes(_BORROWED / "objects") + b"\n"
         for path, content in written.items():
             (self._files / path).parent.mkdir(parents=True, exist_ok=True)
             (self._files / path).write_bytes(content)
         self._note_carried(read_files(self._files, own)[0])
         (self.folder / "users").mkdir()
+
+    def _out_of_reftable(self, refs: dict[str, str]) -> Files:
+        """What would otherwise be copied: the other checkouts' HEADs, and the list of stashes."""
+        real, heads = self.real, self.real.heads()
+        texts = {"HEAD": next(iter(heads.values()))}
+        for link in self._files.glob("worktrees/*/gitdir"):
+            checkout = Path(os.fsdecode(link.read_bytes()).removesuffix("\n")).parent
+            texts[f"worktrees/{link.parent.name}/HEAD"] = heads.get(checkout, "")
+        if "refs/stash" in refs:
+            entries = real.git("stash", "list", "--format=%H %cn <%ce> %ct +0000%x09%gs")
+            none = "0" * len(refs["refs/stash"])
+            oldest_first = reversed(entries.split("\n")[:-1])
+            texts["logs/refs/stash"] = "\n".join(f"{none} {entry}" for entry in oldest_first)
+        return {path: os.fsencode(f"{text}\n") for path, text in texts.items() if text}
 
     def _to_copy(self, branch: str) -> Iterator[str]:
         real, own = self.real, self._own

@@ -84,7 +84,8 @@ class Lender:
                         cwd=Path(login.real).parent,
                         env=login.env,
                         stdin=subprocess.DEVNULL,
-                        capture_output=True,
+                        stdout=subprocess.DEVNULL,
+                        stderr=subprocess.DEVNULL,
                         timeout=_RENEWAL_SECONDS,
                     )
         finally:
