@@ -24,6 +24,7 @@ COLD = {
     "backup.census",
     "health.resources",
     "health.waiting",
+    "routes.delete_of_credential",
     "routes.delete_unserved",
 }
 """For backups, metrics of what waits now, removing a route, moving a home, and upgrading."""

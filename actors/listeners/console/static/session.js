@@ -8,6 +8,7 @@
 const { root, byCookie } = document.documentElement.dataset;
 const SESSION = `archond.session${root}`;
 const NEEDS_COOKIE = `archond.needs-cookie${root}`;
+const TAUGHT = "archond.taught";
 const LOOPBACK = /^(127\.[\d.]+|\[::1\]|(.+\.)?localhost)$/;
 
 const cookiesStray = location.protocol === "http:" || LOOPBACK.test(location.hostname);
@@ -29,8 +30,15 @@ export function teach({ id, secret }) {
   });
 }
 
-// A session that came by cookie, where it should not, is traded for a new one.
-if (byCookie && avoidsCookies() && !document.getElementById("link")) {
-  const back = location.pathname.slice(root.length) + location.search;
-  location.replace(`${root}/sign-in?${new URLSearchParams({ back })}`);
+// From teaching this tab's browser until a page has opened by that.
+export const isOnTrial = () => Boolean(sessionStorage.getItem(TAUGHT));
+export const setOnTrial = (is) => sessionStorage.setItem(TAUGHT, is ? "yes" : "");
+
+if (!document.getElementById("signing-in")) {
+  setOnTrial(false);
+  // A session that came by cookie, where it should not, is traded for a new one.
+  if (byCookie && avoidsCookies()) {
+    const back = location.pathname.slice(root.length) + location.search;
+    location.replace(`${root}/sign-in?${new URLSearchParams({ back })}`);
+  }
 }

@@ -1,11 +1,9 @@
 // Signs this browser in: by a link, or by the session that it has kept. See session.js.
-import { avoidsCookies, needCookie, store, stored, teach } from "./session.js";
+import { avoidsCookies, isOnTrial, needCookie, setOnTrial, store, stored, teach } from "./session.js";
 
 const { root, byCookie } = document.documentElement.dataset;
-const form = document.getElementById("link").form;
+const form = document.getElementById("signing-in");
 const { link, back, previous } = form.elements;
-const TAUGHT_AT = "archond.taught-at";
-const JUST_NOW_MS = 30000;
 
 function goBack() {
   const address = root + back.value;
@@ -22,7 +20,7 @@ async function signIn() {
     if (response?.ok) {
       store(await response.json());
       link.value = "";
-      sessionStorage.removeItem(TAUGHT_AT);
+      setOnTrial(false);
       return resume();
     }
   }
@@ -34,12 +32,12 @@ async function resume() {
   if (status === 403) store(null);
   if (status !== 204 && status !== 401) return (form.hidden = false);
   // A browser that does not send what it was taught would come back here for ever.
-  const cameBack = "refused" in form.dataset && Date.now() - sessionStorage.getItem(TAUGHT_AT) < JUST_NOW_MS;
+  const cameBack = "refused" in form.dataset && isOnTrial();
   if (status === 401 || cameBack || (await fetch(`${root}/api/me`)).status === 401) {
     needCookie(true);
     return signIn();
   }
-  sessionStorage.setItem(TAUGHT_AT, Date.now());
+  setOnTrial(true);
   goBack();
 }
 

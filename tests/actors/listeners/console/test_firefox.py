@@ -23,3 +23,4 @@ def test_a_person_signs_in_answers_and_watches_a_run(console, tmp_path):
         for path in ("/triggers", "/settings"):
             browser.send("url", url=console.url + path)
             browser.wait_for("#connection", "Live")
+        assert browser.evaluate("document.documentElement.dataset.byCookie") is None

@@ -153,6 +153,17 @@ def test_signing_in_or_out_ends_every_session_that_the_browser_brings(console):
     assert not is_good(second) and not is_good(third)
 
 
+def test_a_subscription_moves_to_the_next_session_and_ends_with_that(console, push):
+    person, subscribed = console.signed_in(), "SELECT id FROM routes"
+    key = person.get("/api/web-push/key").json()["publicKey"]
+    person.post("/api/web-push/subscriptions", json=push.subscribe("desk", key))
+    person.post("/sign-in", data={"link": console.link()})
+    current = person.get("/api/devices").json()[0]
+    assert console.site.sql(subscribed) == [(current["push"]["id"],)]
+    console.site.archon("token", "revoke", current["id"])
+    assert console.site.sql(subscribed) == []
+
+
 def test_a_member_sees_and_revokes_only_their_own_devices(console):
     user_id, member = console.member("mel")
     theirs, ours = console.signed_in("--user", user_id), console.signed_in()

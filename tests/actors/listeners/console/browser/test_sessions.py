@@ -47,7 +47,8 @@ def test_no_other_port_gets_the_session_and_it_outlives_the_browser(console, bro
     with Neighbour() as neighbour:
         page.goto(neighbour.url)
         assert not {"cookie", "authorization"} & neighbour.wait_for("visit").headers.keys()
-    visit(page, console, "/settings")
+    page.goto(f"{console.url}/api/me")
+    expect(page.get_by_text("tester")).to_be_visible()
 
     # What a browser keeps on its disk.
     with browser.new_context(storage_state=page.context.storage_state()) as restarted:
@@ -72,7 +73,7 @@ def test_a_browser_that_cant_be_taught_its_session_gets_a_cookie(console, page):
         const open = XMLHttpRequest.prototype.open;
         XMLHttpRequest.prototype.open = function () { open.call(this, "GET", "/api/me"); };
     """)
-    sign_in(page, console, at="/settings")
+    sign_in(page, console)
     assert [cookie["httpOnly"] for cookie in page.context.cookies()] == [True]
 
 
@@ -88,7 +89,5 @@ def test_a_second_link_ends_the_first_session_and_an_expired_one_can_sign_out(co
     expire = "UPDATE credentials SET expires_at = '2001' WHERE id = :id RETURNING 1"
     console.site.sql(expire, id=second)
     press(page, "Sign out")
+    page.wait_for_url(f"{console.url}/sign-in")
     shows_sign_in(page)
-    page.get_by_label("paste it here").fill(console.link())
-    press(page, "Sign in")
-    expect(page.locator("#connection")).to_have_text("Live")

@@ -26,6 +26,11 @@ def no_browsers_afterwards(console):
         console.admin.delete(f"/api/devices/{device['id']}")
 
 
+def sign_in_at_settings(page, console, *options):
+    page.goto(console.link(*options).replace("#", "?back=/settings#"))
+    expect(page.locator("#connection")).to_have_text("Live")
+
+
 def subscribed(page, console, push, name, *options):
     """The browser's own push service is out of reach, so ours stands in for that one call."""
     page.expose_function("subscribeAtOurs", lambda key: push.subscribe(name, key))
@@ -39,12 +44,12 @@ def subscribed(page, console, push, name, *options):
             return made();
         };
     """)
-    sign_in(page, console, *options, at="/settings")
+    sign_in_at_settings(page, console, *options)
     page.get_by_label(SWITCH).check()
     expect(page.get_by_role("button", name=TEST)).to_be_visible()
 
 
-def test_the_switch_subscribes_and_a_push_becomes_a_tagged_notification(console, page, push):
+def test_a_subscription_shows_tagged_notifications_and_outlives_its_session(console, page, push):
     subscribed(page, console, push, "pushed")
     expect(page.get_by_text("1 subscribed")).to_be_visible()
     run_id = console.paused("pushed")["id"]
@@ -68,6 +73,16 @@ def test_the_switch_subscribes_and_a_push_becomes_a_tagged_notification(console,
 
     shown = until(push_and_look)
     assert shown == [["pushed", run_id, f"runs/{run_id}"]]
+
+    page.goto("about:blank")  # Or it would reload, on finding itself signed out.
+    console.site.sql(
+        "UPDATE credentials SET expires_at = '2001' WHERE kind = 'session' RETURNING 1"
+    )
+    assert [each["signedInAt"] for each in console.admin.get("/api/devices").json()] == [None]
+    sign_in_at_settings(page, console)
+    expect(page.get_by_label(SWITCH)).to_be_checked()
+    (device,) = console.admin.get("/api/devices").json()
+    assert device["push"] and device["signedInAt"]
 
     page.get_by_label(SWITCH).uncheck()
     expect(page.get_by_text("no subscribers")).to_be_visible()
@@ -100,32 +115,7 @@ def test_the_switch_and_the_test_speak_of_this_browser_and_revoking_ends_its_pus
     assert console.site.sql("SELECT id FROM routes") == []
 
 
-def test_a_subscription_follows_its_browsers_session_and_outlives_only_an_expiry(
-    console, page, push
-):
-    def device():
-        (only,) = console.admin.get("/api/devices").json()
-        return only
-
-    subscribed(page, console, push, "desk")
-    sign_in(page, console)
-    assert device()["push"] and device()["signedInAt"]
-
-    console.site.sql(
-        "UPDATE credentials SET expires_at = '2001' WHERE kind = 'session' RETURNING 1"
-    )
-    assert device()["push"] and not device()["signedInAt"]
-    sign_in(page, console, at="/settings")
-    expect(page.get_by_label(SWITCH)).to_be_checked()
-    console.site.archon("token", "revoke", device()["id"])
-    assert console.site.sql("SELECT id FROM routes") == []
-
-
-def test_a_switch_that_cant_work_says_why(console, browser, page, tmp_path):
-    sign_in(page, console, "--read-only", at="/settings")
-    expect(page.locator("#push-note")).to_contain_text("read-only session")
-    expect(page.get_by_label(SWITCH)).to_be_disabled()
-
+def test_a_switch_that_cant_work_says_why(console, browser, tmp_path):
     port, pem, log = free_port(), tmp_path / "self-signed.pem", tmp_path / "socat.log"
     trustme.CA().issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem)
     listen = f"OPENSSL-LISTEN:{port},bind=127.0.0.1,fork,verify=0,cert={pem}"
@@ -135,9 +125,12 @@ def test_a_switch_that_cant_work_says_why(console, browser, page, tmp_path):
             until(lambda: log.exists() and "listening" in log.read_text())
             with browser.new_context(ignore_https_errors=True) as wary:
                 page = wary.new_page()
-                page.goto(console.link().replace(console.url, f"https://127.0.0.1:{port}"))
+                link = console.link("--read-only")
+                page.goto(link.replace(console.url, f"https://127.0.0.1:{port}"))
                 page.get_by_role("link", name="Settings").click()
-                expect(page.locator("#push-note")).to_contain_text("does not trust")
+                expect(page.locator("#in-tab-note")).to_contain_text("does not trust")
+                expect(page.locator("#push-note")).to_contain_text("read-only session")
+                expect(page.get_by_label(SWITCH)).to_be_disabled()
         finally:
             proxy.kill()
 
@@ -150,7 +143,7 @@ def test_a_route_that_cant_send_has_no_tick_and_its_reason_has_room_on_a_phone(
     configure(site, "telegram:-7", variables=telegram.environment)
     wait_for_route(site, "telegram:-7", state="active")
     page.set_viewport_size(PHONE)
-    sign_in(page, console, at="/settings")
+    sign_in_at_settings(page, console)
     row = page.locator("#routes li", has_text="telegram:-7")
     press(row, "Test")
     expect(page.locator("#toast")).to_contain_text("chat not found")
