@@ -22,5 +22,4 @@ def test_a_person_signs_in_answers_and_watches_a_run(console, tmp_path):
         browser.wait_for("#log", "shipped")
         for path in ("/triggers", "/settings"):
             browser.send("url", url=console.url + path)
-            browser.wait_for("#connection", "Live")
-        assert browser.evaluate("document.documentElement.dataset.byCookie") is None
+            browser.wait_for("html:not([data-by-cookie]) #connection", "Live")
