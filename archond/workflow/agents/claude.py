@@ -17,7 +17,7 @@ from archond.workflow.agents.own_folder import OwnFolder
 from archond.workflow.agents.provider import Agent, Invocation, Objection, OwnSandbox
 from archond.workflow.agents.turn import AgentFailed, Reply, TurnFailure
 from archond.workflow.language.agent_options import AGENT_KEYS, AgentOptions, Thinking
-from archond.workflow.sandbox.network import Peer
+from archond.workflow.sandbox.network import HostPort
 from archond.workflow.sandbox.private_home import user_home
 
 if TYPE_CHECKING:
@@ -127,13 +127,13 @@ class Claude(Agent):
         return [*_VARIABLES, *" ".join(clouds).split()]
 
     @classmethod
-    def endpoints(cls, name: str, operator: Settings, trusted: Mapping[str, str]) -> list[Peer]:
+    def endpoints(cls, name: str, operator: Settings, trusted: Mapping[str, str]) -> list[HostPort]:
         env = {"ANTHROPIC_BASE_URL": "https://api.anthropic.com"} | _with_own_settings(trusted)
         urls = [
             url for key, url in env.items() if key.startswith("ANTHROPIC_") and "BASE_URL" in key
         ]
-        clouds = [Peer(hosts, 443) for switch, (_, hosts) in _CLOUDS.items() if env.get(switch)]
-        return [*filter(None, map(Peer.of_url, urls)), *clouds]
+        clouds = [HostPort(hosts, 443) for switch, (_, hosts) in _CLOUDS.items() if env.get(switch)]
+        return [*filter(None, map(HostPort.of_url, urls)), *clouds]
 
     @classmethod
     def own_files(cls, state: Path, trusted: Mapping[str, str]) -> dict[str, bytes]:

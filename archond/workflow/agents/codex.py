@@ -16,7 +16,7 @@ from archond.workflow.agents import strict_schema
 from archond.workflow.agents.own_folder import OwnFolder
 from archond.workflow.agents.provider import Agent, Invocation, OwnSandbox
 from archond.workflow.agents.turn import AgentFailed, Reply
-from archond.workflow.sandbox.network import Peer
+from archond.workflow.sandbox.network import HostPort
 
 if TYPE_CHECKING:
     from archond.keeper.protocol import Exit
@@ -73,7 +73,7 @@ class Codex(Agent):
         return ["CODEX_*", "OPENAI_*", *filter(None, named)]
 
     @classmethod
-    def endpoints(cls, name: str, operator: Settings, trusted: Mapping[str, str]) -> list[Peer]:
+    def endpoints(cls, name: str, operator: Settings, trusted: Mapping[str, str]) -> list[HostPort]:
         settings = _settings_in(_OWN_FOLDER.real(trusted))
         urls = [
             _model_provider(settings).get("base_url"),
@@ -82,7 +82,7 @@ class Codex(Agent):
             _LOCAL_PROVIDERS.get(settings.get("model_provider", "")),
             *(f"https://{host}" for host in _HOSTS),
         ]
-        return [host for url in urls if url and (host := Peer.of_url(url))]
+        return [host for url in urls if url and (host := HostPort.of_url(url))]
 
     @classmethod
     def own_files(cls, state: Path, trusted: Mapping[str, str]) -> dict[str, bytes]:

@@ -23,7 +23,7 @@ from archond.workflow.sandbox.access import made, spelled_out
 from archond.workflow.sandbox.aftermath import note_for_later
 from archond.workflow.sandbox.command import ProgramCall
 from archond.workflow.sandbox.confinement import Confinement
-from archond.workflow.sandbox.network import Peer
+from archond.workflow.sandbox.network import HostPort
 from archond.workflow.sandbox.variables import narrowed
 from archond.workflow.sandbox.warden.login import Login, replace_file
 
@@ -34,7 +34,7 @@ class Configured(NamedTuple):
     operator: Settings
     program: Path
     servers: dict[str, Server]
-    hosts: list[Peer]
+    hosts: list[HostPort]
     """Its provider's and its servers'."""
     trusted: dict[str, str]
     env: dict[str, str]
@@ -82,7 +82,7 @@ def configure(
         is_trusted = is_operators(options.mcp, plan, clock.seconds(run.started_at))
         servers = read_servers(options.mcp, plan.working_path, env if is_trusted else own)
         urls = [server.url for server in servers.values() if server.url and is_trusted]
-        hosts += filter(None, map(Peer.of_url, urls))
+        hosts += filter(None, map(HostPort.of_url, urls))
     turn = structs.replace(turn, options=options)
     return Configured(
         turn, operator, program, servers, hosts, trusted, own, env.keys() - own.keys()

@@ -9,7 +9,7 @@ import msgspec
 from archond.config.settings import Settings
 from archond.workflow.agents.provider import Agent, Invocation
 from archond.workflow.agents.turn import AgentFailed, Reply
-from archond.workflow.sandbox.network import Peer
+from archond.workflow.sandbox.network import HostPort
 
 if TYPE_CHECKING:
     from archond.keeper.protocol import Exit
@@ -28,8 +28,8 @@ class Generic(Agent):
         return operator.providers[name].variables
 
     @classmethod
-    def endpoints(cls, name: str, operator: Settings, trusted: Mapping[str, str]) -> list[Peer]:
-        return [*map(Peer.parse, operator.providers[name].hosts)]
+    def endpoints(cls, name: str, operator: Settings, trusted: Mapping[str, str]) -> list[HostPort]:
+        return [*map(HostPort.parse, operator.providers[name].hosts)]
 
     def arguments(self) -> list[str]:
         defined = self.call.settings.providers[str(self.options.provider)]

@@ -15,7 +15,7 @@ from archond.workflow.agents.own_folder import OwnFolder
 from archond.workflow.agents.turn import AgentFailed, Reply, Say, Turn
 from archond.workflow.language.agent_options import AgentOptions
 from archond.workflow.sandbox.access import Access
-from archond.workflow.sandbox.network import Network, Peer
+from archond.workflow.sandbox.network import HostPort, Network
 
 if TYPE_CHECKING:
     from archond.keeper.protocol import Exit
@@ -98,7 +98,7 @@ class Agent(ABC):
 
     @classmethod
     @abstractmethod
-    def endpoints(cls, name: str, operator: Settings, trusted: Mapping[str, str]) -> list[Peer]:
+    def endpoints(cls, name: str, operator: Settings, trusted: Mapping[str, str]) -> list[HostPort]:
         """The hosts that it can't work without. Blocking."""
 
     @classmethod

@@ -17,7 +17,7 @@ from archond.workflow.sandbox.git import config
 from archond.workflow.sandbox.git.config import Setting
 from archond.workflow.sandbox.git.folders import GitFolders, GitSettings
 from archond.workflow.sandbox.git.view import GitView
-from archond.workflow.sandbox.network import Network, Peer
+from archond.workflow.sandbox.network import HostPort, Network
 from archond.workflow.sandbox.traps import TrapGuard
 from archond.workflow.sandbox.walls import access_for, put_in_container, show_unless_home
 from archond.workflow.sandbox.warden.login import Login
@@ -35,7 +35,7 @@ class Confinement:
         trusted: Mapping[str, str],
         folder: Path,
         programs: Iterable[Path] = (),
-        needed: Iterable[Peer] = (),
+        needed: Iterable[HostPort] = (),
     ) -> None:
         """`needed` are the hosts that it reaches under any policy. See `access_for`."""
         self.access = access_for(

@@ -13,7 +13,7 @@ from archond.config.settings import Agents
 from archond.errors import Invalid
 from archond.system import platform
 from archond.workflow.sandbox.git.config import Remote, Setting
-from archond.workflow.sandbox.network import Peer
+from archond.workflow.sandbox.network import HostPort
 
 GH_VARIABLES = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
 
@@ -33,7 +33,7 @@ class SshHost(NamedTuple):
     """A remote's host as the operator's own `~/.ssh/config` has it."""
 
     alias: str
-    host: Peer
+    host: HostPort
     options: list[str]
 
 
@@ -94,9 +94,9 @@ def gh_login(env: Mapping[str, str]) -> dict[str, str]:
     return login
 
 
-def gh_hosts(env: Mapping[str, str]) -> list[Peer]:
-    host = Peer.parse(env.get("GH_HOST") or "github.com")
-    return [Peer(name, host.port or 443) for name in (host.name, f"api.{host.name}")]
+def gh_hosts(env: Mapping[str, str]) -> list[HostPort]:
+    host = HostPort.parse(env.get("GH_HOST") or "github.com")
+    return [HostPort(name, host.port or 443) for name in (host.name, f"api.{host.name}")]
 
 
 def gh_settings(login: Mapping[str, str]) -> list[Setting]:
@@ -132,7 +132,7 @@ def ssh_hosts(remotes: list[Remote], home: Path, env: Mapping[str, str]) -> list
         options = [
             f"{k} {said[k]}" for k in ("hostname", "port", "user", "hostkeyalias") if k in said
         ]
-        real = Peer(said.get("hostname", host.name), int(said.get("port") or host.port or 22))
+        real = HostPort(said.get("hostname", host.name), int(said.get("port") or host.port or 22))
         found.append(SshHost(host.name, real, options))
     return found
 

@@ -15,14 +15,14 @@ _GLOBAL_UNICAST = ip_network("2000::/3")
 _NOT_PUBLIC = [*map(ip_network, ("192.0.0.0/24", "224.0.0.0/4", "168.63.129.16/32"))]
 
 
-class Peer(NamedTuple):
+class HostPort(NamedTuple):
     name: str
     """A name, `*.` and a domain, an address, or a range such as `10.1.0.0/16`."""
     port: int | None = None
     """None for any."""
 
     @classmethod
-    def parse(cls, written: str) -> "Peer":
+    def parse(cls, written: str) -> "HostPort":
         """From `name`, `name:port` or `[address]:port`."""
         name, _, port = written.rpartition(":")
         if not name or (":" in name and not name.endswith("]")):
@@ -30,7 +30,7 @@ class Peer(NamedTuple):
         return cls(name.strip("[]").lower().removesuffix("."), int(port) if port else None)
 
     @classmethod
-    def of_url(cls, url: str) -> "Peer | None":
+    def of_url(cls, url: str) -> "HostPort | None":
         with suppress(ValueError):
             parts = urlsplit(url)
             port = parts.port or _PORTS.get(parts.scheme)
@@ -50,22 +50,22 @@ class Peer(NamedTuple):
 class Network(NamedTuple):
     public: bool
     """Whether every public address may be reached, beside `hosts`."""
-    hosts: list[Peer]
+    hosts: list[HostPort]
 
     @classmethod
-    def of(cls, setting: str | list[str], needed: Iterable[Peer] = ()) -> "Network | None":
+    def of(cls, setting: str | list[str], needed: Iterable[HostPort] = ()) -> "Network | None":
         """What `agents.network` says, with the hosts that are always allowed. None if open."""
         if setting == "open":
             return None
         written = [setting] if isinstance(setting, str) else setting
-        named = [Peer.parse(each) for each in written if each not in ("public", "none")]
+        named = [HostPort.parse(each) for each in written if each not in ("public", "none")]
         return cls("public" in written, [*named, *needed])
 
-    def names(self, wanted: Peer) -> bool:
+    def names(self, wanted: HostPort) -> bool:
         """Whether it may be reached whatever its address is."""
         return any(host.name == wanted.name for host in self._on(wanted.port))
 
-    def may_allow(self, wanted: Peer) -> bool:
+    def may_allow(self, wanted: HostPort) -> bool:
         """If not, its name is not even looked up: a question to a name server carries text too."""
         ranges = any(_range(host.name) for host in self._on(wanted.port))
         return (
@@ -75,7 +75,7 @@ class Network(NamedTuple):
             or (ranges and _range(wanted.name) is not None)
         )
 
-    def allows(self, wanted: Peer, address: Address, *, is_ours: bool = False) -> bool:
+    def allows(self, wanted: HostPort, address: Address, *, is_ours: bool = False) -> bool:
         """`is_ours` is for this machine's own addresses, which lead to all that listens on it."""
         address = _unwrapped(address)
         if self.names(wanted) or any(
@@ -86,10 +86,10 @@ class Network(NamedTuple):
             return False
         return self._has_domain_of(wanted) or (self.public and _is_public(address))
 
-    def _on(self, port: int | None) -> list[Peer]:
+    def _on(self, port: int | None) -> list[HostPort]:
         return [host for host in self.hosts if host.port in (None, port)]
 
-    def _has_domain_of(self, wanted: Peer) -> bool:
+    def _has_domain_of(self, wanted: HostPort) -> bool:
         domains = [host.name[1:] for host in self._on(wanted.port) if host.name.startswith("*.")]
         return wanted.name.endswith(tuple(domains))
 

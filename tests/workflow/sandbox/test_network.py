@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 from archond.config.settings import Agents
-from archond.workflow.sandbox.network import Network, Peer
+from archond.workflow.sandbox.network import HostPort, Network
 from archond.workflow.sandbox.warden.proxy import relay
 from tests.support.confined import Greeter, configure, notes, succeeding
 from tests.support.programs import need
@@ -52,16 +52,16 @@ ALL = [*PUBLIC, *PRIVATE, *THE_MACHINES, *ODD]
 )
 def test_the_rule(setting, wanted, allowed):
     network = Network.of(
-        msgspec.convert({"network": setting}, Agents).network, [Peer("remote.lan", 22)]
+        msgspec.convert({"network": setting}, Agents).network, [HostPort("remote.lan", 22)]
     )
-    host = Peer.parse(wanted)
+    host = HostPort.parse(wanted)
     assert [
         a for a in ALL if network.may_allow(host) and network.allows(host, ip_address(a))
     ] == allowed
 
 
 def test_the_machines_own_public_address_is_not_public():
-    wanted, address = Peer("a.example", 80), ip_address(PUBLIC[0])
+    wanted, address = HostPort("a.example", 80), ip_address(PUBLIC[0])
     assert not Network.of("public").allows(wanted, address, is_ours=True)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from itertools import groupby
 from typing import NamedTuple
 
-from archond.workflow.sandbox.network import Peer
+from archond.workflow.sandbox.network import HostPort
 
 _LENT = re.compile(
     r"(user|author|committer)\.(name|email)|core\.(?!sshcommand|askpass|fsmonitor).*"
@@ -25,11 +25,11 @@ class Remote(NamedTuple):
     url: str
 
     @property
-    def host(self) -> Peer | None:
+    def host(self) -> HostPort | None:
         """None for a folder of this machine."""
         if short := _SCP_LIKE.match(self.url):
-            return Peer.of_url(f"ssh://{short[1]}")
-        return Peer.of_url(self.url)
+            return HostPort.of_url(f"ssh://{short[1]}")
+        return HostPort.of_url(self.url)
 
     @property
     def uses_ssh(self) -> bool:

@@ -53,13 +53,13 @@ def serve(listeners: list[int], orders: "dict[str, Any]", note: "Callable[[str],
     select.select(listeners, [], [])
     import socket
 
-    from archond.workflow.sandbox.network import Network, Peer
+    from archond.workflow.sandbox.network import HostPort, Network
     from archond.workflow.sandbox.warden.proxy import Proxy
 
     public, hosts = orders["network"]
-    proxy = Proxy(Network(public, [Peer(*host) for host in hosts]), orders["proxies"], note)
+    proxy = Proxy(Network(public, [HostPort(*host) for host in hosts]), orders["proxies"], note)
     doors = {
-        socket.socket(fileno=listener): Peer(onward, port) if onward else None
+        socket.socket(fileno=listener): HostPort(onward, port) if onward else None
         for listener, (port, onward) in zip(listeners, orders["doors"], strict=True)
     }
     while True:

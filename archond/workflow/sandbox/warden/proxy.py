@@ -17,7 +17,7 @@ from typing import Any, cast
 from urllib.parse import unquote, urlsplit
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
-from archond.workflow.sandbox.network import Network, Peer
+from archond.workflow.sandbox.network import HostPort, Network
 
 _MOST_CONNECTIONS = 400
 """Further ones wait. Each takes two of the usual 1024 descriptors."""
@@ -38,7 +38,7 @@ class Proxy:
         self.room = threading.Semaphore(_MOST_CONNECTIONS)
         self._network, self._proxies, self._note = network, proxies, note
 
-    def serve(self, client: socket.socket, onward: Peer | None) -> None:
+    def serve(self, client: socket.socket, onward: HostPort | None) -> None:
         """See one connection to its end. Without `onward`, the client says where it wants to go."""
         try:
             with client, suppress(OSError):
@@ -50,7 +50,7 @@ class Proxy:
         finally:
             self.room.release()
 
-    def reach(self, wanted: Peer, scheme: str) -> socket.socket:
+    def reach(self, wanted: HostPort, scheme: str) -> socket.socket:
         network, above = self._network, self._proxy_for(wanted, scheme)
         if not network.may_allow(wanted):
             raise self._refusal(wanted)
@@ -74,12 +74,12 @@ class Proxy:
                     raise self._refusal(wanted)
         return _tunnel(above, wanted) if above else _connect(addresses, wanted.port)
 
-    def _proxy_for(self, wanted: Peer, scheme: str) -> str | None:
+    def _proxy_for(self, wanted: HostPort, scheme: str) -> str | None:
         if wanted.is_loopback or proxy_bypass_environment(str(wanted), self._proxies):
             return None
         return self._proxies.get(scheme) or self._proxies.get("all")
 
-    def _refusal(self, wanted: Peer) -> _Refused:
+    def _refusal(self, wanted: HostPort) -> _Refused:
         text = f"The sandbox refused a connection to {wanted} (add that to agents.network)"
         self._note(text)
         return _Refused(text)
@@ -112,7 +112,7 @@ class _Request(BaseHTTPRequestHandler):
         """Our stderr is the step's."""
 
     def _reach(self, url: str) -> socket.socket | None:
-        if not (wanted := Peer.of_url(url)) or not _NAME.fullmatch(wanted.name):
+        if not (wanted := HostPort.of_url(url)) or not _NAME.fullmatch(wanted.name):
             self.send_error(400, explain="That is no host and port")
             return None
         try:
@@ -152,7 +152,7 @@ def _connect(addresses: list[str], port: int | None) -> socket.socket:
     return socket.create_connection((addresses[-1], port or 0), _CONNECT_SECONDS)
 
 
-def _tunnel(proxy: str, wanted: Peer) -> socket.socket:
+def _tunnel(proxy: str, wanted: HostPort) -> socket.socket:
     """Also for plain HTTP: a proxy would take a second request on one connection, for any host."""
     url = urlsplit(proxy if "://" in proxy else f"http://{proxy}")
     if url.scheme != "http" or not url.hostname:
