@@ -38,3 +38,6 @@ def test_a_run_and_its_receipt_say_who_acted_through_what_and_why(site):
 
     console.admin.delete(f"{RUNS}/{second}").raise_for_status()
     assert site.sql("SELECT count(*) FROM actions") == [(2,)]
+
+    landing = console.admin.post(f"/runs/{first}/again").json()["location"]
+    assert console.admin.get(f"/api{landing}").json()["receipt"]["replayOf"] == old

@@ -1,5 +1,6 @@
 """A run's page, and the forms that act on a run."""
 
+from contextlib import suppress
 from functools import partial
 
 from quart import Blueprint, Response, request
@@ -7,9 +8,10 @@ from quart import Blueprint, Response, request
 from actors.listeners.console import drawing, shapes
 from actors.listeners.console.exchange import context, from_values, perform
 from actors.listeners.console.pages.frame import done, page
-from archond.errors import Invalid
+from archond.errors import Invalid, NotFound
 from archond.operations.base import ById
 from archond.operations.runs import files, listing, starting
+from archond.operations.runs.changes import run_changes
 from archond.operations.runs.graph import run_graph
 from archond.operations.runs.stopping import StopRun
 from archond.operations.triggers import replaying
@@ -25,9 +27,13 @@ async def run(run_id: str) -> Response:
     this = ById(detail.run.id)
     graph = await run_graph(context(), this)
     is_drawn = 1 < sum(map(len, graph.layers)) <= drawing.MAX_NODES
+    changes = None
+    with suppress(NotFound):  # Only a run in a container has any.
+        changes = await run_changes(context(), this)
     return await page(
         "run",
         detail=detail,
+        changes=changes,
         questions=await listing.list_questions(context(), listing.ListQuestions(run_id=this.id)),
         description=graph.description,
         draw=partial(drawing.draw, graph.layers) if is_drawn else None,

@@ -1,8 +1,11 @@
 """The console's main paths, in Firefox."""
 
+import pytest
+
 from tests.support.firefox import ENTER, firefox
 
 
+@pytest.mark.timeout(300)
 def test_a_person_signs_in_answers_and_watches_a_run(console, tmp_path):
     with firefox(tmp_path) as browser:
         browser.send("url", url=console.link())

@@ -5,9 +5,11 @@ from contextlib import closing
 
 from playwright.sync_api import expect
 
-from tests.support.browser import PHONE, press, sign_in, visit
+from tests.support.browser import PHONE, card_of, press, sign_in, visit
 from tests.support.console import GATE, Console
+from tests.support.programs import need
 from tests.support.site import Site
+from tests.support.write_back import ask_write_back
 
 MENDABLE = """
     mutates_checkout: false
@@ -63,6 +65,20 @@ def test_a_phone_shows_whole_names_and_the_failed_node(console, page):
     assert 0 <= box["x"] <= PHONE["width"] - box["width"]
     is_whole = "(all) => all.map((name) => name.scrollWidth <= name.clientWidth)"
     assert page.locator(".steps strong").evaluate_all(is_whole) == [True] * len(names)
+
+
+def test_a_write_back_shows_its_diff_and_is_applied(console, page):
+    need("bwrap")
+    run_id = ask_write_back(console.site)
+    page.set_viewport_size(PHONE)
+    sign_in(page, console)
+    card_of(page, run_id).get_by_role("link", name="diff").press("Enter")
+    expect(page.locator(".diff .good")).to_have_text(["+<b>new</b>", "+2"])
+    expect(page.locator("#changes li", has_text="stale.tmp")).to_contain_text("deleted")
+    expect(page.locator("#connection")).to_have_text("Live")
+    press(page, "Write back")
+    expect(page.locator("#status")).to_have_text("completed")
+    assert (console.site.project / "notes.txt").read_text() == "one\n2\nthree\n"
 
 
 def test_another_hosts_run_is_seen_and_answered_on_postgresql(site, postgres, tmp_path, page):
