@@ -138,7 +138,7 @@ def _miss_view(receipt: Receipt, miss: Miss) -> BindingView:
         binding_revision=miss.revision,
         host_id=miss.host_id,
         status=miss.status,
-        explanation="; ".join(str(rule) for rule in miss.rules if not rule.passed) or miss.reason,
+        explanation=miss.explanation,
         rules=miss.rules,
         error=miss.reason,
     )

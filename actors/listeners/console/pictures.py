@@ -98,7 +98,8 @@ def draw_timeline(timeline: Timeline) -> Chart:
         else:
             target, status, length = f"/runs/{each.id}", each.status, _length(each, now)
             inside = _title(each.started_at, _in_words(each, length))
-            inside += _mark(place(clock.seconds(each.started_at)), place(start + length))
+            left = min(place(clock.seconds(each.started_at)), place(now) - _THINNEST_MARK)
+            inside += _mark(left, place(start + length))
         return f'<a class="{status}" href="{base}{target}" tabindex="-1">{inside}</a>'
 
     def due(each: DueHour) -> str:
@@ -111,7 +112,7 @@ def draw_timeline(timeline: Timeline) -> Chart:
     rows = []
     for track in timeline.tracks:
         of_trigger = f"trigger={quote(track.name)}&amp;" if track.name else ""
-        shapes = [*(ran(each, of_trigger) for each in track.past), *map(due, track.ahead)]
+        shapes = [*map(due, track.ahead), *(ran(each, of_trigger) for each in track.past)]
         failing = sum(each.has_failure for each in track.past)
         summary = f"Hours with runs: {len(track.past)}. Hours with a failure: {failing}."
         summary += f" Hours in which it is due: {len(track.ahead)}." if track.name else ""

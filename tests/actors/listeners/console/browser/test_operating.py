@@ -26,6 +26,7 @@ def lab(tmp_path_factory):
         site.write(site.home / ".env", f"HOOK_SECRET={SECRET}")
         site.write(site.home / "triggers.toml", f'host = "{HOST}"\n[webhook]\nenable = true')
         console = Console(site)
+        console.reader = console.with_token("reader", "--read-only")
         yield console
         assert console.daemon.events("request_crashed") == []
 
@@ -147,7 +148,7 @@ def test_a_webhook_explains_itself_in_plain_words(lab, page):
     expect(page.locator("#sample-result")).to_contain_text(HOSTILE)
     assert site.sql("SELECT count(*) FROM receipts WHERE source LIKE '%/push'") == [(3,)]
 
-    reader = lab.with_token("reader", "--read-only")
+    reader = lab.reader
     shown = reader.get("/triggers/push").text
     assert "${HOOK_SECRET}" in shown and SECRET not in shown and "<button" not in shown
     for action in ("fire", "enable", "disable", "retry", "dismiss", "try"):
@@ -182,7 +183,7 @@ def test_resources_say_what_waits_and_for_what(lab, page):
     site.workflow("release", "nodes: [{id: ask, approval: {message: Ship it?}}]")
     define(lab, "release", workflow="release", overlap="queue")
     holder, first, second = (fire(lab, "sync", region="eu", n=n) for n in ("1", "2", HOSTILE))
-    other_lane = fire(lab, "sync", region="us")
+    other_lane = fire(lab, "sync", region="us", key=SECRET)
     asking = lab.wait_for(fire(lab, "release"), "paused")["id"]
     behind = fire(lab, "release")
 
@@ -202,6 +203,7 @@ def test_resources_say_what_waits_and_for_what(lab, page):
     expect(row_of(page.locator("#checkouts"), asking)).to_contain_text("waits for an answer")
     expect(page.locator("article h2")).to_have_text(["test-host/release", "zz-nas"])
     assert fits_a_phone(page)
+    assert "key=${HOOK_SECRET}" in lab.reader.get("/resources").text
     row_of(page, second).click()
     press(page, "Withdraw")
     expect(page.locator("#status")).to_have_text("withdrawn")
@@ -216,7 +218,7 @@ def test_runs_are_found_and_times_are_the_readers(lab, browser):
     zone = ZoneInfo("Asia/Kolkata")
     due = (datetime.now(UTC) + timedelta(hours=34, minutes=15)).replace(second=0)
     cron = {"cron": f"{due.minute} {due.hour} * * {due.isoweekday()}", "timezone": "UTC"}
-    define(lab, "weekly-photos", cron, run="true")
+    define(lab, "weekly-photos", cron, run="true", spend="5/1d")
     define(lab, "tick", run="true")
     photos, tick = (
         lab.wait_for(fire(lab, name), "completed") for name in ("weekly-photos", "tick")
@@ -234,6 +236,8 @@ def test_runs_are_found_and_times_are_the_readers(lab, browser):
         expect(page.locator("#next")).to_have_text(
             f"Next {due.astimezone(zone):%a %H:%M} · in 34 h"
         )
+
+        expect(page.locator(".spend")).to_have_text("Spent $0.00 of $5.00 in the last 1d")
 
         visit(page, lab, "/runs")
         search, rows = page.get_by_role("searchbox"), page.locator("a.row strong")
