@@ -8,6 +8,7 @@ import os
 import re
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -34,6 +35,8 @@ _HARMLESS_OPTION = re.compile(rb"\[options\]$|\t(?!strategy)[a-z-]+ = [\w-]+$")
 _STAYS_BEHIND = ("refs/replace/", "refs/bisect/", "refs/stash")
 _TRACKING = re.compile(r"branch\..+\.(remote|pushremote|merge|rebase|description)")
 _UNSEEN_BY_MACOS = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
+_HOLDS_REFS = re.compile(r"refs/|packed-refs$|HEAD$")
+_LEADS_OUT = re.compile(r"/\.([gG][iI][tT]|\.)?/")
 _REASON = "agent's turn"
 _LOCK_SECONDS = 5
 
@@ -54,17 +57,20 @@ class CarryOver:
         own = self._own
         if "shallow" in changed:
             self._carry_shallow(after.get("shallow"))
-        is_in_step = True
-        if any(re.match(r"refs/|packed-refs$|HEAD$", path.removeprefix(own)) for path in changed):
-            is_in_step = self._carry_refs(refs_in(before, own), refs_in(after, own))
+        is_in_step, index = True, after.get(f"{own}index") if f"{own}index" in changed else None
+        with ThreadPoolExecutor(1) as beside:  # Each takes a while in a large repository.
+            checked = beside.submit(self._check_paths, index)
+            if any(_HOLDS_REFS.match(path.removeprefix(own)) for path in changed):
+                is_in_step = self._carry_refs(refs_in(before, own), refs_in(after, own))
+            checked.result()
         if "logs/refs/stash" in changed:
             self._carry_stashes(*(_stashes(f.get("logs/refs/stash")) for f in (before, after)))
         if is_in_step:
             self._carry_checkout_files(
                 {p[len(own) :]: after.get(p) for p in changed if p.startswith(own)}
             )
-            if f"{own}index" in changed and f"{own}index" in after:
-                self._carry_index(before.get(f"{own}index"), after[f"{own}index"], index_time)
+            if index is not None:
+                self._carry_index(before.get(f"{own}index"), index, index_time)
         if "config" in changed:
             self._carry_tracking(before["config"], after.get("config", before["config"]))
         if hooks := [path for path in changed if path.startswith("hooks/")]:
@@ -100,7 +106,9 @@ class CarryOver:
                 "--all",
             )
             real.git("rev-list", *wanted, stdin="".join(f"{tip}\n" for tip in tips).encode())
-        elsewhere = {h.removeprefix(SYMBOLIC) for h in real.heads().values() if h != now["HEAD"]}
+        others = moves.keys() - {"HEAD", now["HEAD"].removeprefix(SYMBOLIC)}
+        heads = real.heads().values() if others else ()
+        elsewhere = others & {head.removeprefix(SYMBOLIC) for head in heads}
         clashes = {n for n in moves if now.get(n) != before.get(n) or n in elsewhere}
         is_in_step = not clashes & {"HEAD", after["HEAD"].removeprefix(SYMBOLIC)}
         if not is_in_step and "HEAD" in moves:
@@ -174,12 +182,14 @@ class CarryOver:
             with suppress(OSError):  # Only an empty one goes.
                 (self._real.own / name).rmdir()
 
-    def _carry_index(self, before: bytes | None, after: bytes, written_at: int) -> None:
-        # Git checks a path as it is added, and then writes wherever the index says.
-        paths = "/" + self._entries(after, "--cached").replace("\0", "/\0/")
-        folded = (paths if paths.isascii() else _UNSEEN_BY_MACOS.sub("", paths)).lower()
-        if any(part in folded for part in ("/.git/", "/../", "/./", "//")):
+    def _check_paths(self, index: bytes | None) -> None:
+        """Git checks a path as it is added, and then writes wherever the index says."""
+        paths = "/" + self._entries(index, "--cached").replace("\0", "/\0/")
+        paths = paths if paths.isascii() else _UNSEEN_BY_MACOS.sub("", paths)
+        if "//" in paths or _LEADS_OUT.search(paths):
             raise Invalid("The agent's index has a path that leads out of the checkout's files")
+
+    def _carry_index(self, before: bytes | None, after: bytes, written_at: int) -> None:
         with _lock_file(self._real.own / "index") as lock:
             if self.has_index(before):
                 lock.write_bytes(after)

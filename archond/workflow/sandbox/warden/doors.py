@@ -84,7 +84,8 @@ def _enter(namespace: int) -> None:
     if setns := getattr(os, "setns", None):  # From Python 3.12.
         setns(namespace)
         return
-    import ctypes
+    import _ctypes  # `ctypes` itself would take a third of the warden's start.
 
-    if ctypes.CDLL(None, use_errno=True).setns(namespace, 0):
-        raise OSError(ctypes.get_errno(), "setns")
+    calls: Any = _ctypes
+    if calls.call_function(calls.dlsym(calls.dlopen(None), "setns"), (namespace, 0)):
+        raise OSError(errno.EPERM, "setns")
