@@ -24,7 +24,7 @@ COUNT = 5000
         f"echo {R} &&\n",
         f"declare a={R}\n",
         f"{R} ",
-        f'f() {{ b=$1; }}; a=$(f "$a{R}"); "$tool" "$b" | cat\n',
+        f'; f() {{ b=$1; }}; a=$(f "$a{R}"); "$tool" "$b" | cat',
     ],
 )
 def test_a_long_bash_script(piece):

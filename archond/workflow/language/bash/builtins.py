@@ -93,7 +93,7 @@ def _declare(call: Call) -> None:
     for word in options.operands:
         found = _DECLARED.match(word.prefix)
         if word.prefix.startswith(("+", "-")) or not word.prefix:
-            attributes += "ain"  # It may be more options.
+            attributes = "".join({*attributes, *"ain"})  # It may be more options.
         if found and (found[2] or word.literal == found[1]) and not (word.splits and word.holes):
             value = word.after(found.end()) if found[2] else None
             variables.declare(found[1], attributes, value, is_new=is_new)

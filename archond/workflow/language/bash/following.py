@@ -287,7 +287,9 @@ class _Follower(Expander):
             self._call_function(_ANY_FUNCTION, whole)
             self._unnamed.append((self, head, replace(call, arguments=[name, *call.arguments])))
         if name.splits and not is_list and not name.shape.strip("\0"):
-            call.shell.run(call.arguments, call.streams)  # It may be empty, and leave no word.
+            # It may be empty and leave no word, so that the next one is the command.
+            call.require([w for w in call.arguments[:1] if not w.prefix], places.AFTER_EMPTY_NAME)
+            call.shell.run(call.arguments, call.streams)
 
     def _await_name(self, head: Text, call: Call) -> None:
         """Follow it as each builtin or program with a rule whose name can get into `head`."""

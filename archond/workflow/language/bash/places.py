@@ -81,6 +81,11 @@ COMMAND_NAME = Place(
     "choose the command with `case`, and give it the value as an argument",
 )
 PART_OF_COMMAND_NAME = Place(Plainness.NAME, COMMAND_NAME.what, COMMAND_NAME.fix)
+AFTER_EMPTY_NAME = Place(
+    Plainness.NOTHING,
+    "the name of a command, if the variable before it is empty",
+    "put that variable in double quotes",
+)
 UNCLEAR_COMMAND = Place(
     Plainness.NOTHING,
     "a command that may run it, and is not written out",

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
@@ -97,10 +98,14 @@ def _demands(
         return Text([slot.after, Hole(variable(variables[slot.index]))], line)
 
     names = sorted(values)
-    if isinstance(body, int):
+    found = None
+    if not isinstance(body, int):
+        with suppress(RecursionError):  # Code within code, each as deeply nested as it may be.
+            found = follow_script(body, fill, names)
+    if found is None:
+        line = body if isinstance(body, int) else 1
         names += [places.EVERY_VALUE] if "INPUTS_" in values else []
-        return tuple(places.Demand(name, body, places.UNREADABLE) for name in names)
-    found = follow_script(body, fill, names)
+        return tuple(places.Demand(name, line, places.UNREADABLE) for name in names)
     order = list(places.Plainness)
     wanted = (
         each for each in found if each.variable in values or each.variable == places.EVERY_VALUE

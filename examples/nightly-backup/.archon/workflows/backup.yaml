@@ -4,7 +4,7 @@ mutates_checkout: false
 inputs:
   source: {required: true}
   destination: {required: true}
-  keep: {default: "7", description: How many archives stay}
+  keep: {type: integer, default: 7, description: How many archives stay}
 nodes:
   - id: pack
     bash: |
