@@ -15,7 +15,7 @@ MAX_DELAY_MINUTES = 24 * 60
 DIFFERENCES = (
     "A job never starts while its last run goes on. It waits, and several that wait become one",
     "A job that exits with a code other than 0 has failed, which is a notice",
-    "Without MAILTO, what a job prints is only in `archon logs NAME`, and not in your mailbox",
+    "What cron would mail goes to your routes. Without a route, it is only in `archon logs NAME`",
     "In logs and notices, a variable's value of 8 characters or more is masked",
     "Jobs also get USER, archond's own variables and those of its `.env`",
 )
@@ -110,12 +110,11 @@ def _entry(
     }
     entry.variables, entry.variables_name = settings.blocks_for_a_job(), "crontab"
     _carry_time(entry, job["time"], own, machine)
-    if own.get("MAILTO") and not job["quiet"]:
+    # Without MAILTO, cron mails the crontab's owner. Only an empty one turns that off.
+    if own.get("MAILTO") != "" and not job["quiet"]:
         entry.binding["notify"] = "output"
-        entry.notes.append(
-            f"The end of what it prints goes to your routes, and not to {own['MAILTO']}. "
-            "Without a route, nobody hears of it"
-        )
+        if to := own.get("MAILTO"):
+            entry.notes.append(f"The end of what it prints goes to your routes, and not to {to}")
     return entry
 
 

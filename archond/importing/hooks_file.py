@@ -1,5 +1,6 @@
 """The hooks file of adnanh/webhook, as its own parser understands it."""
 
+import json
 import re
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ from archond.model.pointer import FIELD, HEADER, QUERY, pointer_step
 # The one use of `-template` that has an equal here: naming where a secret is kept.
 _LOOKUP = re.compile(r'\{\{-?\s*(getenv|cat)\s+"([^"\\]+)"\s*(?:\|\s*js\s*)?-?\}\}')
 _LOOKED_UP = re.compile(r"=template=(getenv|cat)=([0-9a-f]+)=")
+_SURROGATE_PAIR = re.compile(r"\\\\|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}")
+"""Or an escaped backslash, so that what follows one is not taken for an escape."""
 
 
 class _Part(Record, frozen=True, rename="kebab", forbid_unknown_fields=True):
@@ -98,6 +101,8 @@ class HookDefinition(_Part, frozen=True):
 def read_hooks(path: Path) -> list[Any]:
     """Each hook as plain data, so that one bad hook does not keep the others out."""
     text = _LOOKUP.sub(lambda use: f"=template={use[1]}={use[2].encode().hex()}=", read_text(path))
+    if text.lstrip().startswith("["):
+        text = _SURROGATE_PAIR.sub(_as_yaml_escape, text)
     hooks = parse_yaml(text, where=str(path))
     if not isinstance(hooks, list):
         raise ConfigError(f"{path} is not a list of hooks")
@@ -114,6 +119,12 @@ def looked_up(text: str) -> dict[str, str] | None:
 
 def has_template(text: str) -> bool:
     return "{{" in text or bool(_LOOKED_UP.search(text))
+
+
+def _as_yaml_escape(escape: re.Match[str]) -> str:
+    """JSON writes an emoji as two halves, which libyaml refuses."""
+    character = json.loads(f'"{escape[0]}"')
+    return rf"\U{ord(character):08X}"
 
 
 def _as_go_reads(data: Any, key: str = "") -> Any:

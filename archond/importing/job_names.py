@@ -13,8 +13,9 @@ _LOOKED_AT_CHARACTERS = 1000
 
 _WHEN = re.compile(
     r"(run|runs|every|each|at|on|once|a|an|per|[0-9]+(am|pm|h|m)?|am|pm|midnight|noon|(re)?boot"
-    r"|(min(ute)?|hour|day|dai|night|week|month|year|morning|\w+day)(s|ly)?|jobs?|cron|todo)"
+    r"|(min(ute)?|hour|day|dai|night|week|month|year|morning|\w+day)(s|ly)?|jobs?|cron)"
 )
+_ASIDE = re.compile(r"(todo|fixme|xxx|note|disabled|added|was)\b", re.IGNORECASE)
 _PREPARES = re.compile(
     r"cd|test|\[\[?|sleep|source|\.|export|set|umask|ulimit|command|which|type|pgrep|pidof|true|:"
     r"|mountpoint|mkdir|exit|fi|done|for|\}"
@@ -31,6 +32,8 @@ _HAS_SUBCOMMANDS = re.compile(
     r"|rake|rclone|restic|service|systemctl|wp|zfs|zpool"
 )
 """Only these lend their arguments to a name. Another program's might be a secret."""
+_NAMES_NO_WORK = re.compile(r"-[uperw]|--(user(name)?|pass\w*|token|env|repo|workdir)")
+"""The options whose value is no subcommand."""
 _SAYS_LITTLE = re.compile(r"run|main|cron|index|app|start|job|script|task")
 _PLAIN_FOLDERS = re.compile(r"s?bin|usr|local|opt|srv|scripts?|src|html|public|www|var|\W.*")
 
@@ -38,7 +41,8 @@ _PLAIN_FOLDERS = re.compile(r"s?bin|usr|local|opt|srv|scripts?|src|html|public|w
 def name_for(command: str, comment: str = "") -> str:
     """After the short comment above it, or else its work: `cd /srv && nice ./backup.sh`."""
     words = comment.removeprefix("Ansible:").lower().strip(" .:").split()
-    is_title = len(words) <= MAX_COMMENT_WORDS and all(re.fullmatch(r"[\w-]+", w) for w in words)
+    is_short = len(words) <= MAX_COMMENT_WORDS and all(re.fullmatch(r"[\w-]+", w) for w in words)
+    is_title = is_short and not _ASIDE.match(comment)
     if is_title and not all(map(_WHEN.fullmatch, words)) and re.search("[a-z]", "".join(words)):
         return as_name("-".join(words))
     return as_name(_after_work(command[:_LOOKED_AT_CHARACTERS]))
@@ -95,7 +99,8 @@ def _unwrapped(words: list[str]) -> list[str]:
 
 def _after_program(path: PurePosixPath, arguments: list[str]) -> str:
     name = path.stem
-    plain = [each for each in arguments if re.fullmatch(r"[a-z][a-z_:-]*", each)]
+    free = (word for last, word in pairwise(["", *arguments]) if not _NAMES_NO_WORK.fullmatch(last))
+    plain = [word for word in free if re.fullmatch(r"[a-z][a-z_:-]*", word)]
     if _HAS_SUBCOMMANDS.fullmatch(name):
         has_two = name in ("docker", "podman", "service", "systemctl")
         return "-".join([name, *plain[: 2 if has_two else 1]]).replace("_", "-")

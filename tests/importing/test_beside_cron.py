@@ -147,7 +147,5 @@ def test_imported_jobs_get_what_cron_gives_them(site, apart):
         of_any_job = {name for _, variables in theirs.values() for name in variables}
         assert our_variables.keys() & of_any_job == their_variables.keys(), job
     assert "To: ops@example.com" in mail.read_text()
-    assert [each.get("notify") for each in config["bindings"]] == [None] * 3 + ["output"] * 4 + [
-        None
-    ]
+    assert [each.get("notify") for each in config["bindings"]] == ["output"] * 7 + [None]
     assert sum(each.read_text().count("hunter2") for each in site.home.glob("imported/*")) == 1

@@ -51,8 +51,12 @@ def test_a_setting_holds_for_the_jobs_below_it():
     assert (first.trigger["cron"], first.trigger["timezone"]) == ("5 4 * * sun", "Europe/Berlin")
     assert second.variables == [{"A": "one two"}, {"A": " $HOME ", "B": ""}]
     assert (second.binding["cwd"], second.binding["run"]) == ("/srv", "second &> log")
-    assert (first.binding.get("notify"), second.binding["notify"]) == (None, "output")
     assert (len(first.notes), len(second.notes)) == (0, 2)
+
+
+def test_output_is_told_wherever_cron_would_mail_it():
+    jobs = entries('@daily a\n@daily -n b\nMAILTO=""\n@daily c\nMAILTO=ops\n@daily d')
+    assert [job.binding.get("notify") for job in jobs] == ["output", None, None, "output"]
 
 
 def test_each_dialect_keeps_its_own_meaning():
@@ -98,6 +102,8 @@ def test_the_machine_decides_the_dialect_and_the_path(tmp_path):
         ("bash -lc 'cd /srv/wiki && git -C /srv pull -q'", "git-pull"),
         ("pgrep -x relay || /opt/relay", "relay"),
         ("docker system prune -f", "docker-system-prune"),
+        ("docker exec -u www-data nextcloud php cron.php", "docker-exec-nextcloud"),
+        ("docker login -p hunter registry", "docker-login-registry"),
         ("curl -fsS https://ann:secret@ping.example/token", "curl-ping-example"),
         ("find /tmp/cache -mtime +7 -delete", "find-cache"),
         ('echo "$(date)" >> ~/heartbeat.log', "heartbeat"),
@@ -119,6 +125,7 @@ def test_a_job_is_named_after_its_program(command, name):
         ("# m h  dom mon dow   command", "sync"),
         ("#@daily old", "sync"),
         ("# This is a long story, which\n# ends here", "sync"),
+        ("# TODO fix this", "sync"),
         ("# ----", "sync"),
     ],
 )

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from archond.importing.hooks import read_hooks_file
+from archond.importing.hooks_file import read_hooks
 from tests.support.programs import need
 from tests.support.site import until
 
@@ -149,6 +150,12 @@ def test_a_hook_without_a_proof_gets_a_secret(read):
     assert first.trigger["auth"] == "token"
     assert first.secret != second.secret
     assert "X-Archon-Token" in first.notes[0]
+
+
+def test_json_may_write_a_character_as_two_escapes(tmp_path):
+    hooks = [{"id": "a", "response-message": "go \U0001f680 \\ud83d\\ude80 \\\U0001f680"}]
+    (file := tmp_path / "hooks.json").write_text(json.dumps(hooks, indent="\t"))
+    assert read_hooks(file) == hooks
 
 
 def test_a_hook_is_imported_without_a_rule_only_when_told_to(site):
