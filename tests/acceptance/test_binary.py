@@ -177,7 +177,11 @@ def test_a_shipped_plugin_delivers(site):
         assert slack.wait_for("chat.postMessage").data["channel"] == CHANNEL
 
 
-def test_apprise_finds_its_services(site):
+def test_apprise_and_feedparser_work_in_their_own_processes(site):
+    define(site, "blog", "--command", "cat feed.xml", "--format", "feed", "--every", "1h")
+    entry = "<item><guid>café</guid><pubDate>Mon, 04 Jan 2027 09:00 GMT</pubDate></item>"
+    feed = site.write("feed.xml", f'<rss version="2.0"><channel>{entry}</channel></rss>')
+    assert "café" in str(site.json("trigger", "test", "blog", "--body", feed))
     with mail_server() as mailbox:
         configure(site, "apprise:MAIL", variables={"MAIL": mailbox.url})
         site.archon("notice", "test", "apprise")

@@ -32,7 +32,8 @@ class Poll(PollSettings, frozen=True):
     def complete_changes(
         cls, given: KeyChanges, old: Mapping[str, Any], local_zone: str | None
     ) -> KeyChanges:
-        return removing_rivals(given, {"command": ("url", "headers", "next"), "url": ("command",)})
+        of_a_url = ("url", "headers", "next", "next_parameter")
+        return removing_rivals(given, {"command": of_a_url, "url": ("command",)})
 
     def in_words(self) -> str:
         every = f"Every {duration_in_words(self.every)}"

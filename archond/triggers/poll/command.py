@@ -13,7 +13,7 @@ from archond.model.masking.forms import Secret
 from archond.model.masking.masker import NO_SECRETS
 from archond.model.plan import Plan
 from archond.system.marks import Mark
-from archond.triggers.poll.results import MAX_RESULT_BYTES, Result
+from archond.triggers.poll.results import Result
 from archond.triggers.poll.settings import PollSettings
 from archond.triggers.runtime import LoopRuntime
 
@@ -44,13 +44,13 @@ async def run_command(runtime: LoopRuntime, poll: PollSettings, binding: Binding
             cwd=binding.launch.cwd,
             env=env,
             timeout=duration(poll.timeout),
-            keep=MAX_RESULT_BYTES + 1,
+            keep=poll.max_result_bytes + 1,
             stops_when_full=True,
         )
     if not ended.ok and not ended.overflowed:
         raise Invalid(f"The command {ended.reason}")
-    if len(ended.stdout) > MAX_RESULT_BYTES:
-        raise Invalid(f"The result is larger than {MAX_RESULT_BYTES // 2**20} MiB")
+    if len(ended.stdout) > poll.max_result_bytes:
+        raise Invalid(f"The result is larger than {poll.max_result_bytes // 2**20} MiB")
     return Result(ended.stdout)
 
 

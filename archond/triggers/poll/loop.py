@@ -1,6 +1,5 @@
 """The loop of a poll that has a command or a URL to look at."""
 
-from collections.abc import Sequence
 from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -14,24 +13,32 @@ from archond.journal.transaction import Transaction
 from archond.journal.triggers import Progress
 from archond.model.base import Record
 from archond.model.duration import roughly
-from archond.model.signal import Signal
 from archond.notices.errors import Undelivered
 from archond.triggers.bound import BoundTrigger
 from archond.triggers.poll.command import masked, run_command, stop_leftover_command
 from archond.triggers.poll.memory import PollMemory
-from archond.triggers.poll.results import Item, Result, ResultReader, as_baseline
+from archond.triggers.poll.receipts import ItemReceipts
+from archond.triggers.poll.results import Result, ResultReader, as_baseline
 from archond.triggers.poll.settings import PollSettings
-from archond.triggers.poll.walk import Look, Walk, WalkResult
+from archond.triggers.poll.walk import Look, Walk
 from archond.triggers.runtime import LoopRuntime
 
 if TYPE_CHECKING:
     from archond.triggers.poll.server import PolledServer
 
-ITEMS_AT_ONCE = 100
-"""In one transaction, so that deliveries get in between."""
 WAITS_FOR_A_PAGE = 3
 TRUSTED_304S = 9
-"""In a row, for a list that grows at its end. It can gain a page while its first has one ETag."""
+"""In a row, for a list that may grow at its end, and so gain a page under its first one's ETag."""
+
+_WAYS_OUT = (
+    'if new items always come first, set new_items = "first"; '
+    "to read only the first page, set next = false"
+)
+_UNREAD_PAGES = (
+    "{} shows that the list has further pages, where new items would be missed (set `next` to the "
+    "cursor's pointer, if there is one, and `next_parameter` to the query's key for the cursor or "
+    "page number; to read only the first page, set next = false)"
+)
 
 
 class _Settled(Record, frozen=True):
@@ -50,8 +57,7 @@ class PollLoop:
         self._reader = ResultReader(bound.source, poll, bound.binding)
         self._settled: _Settled | None = None
         self._not_modified = 0
-        self._recorded: set[str] = set()
-        """The ids of the last look that have receipts, so that those are not looked up again."""
+        self._receipts = ItemReceipts(runtime, bound)
 
     async def run(self) -> None:
         runtime = self._runtime
@@ -98,7 +104,8 @@ class PollLoop:
     async def _look(self, progress: Progress) -> str | None:
         """Fire for whatever is new. Gives what was wrong, if the rest was still of use."""
         runtime, poll = self._runtime, self._poll
-        if progress.seen is None:
+        memory = progress.recall(PollMemory).items
+        if progress.seen is None or (memory and memory.is_sweep_due(runtime.time())):
             self._settled = None
         if poll.command:
             result = await run_command(runtime, poll, self._bound.binding)
@@ -127,7 +134,8 @@ class PollLoop:
         look: Look = first if progress.seen is None else "later"
         if self._poll.has_items:
             memory = progress.recall(PollMemory).items if look == "later" else None
-            return await self._take_in_list(result, Walk(self._poll, look, memory), server)
+            walk = Walk(self._poll, look, memory, self._runtime.time())
+            return await self._take_in_list(result, walk, server)
         seen, signal = await self._runtime.offload(partial(self._reader.read_whole, result))
 
         def record(tx: Transaction) -> None:
@@ -147,8 +155,8 @@ class PollLoop:
         result, problem, recorded = first, None, set[str]()
         while True:
             page = await self._runtime.offload(partial(self._reader.read_items, result))
-            problem, link = problem or page.problem, page.next_link if server else None
-            recorded |= (of_page := await self._with_receipts(page.items))
+            problem, link = problem or page.problem, page.next if server else None
+            recorded |= (of_page := await self._receipts.among(page.items))
             if not (walk.add(page.items, of_page, has_next=bool(link)) and server and link):
                 break
             if why_not := server.turn_to(link):
@@ -156,12 +164,15 @@ class PollLoop:
                 break
             result = await self._further_page(server)
         if walk.cut_short and walk.look == "baseline":
-            raise Invalid(walk.cut_short, hint="to read only the first page, set next = false")
-        await self._record(walk.findings())
-        self._recorded = recorded
+            raise Invalid(walk.cut_short, hint=_WAYS_OUT)
+        unread = page.sign_of_more if walk.pages == 1 else None
+        found = await self._runtime.offload(partial(walk.findings, has_more=bool(unread)))
+        await self._receipts.record(found, recorded)
         problem = walk.cut_short or problem
-        if not (problem or (walk.reads_all and walk.pages > 1)):
-            self._settled = _Settled(first.digest, first.conditions, walk.reads_all)
+        if unread and not found.shows_news_on_top:
+            problem = problem or _UNREAD_PAGES.format(unread)
+        if not problem and (found.shows_news_on_top or walk.pages == 1):
+            self._settled = _Settled(first.digest, first.conditions, not found.shows_news_on_top)
         return problem
 
     async def _further_page(self, server: "PolledServer") -> Result:
@@ -179,39 +190,3 @@ class PollLoop:
             else:
                 assert result
                 return result
-
-    async def _with_receipts(self, items: Sequence[Item]) -> set[str]:
-        found = {item.id for item in items} & self._recorded
-        unsure = [item for item in items if item.id not in found]
-
-        def look_up(some: list[Item], tx: Transaction) -> list[str]:
-            return [item.id for item in some if self._bound.has_receipt(tx, item.delivery_id)]
-
-        for at in range(0, len(unsure), ITEMS_AT_ONCE):
-            some = unsure[at : at + ITEMS_AT_ONCE]
-            found.update(await self._runtime.read(partial(look_up, some)))
-        return found
-
-    async def _record(self, found: WalkResult) -> None:
-        source, signals = self._bound.source, [*map(as_baseline, found.old), *found.new]
-
-        def record(some: list[Signal], tx: Transaction) -> None:
-            for signal in some:
-                self._bound.record(tx, signal)
-
-        def warn(tx: Transaction) -> None:
-            missed = f"Items may have been missed before {tx.now}. {found.gap or found.doubt}"
-            (triggers.note_gap if found.gap else triggers.note)(tx, source, missed)
-
-        def finish(tx: Transaction) -> None:
-            memory = triggers.get(tx, source).recall(PollMemory)
-            triggers.remember(tx, source, replace(memory, items=found.memory))
-            triggers.see(tx, source, "items")
-
-        # First, since a look after a crash would find known items, and see no gap.
-        if found.gap or found.doubt:
-            await self._runtime.commit(warn)
-        for at in range(0, len(signals), ITEMS_AT_ONCE):
-            await self._runtime.commit(partial(record, signals[at : at + ITEMS_AT_ONCE]))
-        if found.is_news:
-            await self._runtime.commit(finish)

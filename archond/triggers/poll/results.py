@@ -1,6 +1,7 @@
 """Reading a poll's result into signals."""
 
 import hashlib
+from contextlib import suppress
 from typing import TypeGuard
 
 import msgspec
@@ -15,10 +16,13 @@ from archond.sources.document import Document, Inexact, Malformed, decode_text
 from archond.sources.feeds import FeedToParse, read_feed
 from archond.sources.matching import Condition, Matcher, signal_of
 from archond.sources.verifier import delivery_id
+from archond.triggers.poll.next_page import NextPage, linked_in, named_by, sign_of_more
 from archond.triggers.poll.settings import PollSettings
+from archond.triggers.poll.times import times_in
 
-MAX_RESULT_BYTES = 4 * 2**20
 MAX_ITEMS = 10_000
+
+_PLAIN = msgspec.json.Decoder()
 
 
 class Result(Record, frozen=True):
@@ -29,12 +33,14 @@ class Result(Record, frozen=True):
     base: str = ""
     """Its address, without the parts that hold tokens."""
     next_link: str | None = None
+    total: str = ""
+    """How many items all pages have, if a header says so."""
     conditions: dict[str, str] = {}
     """The headers that ask whether it has changed since."""
 
     @property
     def digest(self) -> str:
-        return f"{hashlib.sha256(self.body).hexdigest()} {self.next_link}"
+        return f"{hashlib.sha256(self.body).hexdigest()} {self.next_link} {self.total}"
 
 
 class Item(Record, frozen=True):
@@ -42,6 +48,7 @@ class Item(Record, frozen=True):
     signal: Signal | None
     passed_over: Miss | None = None
     """If `match` left it out. It then gets no receipt, so that it still fires once it matches."""
+    times: dict[str, float] = {}
 
     @property
     def delivery_id(self) -> str:
@@ -54,9 +61,11 @@ class Item(Record, frozen=True):
 
 class ItemPage(Record, frozen=True):
     items: list[Item]
-    next_link: str | None
     problem: str | None
     """What was wrong with an item. The other items are still good."""
+    next: NextPage | None = None
+    sign_of_more: str | None = None
+    """On a first page with no way to a next: the place that shows that there is one."""
 
 
 class ResultReader:
@@ -81,40 +90,54 @@ class ResultReader:
         return seen, signal_of(self._source, None, content, [matched])
 
     def read_items(self, result: Result) -> ItemPage:
-        read = self._entries if self._trigger.format == "feed" else self._elements
-        documents, link, problem = read(result)
+        if self._trigger.format == "feed":
+            return self._entries(result)
+        document, pointer = self._document(result.body), self._trigger.items or ""
+        if (elements := document.items(pointer)) is None:
+            raise Invalid(f"The result has no array at {pointer!r}", hint="check `items`")
+        page = self._page_of(elements)
+        if not (self._trigger.url and self._trigger.next):
+            return page
+        around = _plain(document) if pointer else None
+        if next_page := self._next_page(result, document, around):
+            return replace(page, next=next_page)
+        if self._trigger.next is not True:
+            return page
+        return replace(page, sign_of_more=sign_of_more(around, len(elements), result.total))
+
+    def _entries(self, result: Result) -> ItemPage:
+        by_date = self._trigger.new_items != "first"
+        feed = read_feed(FeedToParse(result.body, result.content_type, result.base, by_date))
+        page = self._page_of([Document.of(entry) for entry in feed.entries])
+        link = self._trigger.next and (feed.next_link or result.next_link)
+        return ItemPage(page.items, feed.problem or page.problem, NextPage(link) if link else None)
+
+    def _page_of(self, documents: list[Document]) -> ItemPage:
         if len(documents) > MAX_ITEMS:
             raise Invalid(f"The result has more than {MAX_ITEMS} items", hint="ask for fewer")
         items: dict[str, Item] = {}
+        problem = None
         for index, document in enumerate(documents):
             try:
                 item = self._item(document)
             except Inexact as error:
                 problem = problem or f"The id of item {index} {error}"
                 continue
+            if self._trigger.url and self._trigger.guesses_order:
+                item = replace(item, times=times_in(_plain(document)))
             if item.id not in items or not items[item.id].signal:
                 items[item.id] = item
-        return ItemPage(
-            list(items.values()), None if self._trigger.next is False else link, problem
-        )
+        return ItemPage(list(items.values()), problem)
 
-    def _entries(self, result: Result) -> tuple[list[Document], str | None, str | None]:
-        by_date = self._trigger.new_items != "first"
-        feed = read_feed(FeedToParse(result.body, result.content_type, result.base, by_date))
-        documents = [Document.of(entry) for entry in feed.entries]
-        return documents, feed.next_link or result.next_link, feed.problem
-
-    def _elements(self, result: Result) -> tuple[list[Document], str | None, None]:
-        document, pointer = self._document(result.body), self._trigger.items or ""
-        if (elements := document.items(pointer)) is None:
-            raise Invalid(f"The result has no array at {pointer!r}", hint="check `items`")
-        if not isinstance(at := self._trigger.next, str):
-            return elements, result.next_link, None
-        try:
-            link = msgspec.json.decode(document.get(at) or b"null", type=str | None)
-        except (msgspec.ValidationError, Inexact) as error:
-            raise Invalid(f"What is at {at!r} is no address", hint="check `next`") from error
-        return elements, link, None
+    def _next_page(self, result: Result, document: Document, around: object) -> NextPage | None:
+        if isinstance(at := self._trigger.next, str):
+            try:
+                return named_by(self._trigger, msgspec.json.decode(document.get(at) or b"null"))
+            except (msgspec.ValidationError, Inexact) as error:
+                raise Invalid(f"What is at {at!r} can't be read", hint="check `next`") from error
+        if self._trigger.next_parameter:
+            return NextPage()
+        return NextPage(result.next_link) if result.next_link else linked_in(around)
 
     def _document(self, body: bytes) -> Document:
         if not self._trigger.reads_result:
@@ -154,3 +177,10 @@ def as_baseline(signal: Signal) -> Signal:
 
 def _fails_rules(result: Match | Miss) -> TypeGuard[Miss]:
     return isinstance(result, Miss) and result.status == "unmatched"
+
+
+def _plain(document: Document) -> object:
+    """Only for clues, so one with a number that is out of range may as well give none."""
+    with suppress(Malformed):
+        return document.decode(_PLAIN)
+    return None

@@ -10,7 +10,8 @@ from archond.config.secrets import look_up_secrets, secrets_of
 from archond.model.duration import duration
 from archond.notices import http
 from archond.triggers.paging import NOT_MODIFIED, BadLink, Pages, WebPage
-from archond.triggers.poll.results import MAX_RESULT_BYTES, Result
+from archond.triggers.poll.next_page import NextPage
+from archond.triggers.poll.results import Result
 from archond.triggers.poll.settings import PollSettings
 from archond.triggers.runtime import LoopRuntime
 
@@ -18,9 +19,10 @@ from archond.triggers.runtime import LoopRuntime
 class PolledServer:
     """The requests of one look. A failure raises ArchonError."""
 
-    def __init__(self, pages: Pages, url: str) -> None:
+    def __init__(self, pages: Pages, poll: PollSettings) -> None:
         self._pages = pages
-        self._url: str | httpx.URL = url
+        self._url: str | httpx.URL = poll.url or ""
+        self._parameter = poll.next_parameter or ""
         self._page: WebPage | None = None
 
     async def fetch(self, conditions: dict[str, str]) -> Result | None:
@@ -36,12 +38,19 @@ class PolledServer:
             content_type=page.headers.get("content-type", ""),
             base=str(page.url.copy_with(userinfo=b"", query=None)),
             next_link=page.next_link,
+            total=page.headers.get("x-total-count", ""),
             conditions=_conditions_for(page),
         )
 
-    def turn_to(self, link: str) -> str | None:
-        """Go on to the page that the last one links to, or say why not."""
+    def turn_to(self, to: NextPage) -> str | None:
+        """Go on from the last page, or say why not."""
         assert self._page
+        url, link = self._page.url, to.link
+        if link is None:
+            number = url.params.get(self._parameter, "1")
+            if to.cursor is None and not (number.isdecimal() and len(number) < 10):
+                return f"The address's `{self._parameter}` is no page number"
+            link = str(url.copy_set_param(self._parameter, to.cursor or int(number) + 1))
         try:
             self._url = self._pages.follow(self._page, link)
         except BadLink as error:
@@ -51,7 +60,7 @@ class PolledServer:
 
 @asynccontextmanager
 async def open_server(runtime: LoopRuntime, poll: PollSettings) -> AsyncIterator[PolledServer]:
-    headers = dict(poll.headers)
+    headers = {"user-agent": "archond"} | poll.headers
     if poll.credential:
         default_prefix = "" if poll.header else "Bearer "
         prefix = default_prefix if poll.prefix is None else poll.prefix
@@ -59,9 +68,9 @@ async def open_server(runtime: LoopRuntime, poll: PollSettings) -> AsyncIterator
         secret = secrets_of(runtime.home, poll.credential)[0]
         headers[poll.header or "Authorization"] = prefix + secret
     async with await runtime.offload(http.open_client) as client:
-        seconds = duration(poll.timeout)
-        pages = Pages(client, "the server", headers, seconds=seconds, max_bytes=MAX_RESULT_BYTES)
-        yield PolledServer(pages, poll.url or "")
+        seconds, max_bytes = duration(poll.timeout), poll.max_result_bytes
+        pages = Pages(client, "the server", headers, seconds=seconds, max_bytes=max_bytes)
+        yield PolledServer(pages, poll)
 
 
 def _conditions_for(page: WebPage) -> dict[str, str]:

@@ -12,6 +12,10 @@ from archond.model.table import Text
 from archond.sources.feeds import Entry
 from archond.triggers.keys import RemoteTrigger, check_event_has, check_header
 
+MAX_RESULT_BYTES = 4 * 2**20
+MAX_FEED_BYTES = 32 * 2**20
+"""A podcast's feed holds every episode that it has ever had."""
+
 
 class PollSettings(RemoteTrigger, frozen=True, kw_only=True):
     every: Annotated[str, flag("DURATION", "30s, 15m, 1h, 2d.")]
@@ -29,7 +33,9 @@ class PollSettings(RemoteTrigger, frozen=True, kw_only=True):
         flag("POINTER", "what tells one item from another."),
     ] = None
     next: str | bool = True
-    """The pointer to the next page's address. True follows the `Link` header, and False nothing."""
+    """The pointer to the next page's address or cursor. True looks for an address, False none."""
+    next_parameter: Text | None = None
+    """The query's key for that cursor. Without a pointer, it takes the page's number."""
     new_items: Literal["first", "anywhere"] | None = None
     first_look: Literal["baseline", "fire"] = "baseline"
 
@@ -56,6 +62,8 @@ class PollSettings(RemoteTrigger, frozen=True, kw_only=True):
             check_reference("next", self.next)
             if self.items is None or not self.url:
                 raise ValueError("`next` points into a page of JSON, so it needs `url` and `items`")
+        if self.next_parameter and not (self.url and self.items is not None and self.next):
+            raise ValueError("`next_parameter` needs `url` and `items`, and no `next = false`")
         if self.new_items and not self.has_items:
             raise ValueError('`new_items` needs `items`, or format = "feed"')
         for name, value in self.headers.items():
@@ -84,6 +92,15 @@ class PollSettings(RemoteTrigger, frozen=True, kw_only=True):
     def guesses_order(self) -> bool:
         """Whether only the list itself can show where its new items are."""
         return self.new_items is None and self.format != "feed"
+
+    @property
+    def has_new_items_first(self) -> bool:
+        """Whether that is given, and not guessed."""
+        return not self.guesses_order and self.new_items != "anywhere"
+
+    @property
+    def max_result_bytes(self) -> int:
+        return MAX_FEED_BYTES if self.format == "feed" else MAX_RESULT_BYTES
 
     @property
     def id_pointers(self) -> list[str]:

@@ -1,33 +1,41 @@
 """How far to read a list of many pages, and what to make of it. There is no I/O here.
 
-Most lists put new items first, so reading stops at the first page that *ends* in a known item. A
-known item further up proves nothing, as it may be pinned there. A list whose ids rise grows at its
-far end, or is alphabetical, and is read whole at each look.
+A feed, or a list with `new_items = "first"`, is read up to the first page that *ends* in a known
+item. A known item further up proves nothing, as it may be pinned there.
 
-A baseline stops after a few pages, so a long list has old items that were never seen. They move
+Any other list is read whole until it shows that it has the newest first: its ids or its times fall,
+or new items have come in above all the others. From then on a look may stop early:
+
+- at the first page, if that has the same items as before;
+- at a page that ends in a known item, if the ids are numbers that fall and the known items stand as
+  they stood. One that has moved up may have new ones below it, as in a list sorted by change;
+- otherwise after ten pages, since a new item may have an old date, as a merged commit has.
+
+All that is only evidence, so once a day a sweep takes neither of the first two short cuts. If it
+finds an item that they would have hidden, they are never taken again.
+
+A baseline stops after ten pages too, so a long list has old items that were never seen. They move
 up when others are deleted, and must not pass for new. They are told by their place: after the last
 known item. In a list that was once read to its end, whatever is unknown is new.
 """
 
 from collections.abc import Collection, Sequence
-from itertools import pairwise
 from typing import Literal
 
 from msgspec.structs import replace
 
 from archond.model.base import Record
 from archond.model.signal import Signal
-from archond.triggers.poll.memory import ListMemory
+from archond.triggers.poll.memory import ListMemory, Order
+from archond.triggers.poll.order import falls, newest_times, rises
 from archond.triggers.poll.results import MAX_ITEMS, Item
 from archond.triggers.poll.settings import PollSettings
 
 MAX_PAGES = 100
-BASELINE_PAGES = 10
+DEEP_PAGES = 10
 MAX_REMEMBERED = 1000
 REPEATS_IN_A_LOOP = 3
 """Pages in a row with only items that were read. One alone may be due to items that just came."""
-LEAST_RISING_TEXTS = 5
-"""Fewer random ids are too often in order by chance."""
 
 Look = Literal["baseline", "first", "later"]
 
@@ -40,6 +48,8 @@ class WalkResult(Record, frozen=True):
     memory: ListMemory
     is_news: bool
     """Whether `memory` differs from the last look's."""
+    shows_news_on_top: bool
+    """Whether a first page that stays the same means that nothing is new."""
     gap: str | None = None
     """Why items may be out of reach for good."""
     doubt: str | None = None
@@ -47,20 +57,26 @@ class WalkResult(Record, frozen=True):
 
 
 class Walk:
-    """One look. `memory` is None unless an earlier one under these settings has left some."""
+    """One look. `memory` is what the last one left, if any."""
 
-    def __init__(self, poll: PollSettings, look: Look, memory: ListMemory | None) -> None:
+    def __init__(
+        self, poll: PollSettings, look: Look, memory: ListMemory | None, now: float
+    ) -> None:
+        paging: list[str | bool | None] = [poll.next, poll.next_parameter]
         self._poll = poll
         self.look = look
-        self._memory = memory
-        self._passed_over = set(memory.passed_over if memory else ())
+        self._remembers = memory is not None and memory.paging == paging
+        self._before = memory if memory and self._remembers else ListMemory(paging)
+        self._is_sweep = self._before.is_sweep_due(now)
+        self._swept_at = now if self._is_sweep else self._before.swept_at
+        self._passed_over = set(self._before.passed_over)
         self._items: dict[str, Item] = {}
         self._recorded: set[str] = set()
-        self._first_page: Sequence[Item] = ()
+        self._top: list[str] = []
         self._repeats = 0
         self._has_reached_end = False
+        self._is_long_and_falls = False
         self.pages = 0
-        self.reads_all = poll.new_items == "anywhere"
         self.cut_short: str | None = None
         """Why it stopped before it should have."""
 
@@ -68,8 +84,7 @@ class Walk:
         """Take a page, of whose items `recorded` have receipts. Says whether to read on."""
         self.pages += 1
         if self.pages == 1:
-            self._first_page = page
-            self.reads_all |= self._poll.guesses_order and _rise([item.id for item in page])
+            self._top = [item.fingerprint for item in page[:MAX_REMEMBERED]]
         before = len(self._items)
         for item in page:
             self._items.setdefault(item.id, item)
@@ -85,7 +100,8 @@ class Walk:
             self.cut_short = f"A look reads at most {MAX_PAGES} pages, or {MAX_ITEMS:,} items"
         return self.cut_short is None
 
-    def findings(self) -> WalkResult:
+    def findings(self, *, has_more: bool = False) -> WalkResult:
+        """`has_more` is for a server that has further pages, and shows no way to them."""
         items = list(self._items.values())
         known = [place for place, item in enumerate(items) if self._is_known(item)]
         first_old = self._where_history_begins(known)
@@ -93,62 +109,108 @@ class Walk:
             [item.signal for item in part if item.signal and item.id not in self._recorded]
             for part in (items[:first_old], items[first_old:])
         )
-        if self._has_newest_first(known):
+        arrivals = [
+            at
+            for at, each in enumerate(items[:first_old])
+            if not self._is_known(each) and each.signal
+        ]
+        memory = self._memory(items, self._order(items, known, arrivals))
+        if self._fires_from_the_bottom(items, known, memory.order):
             new.reverse()
-        memory = ListMemory(
-            len(self._first_page),
-            [item.fingerprint for item in items if not item.signal][:MAX_REMEMBERED],
-            self._has_reached_end or bool(self._memory and self._memory.has_reached_end),
-        )
-        found = WalkResult(old, new, memory, is_news=memory != self._memory)
-        if self.look == "baseline" or self.reads_all:
+        is_on_top = self._poll.has_new_items_first or memory.order == "newest_first"
+        found = WalkResult(old, new, memory, memory != self._before, is_on_top)
+        if self.look == "baseline" or self._poll.new_items == "anywhere":
             return found
         if self.cut_short or known or self.look == "first":
             return replace(found, gap=self.cut_short)
         if old:
             return replace(found, gap="No item was known, so only the first page fired")
-        return self._after_turnover(found)
+        return self._after_turnover(found, has_more)
 
     def _is_known(self, item: Item) -> bool:
         return item.id in self._recorded or item.fingerprint in self._passed_over
 
     def _has_enough(self, last: Item) -> bool:
-        if self.reads_all or self.look == "first":
+        if self._poll.new_items == "anywhere" or self.look == "first":
             return False
-        return self.pages == BASELINE_PAGES if self.look == "baseline" else self._is_known(last)
+        is_baseline, is_deep = self.look == "baseline", self.pages >= DEEP_PAGES
+        if self._poll.has_new_items_first:
+            return is_deep if is_baseline else self._is_known(last)
+        before, items = self._before, list(self._items.values())
+        if self.pages == DEEP_PAGES:
+            self._is_long_and_falls = falls(items)
+        if is_deep and not self._is_long_and_falls:
+            return False
+        if any(last.times.get(place, 0) > newest for place, newest in before.newest.items()):
+            return False
+        known = [item.fingerprint for item in items if self._is_known(item)]
+        if is_deep:
+            # The last one may be an old item that has moved up. Pinned ones fill at most a page.
+            return is_baseline or self._is_known(last) or len(known) > len(self._top)
+        if before.order != "newest_first" or self._is_sweep:
+            return False
+        is_undisturbed = all(a == b for a, b in zip(known, before.top, strict=False))
+        is_numbered = all(item.id.isdecimal() for item in items) and falls(items, least_steps=1)
+        return self._top == before.top or (self._is_known(last) and is_undisturbed and is_numbered)
 
     def _where_history_begins(self, known: list[int]) -> int:
         if self.look == "baseline":
             return 0
-        memory, is_one_page = self._memory, self.pages == 1 and self._has_reached_end
-        if self.look == "first" or is_one_page or (memory and memory.has_reached_end):
+        is_one_page = self.pages == 1 and self._has_reached_end
+        if self.look == "first" or is_one_page or self._before.has_reached_end:
             return len(self._items)
-        if known and not (memory and self.reads_all):
+        if known:
             return known[-1] + 1
         # A journal may hold receipts from looks that read only one page, and left no memory.
-        return len(self._items) if memory else len(self._first_page)
+        return len(self._items) if self._remembers else len(self._top)
 
-    def _has_newest_first(self, known: list[int]) -> bool:
-        if self._poll.format == "feed" or self._poll.new_items == "first":
+    def _order(self, items: list[Item], known: list[int], arrivals: list[int]) -> Order:
+        before = self._before
+        if not self._poll.guesses_order:
+            return "unknown"
+        was_hidden = self._is_sweep and arrivals and self._top == before.top
+        if before.order == "scattered" or (before.order == "newest_first" and was_hidden):
+            return "scattered"
+        if falls(items):
+            return "newest_first"
+        if rises(items):
+            return "unknown"
+        if arrivals and known and self._has_reached_end:
+            return "newest_first" if arrivals[-1] < known[0] else "unknown"
+        return before.order
+
+    def _memory(self, items: list[Item], order: Order) -> ListMemory:
+        before, read = self._before, {item.fingerprint for item in items}
+        passed_over = [item.fingerprint for item in items if not item.signal]
+        kept = {} if self._has_reached_end else before.newest
+        if not self._has_reached_end:
+            passed_over += [each for each in before.passed_over if each not in read]
+        return ListMemory(
+            before.paging,
+            self._top,
+            passed_over[:MAX_REMEMBERED],
+            self._has_reached_end or before.has_reached_end,
+            order,
+            newest_times(items, kept),
+            self._swept_at,
+        )
+
+    def _fires_from_the_bottom(self, items: list[Item], known: list[int], order: Order) -> bool:
+        if not self._poll.guesses_order:
+            return self._poll.format == "feed" or self._poll.new_items == "first"
+        if order == "newest_first" or falls(items, least_steps=1):
             return True
-        if self.reads_all:
-            return False
-        has_new_before_known = bool(known) and known[-1] >= len(known)
-        falls = _rise([item.id for item in reversed(self._first_page)])
-        return self.pages > 1 or has_new_before_known or falls
+        has_new_before_known = known[-1] >= len(known) if known else self.pages > 1
+        return has_new_before_known and not rises(items)
 
-    def _after_turnover(self, found: WalkResult) -> WalkResult:
+    def _after_turnover(self, found: WalkResult, has_more: bool) -> WalkResult:
         """No item is known. A queue does that all the time, but a window has then lost some."""
-        before, now = self._memory.length if self._memory else 0, found.memory.length
+        before, now = len(self._before.top), len(self._top)
+        if has_more:
+            return replace(found, gap="All items were new, and the further pages were not read")
         if self.pages > 1 or not before or now < max(before, 2):
             return found
-        why = f"All {now} items were new, and there is no further page"
-        if self._poll.format == "feed" or self._poll.new_items == "first":
+        why = f"All {len(self._items)} items were new, and there is no further page"
+        if self._poll.has_new_items_first or (found.shows_news_on_top and now == before):
             return replace(found, gap=why)
         return replace(found, doubt=why) if now == before else found
-
-
-def _rise(ids: Sequence[str]) -> bool:
-    if len(ids) > 1 and all(each.isdecimal() for each in ids):
-        return all((len(a), a) < (len(b), b) for a, b in pairwise(ids))
-    return len(ids) >= LEAST_RISING_TEXTS and all(a < b for a, b in pairwise(ids))

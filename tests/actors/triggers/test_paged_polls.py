@@ -3,6 +3,7 @@
 import json
 import time
 from email.utils import formatdate
+from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
@@ -105,6 +106,80 @@ async def test_a_bad_link_at_first_is_told_with_the_way_out(bench, server):
     assert (await bench.status()).status == "active"
 
 
+def paged_by(key, around, ids):
+    """Four to a page, with no `Link`. `around(start)` is for a page that has one after it."""
+
+    def answer(path, _):
+        query = dict(parse_qsl(urlsplit(path).query))
+        given = int(query.get(key, "0").removeprefix("a+/="))
+        start = max(0, 4 * (given - 1)) if key == "page" else given
+        page = {"items": [{"id": n} for n in ids[start : start + 4]]}
+        more = around(start + 4) if ids[start + 4 :] else {}
+        return 200, {}, json.dumps(page | more).encode()
+
+    return answer
+
+
+@pytest.mark.parametrize(
+    ("key", "around", "keys"),
+    [
+        ("from", lambda n: {"_links": {"next": {"href": f"/list?from={n}"}}}, {}),
+        ("after", lambda n: {"to": f"a+/={n}"}, {"next": "/to", "next_parameter": "after"}),
+        ("offset", lambda n: {"to": n}, {"next": "/to", "next_parameter": "offset"}),
+        ("page", lambda _: {}, {"next_parameter": "page"}),
+    ],
+    ids=["address", "cursor", "offset", "number"],
+)
+async def test_pages_are_followed_by_address_cursor_or_number(bench, server, key, around, keys):
+    server.answer = paged_by(key, around, ids := [5, 4, 3, 2, 1])
+    await define(bench, server, **keys)
+    async with bench.running():
+        ids[:0] = range(15, 5, -1)
+        assert [await look(bench, server) for _ in range(2)] == [[200] * 3, [200]]
+    assert (await bench.inputs(), (await bench.status()).status) == ([*range(6, 16)], "active")
+
+
+@pytest.mark.parametrize("more", [{"next_cursor": "x"}, {"has_more": True}, {"totalRecords": 9}])
+async def test_pages_that_cannot_be_reached_are_never_passed_over_in_silence(bench, server, more):
+    server.answer = paged_by("page", lambda _: more, ids := [1, 2, 3, 4, 5])
+    await define(bench, server)
+    async with bench.running():
+        assert f"/{next(iter(more))} shows" in (await bench.status()).last_error
+        ids.reverse()
+        await bench.wait(2 * MINUTE)
+        assert (await bench.status()).status == "active"
+        ids[:0] = range(15, 5, -1)
+        await bench.wait(MINUTE)
+        assert (await bench.status()).status == "missed"
+
+
+async def test_a_cursor_is_not_taken_for_an_address(bench, server):
+    server.answer = paged_by("after", lambda _: {"to": "abc"}, [5, 4, 3, 2, 1])
+    await define(bench, server, next="/to")
+    async with bench.running():
+        assert "`next_parameter`" in (await bench.status()).last_error
+    assert len(server.asked) == 1
+
+
+async def test_a_daily_sweep_finds_what_an_unchanged_first_page_hides(bench, server):
+    usual = {"items": "/items", "id": "/id", "inputs": {"n": "/id"}}
+    await bench.set(url=f"{server.url}/list", every="13h", **usual)
+    async with bench.running():
+        server.answer.ids = [5, 4, 3, 2, 1, 0]
+        assert await look(bench, server, 13 * 60 * MINUTE) == [304]
+        assert await look(bench, server, 13 * 60 * MINUTE) == [200, 200]
+    assert await bench.inputs() == [0]
+
+
+async def test_a_podcasts_feed_may_be_larger_than_other_results(bench, server):
+    feed = f'<rss version="2.0"><channel><!--{" " * 5 * 2**20}--></channel></rss>'.encode()
+    server.answer = lambda *_: (200, {}, feed)
+    await bench.set(url=server.url, every="1m", format="feed")
+    async with bench.running():
+        assert (await bench.status()).last_look_at
+    assert (await bench.status()).last_error is None
+
+
 async def test_a_list_that_grows_at_its_end_is_read_to_there(bench, server):
     server.answer.ids = [1, 2, 3]
     await define(bench, server)
@@ -116,12 +191,14 @@ async def test_a_list_that_grows_at_its_end_is_read_to_there(bench, server):
     assert await bench.inputs() == list(range(4, 12))
 
 
-async def test_after_looks_that_read_one_page_no_old_item_fires(bench, server):
+@pytest.mark.parametrize("is_upgraded", [True, False])
+async def test_after_looks_that_read_one_page_no_old_item_fires(bench, server, is_upgraded):
     server.answer.ids = list(range(30, 0, -1))
     await define(bench, server, next=False)
     async with bench.running():
         pass
-    await bench.runtime.commit(lambda tx: triggers.remember(tx, SOURCE, PollMemory()))
+    if is_upgraded:
+        await bench.runtime.commit(lambda tx: triggers.remember(tx, SOURCE, PollMemory()))
     await define(bench, server, next=True)
     server.answer.ids = [31, 30, *range(27, 0, -1)]
     async with bench.running():

@@ -6,7 +6,8 @@ from archond.errors import Invalid
 from archond.model.binding import Binding, Launch
 from archond.system.marks import RUN_MARKER
 from archond.triggers.poll import Poll
-from archond.triggers.poll.results import MAX_ITEMS, MAX_RESULT_BYTES, Result, ResultReader
+from archond.triggers.poll.results import MAX_ITEMS, Result, ResultReader
+from archond.triggers.poll.settings import MAX_RESULT_BYTES
 from tests.support.lists import serving
 from tests.support.site import until
 from tests.support.triggers import define, ran, receipts, status, until_status
@@ -116,6 +117,7 @@ def test_a_result_of_another_shape_is_garbage(result, message):
         ({"headers": {"X-A": "one\r\nX-B: two"}}, "one line of ASCII"),
         ({"headers": {"X A": "b"}}, "name of a header"),
         ({"next": "/next"}, "needs `url` and `items`"),
+        ({"next_parameter": "page"}, "needs `url` and `items`"),
         ({"format": "feed", "items": "", "id": ""}, "points into JSON"),
         ({"format": "feed", "inputs": {"n": "/guid"}}, "only /id, /title"),
     ],

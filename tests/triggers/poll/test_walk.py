@@ -1,25 +1,32 @@
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from archond.model.signal import Signal
 from archond.triggers.poll import Poll
+from archond.triggers.poll.memory import SWEEP_SECONDS
 from archond.triggers.poll.results import Item
-from archond.triggers.poll.walk import BASELINE_PAGES, MAX_PAGES, REPEATS_IN_A_LOOP, Walk
+from archond.triggers.poll.walk import DEEP_PAGES, MAX_PAGES, REPEATS_IN_A_LOOP, Walk
 
 
 class Poller:
     """Looks at lists of ids as the loop does. Those in `unwanted` fail the rules."""
 
-    def __init__(self, first, *, size=3, unwanted=(), **keys):
+    def __init__(self, first, *, size=3, unwanted=(), times=None, **keys):
         keys = keys if "format" in keys else {"items": "", "id": ""} | keys
         self.poll = Poll(name="p", binding="b", every="1s", url="http://list.example", **keys)
         self.size, self.unwanted, self.recorded, self.memory = size, set(unwanted), set(), None
+        self.now, self.times = 2e9, times
         assert self.look(first, "baseline") == []
 
     def look(self, ids, look="later"):
-        self.walk = Walk(self.poll, look, self.memory)
+        self.walk = Walk(self.poll, look, self.memory, self.now)
         items = [
-            Item(str(n), None if n in self.unwanted else Signal("s", str(n), "", "matched"))
+            Item(
+                str(n),
+                None if n in self.unwanted else Signal("s", str(n), "", "matched"),
+                times={"/at": self.times[n]} if self.times else {},
+            )
             for n in ids
         ]
         while True:
@@ -29,7 +36,7 @@ class Poller:
         self.found = found = self.walk.findings()
         self.recorded |= {signal.delivery_id for signal in found.old + found.new}
         self.memory = found.memory
-        return [int(signal.delivery_id) for signal in found.new]
+        return [{str(n): n for n in ids}[signal.delivery_id] for signal in found.new]
 
 
 def newest_first(last, first=1):
@@ -51,12 +58,69 @@ def test_each_new_item_fires_once_in_order_whatever_is_deleted_pinned_or_unwante
         ids, last = added + [n for n in ids if n not in deleted], last + len(added)
         assert poller.look(pinned + ids) == [n for n in reversed(added) if n not in unwanted]
         assert poller.found.gap is None
-        assert (poller.look(pinned + ids), poller.walk.pages) == ([], 1)
+        assert poller.look(pinned + ids) == []
+        assert poller.walk.pages == 1 or len(ids) < 4
+
+
+@settings(derandomize=True, max_examples=100, deadline=None)
+@given(st.data(), st.randoms(use_true_random=False), st.booleans())
+def test_in_any_order_at_all_each_new_item_has_fired_once_by_the_next_day(data, random, named):
+    ids = data.draw(st.lists(st.integers(0, 999), unique=True, min_size=2, max_size=28))
+    ids = [f"n{n}" for n in ids] if named else ids
+    listed, to_come = ids[: len(ids) // 2], ids[len(ids) // 2 :]
+    poller, fired = Poller(listed), []
+    for each in to_come:
+        listed.insert(random.randint(0, len(listed)), each)
+        fired += poller.look(listed)
+    poller.now += SWEEP_SECONDS
+    assert sorted(fired + poller.look(listed)) == sorted(to_come)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "new"),
+    [
+        ("qwertyu", "qwertyuioa", "ioa"),
+        ("abcdefg", "abcdefghz", "hz"),
+        ("zyxwvu", "zyxwvuc", "c"),
+        ([7, 6, 5, 4, 3, 2, 1], [3, 2, 1, 9, 8, 7, 6, 5, 4], [8, 9]),
+        ([8, 6, 4, 2, 9, 7, 5, 3], [8, 6, 4, 2, 10, 9, 7, 5, 3], [10]),
+    ],
+    ids=["oldest first", "by name", "backwards by name", "by change", "in groups"],
+)
+def test_a_list_that_is_not_newest_first_shows_its_new_items_at_the_next_look(first, second, new):
+    assert Poller(list(first)).look(list(second)) == list(new)
+
+
+def test_times_show_the_order_and_how_far_the_changes_go():
+    ids = [f"c{n * 37 % 101}" for n in range(100)]
+    times = {each: 1000 - place for place, each in enumerate(ids)}
+    poller = Poller(ids, times=times)
+    assert (poller.walk.pages, poller.look(ids), poller.walk.pages) == (DEEP_PAGES, [], 1)
+
+    times |= {"merge": 1001, "merged": 990.5}
+    ids = sorted(times, key=times.get, reverse=True)
+    assert (poller.look(ids), poller.walk.pages) == (["merged", "merge"], DEEP_PAGES)
+
+    times |= {"buried": 1002} | {each: 2000 - place for place, each in enumerate(ids[:30])}
+    ids = sorted(times, key=times.get, reverse=True)
+    assert poller.look(ids) == ["buried"]
+    assert (poller.look(ids), poller.walk.pages) == ([], 1)
+
+
+def test_a_list_is_trusted_once_new_items_came_on_top_and_never_again_if_it_hid_one():
+    poller = Poller(list("qwertyu"))
+    assert (poller.look(list("qwertyu")), poller.walk.pages) == ([], 3)
+    assert poller.look(list("mkqwertyu")) == ["k", "m"]
+    assert (poller.look(list("mkqwertyua")), poller.walk.pages) == ([], 1)
+    poller.now += SWEEP_SECONDS
+    assert poller.look(list("mkqwertyua")) == ["a"]
+    assert poller.look(list("nmkqwertyua")) == ["n"]
+    assert poller.look(list("nmkqwertyuab")) == ["b"]
 
 
 def test_old_items_beyond_the_baseline_do_not_fire_as_they_move_up():
     poller = Poller(newest_first(60))
-    assert poller.walk.pages == BASELINE_PAGES
+    assert poller.walk.pages == DEEP_PAGES
     assert poller.look([61, *newest_first(31)]) == [61]
     assert poller.look(newest_first(20)) == []
 
@@ -89,5 +153,6 @@ def test_a_window_with_no_known_item_is_a_gap_unless_it_may_be_a_queue():
     assert after([3, 2, 1], [9, 8, 7], format="feed") == (True, False)
     assert after([3, 2, 1], [9, 8, 7], new_items="first") == (True, False)
     assert after([3, 2, 1], [9, 8, 7]) == (False, True)
+    assert after([4, 3, 2, 1], [9, 8, 7, 6], size=4) == (True, False)
     assert after([3, 2, 1], [9, 8]) == after([], [9, 8, 7], format="feed") == (False, False)
     assert after([3, 2, 1], [9, 8, 7], format="feed", new_items="anywhere") == (False, False)
