@@ -136,6 +136,9 @@ bash -ec '(($1))' _ "§"
 bash -c '$0' "§"
 bash -c '"$@"' _ "§"
 env "§"
+env ./a=b "§"
+env ${PWD+A=1 sh -c "echo §"}
+env ${PWD+"§"} true
 env A=1 nice -n 1 timeout 5 sh -c "echo §"
 echo "§" | xargs sh -c
 echo "§" | xargs -I{} sh -c 'echo {}'
@@ -201,6 +204,7 @@ n=§; eval "echo ${n@Q}"
 bash -c "echo $(printf %q "§")"
 n=§; trap 'echo "$n"' EXIT
 env A="§" timeout 5 echo "§"
+x="§"; env ${x+a.b="$x"} ${y+B="$y"} echo "$x"
 echo "§" | xargs -0 echo
 find . -maxdepth 0 -name "§" -exec echo "§" {} \;
 echo "§" | sed 's/a/b/' | awk -v a="§" '{ print a }'

@@ -43,12 +43,12 @@ class Expander(ABC):
 
     def expand(self, word: Word, streams: Streams) -> Text:
         parts = [self._part(part, word.line, streams) for part in word.parts]
-        bare = (p.text for p in word.parts if isinstance(p, Characters) and not p.is_quoted)
-        splits = any(part.splits for part in parts) or bool(_MULTIPLIES.search("".join(bare)))
+        splits = any(part.splits for part in parts) or bool(_MULTIPLIES.search(_bare(word)))
         text = Text([piece for part in parts for piece in part.pieces], word.line, splits)
         if lists := [part for part in parts if part.first]:
             text.first = lists[0].first if len(parts) == 1 else self.flow.joined(text.holders)
         text.outlet = parts[0].outlet if parts else None
+        text.if_present = parts[0].if_present if len(parts) == 1 else None
         self.flow.carry(text.holders, streams.stderr)  # In an error, or a trace.
         return text
 
@@ -108,6 +108,8 @@ class Expander(ABC):
         if part.operator == "@Q" and part.is_quoted:
             hole = Hole(hole.holder, is_escaped=True)
         text = Text([hole], line, splits=not part.is_quoted)
+        if part.operator in ("+", ":+") and part.operand and not part.is_quoted:
+            text.if_present = None if re.search(r"\s", _bare(part.operand)) else operand
         if every == "@" or operand.first or (every == "*" and not part.is_quoted):
             text.splits, text.first = True, hole.holder
             if part.is_quoted and not (part.operator or part.prefix):
@@ -147,6 +149,11 @@ class Expander(ABC):
         if self.in_loop or parameters.is_shifted_freely:
             held.append(("shifted", parameters.owner))
         return held
+
+
+def _bare(word: Word) -> str:
+    """Its characters outside of quotes."""
+    return "".join(p.text for p in word.parts if isinstance(p, Characters) and not p.is_quoted)
 
 
 def _only_escapes(body: list[Command]) -> bool:

@@ -193,11 +193,13 @@ def _wrapper(with_values: str, own_operands: int, call: Call) -> None:
         call.stays_one_word(word)
         if word.may_start_with("-") and not options.are_closed:
             call.require([word], places.option_of(call.name, Plainness.OPERAND))
-    start = 0
-    while start < len(words) and (found := re.match(r"(\w+)=", words[start].prefix)):
-        call.stays_one_word(words[start])
+    start, assignment = 0, r"([^-=][^=]*)=" if call.name == "env" else r"(\w+)="
+    for word in (each.if_present or each for each in words):
+        if not (found := re.match(assignment, word.prefix)):
+            break
+        call.stays_one_word(word)
         call.shell.variables.declare(found[1], "x", None, is_new=False)
-        call.shell.variables.assign(found[1], words[start].after(found.end()).contents, call.line)
+        call.shell.variables.assign(found[1], word.after(found.end()).contents, call.line)
         start += 1
     command = words[start:]
     if command and command[0].literal in ("-c", "--command"):  # As flock has it.

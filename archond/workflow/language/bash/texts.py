@@ -40,6 +40,8 @@ class Text(Struct, dict=True):
     """For a list, such as "$@": what holds its first word."""
     outlet: Holder | None = None
     """For `>(command)`: that command's input."""
+    if_present: "Text | None" = None
+    """For `${name+word}`: that word, which it is unless it is none at all."""
 
     def __post_init__(self) -> None:
         pieces: list[str | Hole] = []
