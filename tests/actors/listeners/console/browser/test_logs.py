@@ -44,8 +44,9 @@ def test_a_log_opens_at_the_failure_and_all_of_it_is_in_reach(console, page, fai
     sign_in(page, console, at=f"/runs/{failed['id']}")
     log, step = page.get_by_role("log"), page.get_by_label("Step", exact=True)
     expect(step).to_have_value("copy")
+    expect(log.locator(".stderr")).to_contain_text("No space")
     log.scroll_into_view_if_needed()
-    expect(log.locator(".stderr")).to_be_in_viewport()
+    expect(log.locator(".error")).to_be_in_viewport()
     assert "Needle" not in log.text_content()
 
     earlier = log.get_by_role("button", name="Show earlier lines")
