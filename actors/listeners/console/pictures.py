@@ -27,7 +27,7 @@ class Bars(NamedTuple):
     longest: str | None
 
 
-class Row(NamedTuple):
+class DrawnTrack(NamedTuple):
     name: str | None
     shapes: Markup
     summary: str
@@ -39,7 +39,7 @@ class Chart(NamedTuple):
     now: float
     hours: list[tuple[float, clock.Timestamp]]
     """The browser labels those that are round in the reader's zone."""
-    rows: list[Row]
+    rows: list[DrawnTrack]
 
 
 def draw_runs(newest_first: Sequence[RunSpan], slots: int) -> Bars:
@@ -116,7 +116,7 @@ def draw_timeline(timeline: Timeline) -> Chart:
         failing = sum(each.has_failure for each in track.past)
         summary = f"Hours with runs: {len(track.past)}. Hours with a failure: {failing}."
         summary += f" Hours in which it is due: {len(track.ahead)}." if track.name else ""
-        rows.append(Row(track.name, Markup("".join(shapes)), summary))
+        rows.append(DrawnTrack(track.name, Markup("".join(shapes)), summary))
     return Chart(hours[0][1], hours[-1][1], round(place(now), 2), hours[1:-1], rows)
 
 
