@@ -62,7 +62,7 @@ def end(
     if (run.status, run.owner) != ("running", claimed.owner):
         return run
     _save_steps(tx, run, steps)
-    run = replace(run, cost_usd=run.cost_usd if ending.cost_usd is None else ending.cost_usd)
+    run = replace(run, cost_usd=_cost(tx, run) if ending.cost_usd is None else ending.cost_usd)
 
     if run.cancel_requested_at and ending.status != "completed":
         return cancel(tx, run, "Cancelled")
@@ -77,6 +77,12 @@ def end(
         tx.run("runs.cut_off_steps", run_id=run.id, now=tx.now, error=ending.error)
         return _retry_or_fail(tx, run, ending.error)
     return runs.move(tx, run, ending.status, pause=None, error=ending.error, printed=ending.printed)
+
+
+def _cost(tx: Transaction, run: Run) -> float | None:
+    """For an ending that gives none, as when the execution was stopped."""
+    steps = listing.step_previews(tx, run.id, 0) if run.plan.uses_agents else []
+    return sum(step.cost_usd or 0 for step in steps) or run.cost_usd
 
 
 def _retry_or_fail(tx: Transaction, run: Run, error: str | None) -> Run:

@@ -127,3 +127,12 @@ def test_a_turn_that_a_new_daemon_takes_over_keeps_its_part_of_the_budget(site, 
     site.wait_for(run_id, "completed")
     assert priced_agent.turns(site.project) == [("kid", 1), ("kid", 0.25)]
     assert view(site, "pair")["spent"]["usd"] == 1.5
+
+    # Nobody learns what a cancelled turn has cost, so it counts as all that it was allowed.
+    site.workflow("pair", "nodes: [{id: a, prompt: cut 0.1 never, maxBudgetUsd: 0.5}]")
+    site.archon("trigger", "set", "pair", "--spend", "9/1d")
+    run_id = site.json("trigger", "fire", "pair")["bindings"][0]["requestId"]
+    until(lambda: '"assistant"' in site.archon("workflow", "logs", run_id).stdout)
+    site.archon("workflow", "cancel", run_id)
+    assert view(site, "pair")["spent"]["usd"] == 2
+    assert site.sql("SELECT cost_usd FROM runs WHERE id = :id", id=run_id) == [(0.5,)]

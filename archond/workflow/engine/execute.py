@@ -105,11 +105,12 @@ async def execute_workflow(claimed: ClaimedRun, performers: Performers = PERFORM
             execution.repeat_endings()
         ending = await _run(execution)
         error = execution.masker.mask_text(ending.error)
-        ending = replace(ending, error=error, cost_usd=execution.cost_usd)
+        ending = replace(ending, error=error)
     finally:
         stop_all = ending.status == "cancelled" and not is_finally
         if ending is _STOPPED and processes.time_limit.exceeded:
             ending = Ending("failed", error=processes.time_limit.exceeded)
+        was_stopped, ending = ending is _STOPPED, replace(ending, cost_usd=execution.cost_usd)
         last: Row | None = row(
             _LAST_ROW[ending.status],
             content=ending.pause.message if ending.pause else None,
@@ -118,7 +119,7 @@ async def execute_workflow(claimed: ClaimedRun, performers: Performers = PERFORM
         )
         finality = _FINALITY[ending.status]
         if is_finally:  # The run has its last row, and a step that began has said how it ended.
-            has_said = execution.steps or ending is _STOPPED
+            has_said = execution.steps or was_stopped
             last = None if has_said else row("node_error", step="finally", error=ending.error)
             finality = "resumable"  # The run may be, however this has ended.
         await processes.finish(stop_all=stop_all, last_row=last, ending=finality)

@@ -93,7 +93,7 @@ async def ask(
             visit.spend(failed.cost_usd)
             raise Failure(str(failed), failed.kind) from failed
         except BaseException:
-            if execution.processes.time_limit.exceeded and has_worked:
+            if has_worked and not execution.processes.were_let_go:  # Else the turn goes on.
                 forfeit_allowance(visit, attempt_id)
             raise
         visit.spend(reply.cost_usd)
