@@ -5,12 +5,12 @@ from typing import Literal
 from archond.model.base import Record, View
 
 WriteBackMode = Literal["approve", "auto"]
-ChangeKind = Literal["added", "changed", "deleted"]
+ChangeKind = Literal["added", "changed", "deleted", "moved"]
 
 WRITE_BACK = "write_back"
 """The kind of the step that ends such a run."""
 
-_SIGNS = {"added": "+", "changed": "~", "deleted": "-"}
+_SIGNS = {"added": "+", "changed": "~", "deleted": "-", "moved": ">"}
 
 
 class Container(Record, frozen=True):
@@ -32,10 +32,12 @@ class ChangedFile(View, frozen=True):
     """It has changed in the folder too, since the run began."""
     left_out: bool = False
     """It is never written back, for the reason in `note`."""
+    moved_from: str | None = None
 
     def __str__(self) -> str:
         sign = "!" if self.left_out else _SIGNS[self.kind]
-        return f"{sign} {self.path}" + (f" ({self.note})" if self.note else "")
+        source = f"{self.moved_from} → " if self.moved_from else ""
+        return f"{sign} {source}{self.path}" + (f" ({self.note})" if self.note else "")
 
 
 class FolderChanges(View, frozen=True):
@@ -45,6 +47,18 @@ class FolderChanges(View, frozen=True):
     conflicts: int
     left_out: int
     files: list[ChangedFile]
-    """Those that need a look come first: conflicts, and then what is left out."""
+    """Those that need a look come first: conflicts, what is left out, and deletions."""
     omitted: int
     """How many more there are than `files` lists."""
+    moved: int = 0
+
+    @property
+    def counts(self) -> str:
+        counts = {
+            "added": self.added,
+            "changed": self.changed,
+            "deleted": self.deleted,
+            "moved": self.moved,
+            "left out": self.left_out,
+        }
+        return ", ".join(f"{count} {word}" for word, count in counts.items() if count)

@@ -7,6 +7,7 @@ from functools import partial
 
 from archond.coroutines import without_loop
 from archond.journal import lifecycle
+from archond.model.container import WRITE_BACK
 from archond.model.run import Ending, Run
 from archond.model.step import Step
 from cli.support.calls import cold, home
@@ -70,7 +71,8 @@ def describe(run: Run) -> str:
     answer = f"respond {short} {options}" if options else f"approve {short}"
     if pause.form == "multi_select":
         answer = f"answer {short} --occurrence {pause.id} --choose {options} ..."
-    return f"Paused: {pause.message}\nAnswer with `archon workflow {answer}`."
+    diffs = f" `archon workflow changes {short}` shows the diffs." * (pause.gate_type == WRITE_BACK)
+    return f"Paused: {pause.message}\nAnswer with `archon workflow {answer}`.{diffs}"
 
 
 def _show_step(run: Run, step: Step) -> None:
@@ -81,6 +83,8 @@ def _show_step(run: Run, step: Step) -> None:
     name = f"{run.plan.workflow_name}/{step.path}" if run.parent_id else step.path
     took = f" ({step.duration_ms / 1000:.2f} s)" if step.duration_ms else ""
     why = f": {step.error}" if step.error and step.state == "failed" else ""
+    if (step.kind, step.state) == (WRITE_BACK, "completed"):
+        took, why = "", f": {step.output}"
     note(f"{_MARKS[step.state]} {name}{took}{why}")
 
 

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import subprocess
 
 import pytest
 
@@ -10,7 +11,7 @@ from tests.support.confined import Greeter
 from tests.support.notices import configure
 from tests.support.programs import need
 from tests.support.repository import repository
-from tests.support.site import until
+from tests.support.site import ARCHON, until
 from tests.support.write_back import ask_write_back
 
 KILLED_AT_THE_SECOND_FILE = """
@@ -22,6 +23,14 @@ def watch(event, arguments):
         if len(renamed) == 2:
             os.kill(os.getpid(), 9)
 sys.addaudithook(watch)
+"""
+ON_A_SMALL_DISK = """
+mount -t tmpfs -o size=1m tmpfs "$PWD" && cd "$PWD" || exit
+head -c 600k /dev/zero > a; echo old > notes
+"$0" workflow run tidy && exit 1
+echo $(ls -A . sorted) $(cat notes) $(wc -c < a)
+mount -o remount,size=2m "$PWD" && "$0" workflow run tidy --resume
+echo $(ls -A . sorted) $(cat notes) $(wc -c < sorted/a)
 """
 
 
@@ -83,7 +92,7 @@ def test_every_kind_of_step_is_inside_and_the_run_keeps_its_slot_until_it_is_ans
     began.with_name("go").touch()
 
     asked = question(site, run_id)
-    assert asked["message"].endswith("1 added, 1 deleted:\n+ data/log\n- data/old")
+    assert asked["message"].endswith("1 added, 1 deleted:\n- data/old\n+ data/log")
     assert files(site) == {"data/old": "old\n"}
     outputs = dict(site.sql("SELECT path, output FROM steps WHERE run_id = :id", id=run_id))
     assert outputs["last"].split() == ["data:", "log", "[]"]
@@ -113,6 +122,55 @@ def test_it_stops_at_a_file_that_changed_meanwhile_and_goes_on_after_a_crash(sit
     site.archon("workflow", "wake")
     site.wait_for(run_id, "completed")
     assert files(site) == {"notes.txt": "one\n2\nthree\n", "june/summary.md": "<b>new</b>\n"}
+
+
+def test_a_full_disk_stops_write_back_before_anything_is_deleted(site):
+    inside = [need("unshare"), "--map-root-user", "--mount"]
+    if subprocess.run([*inside, "true"]).returncode:
+        pytest.skip("needs user namespaces, to mount a tmpfs")
+    site.write(
+        site.home / "workflows/tidy.yaml",
+        "name: tidy\ndescription: Tidy.\ncontainer: {enabled: true, write_back: auto}\n"
+        "nodes: [{id: a, bash: mkdir sorted; mv a sorted; echo new > notes}]",
+    )
+    argv = [*inside, "sh", "-c", ON_A_SMALL_DISK, ARCHON]
+    done = subprocess.run(argv, cwd=site.project, env=site.env, capture_output=True, text=True)
+    assert "Can't write back 'sorted/a': No space left on device" in done.stderr
+    assert done.stdout.splitlines() == [
+        ".: a notes sorted sorted: old 614400",
+        ".: notes sorted sorted: a new 614400",
+    ]
+    assert containers(site) == []
+
+
+def test_no_layer_outlasts_a_run_that_can_never_write_it_back(site):
+    site.archon("init")
+    rejected = site.archon("workflow", "reject", ask_write_back(site))
+    assert "[write-back]: The changes were discarded." in rejected.stderr
+    site.archon("workflow", "cancel", ask_write_back(site))
+    assert containers(site) == []
+
+    for name, node in (("halts", "cancel: enough"), ("fails", "bash: touch new; exit 1")):
+        site.workflow(name, f"nodes: [{{id: a, {node}}}]")
+        site.fails("workflow", "run", name, "--container")
+    site.archon("prune")
+    (failed,) = containers(site)  # It can be resumed.
+    site.archon("workflow", "abandon", failed.name)
+    assert containers(site) == []
+
+
+def test_without_overlays_a_run_is_refused_until_there_are_some(shop, tmp_path, monkeypatch):
+    real, program = need("bwrap"), tmp_path / "bin/bwrap"
+    program.parent.mkdir()
+    old = 'case "$*" in *--overlay*) echo "bwrap: Unknown option --overlay-src" >&2; exit 1; esac'
+    program.write_text(f'#!/bin/sh\n{old}\nexec {real} "$@"\n')
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", str(program.parent), prepend=":")
+    shop.workflow("container: {enabled: true}\nnodes: [{id: a, bash: touch new}]")
+    with pytest.raises(Invalid, match=r"need overlays.*Unknown option.*use bubblewrap 0\.11"):
+        shop.prepare()
+    program.write_text(f'#!/bin/sh\nexec {real} "$@"\n')
+    assert shop.prepare()[0].container
 
 
 async def run_in_container(shop, script, policy="enabled: true"):

@@ -15,7 +15,11 @@ from archond.model.base import View, new_id
 from archond.model.retention import Retention
 from archond.model.run import Run
 from archond.operations.base import Context, Runtime, operation, own_host
-from archond.operations.runs.files import remove_discarded, remove_unused_inputs
+from archond.operations.runs.files import (
+    remove_cancelled_containers,
+    remove_discarded,
+    remove_unused_inputs,
+)
 from archond.operations.runs.worktrees import clean_worktrees
 from archond.triggers.file import check_triggers
 from archond.workflow.engine import run_files
@@ -52,6 +56,8 @@ async def prune(context: Context, request: Prune) -> Pruned:
     as_of = now if is_in_doubt and limits.days else None
     pruner = _Pruner(runtime, limits, now, dry_run=dry_run)
     runs, file_bytes = await pruner.runs()
+    if not dry_run:
+        file_bytes += await remove_cancelled_containers(runtime)
     receipts = await pruner.receipts()
     snapshots = await pruner.snapshots() if runs or receipts else 0
     age = pruner.latest_horizon.days_ago()

@@ -145,6 +145,15 @@ def _open_below(root: str, path: str) -> BinaryIO:
     return os.fdopen(file, "rb")
 
 
+async def remove_cancelled_containers(runtime: Runtime) -> int:
+    """Give their size. Nothing can write them back, and each may be as large as its folder."""
+    found = await runtime.offload(partial(run_files.containers, runtime.home))
+    if not found:
+        return 0
+    cancelled = await runtime.read(partial(retention.cancelled_among, run_ids=list(found)))
+    return await runtime.offload(partial(run_files.remove_paths, map(found.__getitem__, cancelled)))
+
+
 async def remove_discarded(runtime: Runtime) -> int:
     """Remove the files of this home's deleted runs, and give their size."""
     home, size, had_large_inputs = runtime.home, 0, False

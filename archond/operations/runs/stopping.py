@@ -113,6 +113,10 @@ async def _stop(
     if run.status == "running" and run.home == home.id and run.owner and run.owner not in spared:
         await runtime.offload(partial(signal_owner, home, run.owner, signal.SIGKILL))
         run = await _wait_for_owner(runtime, run)
+    if run.plan.container:
+        from archond.operations.runs.files import remove_cancelled_containers
+
+        await remove_cancelled_containers(runtime)
     return before, run
 
 

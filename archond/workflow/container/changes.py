@@ -5,7 +5,6 @@ each file that was written, whole. A deleted name is a *whiteout*, a character d
 A folder that was deleted and made again is *opaque*: nothing shows through from below.
 """
 
-import hashlib
 import os
 import stat
 from collections.abc import Iterator
@@ -15,7 +14,7 @@ from archond.model.base import Record
 from archond.model.container import ChangeKind
 from archond.workflow.container import screening
 from archond.workflow.container.baseline import Stamp, Stamps, has_changed, listing
-from archond.workflow.container.folder import open_file
+from archond.workflow.container.folder import fingerprint
 
 _OPAQUE = "user.overlay.opaque"
 
@@ -29,6 +28,8 @@ class Change(Record, frozen=True):
     conflict: bool = False
     left_out: str = ""
     """Why it is never written back."""
+    source: str | None = None
+    """The path whose content this is, if that is deleted or replaced."""
 
     @property
     def kind(self) -> ChangeKind:
@@ -67,6 +68,12 @@ class _Comparison:
             ):
                 if not self._is_same(path, old, new):
                     yield Change(path, old, new, left_out=why)
+                if new.is_folder and why == screening.NOT_HISTORY:  # Its files may be moved ones.
+                    self._made_readable(path, new)
+                    is_there = bool(old and old.is_folder)
+                    yield from self.within(
+                        f"{path}/", exists=is_there, is_opaque=False, git_folder=git_folder
+                    )
                 continue
             if old and (new is None or new.is_folder != old.is_folder):
                 yield from self._deleted(path, old)
@@ -99,13 +106,12 @@ class _Comparison:
     def _is_same(self, path: str, old: Stamp | None, new: Stamp) -> bool:
         if old is None or stat.S_IFMT(old.mode) != stat.S_IFMT(new.mode):
             return False
-        if new.is_link:
-            return (self._folder / path).readlink() == (self._layer / path).readlink()
         if (old.permissions, old.size) != (new.permissions, new.size):
             return False
-        if not new.is_file:
+        if not (new.is_file or new.is_link):
             return True
-        return _digest(self._folder, path) == _digest(self._layer, path)
+        ours = fingerprint(self._layer, path, new)
+        return ours is not None and ours == fingerprint(self._folder, path, old)
 
     def _is_whiteout(self, path: str, new: Stamp) -> bool:
         return stat.S_ISCHR(new.mode) and (self._layer / path).lstat().st_rdev == 0
@@ -121,11 +127,3 @@ class _Comparison:
             return new
         (self._layer / path).chmod(new.permissions | needed)
         return Stamp.of((self._layer / path).lstat())
-
-
-def _digest(root: Path, path: str) -> bytes | None:
-    try:
-        with open_file(root, path) as file:
-            return hashlib.file_digest(file, "sha256").digest()
-    except PermissionError:
-        return None

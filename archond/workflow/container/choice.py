@@ -30,9 +30,9 @@ def container_for(
         )
     if not platform.HAS_NAMESPACES:
         raise Invalid("Containers need Linux", hint="run it there, or without a container")
-    if not bubblewrap.has_overlays(made(home.workspaces)):
+    if why := bubblewrap.overlay_trouble(made(home.workspaces)):
         raise Invalid(
-            f"Containers need overlays, which bubblewrap can't keep in {home.workspaces}",
+            f"Containers need overlays, which bubblewrap can't keep in {home.workspaces}: {why}",
             hint="use bubblewrap 0.11, Linux 5.11, and a local file system that is no overlay",
         )
     return Container(run_id, policy.write_back, has_network=settings.network != "none")

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from archond.model.container import ChangedFile, FolderChanges
+from archond.model.container import ChangedFile, ChangeKind, FolderChanges
 from archond.model.masking.masker import Masker
 from archond.workflow.container.baseline import Stamp
 from archond.workflow.container.changes import Change
@@ -19,17 +19,32 @@ MAX_COMPARED_BYTES = 2**18
 MAX_DIFFS_LENGTH = 2**21
 _DIFF_SECONDS = 10
 _IN_SUMMARY = 20
+_MOST_TO_LOSE_FIRST = ("deleted", "changed", "added", "moved")
 
 
 def review(folder: Path, layer: Path, changes: Sequence[Change], masker: Masker) -> FolderChanges:
-    shown = sorted(
-        _worth_showing(changes),
-        key=lambda each: (not each.conflict, not is_obeyed(each.path), not each.left_out),
-    )
+    deleted = {each.path for each in changes if each.new is None and not each.conflict}
+    moves = {each.path: each.source for each in changes if each.source in deleted}
+    moved = set(moves.values())
+
+    def kind(change: Change) -> ChangeKind:
+        """A move onto another file counts as a change, since that one is lost."""
+        return "moved" if change.kind == "added" and change.path in moves else change.kind
+
+    def urgency(change: Change) -> tuple[bool, bool, bool, int, str]:
+        is_plain = not is_obeyed(change.path) and not is_obeyed(moves.get(change.path) or "")
+        rank = _MOST_TO_LOSE_FIRST.index(kind(change))
+        return not change.conflict, is_plain, not change.left_out, rank, change.path
+
+    def as_shown(text: str) -> str:
+        return _printable(masker.mask_text(text))
+
+    shown = [each for each in worth_showing(changes) if each.new or each.path not in moved]
     files, room, deadline = [], MAX_DIFFS_LENGTH, time.monotonic() + _DIFF_SECONDS
-    for change in shown[:MAX_LISTED]:
-        notes, diff = _notes(change, layer), ""
-        if not change.left_out and any(each and each.is_file for each in (change.old, change.new)):
+    for change in sorted(shown, key=urgency)[:MAX_LISTED]:
+        notes, diff, source = _notes(change, layer), "", moves.get(change.path)
+        has_text = any(each and each.is_file for each in (change.old, change.new))
+        if has_text and not change.left_out and (kind(change) != "moved" or is_obeyed(change.path)):
             try:
                 if room <= 0 or time.monotonic() > deadline:
                     raise _NoDiff("too many changes to show them all")
@@ -37,18 +52,23 @@ def review(folder: Path, layer: Path, changes: Sequence[Change], masker: Masker)
             except _NoDiff as why:
                 notes.append(str(why))
         room -= len(diff)
-        path, note = (
-            _printable(masker.mask_text(text))
-            for text in (change.path + "/" * change.is_folder, "; ".join(notes))
-        )
         files.append(
-            ChangedFile(path, change.kind, note, diff, change.conflict, bool(change.left_out))
+            ChangedFile(
+                as_shown(change.path + "/" * change.is_folder),
+                kind(change),
+                as_shown("; ".join(notes)),
+                diff,
+                change.conflict,
+                bool(change.left_out),
+                source and as_shown(source),
+            )
         )
-    kinds = Counter(each.kind for each in shown if not each.left_out)
+    kinds = Counter(kind(each) for each in shown if not each.left_out)
     return FolderChanges(
         added=kinds["added"],
         changed=kinds["changed"],
         deleted=kinds["deleted"],
+        moved=kinds["moved"],
         conflicts=sum(each.conflict for each in shown),
         left_out=len(shown) - kinds.total(),
         files=files,
@@ -56,7 +76,7 @@ def review(folder: Path, layer: Path, changes: Sequence[Change], masker: Masker)
     )
 
 
-def _worth_showing(changes: Sequence[Change]) -> list[Change]:
+def worth_showing(changes: Sequence[Change]) -> list[Change]:
     """A folder that comes or goes with its files needs no line of its own."""
     holders = {above for each in changes for above in folders_above(each.path)}
     return [
@@ -67,14 +87,7 @@ def _worth_showing(changes: Sequence[Change]) -> list[Change]:
 
 
 def summary(changes: FolderChanges) -> str:
-    counts = {
-        "added": changes.added,
-        "changed": changes.changed,
-        "deleted": changes.deleted,
-        "left out": changes.left_out,
-    }
-    lines = [", ".join(f"{count} {word}" for word, count in counts.items() if count) + ":"]
-    lines += map(str, changes.files[:_IN_SUMMARY])
+    lines = [f"{changes.counts}:", *map(str, changes.files[:_IN_SUMMARY])]
     if (more := len(changes.files) + changes.omitted - _IN_SUMMARY) > 0:
         lines.append(f"… and {more} more")
     return "\n".join(lines)

@@ -11,6 +11,7 @@ MAX_DEPTH = 100
 MAX_PATH_LENGTH = 2000
 STAGED = ".archon-write-back"
 """A file's name while it is written back. What a crash leaves, the next try replaces."""
+NOT_HISTORY = "of git's folder, only the history is written back"
 
 _GIT_DATA = re.compile(
     r"(objects(?!/info/.*alternates)|refs|logs|reftable)(/.*)?"
@@ -28,7 +29,7 @@ def objection(folder: Path, layer: Path, path: str, new: Stamp, git_folder: str 
     if not (new.is_file or new.is_folder or new.is_link):
         return "a device, pipe or socket"
     if git_folder is not None and (new.is_link or not _GIT_DATA.fullmatch(path[len(git_folder) :])):
-        return "of git's folder, only the history is written back"
+        return NOT_HISTORY
     if (name := path.rpartition("/")[2]) == STAGED:
         return "its name is reserved"
     if name.lower() == ".git" and not new.is_folder:

@@ -11,7 +11,8 @@ from archond.model.container import FolderChanges
 from archond.model.plan import Plan
 from archond.workflow.container import baseline
 from archond.workflow.container.baseline import Stamps, has_changed
-from archond.workflow.container.changes import Change, compare
+from archond.workflow.container.changes import Change
+from archond.workflow.container.choosing import pending_changes
 from archond.workflow.sandbox.access import made
 from archond.workflow.sandbox.walls import container_overlay
 
@@ -47,7 +48,7 @@ class Storage:
         return False
 
     def changes(self) -> list[Change]:
-        return compare(self.folder, self.layer, baseline.load(self._baseline))
+        return pending_changes(self.folder, self.layer, baseline.load(self._baseline))
 
     def note_question(self, question: str, changes: list[Change]) -> None:
         """An answer covers the conflicts that its question showed, as they were then."""

@@ -10,7 +10,7 @@ from pathlib import Path
 from archond.errors import Invalid
 from archond.workflow.container.baseline import has_changed
 from archond.workflow.container.changes import Change
-from archond.workflow.container.folder import folders_above, open_file, opened, stamp_in
+from archond.workflow.container.folder import open_file, opened, stamp_in
 from archond.workflow.container.screening import STAGED
 
 _GO_ON = "mend that, and resume the run to write the rest"
@@ -24,24 +24,15 @@ class ChangedMeanwhile(Invalid):
         super().__init__(f"Can't write back {path!r}: it is not as it was", hint=_GO_ON)
 
 
-def without_conflicts(changes: Sequence[Change]) -> list[Change]:
-    """Also without what lies below one, or would take away a folder that holds one."""
-    conflicts = {each.path for each in changes if each.conflict}
-    holders = {above for path in conflicts for above in folders_above(path)}
-    kept = conflicts | {each.path for each in changes if each.path in holders and not each.new}
-    return [
-        each
-        for each in changes
-        if each.path not in kept and conflicts.isdisjoint(folders_above(each.path))
-    ]
-
-
 def write_back(folder: Path, layer: Path, changes: Sequence[Change]) -> None:
-    """Return once they are all durable."""
-    touched, made = set(), [each for each in changes if not each.left_out]
-    for change in made:
+    """Make the chosen changes, and return once they are all durable."""
+    written: set[str] = set()
+    emptied: set[str] = set()
+    for change in changes:
         parent, _, name = change.path.rpartition("/")
         try:
+            if change.new is None:
+                _sync(folder, written)  # Or a power cut could leave a moved file in neither place.
             with opened(folder, parent) as descriptor:
                 _make(change, layer, descriptor, name)
         except OSError as error:
@@ -49,14 +40,19 @@ def write_back(folder: Path, layer: Path, changes: Sequence[Change]) -> None:
                 raise ChangedMeanwhile(change.path) from error
             problem = f"Can't write back {change.path!r}: {error.strerror}"
             raise Invalid(problem, hint=_GO_ON) from error
-        touched.add(parent)
-    for change in reversed(made):  # Last, since a folder may be read-only.
-        if change.new and change.new.is_folder:
+        (written if change.new else emptied).add(parent)
+    for change in sorted(changes, key=lambda each: each.path, reverse=True):
+        if change.new and change.new.is_folder:  # Last, since it may be read-only.
             with opened(folder, change.path) as descriptor:
                 special = os.fstat(descriptor).st_mode & 0o7000
                 os.fchmod(descriptor, change.new.permissions | special)
-    for parent in touched - {each.path for each in made if not each.new}:
-        with opened(folder, parent) as descriptor:
+    _sync(folder, written | (emptied - {each.path for each in changes if not each.new}))
+
+
+def _sync(folder: Path, paths: set[str]) -> None:
+    """It empties `paths`."""
+    while paths:
+        with opened(folder, paths.pop()) as descriptor:
             os.fsync(descriptor)
 
 

@@ -27,10 +27,19 @@ def disk_use(home: Home, runs: Iterable[Run], most_files: int) -> int:
 
 def remove(home: Home, runs: Iterable[Run]) -> int:
     """Give the size of what went. A link goes, and never what it leads to."""
+    return remove_paths(_paths(home, runs))
+
+
+def containers(home: Home) -> dict[str, Path]:
+    """Those that are on the disk, by their run's id."""
+    return {path.name: path for path in home.workspaces.glob("*/*/containers/*")}
+
+
+def remove_paths(paths: Iterable[Path]) -> int:
     from archond.log import log  # `archon status` only measures.
 
     size = 0
-    for path in _paths(home, runs):
+    for path in paths:
         try:
             size += _remove(path)
         except (OSError, RecursionError) as error:

@@ -11,10 +11,11 @@ from archond.model.pause import Option, Pause
 from archond.model.run import RunOutcome
 from archond.model.step import Output, WriteBackProgress
 from archond.workflow.container.changes import Change
-from archond.workflow.container.review import review, summary
+from archond.workflow.container.choosing import chosen
+from archond.workflow.container.review import review, summary, worth_showing
 from archond.workflow.container.screening import is_obeyed
 from archond.workflow.container.storage import Storage, save_review
-from archond.workflow.container.write_back import ChangedMeanwhile, without_conflicts, write_back
+from archond.workflow.container.write_back import ChangedMeanwhile, write_back
 from archond.workflow.engine.context import Visit
 from archond.workflow.language.schema import Node
 from archond.workflow.sandbox.aftermath import remove_tree
@@ -64,18 +65,18 @@ async def _settle(visit: Visit, storage: Storage, progress: WriteBackProgress) -
             raise visit.pause_at(await _question(visit, storage, changes, progress))
         if asked is None and not progress.has_begun:
             visit.log("note", summary(await _reviewed(visit, storage, changes)), key="changes")
-        chosen = changes if choice == "overwrite" else without_conflicts(changes)
+        to_make = await in_thread(partial(chosen, changes, overwrite=choice == "overwrite"))
         progress.has_begun = True
         await visit.commit()
         try:
             with trio.CancelScope(shield=True):  # Nobody who cancels wants half of it.
-                await in_thread(partial(write_back, storage.folder, storage.layer, chosen))
+                await in_thread(partial(write_back, storage.folder, storage.layer, to_make))
         except ChangedMeanwhile:
             if changes == tried:  # Comparing again has not shown what is in the way.
                 raise
             tried = changes
             continue
-        return _report(changes, chosen)
+        return await in_thread(partial(_report, changes, to_make))
     return "The changes were written back." if progress.has_begun else "Nothing was changed."
 
 
@@ -114,10 +115,10 @@ async def _question(
     return question
 
 
-def _report(changes: list[Change], chosen: list[Change]) -> str:
-    exceptions = {
-        "kept as in the folder": len(changes) - len(chosen),
-        "left out": sum(bool(each.left_out) for each in chosen),
-    }
+def _report(changes: list[Change], made: list[Change]) -> str:
+    paths = {each.path for each in made}
+    rest = [each for each in worth_showing(changes) if each.path not in paths]
+    left_out = sum(bool(each.left_out) for each in rest)
+    exceptions = {"kept as in the folder": len(rest) - left_out, "left out": left_out}
     but = ", ".join(f"{count} {words}" for words, count in exceptions.items() if count)
     return f"The changes were written back{f' ({but})' if but else ''}."

@@ -23,10 +23,14 @@ def program(*, shares_network: bool = False) -> str:
 
 @cache
 def has_overlays(folder: Path) -> bool:
-    """Whether `folder` can keep an overlay's changes. That takes bubblewrap 0.11 and Linux 5.11."""
+    return not overlay_trouble(folder)
+
+
+def overlay_trouble(folder: Path) -> str | None:
+    """Why `folder` can't keep an overlay's changes. That takes bubblewrap 0.11 and Linux 5.11."""
     with tempfile.TemporaryDirectory(dir=folder) as trial:
         overlay = Overlay(made(Path(trial, "target")), Path(trial))
-        return not _failure(program(shares_network=True), "--share-net", *_overlaid(overlay))
+        return _failure(program(shares_network=True), "--share-net", *_overlaid(overlay))
 
 
 def options(access: Access, cwd: str, env: Mapping[str, str], *, shares_network: bool) -> bytes:

@@ -9,9 +9,9 @@ import pytest
 
 from archond.model.masking.masker import Masker
 from archond.workflow.container import baseline, write_back
-from archond.workflow.container.changes import compare
+from archond.workflow.container.choosing import chosen, pending_changes
 from archond.workflow.container.review import review, summary
-from archond.workflow.container.write_back import ChangedMeanwhile, without_conflicts
+from archond.workflow.container.write_back import ChangedMeanwhile
 from archond.workflow.sandbox.access import made
 from tests.support.programs import need
 
@@ -33,10 +33,14 @@ class Box:
         bash(script, "/", need("bwrap"), *walls)
 
     def changes(self):
-        return compare(self.folder, self.layer, self.baseline)
+        return pending_changes(self.folder, self.layer, self.baseline)
 
-    def write_back(self, changes=None):
-        write_back.write_back(self.folder, self.layer, changes or self.changes())
+    def write_back(self, changes=None, *, overwrite=True):
+        changes = changes or chosen(self.changes(), overwrite=overwrite)
+        write_back.write_back(self.folder, self.layer, changes)
+
+    def texts(self):
+        return {path: text for path, (_, text) in tree(self.folder).items() if text}
 
     def review(self, secrets=()):
         return review(self.folder, self.layer, self.changes(), Masker(secrets))
@@ -100,6 +104,42 @@ def test_the_folder_ends_as_if_edited_in_place_wherever_write_back_stops(tmp_pat
     assert tree(box.folder) == tree(direct)
 
 
+@pytest.mark.parametrize("seed", range(ROUNDS))
+def test_keeping_conflicts_loses_nothing_that_both_sides_still_have(tmp_path, seed):
+    dice = random.Random(seed)
+    names = [f"{folder}{name}" for folder in ("", "x/", "y/") for name in "abc"]
+    box = Box(tmp_path, "mkdir x y; " + "; ".join(f"echo {n} > {n}" for n in dice.sample(names, 5)))
+    box.inside(
+        "".join("mv -n {} {} 2>&-; ".format(*dice.sample(names, 2)) for _ in range(15)) + ":"
+    )
+    box.outside("; ".join(f"echo mine {name} >> {name}" for name in dice.sample(names, 3)))
+    before = set(box.texts().values())
+    box.write_back(overwrite=False)
+    assert before <= set(box.texts().values())
+
+
+def test_moves_are_shown_as_such_after_what_is_deleted(tmp_path):
+    box = Box(tmp_path, "mkdir in; for n in a b c z; do echo $n > in/$n; done; touch in/empty e")
+    box.outside("echo late > in/late")
+    box.inside("mv in/a A; mv in/b in/c; rm in/z e; mv in out; touch f")
+    assert summary(box.review()).splitlines() == [
+        "1 added, 3 deleted, 4 moved:",
+        *("- e", "- in/c", "- in/z", "+ f"),
+        *("> in/a → A", "> in/b → out/c", "> in/empty → out/empty", "> in/late → out/late"),
+    ]
+
+
+def test_a_moved_file_stays_if_it_does_not_arrive(tmp_path):
+    box = Box(tmp_path, "mkdir -p in app/.git/hooks; echo bill > in/a; echo b > b; ln -s /etc far")
+    box.outside("echo remote > app/.git/config; echo lint > app/.git/hooks/pre-commit")
+    box.baseline = baseline.take(box.folder)
+    before = box.texts()
+    box.inside("mkdir out; mv in/a b app far out; rmdir in")
+    box.outside("mkdir out; echo mine > out/a")
+    box.write_back(overwrite=False)
+    assert box.texts() == {"out/b": before.pop("b"), "out/a": b"mine\n", **before}
+
+
 def test_a_crash_within_a_file_leaves_the_old_one_and_in_the_end_no_litter(tmp_path):
     box = Box(tmp_path, "mkdir d; echo old > d/f")
     box.inside("rm -r d; mkdir d; echo new > d/f")
@@ -116,18 +156,18 @@ def test_the_review_names_each_change_with_its_diff(tmp_path):
         "printf 'a\\0' > bin; printf 'key=hunter2hunter2' > $'two\\n+ lines\\xff'; seq 99999 > long"
     )
     assert box.lines() == [
-        "+ bin (binary, 2 bytes)",
-        "+ empty/",
         "- gone/f",
-        "+ link (link to n)",
-        "+ long (too long to compare, 588,888 bytes)",
         "~ mode (mode 644 to 755)",
         "~ n",
+        "+ bin (binary, 2 bytes)",
+        "+ empty/",
+        "+ link (link to n)",
+        "+ long (too long to compare, 588,888 bytes)",
         "+ two\\n+ lines\\udcff",
     ]
     found = box.review((("KEY", b"hunter2hunter2"),))
     assert (found.added, found.changed, found.deleted) == (5, 2, 1)
-    assert found.files[-2].diff == "@@ -2,7 +2,7 @@\n 2\n 3\n 4\n-5\n+five\n 6\n 7\n 8\n"
+    assert found.files[2].diff == "@@ -2,7 +2,7 @@\n 2\n 3\n 4\n-5\n+five\n 6\n 7\n 8\n"
     assert found.files[-1].diff == "@@ -0,0 +1 @@\n+key=${KEY}\n\\ No newline at end of file\n"
     box.write_back()
     assert tree(box.folder)["mode"][0] == "-rwxr-xr-x"
@@ -155,7 +195,7 @@ def test_no_link_in_the_folder_is_followed(tmp_path):
     box.inside("rm was file; mkdir was; echo new | tee was/f file will/f will/g >/dev/null")
     compared = box.changes()
     box.outside(f"rm -r will; ln -s {outside} will")
-    with pytest.raises(ChangedMeanwhile, match="will/f"):
+    with pytest.raises(ChangedMeanwhile, match="will/g"):
         box.write_back(compared)
     assert "- will (changed in the folder meanwhile)" in box.lines()
     box.write_back()
@@ -169,7 +209,7 @@ def test_what_changed_meanwhile_is_a_conflict_and_can_be_kept(tmp_path):
     box.outside("echo 2 | tee both doomed new theirs d/late >/dev/null; rm gone; echo 1 > alike")
     conflicts = {each.path for each in box.changes() if each.conflict}
     assert conflicts == {"both", "gone", "doomed", "new", "d/late"}
-    box.write_back(without_conflicts(box.changes()))
+    box.write_back(overwrite=False)
     assert {path: text for path, (_, text) in tree(box.folder).items()} == {
         **dict.fromkeys(["both", "doomed", "new", "theirs", "d/late"], b"2\n"),
         **dict.fromkeys(["ours", "alike"], b"1\n"),

@@ -73,7 +73,7 @@ def test_a_write_back_shows_its_diff_and_is_applied(console, page):
     page.set_viewport_size(PHONE)
     sign_in(page, console)
     card_of(page, run_id).get_by_role("link", name="diff").press("Enter")
-    expect(page.locator(".diff .good")).to_have_text(["+<b>new</b>", "+2"])
+    expect(page.locator(".diff .good")).to_have_text(["+2", "+<b>new</b>"])
     expect(page.locator("#changes li", has_text="stale.tmp")).to_contain_text("deleted")
     expect(page.locator("#connection")).to_have_text("Live")
     press(page, "Write back")
