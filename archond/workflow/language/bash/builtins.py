@@ -8,46 +8,46 @@ from collections.abc import Callable
 from itertools import pairwise
 
 from archond.workflow.language.bash import places
-from archond.workflow.language.bash.calls import Call
+from archond.workflow.language.bash.calls import ShellCall
 from archond.workflow.language.bash.commands import DECLARATIONS
 from archond.workflow.language.bash.flow import ALL_VARIABLES, DESCRIPTORS, Holder
-from archond.workflow.language.bash.places import Place, Plainness
+from archond.workflow.language.bash.places import Hazard, Plainness
 from archond.workflow.language.bash.programs import run_script
-from archond.workflow.language.bash.texts import Text, contents_of
+from archond.workflow.language.bash.texts import Expanded, contents_of
 
 _DECLARED = re.compile(r"([A-Za-z_]\w*)(\+?=)?", re.ASCII)
 _NUMBER_FORMAT = re.compile(r"(?:%[\d.]*[dif]|\\n|\s)+")
 
 
-def _inert(call: Call) -> None:
+def _inert(call: ShellCall) -> None:
     """It reads its arguments as plain numbers or names, and at most prints them."""
     call.prints(contents_of(call.arguments))
 
 
-def _silent(call: Call) -> None:
+def _silent(call: ShellCall) -> None:
     """The same, and it prints nothing."""
 
 
-def _unsafe(call: Call) -> None:
-    place = Place(Plainness.NUMBER, f"the builtin {call.name}", "keep values away from it")
+def _unsafe(call: ShellCall) -> None:
+    place = Hazard(Plainness.NUMBER, f"the builtin {call.name}", "keep values away from it")
     call.shell.flow.require(contents_of(call.arguments), call.line, place)
 
 
-def _redefine(call: Call) -> None:
+def _redefine(call: ShellCall) -> None:
     """After it, no command need be what it seems."""
     if call.arguments and (call.name != "hash" or call.options().has("-p")):
-        place = Place(Plainness.NOTHING, f"a script that uses {call.name}", "use a function")
+        place = Hazard(Plainness.NOTHING, f"a script that uses {call.name}", "use a function")
         call.shell.flow.require([ALL_VARIABLES], call.line, place)
     _inert(call)
 
 
-def _change_folder(call: Call) -> None:
+def _change_folder(call: ShellCall) -> None:
     for name in ("PWD", "OLDPWD", "DIRSTACK"):
         call.shell.variables.assign(name, contents_of(call.arguments), call.line)
     call.prints([call.shell.variables.read("PWD")])
 
 
-def _printf(call: Call) -> None:
+def _printf(call: ShellCall) -> None:
     options = call.options("-v")
     if not options.operands:
         return
@@ -67,7 +67,7 @@ def _printf(call: Call) -> None:
         call.prints(printed)
 
 
-def _test(call: Call) -> None:
+def _test(call: ShellCall) -> None:
     """Only `-v` evaluates anything. Unlike `[[`, it compares numbers without arithmetic."""
     for word in call.arguments:
         if word.splits:
@@ -77,12 +77,12 @@ def _test(call: Call) -> None:
             call.shell.variables.look_up(word)
 
 
-def _let(call: Call) -> None:
+def _let(call: ShellCall) -> None:
     for word in call.arguments:
         call.shell.variables.evaluate(word)
 
 
-def _declare(call: Call) -> None:
+def _declare(call: ShellCall) -> None:
     variables, options = call.shell.variables, call.options()
     attributes = "".join(name[1] for name, _ in options.given)
     if "p" in attributes or not options.operands:
@@ -104,18 +104,18 @@ def _declare(call: Call) -> None:
             call.require([word], places.ASSIGNED_NAME)
 
 
-def _unset(call: Call) -> None:
+def _unset(call: ShellCall) -> None:
     for word in call.options().operands:
         call.shell.variables.look_up(word)
         if "[" not in word.prefix:
             call.shell.variables.forget(word.literal)
 
 
-def _input_of(call: Call, descriptors: list[Text]) -> list[Holder]:
+def _input_of(call: ShellCall, descriptors: list[Expanded]) -> list[Holder]:
     return [call.streams.stdin, DESCRIPTORS] if descriptors else [call.streams.stdin]
 
 
-def _read(call: Call) -> None:
+def _read(call: ShellCall) -> None:
     variables, options = call.shell.variables, call.options("-a -d -i -n -N -p -t -u")
     sources = _input_of(call, options.values("-u")) + contents_of(options.values("-i"))
     for target in options.operands:
@@ -126,26 +126,26 @@ def _read(call: Call) -> None:
         variables.assign("REPLY", sources, call.line)
 
 
-def _mapfile(call: Call) -> None:
+def _mapfile(call: ShellCall) -> None:
     variables, options = call.shell.variables, call.options("-d -n -O -s -u -C -c")
     sources = _input_of(call, options.values("-u"))
-    for target in options.operands or [Text(["MAPFILE"], call.line)]:
+    for target in options.operands or [Expanded(["MAPFILE"], call.line)]:
         variables.note_array(variables.assign_to(target, sources) or "")
     for callback in options.values("-C"):
         place = places.code_of(f"{call.name} -C", Plainness.NOTHING)
         call.shell.flow.require([*sources, *callback.contents], call.line, place)
 
 
-def _getopts(call: Call) -> None:
+def _getopts(call: ShellCall) -> None:
     shell, own, given = call.shell, call.arguments[:2], call.arguments[2:]
     sources = contents_of(given) if given else [shell.parameters.all]
     for word in own:
         call.stays_one_word(word)
-    for target in [*own[1:], Text(["OPTARG"], call.line)]:
+    for target in [*own[1:], Expanded(["OPTARG"], call.line)]:
         shell.variables.assign_to(target, sources)
 
 
-def _set(call: Call) -> None:
+def _set(call: ShellCall) -> None:
     options = call.options("-o")
     if not call.arguments:
         call.prints([ALL_VARIABLES])
@@ -157,30 +157,32 @@ def _set(call: Call) -> None:
     call.shell.parameters.give(call.shell.flow, options.operands, in_order=False)
 
 
-def _shift(call: Call) -> None:
+def _shift(call: ShellCall) -> None:
     count = call.arguments[0].literal if call.arguments else "1"
     call.shell.shift(int(count) if count and re.fullmatch("[0-9]", count) else None)
 
 
-def _eval(call: Call) -> None:
+def _eval(call: ShellCall) -> None:
     words = call.arguments[1:] if call.arguments and call.arguments[0].literal == "--" else None
-    call.shell.run_code(Text.joined(call.arguments if words is None else words, call.line), call)
+    call.shell.run_code(
+        Expanded.joined(call.arguments if words is None else words, call.line), call
+    )
 
 
-def _trap(call: Call) -> None:
+def _trap(call: ShellCall) -> None:
     for code in call.options().operands[:1]:
         call.stays_one_word(code)
         call.shell.run_code(code, call)
 
 
-def _source(call: Call) -> None:
+def _source(call: ShellCall) -> None:
     if operands := call.options().operands:
         run_script(call, operands[0], is_shell=True)
         call.shell.parameters.give(call.shell.flow, operands[1:], in_order=False)
     _inert(call)
 
 
-def _run(call: Call) -> None:
+def _run(call: ShellCall) -> None:
     options = call.options("-a")
     if options.has("-v -V"):
         _inert(call)
@@ -188,7 +190,7 @@ def _run(call: Call) -> None:
         call.shell.run(options.operands, call.streams)
 
 
-def _each(names: str, rule: Callable[[Call], None]) -> dict[str, Callable[[Call], None]]:
+def _each(names: str, rule: Callable[[ShellCall], None]) -> dict[str, Callable[[ShellCall], None]]:
     return dict.fromkeys(names.split(), rule)
 
 

@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from archond.workflow.language.bash import places
 from archond.workflow.language.bash.flow import Flow, Holder
-from archond.workflow.language.bash.places import Place
-from archond.workflow.language.bash.texts import CODE_OPTION, Text, contents_of, holders_of
+from archond.workflow.language.bash.places import Hazard
+from archond.workflow.language.bash.texts import CODE_OPTION, Expanded, contents_of, holders_of
 from archond.workflow.language.bash.variables import Variables
 
 
@@ -17,7 +17,7 @@ class Streams(Struct, frozen=True):
     stdin: Holder
     stdout: Holder
     stderr: Holder
-    document: Text | None = None
+    document: Expanded | None = None
     """The heredoc or here-string that stdin is, if it is one."""
 
 
@@ -42,7 +42,7 @@ class Parameters(Struct):
     def at(self, position: int) -> Holder:
         return "parameter", self.owner, position
 
-    def give(self, flow: Flow, words: list[Text], *, in_order: bool = True) -> None:
+    def give(self, flow: Flow, words: list[Expanded], *, in_order: bool = True) -> None:
         flow.carry(contents_of(words), self.all)
         for position, word in enumerate(words, 1):
             in_order = in_order and not word.splits
@@ -56,10 +56,12 @@ class Shell(Protocol):
     variables: Variables
     parameters: Parameters
 
-    def run(self, words: list[Text], streams: Streams) -> None:
+    def run(self, words: list[Expanded], streams: Streams) -> None:
         """Follow a command that another one starts."""
 
-    def run_code(self, code: Text, call: "Call", parameters: list[Text] | None = None) -> None:
+    def run_code(
+        self, code: Expanded, call: "ShellCall", parameters: list[Expanded] | None = None
+    ) -> None:
         """Follow shell code: in this shell, or with `parameters` in a new one."""
 
     def shift(self, count: int | None) -> None: ...
@@ -69,43 +71,43 @@ class Shell(Protocol):
 
 
 class Options(Struct):
-    given: list[tuple[str, Text | None]]
-    operands: list[Text]
+    given: list[tuple[str, Expanded | None]]
+    operands: list[Expanded]
     are_closed: bool = False
     """Whether `--` came before the operands."""
 
     def has(self, names: str) -> bool:
         return any(name in names.split() for name, _ in self.given)
 
-    def values(self, names: str) -> list[Text]:
+    def values(self, names: str) -> list[Expanded]:
         return [value for name, value in self.given if value is not None and name in names.split()]
 
 
-class Call(Struct):
+class ShellCall(Struct):
     shell: Shell
     name: str
-    arguments: list[Text]
+    arguments: list[Expanded]
     streams: Streams
     line: int
 
-    def require(self, texts: Iterable[Text], place: Place) -> None:
+    def require(self, texts: Iterable[Expanded], place: Hazard) -> None:
         for text in texts:
             self.shell.flow.require(text.holders, text.line, place)
 
-    def require_of_stdin(self, place: Place) -> None:
+    def require_of_stdin(self, place: Hazard) -> None:
         self.shell.flow.require([self.streams.stdin], self.line, place)
 
     def prints(self, holders: Iterable[Holder]) -> None:
         self.shell.flow.carry(holders, self.streams.stdout)
 
-    def stays_one_word(self, word: Text) -> None:
+    def stays_one_word(self, word: Expanded) -> None:
         """For a word whose second half would be taken as an option, or as a command."""
         if word.splits:
             self.require(
                 [word], places.UNCLEAR_COMMAND if word.first else places.unquoted(self.name)
             )
 
-    def may_be_option(self, word: Text, rest: Iterable[Text]) -> None:
+    def may_be_option(self, word: Expanded, rest: Iterable[Expanded]) -> None:
         """A variable can hold an option, after which `rest` would be code."""
         if not word.prefix:
             flow, following = self.shell.flow, holders_of(rest)
@@ -139,7 +141,7 @@ class Call(Struct):
         return found
 
 
-def _options_in(word: Text, takes_value: list[str]) -> Iterable[tuple[str, Text | None]]:
+def _options_in(word: Expanded, takes_value: list[str]) -> Iterable[tuple[str, Expanded | None]]:
     """Each option in one word, with the rest of the word if that is its value."""
     if long := re.match(r"(--[^=]*)(=?)", word.prefix):
         yield long[1], word.after(long.end()) if long[2] else None

@@ -12,9 +12,9 @@ from archond.workflow.language.bash.syntax import (
     Coprocess,
     Each,
     Element,
-    Findings,
     Function,
     LiteralHeredoc,
+    MarkFindings,
     Patterns,
     Pipeline,
     Redirection,
@@ -53,7 +53,7 @@ _SPLIT_TOKEN = re.compile(r"""\$\w*+\\\n[^\s"]|\(\\\n[(\\]""")
 """Bash joins continued lines before it reads them. We do so only between and within words."""
 
 
-def read(text: str, findings: Findings, line: int = 1) -> list[Command]:
+def read(text: str, findings: MarkFindings, line: int = 1) -> list[Command]:
     """Raises Unreadable, and `findings` then has what came before."""
     if split := _SPLIT_TOKEN.search(text):
         raise Unreadable(line + text.count("\n", 0, split.start()))

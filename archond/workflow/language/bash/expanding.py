@@ -18,10 +18,10 @@ from archond.workflow.language.bash.syntax import (
     Substitution,
     Word,
 )
-from archond.workflow.language.bash.texts import Hole, Text
+from archond.workflow.language.bash.texts import Expanded, Hole
 from archond.workflow.language.bash.variables import Variables, first_word
 
-Filling = Callable[[Slot, int], Text]
+Filling = Callable[[Slot, int], Expanded]
 """What a slot stands for, given its line."""
 
 _MAX_SHIFTS = 9
@@ -41,10 +41,10 @@ class Expander(ABC):
     @abstractmethod
     def follow(self, body: list[Command], streams: Streams) -> None: ...
 
-    def expand(self, word: Word, streams: Streams) -> Text:
+    def expand(self, word: Word, streams: Streams) -> Expanded:
         parts = [self._part(part, word.line, streams) for part in word.parts]
         splits = any(part.splits for part in parts) or bool(_MULTIPLIES.search(_bare(word)))
-        text = Text([piece for part in parts for piece in part.pieces], word.line, splits)
+        text = Expanded([piece for part in parts for piece in part.pieces], word.line, splits)
         if lists := [part for part in parts if part.first]:
             text.first = lists[0].first if len(parts) == 1 else self.flow.joined(text.holders)
         text.outlet = parts[0].outlet if parts else None
@@ -63,30 +63,30 @@ class Expander(ABC):
         else:
             parameters.shifts += count
 
-    def _part(self, part: Part, line: int, streams: Streams) -> Text:
+    def _part(self, part: Part, line: int, streams: Streams) -> Expanded:
         match part:
             case Characters():
-                return Text([part.text], line)
+                return Expanded([part.text], line)
             case Slot():
                 return self.fill(part, line)
             case Arithmetic():
                 self.evaluate(part.expression, streams)
-                return Text(["0"], line)
+                return Expanded(["0"], line)
             case Substitution():
                 return self._substitution(part, line, streams)
             case Parameter():
                 return self._parameter(part, line, streams)
 
-    def _substitution(self, part: Substitution, line: int, streams: Streams) -> Text:
+    def _substitution(self, part: Substitution, line: int, streams: Streams) -> Expanded:
         pipe = object()
         if part.opener == ">(":
             self.follow(part.body, Streams(pipe, streams.stdout, streams.stderr))
-            return Text([Hole(object())], line, outlet=pipe)
+            return Expanded([Hole(object())], line, outlet=pipe)
         self.follow(part.body, Streams(streams.stdin, pipe, streams.stderr))
         is_escaped = part.opener == "$(" and part.is_quoted and _only_escapes(part.body)
-        return Text([Hole(pipe, is_escaped)], line, splits=not part.is_quoted)
+        return Expanded([Hole(pipe, is_escaped)], line, splits=not part.is_quoted)
 
-    def _parameter(self, part: Parameter, line: int, streams: Streams) -> Text:
+    def _parameter(self, part: Parameter, line: int, streams: Streams) -> Expanded:
         name, variables = part.name, self.variables
         subscript = part.subscript and self.expand(part.subscript, streams)
         every = subscript.literal if subscript else name
@@ -98,16 +98,16 @@ class Expander(ABC):
             held.append(variables.read("IFS"))
         if part.prefix == "!" and not (subscript and every in ("@", "*")):
             if part.operator in ("@", "*"):
-                return Text([Hole(object())], line, splits=True)  # The names of variables.
+                return Expanded([Hole(object())], line, splits=True)  # The names of variables.
             self.flow.require(held, line, places.LOOKED_UP_NAME)
             held = [ALL_VARIABLES]
         held = self._operate(part, held, operand)
         if part.prefix == "#":
-            return Text(["0"], line)
+            return Expanded(["0"], line)
         hole = Hole(held[0] if len(held) == 1 else self.flow.joined(held))
         if part.operator == "@Q" and part.is_quoted:
             hole = Hole(hole.holder, is_escaped=True)
-        text = Text([hole], line, splits=not part.is_quoted)
+        text = Expanded([hole], line, splits=not part.is_quoted)
         if part.operator in ("+", ":+") and part.operand and not part.is_quoted:
             text.if_present = None if re.search(r"\s", _bare(part.operand)) else operand
         if every == "@" or operand.first or (every == "*" and not part.is_quoted):
@@ -116,7 +116,7 @@ class Expander(ABC):
                 text.first = first_word(name) if subscript else self.flow.joined(self._held_by("1"))
         return text
 
-    def _operate(self, part: Parameter, held: list[Holder], operand: Text) -> list[Holder]:
+    def _operate(self, part: Parameter, held: list[Holder], operand: Expanded) -> list[Holder]:
         """What the result of `${name OPERATOR operand}` is made of."""
         match part.operator:
             case ":":

@@ -3,7 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Hashable, Iterable, Iterator
 
-from archond.workflow.language.bash.places import EVERY_VALUE, Demand, Place, Plainness
+from archond.workflow.language.bash.places import EVERY_VALUE, Demand, Hazard, Plainness
 
 Holder = Hashable
 """Whatever can hold text: a variable, a parameter, a pipe, a file, or the result of an expansion.
@@ -39,7 +39,7 @@ class Flow:
     def __init__(self) -> None:
         self._sources: defaultdict[Holder, list[Holder]] = defaultdict(list)
         self._targets: defaultdict[Holder, list[Holder]] = defaultdict(list)
-        self._places: list[tuple[Holder, int, Place]] = []
+        self._places: list[tuple[Holder, int, Hazard]] = []
 
     def carry(self, sources: Iterable[Holder], target: Holder) -> None:
         for source in sources:
@@ -50,7 +50,7 @@ class Flow:
         self.carry(sources, target := object())
         return target
 
-    def require(self, holders: Iterable[Holder], line: int, place: Place) -> None:
+    def require(self, holders: Iterable[Holder], line: int, place: Hazard) -> None:
         self._places += ((holder, line, place) for holder in holders)
 
     def is_carried(self, holder: Holder) -> bool:
@@ -83,10 +83,10 @@ class Flow:
                 case ("naming", str(name)) if place.plainness is Plainness.NUMBER:
                     pending.append((variable(name), line, place))
                 case ("expanding", str(name)) if place.plainness not in _READ_ONCE:
-                    stricter = Place(Plainness.NUMBER, place.what, place.fix)
+                    stricter = Hazard(Plainness.NUMBER, place.what, place.fix)
                     pending.append((variable(name), line, stricter))
                 case ("decoded", _):
-                    place = Place(Plainness.NOTHING, f"{place.what}, once decoded", place.fix)
+                    place = Hazard(Plainness.NOTHING, f"{place.what}, once decoded", place.fix)
             pending += ((source, line, place) for source in self._sources.get(holder, ()))
 
 

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from archond.workflow.language.bash import places
 from archond.workflow.language.bash.builtins import BUILTINS, HARMLESS
-from archond.workflow.language.bash.calls import Call, Parameters, Streams
+from archond.workflow.language.bash.calls import Parameters, ShellCall, Streams
 from archond.workflow.language.bash.commands import read
 from archond.workflow.language.bash.expanding import Expander, Filling
 from archond.workflow.language.bash.flow import ALL_VARIABLES, DESCRIPTORS, Flow, Holder, variable
-from archond.workflow.language.bash.places import Demand, Place, Plainness
+from archond.workflow.language.bash.places import Demand, Hazard, Plainness
 from archond.workflow.language.bash.programs import (
     RULES,
     check_command_name,
@@ -29,8 +29,8 @@ from archond.workflow.language.bash.syntax import (
     Conditional,
     Coprocess,
     Each,
-    Findings,
     Function,
+    MarkFindings,
     Patterns,
     Pipeline,
     Redirection,
@@ -43,8 +43,8 @@ from archond.workflow.language.bash.syntax import (
 from archond.workflow.language.bash.texts import (
     CODE_OPTION,
     NAMES,
+    Expanded,
     Hole,
-    Text,
     command_named,
     contents_of,
     holders_of,
@@ -83,7 +83,7 @@ class _Follower(Expander):
         self._depth = 0
         self._functions: set[str] = set()
         self._conditions: list[tuple[Holder, list[Holder], Callable[[], None]]] = []
-        self._unnamed: list[tuple[_Follower, Text, Call]] = []
+        self._unnamed: list[tuple[_Follower, Expanded, ShellCall]] = []
         """The commands whose names are not written out."""
 
     def follow(self, body: list[Command], streams: Streams) -> None:
@@ -91,11 +91,11 @@ class _Follower(Expander):
             for command in body:
                 self._command(command, streams)
 
-    def run(self, words: list[Text], streams: Streams) -> None:
+    def run(self, words: list[Expanded], streams: Streams) -> None:
         if not words:
             return
         name, *arguments = words
-        call = Call(self._deeper(), name.program or "", arguments, streams, name.line)
+        call = ShellCall(self._deeper(), name.program or "", arguments, streams, name.line)
         self.flow.carry(holders_of(words), streams.stderr)
         if self._depth > _MAX_DEPTH:
             self._refuse(call, places.UNCLEAR_COMMAND, words)
@@ -111,10 +111,12 @@ class _Follower(Expander):
                 follow_program(call)
                 self._call_function(_IF_NOT_FOUND, replace(call, arguments=words))
 
-    def run_code(self, code: Text, call: Call, parameters: list[Text] | None = None) -> None:
+    def run_code(
+        self, code: Expanded, call: ShellCall, parameters: list[Expanded] | None = None
+    ) -> None:
         holes = iter(range(len(code.holes)))
         text = "".join(p if isinstance(p, str) else mark(next(holes)) for p in code.pieces)
-        findings, inner = Findings(), self._deeper()
+        findings, inner = MarkFindings(), self._deeper()
         try:
             body = read(text, findings, code.line)
         except Unreadable:
@@ -124,7 +126,9 @@ class _Follower(Expander):
             call.require([code], places.code_of(call.name, Plainness.NOTHING))
             return
         in_comments = (hole for at, hole in enumerate(code.holes) if at not in findings.slots)
-        call.require([Text([*in_comments], code.line)], places.code_of(call.name, Plainness.WORDS))
+        call.require(
+            [Expanded([*in_comments], code.line)], places.code_of(call.name, Plainness.WORDS)
+        )
         inner.fill = partial(self._pasted, code, call.name)
         if parameters is None:
             inner.in_loop = True  # A trap may run at any time.
@@ -158,8 +162,10 @@ class _Follower(Expander):
                 self.flow.require([ALL_VARIABLES], 1, places.UNCLEAR_COMMAND)
         for function in self._functions:
             if self.flow.is_carried(command_named(function)):
-                passed = Text([Hole(Parameters(_ANY_FUNCTION).all)], 0, splits=True)
-                self._call_function(function, Call(self, "", [passed], _streams(_ANY_FUNCTION), 0))
+                passed = Expanded([Hole(Parameters(_ANY_FUNCTION).all)], 0, splits=True)
+                self._call_function(
+                    function, ShellCall(self, "", [passed], _streams(_ANY_FUNCTION), 0)
+                )
         self.variables.conclude()
 
     def _deeper(self) -> Self:
@@ -222,12 +228,12 @@ class _Follower(Expander):
                 self.flow.carry([shell.stdout], streams.stdout)
                 self.flow.carry([shell.stderr], streams.stderr)
 
-    def _argument(self, word: Word | Assignment, streams: Streams) -> Text:
+    def _argument(self, word: Word | Assignment, streams: Streams) -> Expanded:
         if isinstance(word, Word):
             return self.expand(word, streams)
         if isinstance(word.value, list):
-            return Text([word.name], word.line)
-        return Text([f"{word.name}=", *self.expand(word.value, streams).pieces], word.line)
+            return Expanded([word.name], word.line)
+        return Expanded([f"{word.name}=", *self.expand(word.value, streams).pieces], word.line)
 
     def _redirected(self, redirections: list[Redirection], streams: Streams) -> Streams:
         for each in redirections:
@@ -236,7 +242,7 @@ class _Follower(Expander):
 
     def _assign(self, assignment: Assignment, streams: Streams) -> None:
         name, variables, line = assignment.name, self.variables, assignment.line
-        keys: list[Text] = []
+        keys: list[Expanded] = []
         if assignment.subscript:
             variables.note_array(name)
             keys.append(self.expand(assignment.subscript, streams))
@@ -254,7 +260,7 @@ class _Follower(Expander):
         if keys:
             variables.assign(name, [*contents_of(words), *holders_of(keys)], line)
 
-    def _conditional(self, words: list[Text]) -> None:
+    def _conditional(self, words: list[Expanded]) -> None:
         for at, word in enumerate(words):
             before, after = words[max(at - 1, 0) : at], words[at + 1 : at + 2]
             if word.literal in _COMPARISONS:
@@ -265,7 +271,7 @@ class _Follower(Expander):
             elif word.literal == "=~":
                 self.variables.assign("BASH_REMATCH", contents_of(before), word.line)
 
-    def _call_function(self, name: str, call: Call) -> None:
+    def _call_function(self, name: str, call: ShellCall) -> None:
         """It may be defined further down. If it is nowhere, nothing comes of this."""
         own, given = _streams(name), call.streams
         Parameters(name).give(self.flow, call.arguments)
@@ -273,10 +279,10 @@ class _Follower(Expander):
         self.flow.carry([own.stdout], given.stdout)
         self.flow.carry([own.stderr], given.stderr)
 
-    def _run_unnamed(self, name: Text, call: Call) -> None:
+    def _run_unnamed(self, name: Expanded, call: ShellCall) -> None:
         """A command such as `$tool` or `"$@"`. It is ordinary, unless the script says otherwise."""
         is_list = name.first is not None and len(name.pieces) == 1
-        head = Text([Hole(name.first)], name.line) if is_list else name
+        head = Expanded([Hole(name.first)], name.line) if is_list else name
         check_command_name(call, head)
         if name.literal is not None:  # A wildcard, or a brace expansion.
             self._refuse(call, places.UNCLEAR_COMMAND, call.arguments)
@@ -291,19 +297,21 @@ class _Follower(Expander):
             call.require([w for w in call.arguments[:1] if not w.prefix], places.AFTER_EMPTY_NAME)
             call.shell.run(call.arguments, call.streams)
 
-    def _await_name(self, head: Text, call: Call) -> None:
+    def _await_name(self, head: Expanded, call: ShellCall) -> None:
         """Follow it as each builtin or program with a rule whose name can get into `head`."""
         name, *arguments = call.arguments
         refuse = partial(self._refuse, call, places.UNCLEAR_COMMAND, call.arguments)
 
         def run_as(known: str) -> None:
-            written = Text([known], name.line)
+            written = Expanded([known], name.line)
             call.shell.run([written, *arguments], call.streams)
             if name.splits:  # It may have arguments of its own.
                 call.require([name], places.UNCLEAR_COMMAND)
                 self.when(CODE_OPTION, name.holders, refuse)
                 if known == "ssh":
-                    call.shell.run([written, Text(["host"], name.line), *arguments], call.streams)
+                    call.shell.run(
+                        [written, Expanded(["host"], name.line), *arguments], call.streams
+                    )
 
         for known in (BUILTINS.keys() - HARMLESS) | RULES.keys():
             if self.flow.is_carried(command_named(known)):
@@ -311,22 +319,22 @@ class _Follower(Expander):
         if any(each.holder in map(variable, ("SHELL", "BASH", "0")) for each in head.holes):
             self.when(head.holders[0], head.holders, partial(run_as, "sh"))
 
-    def _refuse(self, call: Call, place: Place, words: list[Text]) -> None:
+    def _refuse(self, call: ShellCall, place: Hazard, words: list[Expanded]) -> None:
         self.flow.require(contents_of(words), call.line, place)
         call.require_of_stdin(place)
 
-    def _pasted(self, code: Text, reader: str, slot: Slot, line: int) -> Text:
+    def _pasted(self, code: Expanded, reader: str, slot: Slot, line: int) -> Expanded:
         """Text that was pasted into code before a shell read it, and so is part of its syntax."""
         hole, is_bare = code.holes[slot.index], slot.quoting == "bare"
         if hole.is_escaped and is_bare and not slot.after:
             if reader not in ("eval", "trap", "bash"):
                 # Other shells may not know $'...', which is how bash escapes a newline.
                 self.flow.require([hole.holder], line, places.code_of(reader, Plainness.QUOTABLE))
-            return Text([Hole(hole.holder)], line)
+            return Expanded([Hole(hole.holder)], line)
         plainness = Plainness.WORD if is_bare or slot.after else Plainness.WORDS
         self.flow.require([hole.holder], line, places.code_of(reader, plainness))
         holes = [Hole(hole.holder), *([Hole(ALL_VARIABLES)] if slot.after == "$" else [])]
-        return Text([*holes], line, splits=is_bare)
+        return Expanded([*holes], line, splits=is_bare)
 
 
 def _streams(function: str) -> Streams:

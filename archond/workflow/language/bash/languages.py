@@ -5,9 +5,9 @@ from typing import Literal
 
 from archond.model.base import Record
 from archond.workflow.language.bash import places
-from archond.workflow.language.bash.calls import Call
+from archond.workflow.language.bash.calls import ShellCall
 from archond.workflow.language.bash.places import Plainness
-from archond.workflow.language.bash.texts import Text
+from archond.workflow.language.bash.texts import Expanded
 
 
 class Language(Record, frozen=True):
@@ -54,7 +54,7 @@ _SED_TEXT = re.compile(
 )
 
 
-def check_code(call: Call, code: Text) -> None:
+def check_code(call: ShellCall, code: Expanded) -> None:
     """Plain words can't leave a string. Anywhere else in code, only a number is harmless."""
     call.stays_one_word(code)
     is_sed = LANGUAGES.get(call.name) is _SED

@@ -25,19 +25,19 @@ class Plainness(Enum):
         return not text or re.fullmatch(self.value[1], text) is not None
 
 
-class Place(Record, frozen=True):
+class Hazard(Record, frozen=True):
     plainness: Plainness
     what: str
     fix: str
 
 
 class Demand(Record, frozen=True):
-    """A place that the value of one variable can reach."""
+    """A hazard that the value of one variable can reach."""
 
     variable: str
     """EVERY_VALUE, where the script can read any variable."""
     line: int
-    place: Place
+    place: Hazard
 
     def variables_among(self, known: Collection[str]) -> list[str]:
         if self.variable == EVERY_VALUE:
@@ -55,55 +55,55 @@ class Demand(Record, frozen=True):
 
 EVERY_VALUE = "*"
 
-ARITHMETIC = Place(
+ARITHMETIC = Hazard(
     Plainness.NUMBER,
     "arithmetic",
     'give it a number, or compare with single brackets, as in [ "$n" -gt 5 ]',
 )
-ARRAY_DECLARATION = Place(
+ARRAY_DECLARATION = Hazard(
     Plainness.NUMBER, "the declaration of an array", 'fill the array as in list=("$value")'
 )
-LOOKED_UP_NAME = Place(
+LOOKED_UP_NAME = Hazard(
     Plainness.WORD, "the name of a variable", "keep such things in an array made by declare -A"
 )
-ASSIGNED_NAME = Place(
+ASSIGNED_NAME = Hazard(
     Plainness.NOTHING,
     "an assignment to a variable whose name is not written out",
     "write the name, or use an array made by declare -A",
 )
-PROMPT = Place(Plainness.WORDS, "a prompt expansion", "leave out @P")
-DUPLICATION = Place(
+PROMPT = Hazard(Plainness.WORDS, "a prompt expansion", "leave out @P")
+DUPLICATION = Hazard(
     Plainness.WORD, "the target of >&, which bash expands twice", "write > FILE 2>&1"
 )
-COMMAND_NAME = Place(
+COMMAND_NAME = Hazard(
     Plainness.NOTHING,
     "the name of a command or script",
     "choose the command with `case`, and give it the value as an argument",
 )
-PART_OF_COMMAND_NAME = Place(Plainness.NAME, COMMAND_NAME.what, COMMAND_NAME.fix)
-AFTER_EMPTY_NAME = Place(
+PART_OF_COMMAND_NAME = Hazard(Plainness.NAME, COMMAND_NAME.what, COMMAND_NAME.fix)
+AFTER_EMPTY_NAME = Hazard(
     Plainness.NOTHING,
     "the name of a command, if the variable before it is empty",
     "put that variable in double quotes",
 )
-UNCLEAR_COMMAND = Place(
+UNCLEAR_COMMAND = Hazard(
     Plainness.NOTHING,
     "a command that may run it, and is not written out",
     "write the command and its options in place",
 )
-UNREADABLE = Place(
+UNREADABLE = Hazard(
     Plainness.NOTHING, "syntax that archond can't make out", "correct or simplify that line"
 )
 
 
-def unquoted(command: str, plainness: Plainness = Plainness.WORD) -> Place:
-    return Place(plainness, f"{command} without quotes", "put it in double quotes")
+def unquoted(command: str, plainness: Plainness = Plainness.WORD) -> Hazard:
+    return Hazard(plainness, f"{command} without quotes", "put it in double quotes")
 
 
-def option_of(command: str, plainness: Plainness = Plainness.NUMBER) -> Place:
-    return Place(plainness, f"the options of {command}", "put -- before it")
+def option_of(command: str, plainness: Plainness = Plainness.NUMBER) -> Hazard:
+    return Hazard(plainness, f"the options of {command}", "put -- before it")
 
 
-def code_of(command: str, plainness: Plainness) -> Place:
+def code_of(command: str, plainness: Plainness) -> Hazard:
     fix = "hand it to that code as an argument, in a variable, or on stdin"
-    return Place(plainness, f"code that {command} runs", fix)
+    return Hazard(plainness, f"code that {command} runs", fix)

@@ -11,14 +11,14 @@ from functools import partial
 from msgspec.structs import replace
 
 from archond.workflow.language.bash import places
-from archond.workflow.language.bash.calls import Call
+from archond.workflow.language.bash.calls import ShellCall
 from archond.workflow.language.bash.flow import ALL_VARIABLES, DESCRIPTORS, Holder, decoded
 from archond.workflow.language.bash.languages import LANGUAGES, Language, check_code
-from archond.workflow.language.bash.places import Place, Plainness
-from archond.workflow.language.bash.texts import NAMES, Hole, Text, contents_of, holders_of
+from archond.workflow.language.bash.places import Hazard, Plainness
+from archond.workflow.language.bash.texts import NAMES, Expanded, Hole, contents_of, holders_of
 from archond.workflow.language.bash.variables import exported
 
-Rule = Callable[[Call], None]
+Rule = Callable[[ShellCall], None]
 
 SHELLS = ("sh", "bash", "rbash", "dash", "ash", "zsh", "ksh", "mksh")
 
@@ -49,7 +49,7 @@ _PRINTS_NUMBERS = re.compile(
 """Commands that print only numbers, whatever they are given. `_outline` gives the text to match."""
 
 
-def follow_program(call: Call) -> None:
+def follow_program(call: ShellCall) -> None:
     """Its output, and whatever it runs."""
     flow, read = call.shell.flow, _inputs(call)
     if call.name in _DECODERS:
@@ -69,7 +69,7 @@ def rule_for(name: str) -> Rule | None:
     return RULES.get(name) or RULES.get(name.rstrip("0123456789."))
 
 
-def check_command_name(call: Call, name: Text) -> None:
+def check_command_name(call: ShellCall, name: Expanded) -> None:
     """A value may choose among commands whose names the script begins, as in `./deploy-$x`."""
     is_begun = False
     for piece in name.pieces:
@@ -82,7 +82,9 @@ def check_command_name(call: Call, name: Text) -> None:
         _check_written(call, [name.file])
 
 
-def run_script(call: Call, path: Text | None, *, is_shell: bool, rest: Sequence[Text] = ()) -> None:
+def run_script(
+    call: ShellCall, path: Expanded | None, *, is_shell: bool, rest: Sequence[Expanded] = ()
+) -> None:
     """A file of code, which is stdin if there is no path."""
     if path is not None and not _STDIN.fullmatch(path.shape):
         check_command_name(call, path)
@@ -97,13 +99,13 @@ def run_script(call: Call, path: Text | None, *, is_shell: bool, rest: Sequence[
         check_code(call, code)
 
 
-def _check_written(call: Call, files: list[Holder]) -> None:
+def _check_written(call: ShellCall, files: list[Holder]) -> None:
     fix = "keep it out of that file, and hand it over as an argument or in a variable"
-    place = Place(Plainness.NOTHING, "a file that is run as code", fix)
+    place = Hazard(Plainness.NOTHING, "a file that is run as code", fix)
     call.shell.flow.require(files, call.line, place)
 
 
-def _inputs(call: Call) -> list[Holder]:
+def _inputs(call: ShellCall) -> list[Holder]:
     """Its arguments, the files and exported variables that they name, and its stdin."""
     words = call.arguments
     found = contents_of(words) if call.name in _FINDERS else holders_of(words)
@@ -116,13 +118,13 @@ def _inputs(call: Call) -> list[Holder]:
     return found if call.name in _NEVER_READ else [*found, call.streams.stdin]
 
 
-def _outline(call: Call) -> str:
+def _outline(call: ShellCall) -> str:
     """The command in one line. A word's spaces are `_`, and one that may split ends in \\1."""
     words = (re.sub(r"\s", "_", word.shape) + "\1" * word.splits for word in call.arguments)
     return " ".join((call.name, *words))
 
 
-def _find_code(call: Call) -> None:
+def _find_code(call: ShellCall) -> None:
     """Any program may be one that starts `sh -c`, or the like, from its arguments."""
     words = call.arguments
     for at, word in enumerate(words):
@@ -135,10 +137,10 @@ def _find_code(call: Call) -> None:
             return
 
 
-def _shell(call: Call) -> None:
+def _shell(call: ShellCall) -> None:
     # To a shell, +e is an option like -e.
     words = [
-        Text(["-", *w.after(1).pieces], w.line) if w.prefix[:1] == "+" else w
+        Expanded(["-", *w.after(1).pieces], w.line) if w.prefix[:1] == "+" else w
         for w in call.arguments
     ]
     options = replace(call, arguments=words).options("-o -O --rcfile --init-file")
@@ -158,7 +160,7 @@ def _shell(call: Call) -> None:
         run_script(call, operands[0], is_shell=True, rest=operands[1:])
 
 
-def _interpreter(language: Language, call: Call) -> None:
+def _interpreter(language: Language, call: ShellCall) -> None:
     with_values = f"{language.code} {language.file} {language.settings}"
     options = call.options(with_values, anywhere=language.options_anywhere)
     code, files = options.values(language.code), options.values(language.file)
@@ -181,10 +183,10 @@ def _interpreter(language: Language, call: Call) -> None:
                 call.require([word], places.option_of(call.name, Plainness.OPERAND))
     if call.name == "perl" and options.has("-n -p"):
         fix = "give the file on stdin"
-        call.require(operands, Place(Plainness.WORDS, "a name that perl may open as a pipe", fix))
+        call.require(operands, Hazard(Plainness.WORDS, "a name that perl may open as a pipe", fix))
 
 
-def _wrapper(with_values: str, own_operands: int, call: Call) -> None:
+def _wrapper(with_values: str, own_operands: int, call: ShellCall) -> None:
     """A program that runs the command after its own arguments, and the variables to set."""
     options = call.options(with_values)
     call.require(options.values("-S --split-string"), places.COMMAND_NAME)
@@ -203,7 +205,7 @@ def _wrapper(with_values: str, own_operands: int, call: Call) -> None:
         start += 1
     command = words[start:]
     if command and command[0].literal in ("-c", "--command"):  # As flock has it.
-        call.shell.run_code(Text.joined(command[1:], call.line), call, [])
+        call.shell.run_code(Expanded.joined(command[1:], call.line), call, [])
     elif call.name == "sudo" and options.has("-i -s --login --shell"):
         _remote(call, command)
     elif command:
@@ -214,22 +216,22 @@ def _wrapper(with_values: str, own_operands: int, call: Call) -> None:
         _remote(call, [])
 
 
-def _remote(call: Call, command: list[Text]) -> None:
+def _remote(call: ShellCall, command: list[Expanded]) -> None:
     """Words that are joined and given to a shell, which reads stdin if there are none."""
     if command:
-        call.shell.run_code(Text.joined(command, command[0].line), call, [])
+        call.shell.run_code(Expanded.joined(command, command[0].line), call, [])
     else:
         run_script(call, None, is_shell=True)
 
 
-def _ssh(call: Call) -> None:
+def _ssh(call: ShellCall) -> None:
     with_values = " ".join(f"-{letter}" for letter in "BbcDEeFIiJLlmOoPpQRSWw")
     before = call.options(with_values)
     # Options may follow the destination too.
     after = replace(call, arguments=before.operands[1:]).options(with_values)
     own = [*before.values(with_values), *before.operands[:1], *after.values(with_values)]
     fix = "keep to a plain name, such as user@host"
-    call.require(own, Place(Plainness.WORD, "the destination or options of ssh", fix))
+    call.require(own, Hazard(Plainness.WORD, "the destination or options of ssh", fix))
     call.require(before.values("-F") + after.values("-F"), places.COMMAND_NAME)
     for setting in before.values("-o") + after.values("-o"):
         if not setting.prefix or "command" in setting.prefix.lower():
@@ -240,7 +242,7 @@ def _ssh(call: Call) -> None:
         _remote(call, after.operands)
 
 
-def _su(call: Call) -> None:
+def _su(call: ShellCall) -> None:
     with_code = "-c --command --session-command"
     options = call.options(f"{with_code} -g -G -s -u -w --shell --user --group", anywhere=True)
     call.require(options.values("-s --shell"), places.COMMAND_NAME)
@@ -251,34 +253,34 @@ def _su(call: Call) -> None:
     _remote(call, options.values(with_code))
 
 
-def _watch(call: Call) -> None:
+def _watch(call: ShellCall) -> None:
     _remote(call, call.options("-n --interval").operands)
 
 
-def _scheduler(call: Call) -> None:
+def _scheduler(call: ShellCall) -> None:
     """It keeps its input, or a file, to run later."""
     place = places.code_of(call.name, Plainness.NOTHING)
     call.require_of_stdin(place)
     call.shell.flow.require([word.file for word in call.arguments], call.line, place)
 
 
-def _unlisted(call: Call) -> None:
+def _unlisted(call: ShellCall) -> None:
     """It makes commands of its arguments, in more ways than are worth following."""
     place = places.code_of(call.name, Plainness.NUMBER)
     call.require(call.arguments, place)
     call.require_of_stdin(place)
 
 
-def _make(call: Call) -> None:
+def _make(call: ShellCall) -> None:
     """It expands a variable that it is given, and pastes that into its recipes."""
     fix = "set it in the environment, and read it in the recipe as $$NAME"
     for word in call.arguments:
         is_setting = "=" in word.prefix and not word.splits
         plainness = Plainness.WORDS if is_setting else Plainness.WORD
-        call.require([word], Place(plainness, "code that make runs", fix))
+        call.require([word], Hazard(plainness, "code that make runs", fix))
 
 
-def _filled(word: Text, placeholder: str, holder: Holder) -> Text:
+def _filled(word: Expanded, placeholder: str, holder: Holder) -> Expanded:
     pieces: list[str | Hole] = []
     for piece in word.pieces:
         parts = piece.split(placeholder) if isinstance(piece, str) else [piece]
@@ -286,7 +288,7 @@ def _filled(word: Text, placeholder: str, holder: Holder) -> Text:
     return replace(word, pieces=pieces)
 
 
-def _xargs(call: Call) -> None:
+def _xargs(call: ShellCall) -> None:
     options = call.options(
         "-a -d -E -I -J -L -n -P -s --arg-file --delimiter --max-args --max-procs --max-chars"
     )
@@ -294,19 +296,19 @@ def _xargs(call: Call) -> None:
     items = call.shell.flow.joined(
         [call.streams.stdin, *contents_of(files), *(f.file for f in files)]
     )
-    words = options.operands or [Text(["echo"], call.line)]
+    words = options.operands or [Expanded(["echo"], call.line)]
     if options.has("-I -J -i --replace"):
         given = options.values("-I -J --replace")
         call.require(given, places.option_of("xargs"))
         placeholder = (given[-1].literal if given else None) or "{}"
         words = [_filled(word, placeholder, items) for word in words]
     else:
-        words = [*words, Text([Hole(items)], call.line, splits=True, first=items)]
+        words = [*words, Expanded([Hole(items)], call.line, splits=True, first=items)]
     call.shell.run(words, replace(call.streams, stdin=object(), document=None))
 
 
-def _find(call: Call) -> None:
-    own: list[Text] = []
+def _find(call: ShellCall) -> None:
+    own: list[Expanded] = []
     found, words = object(), iter(call.arguments)
     for word in words:
         own.append(word)

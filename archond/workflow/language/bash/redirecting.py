@@ -8,13 +8,13 @@ from archond.workflow.language.bash import places
 from archond.workflow.language.bash.calls import Streams
 from archond.workflow.language.bash.flow import DESCRIPTORS, Flow, Holder
 from archond.workflow.language.bash.syntax import Redirection
-from archond.workflow.language.bash.texts import Text
+from archond.workflow.language.bash.texts import Expanded
 
 _STANDARD = ("stdin", "stdout", "stderr")
 _DEVICE = re.compile(r"/dev/(stdin|stdout|stderr)|/(?:dev|proc/self)/fd/(.*)")
 
 
-def redirected(flow: Flow, streams: Streams, redirection: Redirection, target: Text) -> Streams:
+def redirected(flow: Flow, streams: Streams, redirection: Redirection, target: Expanded) -> Streams:
     operator = redirection.operator
     if operator == ">&":
         flow.require(target.contents, target.line, places.DUPLICATION)
@@ -39,11 +39,11 @@ def redirected(flow: Flow, streams: Streams, redirection: Redirection, target: T
     return streams
 
 
-def _is_descriptor(target: Text) -> bool:
+def _is_descriptor(target: Expanded) -> bool:
     return re.fullmatch(r"[0-9]*-?", target.shape) is not None
 
 
-def _ends(streams: Streams, operator: str, target: Text) -> list[Holder]:
+def _ends(streams: Streams, operator: str, target: Expanded) -> list[Holder]:
     """The descriptors or the file that a target may stand for."""
     standard: list[Holder] = [streams.stdin, streams.stdout, streams.stderr]
     if device := _DEVICE.fullmatch(target.shape):

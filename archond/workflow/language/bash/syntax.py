@@ -159,7 +159,7 @@ class LiteralHeredoc(Struct):
     terminator: range
 
 
-class Findings(Struct):
+class MarkFindings(Struct):
     """What a reading learns of the marks. One in a comment has no slot."""
 
     slots: dict[int, Slot] = {}

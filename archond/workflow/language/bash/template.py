@@ -13,7 +13,7 @@ from archond.workflow.language.references import VALUE_VARIABLES, Reference, fin
 
 if TYPE_CHECKING:
     from archond.workflow.language.bash.places import Demand
-    from archond.workflow.language.bash.syntax import Command, Findings, LiteralHeredoc, Slot
+    from archond.workflow.language.bash.syntax import Command, LiteralHeredoc, MarkFindings, Slot
 
 _VALUE_VARIABLE = re.compile(rf"INPUTS_\w*|{'|'.join(VALUE_VARIABLES)}", re.ASCII)
 
@@ -56,10 +56,10 @@ def parse(code: str, inputs_only: bool, /) -> Template:
     if "\0" in code:
         raise Invalid("the script holds a NUL byte, which bash can't", hint="remove it")
     from archond.workflow.language.bash.commands import read
-    from archond.workflow.language.bash.syntax import Findings, Slot, Unreadable, mark
+    from archond.workflow.language.bash.syntax import MarkFindings, Slot, Unreadable, mark
 
     marked = edited(code, [(each.start, each.end, mark(at)) for at, each in enumerate(references)])
-    findings, variables = Findings(), _variables_for(references)
+    findings, variables = MarkFindings(), _variables_for(references)
     try:
         body: list[Command] | int = read(marked, findings)
     except Unreadable as unreadable:
@@ -90,12 +90,12 @@ def _demands(
     from archond.workflow.language.bash import places
     from archond.workflow.language.bash.flow import variable
     from archond.workflow.language.bash.following import follow_script
-    from archond.workflow.language.bash.texts import Hole, Text
+    from archond.workflow.language.bash.texts import Expanded, Hole
 
-    def fill(slot: "Slot", line: int) -> Text:
+    def fill(slot: "Slot", line: int) -> Expanded:
         if slot.after == "\\":
-            return Text([references[slot.index].written], line)
-        return Text([slot.after, Hole(variable(variables[slot.index]))], line)
+            return Expanded([references[slot.index].written], line)
+        return Expanded([slot.after, Hole(variable(variables[slot.index]))], line)
 
     names = sorted(values)
     found = None
@@ -114,7 +114,7 @@ def _demands(
 
 
 def _rewritten(
-    marked: str, references: list[Reference], variables: list[str], findings: "Findings"
+    marked: str, references: list[Reference], variables: list[str], findings: "MarkFindings"
 ) -> str:
     def expansion(found: re.Match[str]) -> str:
         dollar, index = found[1], int(found[2])

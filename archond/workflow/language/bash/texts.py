@@ -31,7 +31,7 @@ class Hole(Struct, frozen=True):
     """Whether `@Q` or `%q` has made it one word of shell code."""
 
 
-class Text(Struct, dict=True):
+class Expanded(Struct, dict=True):
     pieces: list[str | Hole]
     line: int
     splits: bool = False
@@ -40,7 +40,7 @@ class Text(Struct, dict=True):
     """For a list, such as "$@": what holds its first word."""
     outlet: Holder | None = None
     """For `>(command)`: that command's input."""
-    if_present: "Text | None" = None
+    if_present: "Expanded | None" = None
     """For `${name+word}`: that word, which it is unless it is none at all."""
 
     def __post_init__(self) -> None:
@@ -51,7 +51,7 @@ class Text(Struct, dict=True):
         self.pieces = pieces
 
     @classmethod
-    def joined(cls, words: list["Text"], line: int) -> "Text":
+    def joined(cls, words: list["Expanded"], line: int) -> "Expanded":
         return cls([piece for word in words for piece in (" ", *word.pieces)][1:], line)
 
     @cached_property
@@ -95,20 +95,20 @@ class Text(Struct, dict=True):
         """What goes wherever this text goes: its holes, and all that its own words may mean."""
         return [*self.holders, *_meanings(self.shape)]
 
-    def after(self, length: int) -> "Text":
+    def after(self, length: int) -> "Expanded":
         """Without so many characters of its prefix."""
         rest = self.pieces[1:] if self.prefix else self.pieces
-        return Text([self.prefix[length:], *rest], self.line, self.splits, self.first)
+        return Expanded([self.prefix[length:], *rest], self.line, self.splits, self.first)
 
     def may_start_with(self, start: str) -> bool:
         return self.prefix.startswith(start) or (bool(self.holes) and start.startswith(self.prefix))
 
 
-def holders_of(texts: Iterable[Text]) -> list[Holder]:
+def holders_of(texts: Iterable[Expanded]) -> list[Holder]:
     return [holder for text in texts for holder in text.holders]
 
 
-def contents_of(texts: Iterable[Text]) -> list[Holder]:
+def contents_of(texts: Iterable[Expanded]) -> list[Holder]:
     return [holder for text in texts for holder in text.contents]
 
 

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 from archond.workflow.language.bash import places
 from archond.workflow.language.bash.flow import ALL_VARIABLES, Flow, Holder, variable
-from archond.workflow.language.bash.places import Place, Plainness
-from archond.workflow.language.bash.texts import NAMES, Text, command_named
+from archond.workflow.language.bash.places import Hazard, Plainness
+from archond.workflow.language.bash.texts import NAMES, Expanded, command_named
 
 _INTEGERS = re.compile(
     r"S?RANDOM|SECONDS|OPTIND|HISTCMD|LINENO|MAILCHECK|BASHPID|BASH_SUBSHELL|EPOCH\w+|E?UID|PPID"
@@ -42,8 +42,8 @@ class Variables:
         """The arrays that are certain to be associative at this point, in the order declared."""
         self._not_always_maps: set[str | None] = set()
         self._filled: set[str] = set()
-        self._keys: list[tuple[str, Text]] = []
-        self._declared: list[tuple[str, Text]] = []
+        self._keys: list[tuple[str, Expanded]] = []
+        self._declared: list[tuple[str, Expanded]] = []
 
     def read(self, name: str) -> Holder:
         self._attributes.setdefault(name, set())
@@ -54,7 +54,7 @@ class Variables:
         self._flow.carry(sources, first_word(name))
         self._store(name, sources, line)
 
-    def assign_list(self, name: str, words: list[Text], line: int, *, appends: bool) -> None:
+    def assign_list(self, name: str, words: list[Expanded], line: int, *, appends: bool) -> None:
         self.note_array(name)
         self._store(name, [holder for word in words for holder in word.contents], line)
         if not words and not appends:
@@ -65,7 +65,7 @@ class Variables:
             self._flow.carry([each for word in leading for each in word.contents], first_word(name))
             self._filled.add(name)
 
-    def assign_to(self, target: Text, sources: Iterable[Holder]) -> str | None:
+    def assign_to(self, target: Expanded, sources: Iterable[Holder]) -> str | None:
         """For a builtin that is given a name as text. Gives that name, if it is written out."""
         if name := self._name_in(target):
             self.assign(name, sources, target.line)
@@ -73,14 +73,14 @@ class Variables:
             self._flow.require([*target.holders, *sources], target.line, places.ASSIGNED_NAME)
         return name
 
-    def look_up(self, target: Text) -> None:
+    def look_up(self, target: Expanded) -> None:
         """For a builtin or operator that takes a name as text, and assigns nothing."""
         if self._name_in(target) is None:
             self._flow.require(target.holders, target.line, places.LOOKED_UP_NAME)
             if "[" in target.shape:
                 self.evaluate(target)
 
-    def declare(self, name: str, attributes: str, value: Text | None, *, is_new: bool) -> None:
+    def declare(self, name: str, attributes: str, value: Expanded | None, *, is_new: bool) -> None:
         """`is_new` if it may make a variable that hides one of the same name."""
         self._attributes.setdefault(name, set()).update(attributes)
         if "A" in attributes:
@@ -100,21 +100,21 @@ class Variables:
         if name not in self._maps:
             self.forget(name)  # Bash would refuse to make it associative later.
 
-    def evaluate(self, expression: Text) -> None:
+    def evaluate(self, expression: Expanded) -> None:
         """Arithmetic evaluates its text, and then what each variable that it names holds."""
         named = map(self.read, NAMES.findall(expression.shape))
         self._flow.require([*expression.holders, *named], expression.line, places.ARITHMETIC)
         if re.search(r"\$[^A-Za-z_\0]|`", expression.shape):
             self._flow.require([ALL_VARIABLES], expression.line, places.ARITHMETIC)
 
-    def index(self, name: str, subscript: Text) -> None:
+    def index(self, name: str, subscript: Expanded) -> None:
         """A subscript is arithmetic, unless the array is associative."""
         if name in self._maps:
             self._keys.append((name, subscript))
         else:
             self.evaluate(subscript)
 
-    def index_again(self, name: str, subscript: Text) -> None:
+    def index_again(self, name: str, subscript: Expanded) -> None:
         """A subscript that bash expands twice, as when a builtin is given it."""
         self.index(name, subscript)
         self._flow.require(subscript.contents, subscript.line, _KEY)
@@ -155,11 +155,11 @@ class Variables:
             if place := self._place_of(name):
                 flow.require([("assigned", name)], line, place)
 
-    def _place_of(self, name: str) -> Place | None:
+    def _place_of(self, name: str) -> Hazard | None:
         if "n" in self._attributes[name]:
             return places.ASSIGNED_NAME
         if _CODE.fullmatch(name):
-            return Place(Plainness.NOTHING, f"{name}, which decides what runs", "use another name")
+            return Hazard(Plainness.NOTHING, f"{name}, which decides what runs", "use another name")
         is_integer = "i" in self._attributes[name] or _INTEGERS.fullmatch(name)
         return places.ARITHMETIC if is_integer else None
 
@@ -169,7 +169,7 @@ class Variables:
             self._flow.carry([("assigned", name)], self.read(name))
         self._flow.carry(sources, ("assigned", name))
 
-    def _name_in(self, target: Text) -> str | None:
+    def _name_in(self, target: Expanded) -> str | None:
         """The name in `name` or `name[subscript]`, whose subscript is noted too."""
         if not (found := NAMES.match(target.prefix)):
             return None
@@ -183,4 +183,4 @@ class Variables:
         return found[0]
 
 
-_KEY = Place(Plainness.WORD, "a key that bash expands twice", "write it as in map[$key]=value")
+_KEY = Hazard(Plainness.WORD, "a key that bash expands twice", "write it as in map[$key]=value")

@@ -12,7 +12,7 @@ from archond.workflow.language.bash.syntax import (
     Arithmetic,
     Characters,
     Command,
-    Findings,
+    MarkFindings,
     Parameter,
     Part,
     Quoting,
@@ -39,7 +39,7 @@ class WordReader(ABC):
     """A position in a text, which each method moves past what it reads."""
 
     def __init__(
-        self, text: str, findings: Findings, line: int, offset: int | None = 0, depth: int = 0
+        self, text: str, findings: MarkFindings, line: int, offset: int | None = 0, depth: int = 0
     ) -> None:
         """`offset` is where the text starts in the script, or None if it is not there as it is."""
         self.text, self.findings, self.offset, self.position = text, findings, offset, 0
