@@ -73,6 +73,7 @@ class Walk:
         self._items: dict[str, Item] = {}
         self._recorded: set[str] = set()
         self._top: list[str] = []
+        self._page_ends: set[int] = set()
         self._repeats = 0
         self._has_reached_end = False
         self._is_long_and_falls = False
@@ -88,6 +89,7 @@ class Walk:
         before = len(self._items)
         for item in page:
             self._items.setdefault(item.id, item)
+        self._page_ends.add(len(self._items))
         self._recorded.update(recorded)
         self._repeats = self._repeats + 1 if len(self._items) == before else 0
         # Some servers link to a next page for ever, and mark the end with an empty one.
@@ -159,10 +161,11 @@ class Walk:
         is_one_page = self.pages == 1 and self._has_reached_end
         if self.look == "first" or is_one_page or self._before.has_reached_end:
             return len(self._items)
-        if known:
-            return known[-1] + 1
-        # A journal may hold receipts from looks that read only one page, and left no memory.
-        return len(self._items) if self._remembers else len(self._top)
+        if self._remembers:
+            return known[-1] + 1 if known else len(self._items)
+        # Earlier looks may have read only one page. What they missed long ago must not fire now.
+        ends = (at for at in known if at + 1 in self._page_ends)
+        return next(ends, known[-1]) + 1 if known else len(self._top)
 
     def _order(self, items: list[Item], known: list[int], arrivals: list[int]) -> Order:
         before = self._before

@@ -125,6 +125,14 @@ def test_old_items_beyond_the_baseline_do_not_fire_as_they_move_up():
     assert poller.look(newest_first(20)) == []
 
 
+def test_what_looks_at_one_page_missed_long_ago_does_not_fire():
+    poller = Poller([3, 2, 1])
+    poller.recorded, poller.memory = poller.recorded | {"12", "11", "10"}, None
+    assert poller.look(newest_first(16)) == [13, 14, 15, 16]
+    poller.now += SWEEP_SECONDS
+    assert poller.look(newest_first(16)) == []
+
+
 def test_an_item_that_comes_to_pass_its_rules_fires():
     poller = Poller(newest_first(5), unwanted=[4])
     poller.unwanted.clear()
