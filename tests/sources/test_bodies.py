@@ -88,7 +88,7 @@ def test_both_kinds_of_form_and_a_query_give_the_same_fields(fields):
         (MULTIPART, b'--b\r\nContent-Disposition: form-data; name="a"\r\n\r\n1', None, "not valid"),
         ("multipart/form-data", b"a", None, "not valid multipart"),
     ],
-    ids=lambda value: str(value)[:20],
+    ids=lambda value: "body" if isinstance(value, bytes) else str(value)[:20],
 )
 def test_a_body_that_can_not_be_read_names_the_cause(content_type, body, packing, cause):
     with pytest.raises(Invalid, match=cause):
