@@ -25,7 +25,7 @@ def issue(
     tx.run("credentials.delete_expired", now=tx.now)
     credential = AccessCredential(new_id(), kind, name, user_id, scope, tx.now, _end(tx, lifetime))
     secret = f"archon_{kind}_{secrets.token_urlsafe(32)}"
-    if not tx.run("credentials.insert", digest=_digest(secret), **asdict(credential)):
+    if not tx.changed("credentials.insert", digest=_digest(secret), **asdict(credential)):
         raise Conflict(f"A token is already called {name!r}", hint="revoke it, or use another name")
     return Issued(credential, secret)
 

@@ -137,7 +137,7 @@ def save_step(tx: Transaction, command: FinallyCommand, step: Step) -> None:
 
 def end(tx: Transaction, command: FinallyCommand, request: Request, error: str | None) -> None:
     """Let its lane go on, and report a failure. The outcome of its run stays as it is."""
-    if not tx.run("finally_commands.delete", id=command.id):
+    if not tx.changed("finally_commands.delete", id=command.id):
         return
     if error or request.finally_error:
         tx.run("finally_commands.note_error", request_id=request.id, error=error)

@@ -24,7 +24,7 @@ def begin(tx: Transaction, seconds: float | None) -> GlobalPause:
 
 
 def end(tx: Transaction, *, only_if_over: bool = False) -> None:
-    if tx.run("global_pause.end", if_over_at=tx.now if only_if_over else None):
+    if tx.changed("global_pause.end", if_over_at=tx.now if only_if_over else None):
         tx.announce(PAUSE_CHANGED)
         tx.run("requests.retry_all_at", now=tx.now)
         tx.announce(WakeTimeSet())

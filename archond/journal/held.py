@@ -21,7 +21,7 @@ def hold(tx: Transaction, signal: Signal) -> Accepted | None:
         return None
     for match in signal.matches:  # Once it is answered, it is too late to refuse it.
         receipts.require_user(tx, match.binding)
-    is_new = tx.run("held.insert", source=source, delivery_id=delivery_id, signal=signal)
+    is_new = tx.changed("held.insert", source=source, delivery_id=delivery_id, signal=signal)
     return Accepted("", "queued" if is_new else "duplicate")
 
 

@@ -46,7 +46,7 @@ def place_of(tx: Transaction, place_id: str) -> Place:
 
 
 def join(tx: Transaction, request: Request, rank: int, twin: str | None) -> None:
-    tx.send(
+    tx.run(
         "line.join",
         rank=rank,
         id=request.id,
@@ -75,12 +75,12 @@ def stand_aside(tx: Transaction, place_id: str, binding: str) -> None:
     """Take a place out of admission's sight until its retry."""
     place = place_of(tx, place_id)
     set_stall(tx, place)
-    tx.send("line.set_aside", id=place.id, aside="retry", binding=binding)
+    tx.run("line.set_aside", id=place.id, aside="retry", binding=binding)
     tx.announce(LaneChanged(place.resource, place.lane))
 
 
 def come_back(tx: Transaction, place: Place) -> None:
-    tx.send("line.set_aside", id=place.id, aside="", binding=place.binding)
+    tx.run("line.set_aside", id=place.id, aside="", binding=place.binding)
     _let_followers_back(tx, place)
 
 
@@ -92,11 +92,11 @@ def retry_ahead_of(tx: Transaction, place: Place) -> Place | None:
 def stand_behind(tx: Transaction, place: Place) -> None:
     """Set a place aside, with all the later ones of its binding and lane."""
     unstall(tx, place.resource, place.lane, place.binding)
-    tx.send("line.stand_behind", **binding_in_lane(place), rank=place.rank)
+    tx.run("line.stand_behind", **binding_in_lane(place), rank=place.rank)
 
 
 def _let_followers_back(tx: Transaction, place: Place) -> None:
-    tx.send("line.step_forward", **binding_in_lane(place))
+    tx.run("line.step_forward", **binding_in_lane(place))
     tx.announce(LaneChanged(place.resource, place.lane))
 
 
@@ -116,7 +116,7 @@ def unstall_everywhere(tx: Transaction, resource: str, binding: str) -> None:
     """The same for all of a resource's lanes, in a few statements however many there are."""
     key = {"resource": resource, "binding": binding}
     stalls = tx.rows("line.stalls_of_binding", **key)
-    tx.send("line.unstall_binding", **key)
+    tx.run("line.unstall_binding", **key)
     for checkout, home in stalls:
         wake_for_checkout(tx, checkout)
         wake_for_room(tx, home)
@@ -129,7 +129,7 @@ def set_stall(
 ) -> None:
     """Record what a place lacks that another lane may free. With neither, it is not stalled."""
     if (on_checkout, on_home) != (place.stalled_on_checkout, place.stalled_on_home):
-        tx.send("line.stall", id=place.id, on_checkout=int(on_checkout), on_home=on_home)
+        tx.run("line.stall", id=place.id, on_checkout=int(on_checkout), on_home=on_home)
         _pass_on(tx, place)
 
 
@@ -155,7 +155,7 @@ def wake_for_room(tx: Transaction, home: str | None) -> None:
 
 def join_as_continuation(tx: Transaction, run: Run) -> None:
     """Give a ready paused run a place, behind the runs that were refused before it."""
-    tx.send("line.woken", id=run.id)
+    tx.run("line.woken", id=run.id)
     if (place := tx.one(Place, "line.by_id", id=run.id)) is None:
         _join(tx, run)
     elif place.aside:
@@ -180,7 +180,7 @@ def _join(tx: Transaction, run: Run) -> None:
     has_failed = run.status == "failed"  # Then it has let go of its checkout.
     top = 0 if run.slot is None else -_BAND
     last = tx.value("line.last_rank_below", below=top)
-    tx.send(
+    tx.run(
         "line.join_as_continuation",
         rank=max(last or -2 * _BAND, top - _BAND) + 1,
         id=run.id,

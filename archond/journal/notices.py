@@ -59,7 +59,7 @@ def note_run(tx: Transaction, before: Run, run: Run) -> None:
         asked = question(run, run.pause)
         for route in routes_that_hear(tx, _routes_of(tx, run)):
             key = {"id": run.pause.id, "route": route, "subject": run.id}
-            if tx.run("notices.ask", **key, notice=asked, now=tx.now):
+            if tx.changed("notices.ask", **key, notice=asked, now=tx.now):
                 tx.announce(NoticeOwed())
     elif run.status not in LIVE:
         close(tx, follow_up(run))
@@ -191,5 +191,5 @@ def record_failure(tx: Transaction, owed: OwedNotice, error: str, retry_after: f
 
 
 def _note_error(tx: Transaction, route_id: str, error: str | None) -> None:
-    if tx.run("routes.note_error", id=route_id, error=error):
+    if tx.changed("routes.note_error", id=route_id, error=error):
         tx.announce(ROUTE_STATE_CHANGED)

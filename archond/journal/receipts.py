@@ -87,7 +87,7 @@ def accept(tx: Transaction, signal: Signal) -> Accepted:
     receipt_id = new_ordered_id()
     if signal.delivery_id is not None:
         key = {"source": signal.source, "delivery_id": as_key(signal.delivery_id)}
-        if not tx.run(
+        if not tx.changed(
             "receipts.remember_delivery", **key, digest=signal.digest, receipt_id=receipt_id
         ):
             ((first_digest, first_id),) = tx.rows("receipts.delivery", **key)
@@ -95,7 +95,7 @@ def accept(tx: Transaction, signal: Signal) -> Accepted:
                 raise Conflict("Delivery ID reused with different content")
             return Accepted(first_id, "duplicate")
 
-    tx.send(
+    tx.run(
         "receipts.insert",
         id=receipt_id,
         source=signal.source,

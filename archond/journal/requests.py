@@ -97,7 +97,7 @@ def to_prepare(
 
 def claim(tx: Transaction, batch: list[Request], owner: str) -> list[Request]:
     for request in batch:
-        tx.send("requests.claim", id=request.id, owner=owner)
+        tx.run("requests.claim", id=request.id, owner=owner)
     return batch
 
 
@@ -116,19 +116,19 @@ def unclaim(tx: Transaction, owner: str, request_id: str | None = None) -> int:
 def prepared(tx: Transaction, request: Request, home: str, plan: Plan, snapshot: Snapshot) -> None:
     """Store a request's plan. If two processes prepare it, the first plan is kept."""
     plan = large_inputs.shortened(tx, plan, request.large_inputs)
-    if tx.run("requests.prepared", id=request.id, plan=plan):
+    if tx.changed("requests.prepared", id=request.id, plan=plan):
         large_inputs.note_use(tx, plan.large_inputs, request_id=request.id)
         keep_snapshot(tx, snapshot)
         checkout = line.checkout_key(home, plan.checkout)
         skip = int(request.binding.overlap == "skip")
-        tx.send("line.prepared", id=request.id, checkout=checkout, skip=skip)
+        tx.run("line.prepared", id=request.id, checkout=checkout, skip=skip)
         tx.announce(LaneChanged(request.binding.resource, request.lane))
 
 
 def keep_snapshot(tx: Transaction, snapshot: Snapshot) -> None:
-    tx.send("retention.snapshot_used", digest=snapshot.digest)
+    tx.run("retention.snapshot_used", digest=snapshot.digest)
     if not tx.value("requests.has_snapshot", digest=snapshot.digest):
-        tx.send("requests.insert_snapshot", digest=snapshot.digest, files=snapshot.files)
+        tx.run("requests.insert_snapshot", digest=snapshot.digest, files=snapshot.files)
 
 
 def snapshot(tx: Transaction, digest: str) -> Snapshot:
@@ -162,7 +162,7 @@ def _put_off(tx: Transaction, request: Request, reason: str) -> bool:
     if delay is None:
         return False
     due = clock.after(tx.now, delay)
-    tx.send("requests.put_off", id=request.id, reason=reason, failing_since=since, retry_at=due)
+    tx.run("requests.put_off", id=request.id, reason=reason, failing_since=since, retry_at=due)
     line.stand_aside(tx, request.id, request.binding.key)
     tx.announce(WakeTimeSet())
     tx.announce(ReceiptRecorded(request.source))
@@ -225,7 +225,7 @@ def settle(
     blocker: Blocker | None = None,
 ) -> bool:
     """Take a request out of the line for good. False if it had already left."""
-    if not tx.run(
+    if not tx.changed(
         "requests.settle", id=request_id, status=status, error=error, reason=reason, blocker=blocker
     ):
         return False

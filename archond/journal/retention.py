@@ -214,4 +214,4 @@ def _uses(rows: list[_PlanRow]) -> tuple[dict[str, str], int | None]:
 
 def delete_snapshot(tx: Transaction, digest: str, pruner: str) -> bool:
     """False if it has been used since this pruner listed it."""
-    return bool(tx.run("retention.delete_snapshot", digest=digest, pruner=pruner))
+    return bool(tx.changed("retention.delete_snapshot", digest=digest, pruner=pruner))

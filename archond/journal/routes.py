@@ -22,7 +22,7 @@ def names_elsewhere(tx: Transaction, home: str) -> set[str]:
 
 
 def add(tx: Transaction, route_id: str, home: str, name: str | None = None) -> None:
-    is_new = tx.run("routes.insert", id=route_id)
+    is_new = tx.changed("routes.insert", id=route_id)
     tx.run("routes.serve", id=route_id, home=home, name=name)
     if is_new:
         alerts.tell_new_route(tx, route_id)
@@ -56,7 +56,7 @@ def of_credential(tx: Transaction, credential_id: str) -> list[str]:
 
 def remove_of_credential(tx: Transaction, credential_id: str) -> None:
     """On whichever home they are served."""
-    if tx.run("routes.delete_of_credential", credential_id=credential_id):
+    if tx.changed("routes.delete_of_credential", credential_id=credential_id):
         tx.announce(ROUTES_CHANGED)
 
 
@@ -75,7 +75,7 @@ def report(
     """Record how a plugin is doing. When it has come up, its failed notices are due at once."""
     for route_id in route_ids:
         tx.run("routes.report", id=route_id, home=home, state=state, detail=detail)
-        if state == "active" and tx.run("notices.retry_now", route=route_id, now=tx.now):
+        if state == "active" and tx.changed("notices.retry_now", route=route_id, now=tx.now):
             tx.announce(NoticeOwed())
     tx.announce(notices.ROUTE_STATE_CHANGED)
 

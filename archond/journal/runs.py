@@ -74,7 +74,7 @@ def steps(tx: Transaction, run_id: str) -> list[Step]:
 
 def save_steps(tx: Transaction, run_id: str, changed: Iterable[Step]) -> None:
     for step in changed:
-        tx.send("runs.save_step", run_id=run_id, **asdict(step))
+        tx.run("runs.save_step", run_id=run_id, **asdict(step))
     tx.announce(StepsChanged(run_id))
 
 
@@ -83,7 +83,7 @@ def insert(tx: Transaction, run: Run) -> Run:
     run = timed(run, tx.now)
     if (plan := large_inputs.shortened(tx, run.plan, {})) is not run.plan:
         run = replace(run, plan=plan)
-    tx.send(
+    tx.run(
         "runs.insert",
         **asdict(run),
         workflow_name=run.plan.workflow_name,
@@ -101,7 +101,7 @@ def delete(tx: Transaction, run: Run) -> None:
         raise Invalid(f"The run is {run.status}", hint="cancel it first")
     if run.status == "failed":
         failures.dismiss_run(tx, run.id, "Its run was deleted.")
-    tx.send("runs.delete", id=run.id)
+    tx.run("runs.delete", id=run.id)
     _count(tx, run, -1)
     tx.announce(RunChanged(run.id, "deleted"))
 
@@ -130,7 +130,7 @@ def move(tx: Transaction, before: Run, status: RunStatus, **changes: Any) -> Run
     wake_at = pause.ready_at if pause and not (run.parent_id or run.owner) else None
     columns = asdict(run)
     del columns["plan"]
-    tx.send(
+    tx.run(
         "runs.update",
         **columns,
         checkout=_held_checkout(run),
@@ -162,7 +162,7 @@ def _wake_waiters(tx: Transaction, before: Run, run: Run) -> None:
         if run.status != before.status:
             line.leave(tx, run.id, wake=run.status not in LIVE)
         elif run.owner != before.owner:
-            tx.send("line.hand_over", id=run.id, owner=run.owner)
+            tx.run("line.hand_over", id=run.id, owner=run.owner)
             tx.announce(LaneChanged(run.resource, run.lane))
     if before.slot is not None and run.slot is None:
         tx.announce(LaneChanged(run.resource, run.lane))
@@ -178,4 +178,4 @@ def _held_checkout(run: Run) -> str | None:
 
 
 def _count(tx: Transaction, run: Run, change: int) -> None:
-    tx.send("runs.count", project=run.plan.project, status=run.status, change=change)
+    tx.run("runs.count", project=run.plan.project, status=run.status, change=change)

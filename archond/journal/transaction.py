@@ -39,13 +39,13 @@ class Transaction:
         """Tell whoever cares, if and when this transaction commits."""
         self.changes.append(change)
 
-    def run(self, query: str, /, **parameters: object) -> int:
-        """Give the number of rows changed."""
-        return self._execute(query, parameters).rowcount
-
-    def send(self, query: str, /, **parameters: object) -> None:
-        """As `run`, without a round trip of its own. A later statement may raise its error."""
+    def run(self, query: str, /, **parameters: object) -> None:
+        """It may travel with the next statement, which then raises its error."""
         self.database.send(_sql_for(query, parameters), parameters)
+
+    def changed(self, query: str, /, **parameters: object) -> int:
+        """Run it, and give the number of rows changed."""
+        return self._execute(query, parameters).rowcount
 
     def rows(self, query: str, /, **parameters: object) -> Sequence[Any]:
         return self._execute(query, parameters).fetchall()

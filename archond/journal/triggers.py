@@ -161,7 +161,7 @@ def note_attempt(tx: Transaction, source: str, error: str | None) -> None:
     """Record whether the trigger's own work went well."""
     if error is not None:
         tx.run("triggers.failed", source=source, error=_storable(error), now=tx.now)
-    if error is not None or tx.run("triggers.recovered", source=source):
+    if error is not None or tx.changed("triggers.recovered", source=source):
         announce(tx, source)
 
 
@@ -183,7 +183,7 @@ def note_refused(tx: Transaction, source: str, in_a_row: Refusal) -> None:
 
 
 def note_verified(tx: Transaction, source: str) -> None:
-    if tx.run("triggers.verified", source=source):
+    if tx.changed("triggers.verified", source=source):
         announce(tx, source)
 
 

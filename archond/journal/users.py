@@ -69,7 +69,7 @@ def find_or_add(tx: Transaction, platform: str, name: str, display_name: str = "
 
 
 def add(tx: Transaction, user: User) -> User:
-    if not tx.run("users.insert", id=user.id, role=user.role, display_name=user.display_name):
+    if not tx.changed("users.insert", id=user.id, role=user.role, display_name=user.display_name):
         raise Conflict(f"A user already has the id {user.id}")
     return user
 

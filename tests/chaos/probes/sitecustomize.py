@@ -38,9 +38,6 @@ def lay_tripwire(folder):
             tx.wrote = True
         return rows
 
-    def send_at_once(tx, query, /, **parameters):
-        tx.run(query, **parameters)
-
     def apply_group(database, works, original=store.apply_group):
         kinds = vars(database).setdefault("kinds", [])  # A group's sequel adds its own.
 
@@ -85,7 +82,7 @@ def lay_tripwire(folder):
         original(log, row)
 
     SocketLink.send, RecordFile.add, RunLog.add = send, record, add_row
-    Transaction.send = send_at_once
+    Transaction.run = Transaction.changed
     Transaction._execute, store.apply_group, subprocess.Popen.__init__ = execute, apply_group, spawn
 
 
