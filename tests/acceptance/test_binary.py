@@ -20,11 +20,13 @@ from archond.sources.verifier import sign
 from tests.support import site as site_module
 from tests.support.binary import NEXT_VERSION
 from tests.support.browser import chromium, press
+from tests.support.confined import Greeter
 from tests.support.console import GATE
 from tests.support.counting import COUNT, assert_ran_once_with_whole_log
 from tests.support.mail import mail_server
 from tests.support.manual import PROJECT
 from tests.support.notices import configure
+from tests.support.programs import need
 from tests.support.site import SECRET, until
 from tests.support.slack import CHANNEL, Slack
 from tests.support.stopping import posting
@@ -177,7 +179,7 @@ def test_a_shipped_plugin_delivers(site):
         assert slack.wait_for("chat.postMessage").data["channel"] == CHANNEL
 
 
-def test_apprise_and_feedparser_work_in_their_own_processes(site):
+def test_apprise_feedparser_and_the_sandboxs_warden_work_in_their_own_processes(site):
     define(site, "blog", "--command", "cat feed.xml", "--format", "feed", "--every", "1h")
     entry = "<item><guid>café</guid><pubDate>Mon, 04 Jan 2027 09:00 GMT</pubDate></item>"
     feed = site.write("feed.xml", f'<rss version="2.0"><channel>{entry}</channel></rss>')
@@ -186,6 +188,16 @@ def test_apprise_and_feedparser_work_in_their_own_processes(site):
         configure(site, "apprise:MAIL", variables={"MAIL": mailbox.url})
         site.archon("notice", "test", "apprise")
         assert "This route works" in mailbox.wait_for("A test from archond").get_content()
+
+    site.env["PATH"] += f":{Path(need('bwrap')).parent}"
+    site.workflow("ask", "nodes: [{id: a, prompt: 'curl -sSf $ENDPOINT'}]")
+    with Greeter() as endpoint:
+        shell = {"command": ["bash"], "hosts": [f"localhost:{endpoint.port}"]}
+        settings = {"defaultAssistant": "shell", "providers": {"shell": shell}}
+        site.write(site.home / "config.yaml", json.dumps(settings))
+        site.write(".archon/.env", f"ENDPOINT={endpoint.url}")
+        site.archon("workflow", "run", "ask")
+        assert endpoint.seen("visit")
 
 
 def test_first_starts_may_race_or_be_cut_short_and_old_builds_go(binary, tmp_path):
