@@ -196,6 +196,10 @@ cd "§"
 [[ $(echo "§" | wc -w) -eq 2 ]]
 n=$(echo "§" | grep -oE '[0-9]+' | head -1); echo $((n + 1))
 n=§; echo $((0${n//[^0-9]/}))
+n=§; eval "echo '${n//[^a-zA-Z0-9]/-}'"
+sh -c "echo '$(echo "§" | tr -cs a-z0-9 -)'"
+a=("§" 1); for i in "${!a[@]}"; do echo $((i)); done
+[[ § =~ ([0-9]+) ]]; echo $((BASH_REMATCH + 1))
 sh -c 'echo "$1"' _ "§"
 n=§ bash -c 'echo "$n"'
 echo "§" | sh -c 'cat'

@@ -75,6 +75,8 @@ class Options(Struct):
     operands: list[Expanded]
     are_closed: bool = False
     """Whether `--` came before the operands."""
+    after_dashes: int = 0
+    """How many operands follow a `--` that ends the options."""
 
     def has(self, names: str) -> bool:
         return any(name in names.split() for name, _ in self.given)
@@ -122,7 +124,9 @@ class ShellCall(Struct):
         found, takes_value, words = Options([], []), with_values.split(), iter(self.arguments)
         for word in words:
             if word.literal == "--":
-                found.are_closed = not found.operands
+                rest_of_words = list(words)
+                found.are_closed, found.after_dashes = not found.operands, len(rest_of_words)
+                found.operands += rest_of_words
                 break
             if not word.prefix.startswith("-") or word.literal == "-":
                 found.operands.append(word)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from archond.workflow.language.bash import places
 from archond.workflow.language.bash.calls import Parameters, Streams
+from archond.workflow.language.bash.filters import replaced
 from archond.workflow.language.bash.flow import ALL_VARIABLES, Flow, Holder
 from archond.workflow.language.bash.syntax import (
     Arithmetic,
@@ -27,7 +28,6 @@ Filling = Callable[[Slot, int], Expanded]
 _MAX_SHIFTS = 9
 _MULTIPLIES = re.compile(r"[*?]|\{[^{]*?(?:,|\.\.)")
 """A wildcard or a brace expansion, in the parts of a word that are outside of quotes."""
-_LEAVES_DIGITS = re.compile(r"/\[[!^](?:0-9|\[:digit:\])\]/?")
 
 
 class Expander(ABC):
@@ -43,7 +43,7 @@ class Expander(ABC):
 
     def expand(self, word: Word, streams: Streams) -> Expanded:
         parts = [self._part(part, word.line, streams) for part in word.parts]
-        splits = any(part.splits for part in parts) or bool(_MULTIPLIES.search(_bare(word)))
+        splits = any(part.splits for part in parts) or bool(_MULTIPLIES.search(unquoted_part(word)))
         text = Expanded([piece for part in parts for piece in part.pieces], word.line, splits)
         if lists := [part for part in parts if part.first]:
             text.first = lists[0].first if len(parts) == 1 else self.flow.joined(text.holders)
@@ -94,6 +94,8 @@ class Expander(ABC):
             variables.index(name, subscript)
         operand = self.expand(part.operand or Word([], line), streams)
         held = self._held_by(name)
+        if part.prefix == "!" and subscript and every in ("@", "*") and not part.operator:
+            held = [variables.keys_of(name)]
         if every == "*":
             held.append(variables.read("IFS"))
         if part.prefix == "!" and not (subscript and every in ("@", "*")):
@@ -109,7 +111,7 @@ class Expander(ABC):
             hole = Hole(hole.holder, is_escaped=True)
         text = Expanded([hole], line, splits=not part.is_quoted)
         if part.operator in ("+", ":+") and part.operand and not part.is_quoted:
-            text.if_present = None if re.search(r"\s", _bare(part.operand)) else operand
+            text.if_present = None if re.search(r"\s", unquoted_part(part.operand)) else operand
         if every == "@" or operand.first or (every == "*" and not part.is_quoted):
             text.splits, text.first = True, hole.holder
             if part.is_quoted and not (part.operator or part.prefix):
@@ -127,8 +129,8 @@ class Expander(ABC):
                 self.flow.require(operand.holders, operand.line, places.ASSIGNED_NAME)
             case "=" | ":=":
                 self.variables.assign(part.name, operand.contents, operand.line)
-            case "/" if _LEAVES_DIGITS.fullmatch(operand.shape):
-                return []
+            case "/" if (plain := replaced(self.flow, held, _pattern(part))) is not None:
+                return plain
             case "-" | ":-" | "/":
                 return held + operand.contents
             case "@P":
@@ -151,9 +153,15 @@ class Expander(ABC):
         return held
 
 
-def _bare(word: Word) -> str:
+def unquoted_part(word: Word) -> str:
     """Its characters outside of quotes."""
     return "".join(p.text for p in word.parts if isinstance(p, Characters) and not p.is_quoted)
+
+
+def _pattern(part: Parameter) -> str:
+    """Its operand, if that is written out and none of it is in quotes of its own."""
+    operand = part.operand
+    return bare if operand and (bare := unquoted_part(operand)) == operand.literal else ""
 
 
 def _only_escapes(body: list[Command]) -> bool:

@@ -35,6 +35,16 @@ def decoded() -> Holder:
     return "decoded", object()
 
 
+def slug() -> Holder:
+    """What is left of a text when only letters, digits and `_.-` are."""
+    return "slug", object()
+
+
+def as_option() -> Holder:
+    """An argument that shows in a program's output only if it is taken for an option."""
+    return "as option", object()
+
+
 class Flow:
     def __init__(self) -> None:
         self._sources: defaultdict[Holder, list[Holder]] = defaultdict(list)
@@ -47,7 +57,10 @@ class Flow:
             self._targets[source].append(target)
 
     def joined(self, sources: Iterable[Holder]) -> Holder:
-        self.carry(sources, target := object())
+        return self.through(sources, object())
+
+    def through(self, sources: Iterable[Holder], target: Holder) -> Holder:
+        self.carry(sources, target)
         return target
 
     def require(self, holders: Iterable[Holder], line: int, place: Hazard) -> None:
@@ -87,7 +100,17 @@ class Flow:
                     pending.append((variable(name), line, stricter))
                 case ("decoded", _):
                     place = Hazard(Plainness.NOTHING, f"{place.what}, once decoded", place.fix)
+                case ("slug", _) if place.plainness in _ANY_SLUG:
+                    continue
+                case ("slug", _) if place.plainness in _NO_DASH_FIRST:
+                    place = Hazard(Plainness.LETTER_FIRST, place.what, _LETTER_FIRST)
+                case ("as option", _):
+                    fix = "write out how it starts"
+                    place = Hazard(Plainness.OPERAND, "the options of a program", fix)
             pending += ((source, line, place) for source in self._sources.get(holder, ()))
 
 
-_READ_ONCE = (Plainness.QUOTABLE, Plainness.OPERAND)
+_READ_ONCE = (Plainness.QUOTABLE, Plainness.LETTER_FIRST, Plainness.OPERAND)
+_LETTER_FIRST = "its slug could start with -, so choose among values with `case`"
+_ANY_SLUG = (Plainness.PHRASE, Plainness.WORDS, Plainness.QUOTABLE)
+_NO_DASH_FIRST = (Plainness.NAME, Plainness.WORD, Plainness.OPERAND)

@@ -11,7 +11,8 @@ from archond.workflow.language.bash import places
 from archond.workflow.language.bash.builtins import BUILTINS, HARMLESS
 from archond.workflow.language.bash.calls import Parameters, ShellCall, Streams
 from archond.workflow.language.bash.commands import read
-from archond.workflow.language.bash.expanding import Expander, Filling
+from archond.workflow.language.bash.expanding import Expander, Filling, unquoted_part
+from archond.workflow.language.bash.filters import matches_only_digits
 from archond.workflow.language.bash.flow import ALL_VARIABLES, DESCRIPTORS, Flow, Holder, variable
 from archond.workflow.language.bash.places import Demand, Hazard, Plainness
 from archond.workflow.language.bash.programs import (
@@ -197,7 +198,7 @@ class _Follower(Expander):
                 for word in command.words:
                     self.expand(word, streams)
             case Conditional():
-                self._conditional([self.expand(word, streams) for word in command.words])
+                self._conditional(command, streams)
             case Arithmetic():
                 self.evaluate(command.expression, streams)
             case Function():
@@ -260,7 +261,8 @@ class _Follower(Expander):
         if keys:
             variables.assign(name, [*contents_of(words), *holders_of(keys)], line)
 
-    def _conditional(self, words: list[Expanded]) -> None:
+    def _conditional(self, command: Conditional, streams: Streams) -> None:
+        words = [self.expand(word, streams) for word in command.words]
         for at, word in enumerate(words):
             before, after = words[max(at - 1, 0) : at], words[at + 1 : at + 2]
             if word.literal in _COMPARISONS:
@@ -268,8 +270,10 @@ class _Follower(Expander):
                     self.variables.evaluate(operand)
             elif word.literal == "-v" and after:
                 self.variables.look_up(after[0])
-            elif word.literal == "=~":
-                self.variables.assign("BASH_REMATCH", contents_of(before), word.line)
+            elif word.literal == "=~" and after:
+                is_own = matches_only_digits(after[0].shape, unquoted_part(command.words[at + 1]))
+                matched = contents_of(after if is_own else before)
+                self.variables.assign("BASH_REMATCH", matched, word.line)
 
     def _call_function(self, name: str, call: ShellCall) -> None:
         """It may be defined further down. If it is nowhere, nothing comes of this."""

@@ -19,6 +19,7 @@ class Plainness(Enum):
     PHRASE = "only letters, digits, spaces and _.,:@+-", r"[\w .,:@+-]*+"
     WORDS = "only letters, digits, spaces and _.,:/@+-", r"[\w .,:/@+-]*+"
     QUOTABLE = "only one line of ASCII, or text without apostrophes", r"[ -~]*+|[^']*+"
+    LETTER_FIRST = "only text that starts with a letter or digit", r"(?s:[A-Za-z0-9].*)"
     OPERAND = "only text that does not start with -", r"(?s:[^-].*)"
 
     def allows(self, text: str) -> bool:
@@ -58,7 +59,7 @@ EVERY_VALUE = "*"
 ARITHMETIC = Hazard(
     Plainness.NUMBER,
     "arithmetic",
-    'give it a number, or compare with single brackets, as in [ "$n" -gt 5 ]',
+    'compare as in [ "$n" -gt 5 ], or keep only digits as in $(( ${n//[^0-9]/} + 1 ))',
 )
 ARRAY_DECLARATION = Hazard(
     Plainness.NUMBER, "the declaration of an array", 'fill the array as in list=("$value")'
@@ -78,9 +79,11 @@ DUPLICATION = Hazard(
 COMMAND_NAME = Hazard(
     Plainness.NOTHING,
     "the name of a command or script",
-    "choose the command with `case`, and give it the value as an argument",
+    'choose the command with `case`, or write out how its path starts, as in "./deploy-$name"',
 )
-PART_OF_COMMAND_NAME = Hazard(Plainness.NAME, COMMAND_NAME.what, COMMAND_NAME.fix)
+PART_OF_COMMAND_NAME = Hazard(
+    Plainness.NAME, COMMAND_NAME.what, "make a slug of it, as in ${name//[^a-zA-Z0-9]/-}"
+)
 AFTER_EMPTY_NAME = Hazard(
     Plainness.NOTHING,
     "the name of a command, if the variable before it is empty",
@@ -105,5 +108,29 @@ def option_of(command: str, plainness: Plainness = Plainness.NUMBER) -> Hazard:
 
 
 def code_of(command: str, plainness: Plainness) -> Hazard:
-    fix = "hand it to that code as an argument, in a variable, or on stdin"
+    if plainness is Plainness.NOTHING:
+        fix = "write that code out in the script"
+    elif plainness is Plainness.QUOTABLE:
+        fix = _ON_STDIN
+    else:
+        fix = _BESIDE_CODE.get(command.rstrip("0123456789."), _AS_ARGUMENT)
     return Hazard(plainness, f"code that {command} runs", fix)
+
+
+_AS_ARGUMENT = "hand it to that code as an argument, in an environment variable, or on stdin"
+_ON_STDIN = """send it on stdin, as in ssh host 'cat > file' <<< "$name\""""
+_BESIDE_CODE = {
+    command: fix
+    for commands, fix in {
+        "ssh su runuser sudo watch": "write ${name@Q}, with no quotes of its own around it",
+        "sh bash dash ash zsh ksh": """pass it as in sh -c 'echo "$1"' _ "$name\"""",
+        "eval trap": """let that code read the variable, as in trap 'echo "$name"' EXIT""",
+        "sed gsed": 'replace in bash, as in "${text//old/"$name"}"',
+        "awk gawk mawk nawk": """pass it as in awk -v name="$name" '{print name}'""",
+        "psql": """pass it as in psql -v name="$name" <<< "select :'name'\"""",
+        "sqlite": "write it to a file, and read that with readfile('file')",
+        "mysql mariadb": "use a script whose driver takes parameters",
+    }.items()
+    for command in commands.split()
+}
+"""How each program can be given a value apart from its code."""

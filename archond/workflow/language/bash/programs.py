@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from archond.workflow.language.bash import places
 from archond.workflow.language.bash.calls import ShellCall
+from archond.workflow.language.bash.filters import printed_by
 from archond.workflow.language.bash.flow import ALL_VARIABLES, DESCRIPTORS, Holder, decoded
 from archond.workflow.language.bash.languages import LANGUAGES, Language, check_code
 from archond.workflow.language.bash.places import Hazard, Plainness
@@ -34,34 +35,18 @@ _NEVER_READ = {
 _LAUNCHERS = {"docker", "podman", "kubectl", "lxc", "nsenter", "uv", "poetry", "npx", "busybox"}
 """They run a command that may stand anywhere among their arguments."""
 
-_ONE = r" [^-\s\1][^\s\1]*"
-_FLAGS = r"(?: -[EFivwx]+)*"
-_PRINTS_NUMBERS = re.compile(
-    rf"wc(?: -[lwcm]+)*"
-    rf"|grep{_FLAGS} -[EFivwx]*c[EFivwx]*{_FLAGS}(?: --)?{_ONE}(?:{_ONE})?"
-    r"|grep (?:-o[EP]?|-[EP]o|-o -[EP]|-[EP] -o) \^?(?:(?:\[0-9\]|\\d)[+*]?)+\$?"
-    r"|tr -(?:dc|cd) (?:0-9|\[:digit:\])"
-    rf"|date(?: -u)?(?: -d{_ONE})?(?: -u)? \+%s"
-    rf"|stat -[cf] ?%[sXYZmz](?: --)?{_ONE}"
-    rf"|jq(?: -r)? (?:[^\s\0\1#]*\|_?)?length(?:{_ONE})?"
-    rf"|git rev-list --count{_ONE}"
-)
-"""Commands that print only numbers, whatever they are given. `_outline` gives the text to match."""
-
 
 def follow_program(call: ShellCall) -> None:
     """Its output, and whatever it runs."""
     flow, read = call.shell.flow, _inputs(call)
     if call.name in _DECODERS:
-        flow.carry(read, result := decoded())
-        read = [result]
+        read = [flow.through(read, decoded())]
     taken = flow.joined(read)
     flow.carry([taken], call.streams.stderr)
     for word in call.arguments:
         if word.outlet or (call.name in _COPIERS and word.literal != "/dev/null"):
             flow.carry([taken], word.file)
-    if not _PRINTS_NUMBERS.fullmatch(_outline(call)):
-        call.prints([taken])
+    call.prints(printed_by(call, taken))
     (rule_for(call.name) or _find_code)(call)
 
 
@@ -118,12 +103,6 @@ def _inputs(call: ShellCall) -> list[Holder]:
     return found if call.name in _NEVER_READ else [*found, call.streams.stdin]
 
 
-def _outline(call: ShellCall) -> str:
-    """The command in one line. A word's spaces are `_`, and one that may split ends in \\1."""
-    words = (re.sub(r"\s", "_", word.shape) + "\1" * word.splits for word in call.arguments)
-    return " ".join((call.name, *words))
-
-
 def _find_code(call: ShellCall) -> None:
     """Any program may be one that starts `sh -c`, or the like, from its arguments."""
     words = call.arguments
@@ -177,7 +156,8 @@ def _interpreter(language: Language, call: ShellCall) -> None:
         path = operands[0] if operands and language.operands == "script" else None
         run_script(call, path, is_shell=False, rest=operands[1:])
     elif code and language.reads_options_on and not options.are_closed:
-        for word in operands if language.options_anywhere else operands[:1]:
+        exposed = operands[: max(len(operands) - options.after_dashes, 0)]
+        for word in exposed if language.options_anywhere else operands[:1]:
             call.stays_one_word(word)
             if word.may_start_with("-"):
                 call.require([word], places.option_of(call.name, Plainness.OPERAND))

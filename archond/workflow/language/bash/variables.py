@@ -49,6 +49,11 @@ class Variables:
         self._attributes.setdefault(name, set())
         return variable(name)
 
+    def keys_of(self, name: str) -> Holder:
+        """They are numbers, unless it turns out to be associative."""
+        self.read(name)
+        return "keys", name
+
     def assign(self, name: str, sources: Iterable[Holder], line: int) -> None:
         sources = list(sources)
         self._flow.carry(sources, first_word(name))
@@ -147,6 +152,8 @@ class Variables:
             flow.carry([variable(name)], ALL_VARIABLES)
             if "x" in attributes:
                 flow.carry([variable(name)], exported(name))
+            if attributes & {"A", "n"} or _ARRAYS.fullmatch(name):
+                flow.carry([variable(name)], ("keys", name))
             if "n" in attributes:
                 flow.carry([ALL_VARIABLES], variable(name))
         for name in ("_", "BASH_ARGV"):  # They repeat the arguments of other commands.

@@ -12,6 +12,18 @@ from archond.workflow.language.bash.template import parse
 
 # Each script with a value that it takes, and one that it refuses.
 PLACES = [
+    ('ssh host "mkdir /srv/${INPUTS_X//[^a-zA-Z0-9]/-}"', "fix/#1; it's\n", "#1"),
+    ('s=$(echo "$INPUTS_X" | tr -cs a-z0-9 -); "./deploy-$s"', "a/../b", "../b"),
+    ('s=$(echo "$INPUTS_X" | tr -c "a-z\\n" -); ssh host "ls $s"', "a", "a\nb"),
+    ("echo $((${INPUTS_X//[^a-z0-9]/}))", "1", "a"),
+    ('echo $((${INPUTS_X//"[^0-9]"/}))', "1", "a"),
+    ('ssh host "ls ${INPUTS_X/[^a-z]/-}"', "a", "a;;b"),
+    ("[[ $INPUTS_X =~ ([0-9]+).([0-9]+) ]] && echo $((BASH_REMATCH))", "1.2", "1[2"),
+    ('declare -A m; m[$INPUTS_X]=1; for k in "${!m[@]}"; do echo $((k)); done', "1", "a"),
+    ("(($(curl -so /dev/null -w '%{http_code}' \"$INPUTS_X\")))", "http://a/$(b)", "-wa"),
+    ("(($(curl -o /dev/null -w '%{http_code}' a \"b/$INPUTS_X\")))", "1", "a"),
+    ("(($(curl -o /dev/stdout -w '%{http_code}' \"a/$INPUTS_X\")))", "1", "a"),
+    ('sed -n 1p "$INPUTS_X" -- a', "a", "-e"),
     ("echo $(($INPUTS.x + 1))", "-12", "b"),
     ("for n in $INPUTS_X; do echo $((n * 2)); done", "1 2\n3\n", "1 b"),
     ("[[ $(echo $INPUTS.x | tr -d ,) -gt 5 ]]", "1,000", "1k"),
@@ -81,11 +93,42 @@ def test_a_place_takes_what_is_harmless_there(script, good, bad):
         'post() { echo "$1"; }; retry() { shift; "$@"; }; retry 3 post "$INPUTS_X"',
         '[[ $(stat -c %s "$INPUTS_X") -gt 100 || $(wc -l < "$INPUTS_X") -gt 1 ]]',
         "VERSION=$INPUTS.x make publish",
+        'slug=${INPUTS_X//[^a-zA-Z0-9]/-}; sed -i "s/SLUG/$slug/" nginx.conf',
+        'IFS=, read -ra a <<< "$INPUTS_X"; for i in "${!a[@]}"; do echo $((i + 1)) "${a[i]}"; done',
+        r"[[ $INPUTS_X =~ ^v([0-9]+)\.([0-9]+) ]] && echo $((BASH_REMATCH[2] + 1))",
+        '[[ $(curl -s -o /dev/null -w \'%{http_code}\' -d "$INPUTS_X" "$HOOK") -ge 400 ]]',
         'set -euo pipefail; cd "$(dirname "$INPUTS_X")" && ./run.sh "$INPUTS_X" &> log',
     ],
 )
 def test_ordinary_use_takes_any_text(script):
     assert parse(script, False).demands == ()
+
+
+# A script, the example that its refusal gives, and the script with that example followed.
+FIXES = [
+    ("echo $((name + 1))", "${n//[^0-9]/} + 1", "echo $((${name//[^0-9]/} + 1))"),
+    ('sed -n 1p "$name"', "put -- before", 'sed -n 1p -- "$name"'),
+    ('"./deploy-$name"', "${name//[^a-zA-Z0-9]/-}", '"./deploy-${name//[^a-zA-Z0-9]/-}"'),
+    ('ssh host "ls $name"', "${name@Q}", 'ssh host "ls ${name@Q}"'),
+    ('ssh host <<E\nls "$name"\nE', "${name@Q}", "ssh host <<E\nls ${name@Q}\nE"),
+    ('ssh host "ls ${name@Q}"', *["""ssh host 'cat > file' <<< "$name\""""] * 2),
+    ('bash -c "echo $name"', *["""sh -c 'echo "$1"' _ "$name\""""] * 2),
+    ('trap "echo $name" EXIT', *["""trap 'echo "$name"' EXIT"""] * 2),
+    ('sed "s/old/$name/"', '"${text//old/"$name"}"', 'echo "${text//old/"$name"}"'),
+    ('awk "/$name/"', *["""awk -v name="$name" '{print name}'"""] * 2),
+    ("psql -c \"select '$name'\"", *["""psql -v name="$name" <<< "select :'name'\""""] * 2),
+    (
+        "sqlite3 db \"select '$name'\"",
+        "readfile('file')",
+        'printf %s "$name" > file; sqlite3 db "select readfile(\'file\')"',
+    ),
+]
+
+
+@pytest.mark.parametrize(("script", "example", "mended"), FIXES)
+def test_the_fix_that_a_refusal_gives_is_accepted(script, example, mended):
+    assert example in parse(f"name=$INPUTS_X; {script}", False).demands[0].hint
+    assert accepts(f"name=$INPUTS_X; {mended}", "Don't crash on `$(a)`; fix #1")
 
 
 def test_a_script_without_values_loads_no_reader():
