@@ -100,21 +100,24 @@ def _as_json(headers: Mapping[str, str], body: bytes) -> bytes:
     if media_type == _MULTIPART:
         return _multipart_as_json(content_type, body)
     charset = _charset(content_type)
-    if (payload := form_payload(headers, body)) is not None:
+    # Gitea signs this field alone, so no charset may make the rest of its form count.
+    if (payload := form_payload(headers, body)) and opening(payload) == b"{":
         return _in_utf8(payload, charset)
     body = _in_utf8(body, charset).removeprefix(codecs.BOM_UTF8)
     if media_type.endswith(_JSON_LINES):
         return b"[%b]" % _LINE_BREAKS.sub(b",", body.strip())
-    # curl calls whatever it posts a form, and Amazon's SNS calls its JSON plain text. So what opens
-    # as an object is taken for JSON under any type. A text may well open with "[ALERT]".
-    if media_type.endswith("json") or opening(body) == b"{" or _is_json(body):
+    # curl calls whatever it posts a form, and Amazon's SNS calls its JSON plain text.
+    if media_type.endswith("json") or _is_meant_as_json(body):
         return body
     text = decode_text(body)
-    fields = _form_fields(text, charset) if media_type == _FORM else None
-    return msgspec.json.encode(fields or text)
+    fields = _form_fields(text, charset) if media_type == _FORM else []
+    return _form_as_json(fields) if fields else msgspec.json.encode(text)
 
 
-def _is_json(body: bytes) -> bool:
+def _is_meant_as_json(body: bytes) -> bool:
+    """What opens as an object is, even if it is broken. A text may well open with "[ALERT]"."""
+    if opening(body) == b"{":
+        return True
     try:
         Document(body).check()
     except Malformed:
@@ -122,14 +125,25 @@ def _is_json(body: bytes) -> bool:
     return True
 
 
-def _form_fields(text: str, charset: str) -> dict[str, str] | None:
-    """None for a text that is no form."""
+def _form_as_json(fields: list[tuple[str, bytes]]) -> bytes:
+    """The JSON in `payload`, or else an object. As in a query, a name's first value counts."""
+    first: dict[str, bytes] = {}
+    for name, value in fields:
+        first.setdefault(name, value)
+    if (payload := first.get("payload")) and _is_meant_as_json(payload):
+        return payload
+    return msgspec.json.encode({name: decode_text(value) for name, value in first.items()})
+
+
+def _form_fields(text: str, charset: str) -> list[tuple[str, bytes]]:
+    """Empty for a text that is no form."""
     if text.count("&") >= MAX_FORM_FIELDS:
         raise Invalid(f"The form has over {MAX_FORM_FIELDS:,} fields")
     if "=" not in text:
-        return None
+        return []
     try:
-        return dict(parse_qsl(text, keep_blank_values=True, encoding=charset, errors="strict"))
+        fields = parse_qsl(text, keep_blank_values=True, encoding=charset, errors="strict")
+        return [(name, value.encode()) for name, value in fields]
     except UnicodeError as error:
         raise Invalid(f"The form is not {charset}") from error
 
@@ -149,14 +163,11 @@ def _in_utf8(content: bytes, charset: str) -> bytes:
 
 
 def _multipart_as_json(content_type: str, body: bytes) -> bytes:
-    """The part `payload`, or else an object of the fields."""
     try:
-        fields = dict(_multipart_fields(content_type, body))
+        fields = list(_multipart_fields(content_type, body))
     except ValueError as error:
         raise Invalid(f"Body is not valid {_MULTIPART}") from error
-    if "payload" in fields:
-        return fields["payload"]
-    return msgspec.json.encode({name: decode_text(value) for name, value in fields.items()})
+    return _form_as_json(fields)
 
 
 def _multipart_fields(content_type: str, body: bytes) -> Iterator[tuple[str, bytes]]:

@@ -47,6 +47,9 @@ def multipart(**parts):
         ("application/xml", b'<a b="c"/>', '<a b="c"/>'),
         ("application/x-ndjson", b'{"a":1}\r\n\r\n{"a":2}\r\n', [{"a": 1}, {"a": 2}]),
         (FORM, b"backup done", "backup done"),
+        (FORM, b"a=1&a=2", {"a": "1"}),
+        (FORM, b"payload=[ALERT]+hot&room=2", {"payload": "[ALERT] hot", "room": "2"}),
+        (FORM, b'room=2&payload={"a":"100%"}', {"a": "100%"}),
         (FORM.upper(), b"a=1+2&flag&", {"a": "1 2", "flag": ""}),
         (f"{FORM}; charset=windows-1252", b"a=%E9", {"a": "é"}),
         (f"{FORM}; charset=windows-1252", b"payload=%5B%22%E9%22%5D", ["é"]),
@@ -62,6 +65,10 @@ def test_the_payload_beside_a_picture_is_the_event(file_name):
     picture = ("thumb.jpg", bytes(range(256)) * 1000, "image/jpeg")
     event = (file_name, '{"title": "Amélie"}', "application/json")
     assert read(*multipart(files={"thumb": picture, "payload": event})) == {"title": "Amélie"}
+
+
+def test_a_payload_that_is_no_json_is_a_field_like_any_other():
+    assert read(*multipart(data={"payload": ["on", "off"]}, files={"a": b""})) == {"payload": "on"}
 
 
 @quick
