@@ -97,6 +97,9 @@ def read_receipts(home: Home) -> dict[str, InstallReceipt | ConfigError]:
     return receipts
 
 
+_FOR_MAIL = "for e-mail, give the platform `apprise` and a variable that holds a mailtos:// URL"
+
+
 def find_plugin(home: Home, platform: str) -> PluginProgram:
     """The plugin that delivers a platform's notices. An installed one replaces a shipped one."""
     receipts = read_receipts(home).values()
@@ -105,7 +108,9 @@ def find_plugin(home: Home, platform: str) -> PluginProgram:
         case [] if platform in SHIPPED:
             return PluginProgram(SHIPPED[platform], [*program.command(), "plugin", "run", platform])
         case []:
-            raise ConfigError(f"No plugin is installed for {platform!r}", hint="archon plugin list")
+            is_mail = "mail" in platform or platform == "smtp"
+            hint = _FOR_MAIL if is_mail else "archon plugin list"
+            raise ConfigError(f"No plugin is installed for {platform!r}", hint=hint)
         case [receipt] if receipt.descriptor.takes_notices:
             argv = [str(home.plugins / receipt.manifest.executable)]
             return PluginProgram(receipt.descriptor, argv, receipt)

@@ -41,7 +41,8 @@ class Mailbox:
 
 
 @contextmanager
-def mail_server():
+def mail_server(tls=None):
+    """With `tls`, a server's context, it takes nothing before STARTTLS."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     mailbox = Mailbox(port)
@@ -53,6 +54,8 @@ def mail_server():
         ready_timeout=60,
         authenticator=mailbox.authenticate,
         auth_require_tls=False,
+        tls_context=tls,
+        require_starttls=tls is not None,
     )
     server.start()
     try:

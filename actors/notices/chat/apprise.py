@@ -26,6 +26,7 @@ _SEND_SECONDS = REPLY_SECONDS - 5
 """Or one slow service would get the process killed, with the sends of all other routes."""
 _BETWEEN = r"[/:@#,;\s]|[?&]\w+="
 """What parts a URL."""
+_OWN_AUTHORITY = "to trust your own, name it in SSL_CERT_FILE for mail, or else REQUESTS_CA_BUNDLE"
 
 
 class Apprise(Plugin):
@@ -95,7 +96,9 @@ class Apprise(Plugin):
         some = any(each.level == "INFO" and each.message.startswith("Sent") for each in entries)
         outcome = "did not reach all its recipients" if some else "did not take it"
         raise Undelivered(
-            clipped(f"{service.service_name} {outcome}. {reason}".strip(), 500), reached_some=some
+            clipped(f"{service.service_name} {outcome}. {reason}".strip(), 500),
+            hint=_OWN_AUTHORITY if "certificate verify failed" in said else None,
+            reached_some=some,
         )
 
 
@@ -103,6 +106,8 @@ def _reason_in(entry: NotifyLogEntry) -> str | None:
     """A warning only says that a connection failed. Why it did is among the debugging lines."""
     if entry.message.startswith("Socket Exception: "):
         cause = entry.message.partition(": ")[2]
+        if reply := re.fullmatch(r"\((\d{3}), b['\"](.*)['\"](?:, '.*')?\)", cause):  # smtplib's
+            return f"(the server answered {reply[1]} {reply[2]})"
         innermost = re.search(r"\[(?:Errno -?\d+|SSL: \w+)\] ([^\"'()]+)", cause)
         return innermost[1] if innermost else cause
     return entry.message if entry.level in ("WARNING", "ERROR") else None

@@ -2,11 +2,13 @@
 
 import json
 import re
+import ssl
 from urllib.parse import parse_qsl
 
 import apprise
 import pytest
 import requests
+import trustme
 from apprise.manager_plugins import NotificationManager
 
 from actors.notices.chat import apprise_markup
@@ -73,6 +75,29 @@ def test_mail_and_ntfy_hear_of_a_failure_its_recovery_and_what_a_job_printed(sit
 
     told = daemon.log_path.read_text() + str(site.sql("SELECT * FROM routes, route_homes"))
     assert "dummy-" not in told
+
+
+def test_mail_goes_by_starttls_only_to_a_server_that_is_trusted(site):
+    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path(site.folder / "ca.pem")
+    site.env["SSL_CERT_FILE"] = str(site.folder / "ca.pem")
+    stranger = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    trustme.CA().issue_cert("127.0.0.1").configure_cert(stranger)
+    with mail_server(tls) as mailbox, mail_server(stranger) as untrusted, mail_server() as plain:
+        urls = {"GOOD": mailbox.url, "UNTRUSTED": untrusted.url, "PLAIN": plain.url}
+        urls["WRONG"] = mailbox.url.replace(PASSWORD, "dummy-wrong")
+        variables = {name: f"'{url.replace('mailto', 'mailtos')}'" for name, url in urls.items()}
+        configure(site, *(f"apprise:{name}" for name in urls), "email:me", variables=variables)
+        done = site.archon("notice", "test", check=False)
+    said = dict(line.split(": ", 1) for line in done.stdout.splitlines())
+    assert [len(each.mails) for each in (mailbox, untrusted, plain)] == [1, 0, 0]
+    assert said["apprise:GOOD"] == "sent"
+    assert "SSL_CERT_FILE" in said["apprise:UNTRUSTED"]
+    assert "STARTTLS" in said["apprise:PLAIN"]
+    assert "the server answered 535 5.7.8" in said["apprise:WRONG"]
+    assert "`apprise`" in said["email:me"]
+    assert "dummy-" not in done.stdout + done.stderr
 
 
 def test_a_url_in_the_settings_is_refused_and_not_quoted(site):
