@@ -136,8 +136,8 @@ class TriggersFile(Record, frozen=True, dict=True):
 
     @cached_property
     def wants_webhook_port(self) -> bool:
-        enabled = (each for each in self.triggers.values() if each.enabled)
-        return self.webhook.enable and any(each.hook for each in enabled)
+        hooks = (each for each in self.triggers.values() if each.hook)
+        return self.webhook.enable and any(h.enabled or h.listens_while_disabled for h in hooks)
 
 
 def read_triggers(home: Home) -> TriggersFile:

@@ -213,6 +213,11 @@ class Trigger(
         return False
 
     @property
+    def listens_while_disabled(self) -> bool:
+        """Whether its sender would stop sending for good if the port were closed."""
+        return False
+
+    @property
     def needs_port(self) -> bool:
         return self.hook is not None and not self.fetches_missed
 

@@ -167,6 +167,8 @@ def test_the_port_is_open_only_while_a_webhook_is_enabled(site):
     assert is_open(port)
     site.archon("trigger", "disable", "push")
     until(lambda: not is_open(port))
+    site.archon("trigger", "set", "push", "--auth", "gitlab")  # It would suspend the hook.
+    assert is_open(port)
 
 
 @pytest.mark.parametrize("proxy", ["nginx", "caddy"])

@@ -120,6 +120,10 @@ class Webhook(WebhookSettings, frozen=True):
         return self.missed is not None
 
     @property
+    def listens_while_disabled(self) -> bool:
+        return self.auth == "gitlab"
+
+    @property
     def hook(self) -> Hook | None:
         """Without a secret it can't verify a delivery, and only fetches them."""
         return self if self.credential else None
