@@ -46,6 +46,7 @@ class RecentRequest(Record, frozen=True):
     id: str | None
     binding: Binding | None
     lane: str | None
+    pushed_ref: str | None
 
 
 def get(tx: Transaction, receipt_id: str) -> Receipt:
@@ -153,6 +154,7 @@ def _request(tx: Transaction, receipt_id: str, signal: Signal, match: Match) -> 
         rules=match.rules,
         item=signal.item and _as_item(signal.item),
         by_event=int(signal.by_event and signal.replay_of is None),
+        pushed_ref=signal.pushed_ref,
     )
     if conflict := resources.declare(tx, binding.resource, binding.capacity, binding.defined_in):
         request = replace(
@@ -174,7 +176,9 @@ def _request(tx: Transaction, receipt_id: str, signal: Signal, match: Match) -> 
     elif binding.overlap == "coalesce":
         twin = twin_of(request)
         if waiting := tx.one(Place, "line.by_twin", twin=twin):
-            return _coalesce(tx, request, waiting)
+            if not _would_pass_a_push(tx, request, waiting):
+                return _coalesce(tx, request, waiting)
+            tx.run("line.forget_twin", id=waiting.id)
         _join(tx, request, twin, is_replay=is_replay)
     else:
         # Under `skip`, one request of a lane waits for the rate. Else they would pile up for good.
@@ -199,6 +203,14 @@ def twin_in_line(request: Request, *, is_replay: bool) -> str | None:
         return twin_of(request) if binding.overlap == "coalesce" else None
     lane = (binding.host_id, binding.binding_id, binding.resource, request.lane)
     return digest((*lane, "replay") if is_replay else lane)
+
+
+def _would_pass_a_push(tx: Transaction, request: Request, waiting: Place) -> bool:
+    """A push that rolls a branch back must run after the push that it undoes."""
+    if request.pushed_ref is None:
+        return False
+    behind = {"binding": request.binding.key, "rank": waiting.rank}
+    return bool(tx.rows("line.has_push_behind", **behind, pushed_ref=request.pushed_ref))
 
 
 def _coalesce(tx: Transaction, request: Request, waiting: Place) -> Request:

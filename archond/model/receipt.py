@@ -59,6 +59,8 @@ class Request(Record, frozen=True):
     """As in `Signal`."""
     by_event: int = 0
     """As in `Signal`. A replay is the operator's."""
+    pushed_ref: str | None = None
+    """As in `Signal`."""
     owner: str | None = None
     """Who is preparing it."""
     plan: Plan | None = None

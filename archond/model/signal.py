@@ -81,6 +81,8 @@ class Signal(View, frozen=True):
     """
     by_event: bool = True
     """False if the clock or the operator asks, so that no stranger decides how often."""
+    pushed_ref: str | None = None
+    """For a push, its repository and its branch or tag. A newer push of those outdates it."""
 
     def __post_init__(self) -> None:
         if self.item == "":

@@ -24,6 +24,14 @@ METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
 """Those that a delivery may have."""
 
 
+class PushMarks(Record, frozen=True):
+    """How a forge marks the delivery of a push, and where its body names the repository."""
+
+    header: str
+    event: str = "push"
+    repository: str = "/repository/full_name"
+
+
 class Scheme(Record, frozen=True, kw_only=True):
     carrier: Literal["header", "basic", "query"] = "header"
     """Where the proof is: in `header`, in the password of Basic credentials, or in the address."""
@@ -49,6 +57,7 @@ class Scheme(Record, frozen=True, kw_only=True):
     any_case: tuple[str, ...] = ()
     ping_header: str | None = None
     """Has the value `ping` on the test that the sender makes of a new webhook."""
+    push: PushMarks | None = None
     is_slack: bool = False
     methods: tuple[str, ...] = ("POST", "PUT")
     status: int = 202
@@ -63,6 +72,7 @@ def _gitea(brand: str) -> Scheme:
         header=f"x-{brand}-signature",
         id_header=f"x-{brand}-delivery",
         signs_form_payload=True,
+        push=PushMarks(f"x-{brand}-event"),
         any_case=_REPOSITORY,
     )
 
@@ -78,10 +88,16 @@ SCHEMES: dict[Auth, Scheme] = {
         id_header="x-github-delivery",
         any_case=_REPOSITORY,
         ping_header="x-github-event",
+        push=PushMarks("x-github-event"),
     ),
     "gitea": _gitea("gitea"),
     "forgejo": _gitea("forgejo"),
-    "gitlab": Scheme(header="x-gitlab-token", signed=None, id_header="idempotency-key"),
+    "gitlab": Scheme(
+        header="x-gitlab-token",
+        signed=None,
+        id_header="idempotency-key",
+        push=PushMarks("x-gitlab-event", "Push Hook", "/project/path_with_namespace"),
+    ),
     "standard-webhooks": Scheme(
         header="webhook-signature",
         prefix="v1,",

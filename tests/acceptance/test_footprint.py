@@ -9,6 +9,7 @@ from tests.support.site import until
 
 CONSOLE = {"asyncio", "click", "flask", "jinja2", "quart", "werkzeug"}
 NOT_IN_A_DAEMON = {"cryptography", "difflib", "httpx", "jsonschema", "mcp", "plistlib", "psycopg"}
+UNUSED_FEATURES = {"apprise", "archond.triggers.missed", "gzip"}
 NOT_IN_A_KEEPER = {"apsw", "asyncclick", "hashlib", "logging", "ssl", "trio", "yaml"}
 
 LIST_MODULES = """
@@ -54,7 +55,7 @@ def test_heavy_libraries_wait_until_they_are_needed(site):
     assert probed.json() == {"status": "ok"}
     assert console.head("/health").status_code == 200
 
-    assert modules_of(site, daemon.process) & (CONSOLE | NOT_IN_A_DAEMON) == set()
+    assert modules_of(site, daemon.process) & (CONSOLE | NOT_IN_A_DAEMON | UNUSED_FEATURES) == set()
     in_keeper = modules_of(site, *site.keepers())
     assert in_keeper & (CONSOLE | NOT_IN_A_DAEMON | NOT_IN_A_KEEPER) == set()
     assert "archond.keeper.stopping" in in_keeper

@@ -17,6 +17,13 @@ SELECT * FROM line WHERE id = :id;
 -- name: by_twin
 SELECT * FROM line WHERE twin = :twin;
 
+-- name: has_push_behind
+SELECT 1 FROM line JOIN requests ON requests.id = line.id
+WHERE line.binding = :binding AND rank > :rank AND pushed_ref = :pushed_ref LIMIT 1;
+
+-- name: forget_twin
+UPDATE line SET twin = NULL WHERE id = :id;
+
 -- name: prepared
 UPDATE line SET kind = 'request', checkout = :checkout, skip = :skip WHERE id = :id;
 

@@ -46,7 +46,8 @@ WITH RECURSIVE halves (low, size) AS (
 SELECT max(low) FROM halves;
 
 -- name: recent_requests
-SELECT receipts.seq, delivery_id, digest, received_at, requests.id, binding, lane FROM (
+SELECT receipts.seq, delivery_id, digest, received_at, requests.id, binding, lane, pushed_ref
+FROM (
     SELECT * FROM receipts WHERE source = :source
         AND seq < :before -- optional
     ORDER BY seq DESC LIMIT :limit

@@ -1,10 +1,10 @@
 -- name: insert
 INSERT INTO requests (
     id, receipt_id, source, host, lane, status, binding, revision, event_inputs, rules, error,
-    item, reason, blocker, large_inputs, by_event
+    item, reason, blocker, large_inputs, by_event, pushed_ref
 ) VALUES (
     :id, :receipt_id, :source, :host, :lane, :status, :binding, :revision, :event_inputs, :rules,
-    :error, :item, :reason, :blocker, :large_inputs, :by_event
+    :error, :item, :reason, :blocker, :large_inputs, :by_event, :pushed_ref
 ) RETURNING seq;
 
 -- name: by_id

@@ -9,8 +9,8 @@ Order is kept in two ways:
 - While a source is *behind*, its live deliveries are *held*: they are durable and answered, but get
   their receipts only in their turn. It is behind from a start or a waking until the next look ends,
   and while a look takes in what it found. A look that fails lets them through.
-- A delivery can also be found after a newer one has been taken in. Under `overlap = "latest"` it is
-  then superseded by that one, and not the other way round (`overtaking.py`).
+- A delivery can also be found after a newer one has been taken in. If that one outdates it, it is
+  superseded, and does not run (`overtaking.py`).
 
 None of this is imported unless something has the key `missed`.
 """

@@ -142,7 +142,8 @@ def _failure(page: WebPage) -> ArchonError:
         wait = error.retry_after or UNSTATED_LIMIT_SECONDS
         return Undelivered(f"{error}: the token's rate limit is reached", retry_after=wait)
     if status == 401:
-        return Invalid(f"{error}: the token has expired or is wrong", hint="renew its secret")
+        hint = "make a new one, and put it where `missed.credential` points"
+        return Invalid(f"{error}: the token has expired or is wrong", hint=hint)
     if status == 403:
         return Invalid(f"{error}: the token may not read the hook", hint=_ACCESS)
     if status == 404:

@@ -22,7 +22,7 @@ from archond.notices.errors import MAX_HOLD_SECONDS, Undelivered
 from archond.sources.interface import Delivery
 from archond.sources.missed import Missed
 from archond.triggers.missed.github import HookAttempt, HookDeliveries, NoPayload
-from archond.triggers.missed.history import Bookmark, order_of
+from archond.triggers.missed.history import Bookmark, Order, order_of
 from archond.triggers.missed.overtaking import Overtaking
 from archond.triggers.runtime import LoopRuntime
 
@@ -134,8 +134,10 @@ class MissedLoop:
         overtaking = Overtaking(runtime, source, order)
         for attempt in sorted(lacking, key=lambda each: order[each.guid]):
             find_held = partial(held.find, source=source, delivery_id=attempt.guid)
+            if arrived := await runtime.read(find_held):
+                await self._let_unlisted_through(order, before=attempt.guid)
             try:
-                signal = await runtime.read(find_held) or await self._fetch(hook, attempt)
+                signal = arrived or await self._fetch(hook, attempt)
             except (NotFound, Invalid) as error:  # It must not keep the others from their runs.
                 unfetched.append(attempt.guid)
                 if len(unfetched) > MAX_UNFETCHED:
@@ -145,6 +147,13 @@ class MissedLoop:
             await self._record(await overtaking.applied_to(signal, attempt.guid))
         if unfetched:
             raise Invalid(f"The delivery {unfetched[-1]} is listed, but: {cause}")
+
+    async def _let_unlisted_through(self, order: dict[str, Order], before: str) -> None:
+        """Held deliveries that GitHub does not list yet keep the order in which they arrived."""
+        oldest = partial(held.oldest, source=self._source)
+        while (signal := await self._runtime.read(oldest)) and signal.delivery_id not in order:
+            order[signal.delivery_id or ""] = order[before]
+            await self._record(signal)
 
     async def _without_receipts(self, attempts: list[HookAttempt]) -> list[HookAttempt]:
         """One attempt for each delivery."""
@@ -179,7 +188,6 @@ class MissedLoop:
 
     async def _let_through(self) -> None:
         """Give the held deliveries their receipts. The source is then no longer behind."""
-
         runtime, oldest = self._runtime, partial(held.oldest, source=self._source)
 
         def conclude(tx: Transaction) -> bool:

@@ -1,4 +1,8 @@
-"""Under `overlap = "latest"`, a delivery that is taken in late yields to any newer one."""
+"""A delivery that is taken in late yields to a newer one that outdates it.
+
+Under `overlap = "latest"` any newer one of its lane does. Otherwise only a newer push of the same
+branch does, or the old commit would be deployed last. Under `queue` everything is to run.
+"""
 
 import math
 from functools import partial
@@ -8,6 +12,7 @@ from msgspec.structs import replace
 from archond import clock
 from archond.journal import receipts
 from archond.journal.receipts import RecentRequest
+from archond.model.binding import Binding
 from archond.model.signal import FETCHED, Match, Signal
 from archond.triggers.missed.history import Order
 from archond.triggers.runtime import TriggerRuntime
@@ -15,8 +20,16 @@ from archond.triggers.runtime import TriggerRuntime
 UNLISTED_RECEIPTS = 1000
 """Allows for live deliveries that GitHub does not list yet, and for firings by hand."""
 
-_Lane = tuple[str, str]
-"""A binding's id, and a lane of it."""
+_Rivals = tuple[str, str, str | None]
+"""Requests of which only the newest counts: a binding's id, a lane, and perhaps a pushed ref."""
+
+
+def _rivals(binding: Binding, lane: str, pushed_ref: str | None) -> _Rivals | None:
+    if binding.overlap == "latest":
+        return binding.binding_id, lane, None
+    if binding.overlap != "queue" and pushed_ref:
+        return binding.binding_id, lane, pushed_ref
+    return None
 
 
 class Overtaking:
@@ -24,26 +37,24 @@ class Overtaking:
 
     def __init__(self, runtime: TriggerRuntime, source: str, order: dict[str, Order]) -> None:
         self._runtime, self._source, self._order = runtime, source, order
-        self._newest: dict[_Lane, tuple[Order, str]] | None = None
+        self._newest: dict[_Rivals, tuple[Order, str]] | None = None
 
     async def applied_to(self, signal: Signal, guid: str) -> Signal:
-        if all(match.binding.overlap != "latest" for match in signal.matches):
-            return signal
+        matches = [await self._yielding(each, signal.pushed_ref, guid) for each in signal.matches]
+        return replace(signal, matches=matches)
+
+    async def _yielding(self, match: Match, pushed_ref: str | None, guid: str) -> Match:
+        lane = receipts.lane_of(match.binding, match.event_inputs)
+        if (rivals := _rivals(match.binding, lane, pushed_ref)) is None:
+            return match
         if self._newest is None:
             self._newest = await self._newest_requests()
-        newest = self._newest
+        if (newest := self._newest.get(rivals)) and self._order[guid] < newest[0]:
+            return replace(match, superseded_by=newest[1])
+        return match
 
-        def yielding(match: Match) -> Match:
-            lane = match.binding.binding_id, receipts.lane_of(match.binding, match.event_inputs)
-            is_older = lane in newest and self._order[guid] < newest[lane][0]
-            if is_older and match.binding.overlap == "latest":
-                return replace(match, superseded_by=newest[lane][1])
-            return match
-
-        return replace(signal, matches=list(map(yielding, signal.matches)))
-
-    async def _newest_requests(self) -> dict[_Lane, tuple[Order, str]]:
-        newest: dict[_Lane, tuple[Order, str]] = {}
+    async def _newest_requests(self) -> dict[_Rivals, tuple[Order, str]]:
+        newest: dict[_Rivals, tuple[Order, str]] = {}
         before = None
         for _ in range(0, len(self._order) + UNLISTED_RECEIPTS, receipts.RECENT_AT_ONCE):
             read = partial(receipts.recent_requests, source=self._source, before=before)
@@ -52,8 +63,9 @@ class Overtaking:
             before = page[-1].seq
             for each in page:
                 if each.id and each.binding and each.delivery_id:
-                    lane, found = (each.binding.binding_id, each.lane or ""), self._order_of(each)
-                    newest[lane] = max((found, each.id), newest.get(lane, (found, each.id)))
+                    found = self._order_of(each), each.id
+                    if rivals := _rivals(each.binding, each.lane or "", each.pushed_ref):
+                        newest[rivals] = max(found, newest.get(rivals, found))
             await self._runtime.sleep(0)  # Lets deliveries in between.
         return newest
 

@@ -1,11 +1,13 @@
 """Verifying a delivery to a webhook trigger, and reading it into a signal."""
 
 import msgspec
+from msgspec.structs import replace
 
 from archond.blocking.jobs import BRIEF_SECONDS
 from archond.config.home import Home
 from archond.config.secrets import look_up_secrets
 from archond.errors import ConfigError
+from archond.journal.receipts import as_key
 from archond.model.pointer import HEADER, QUERY, header_in, query_in
 from archond.model.receipt import Accepted
 from archond.model.signal import Signal
@@ -16,6 +18,7 @@ from archond.sources.bodies import is_form, read_body, unpacked
 from archond.sources.document import Document, Inexact, Malformed
 from archond.sources.interface import Delivery, Response
 from archond.sources.matching import Condition, Matcher, signal_of
+from archond.sources.schemes import PushMarks
 from archond.sources.verifier import delivery_id, id_in_headers
 from archond.triggers.bound import BoundTrigger
 from archond.triggers.webhook.settings import WebhookSettings
@@ -98,11 +101,23 @@ class WebhookReceiver:
                 sent_id = sent_id or _id_at(document, scheme.id_pointer)
             except (Malformed, Inexact) as error:
                 return Signal(self._source, sent_id, digest, "malformed", str(error))
-        return signal_of(self._source, sent_id, digest, [self._matcher.match(document.get)])
+        signal = signal_of(self._source, sent_id, digest, [self._matcher.match(document.get)])
+        if signal.matches and (push := scheme.push) and headers.get(push.header) == push.event:
+            return replace(signal, pushed_ref=_pushed_ref(document, push))
+        return signal
 
 
 def _references(webhook: WebhookSettings) -> list[str]:
     return [*webhook.match, *webhook.mapping.values()]
+
+
+def _pushed_ref(document: Document, push: PushMarks) -> str | None:
+    try:
+        repository, ref = document.get(push.repository), document.get("/ref")
+    except (Malformed, Inexact):
+        return None
+    # As JSON, since a journal's text can't hold every character.
+    return None if ref is None else as_key(msgspec.json.encode((repository, ref)).decode())
 
 
 def _id_at(document: Document, pointer: str | None) -> str | None:

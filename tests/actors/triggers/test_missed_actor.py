@@ -1,10 +1,12 @@
 """Fetching missed deliveries, on a virtual clock, from a stand-in for GitHub on a real socket."""
 
+import json
 import random
 
 import pytest
 
 from archond.errors import Invalid
+from archond.journal import held
 from archond.operations.triggers.failures import WhichFailures, dismiss_failures
 from archond.sources.interface import Delivery
 from archond.triggers.file import read_triggers
@@ -35,16 +37,16 @@ async def define(bench, github, binding=None, **keys):
     await bench.set(binding, auth="github", missed=missed, **{"inputs": {"n": "/n"}} | keys)
 
 
-async def arrives(bench, guid, payload):
+async def arrives(bench, guid, payload, event="push", *, is_held=False):
     """Record it as the listener would."""
     home = bench.runtime.home
     config = read_triggers(home)
 
     def record(tx):
         bound = config.bind(tx, home, "lab", config.trigger("t"))
-        delivery = Delivery({"x-github-delivery": guid}, payload.encode())
+        delivery = Delivery({"x-github-delivery": guid, "x-github-event": event}, payload.encode())
         signal = WebhookReceiver(home, config.trigger("t"), bound).read_unsigned(delivery)
-        return bound.record(tx, signal).status
+        return (held.hold if is_held else bound.record)(tx, signal).status
 
     return await bench.runtime.commit(record)
 
@@ -135,6 +137,47 @@ async def test_under_latest_the_newest_push_of_each_branch_is_the_one_left(bench
     made = list(zip(await bench.requests(), await bench.inputs(), strict=True))
     assert sorted(n for _, n in made) == list(range(40))
     assert {each.lane: n for each, n in made if each.status != "superseded"} == newest
+
+
+def push(n, ref="main", repository="acme/site"):
+    return {"n": n, "ref": f"refs/heads/{ref}", "repository": {"full_name": repository}}
+
+
+async def to_run(bench):
+    made = zip(await bench.requests(), await bench.inputs(), strict=True)
+    return [n for each, n in made if each.status not in ("superseded", "coalesced")]
+
+
+@pytest.mark.parametrize(("overlap", "stale"), [("coalesce", []), ("queue", ["old"])])
+async def test_an_old_push_yields_to_a_newer_one_of_its_branch_alone(bench, github, overlap, stale):
+    await define(bench, github, {"overlap": overlap})
+    async with bench.running():
+        for missed in (push("old"), push("branch", "dev"), push("repository", "main", "acme/docs")):
+            github.deliver(missed)
+        github.deliver(push("event"), "workflow_dispatch")
+        await arrives(bench, github.deliver(push("new")), json.dumps(push("new")))
+        await bench.wait(61)
+    assert await to_run(bench) == ["new", *stale, "branch", "repository", "event"]
+
+
+async def test_a_push_that_rolls_back_runs_after_the_one_that_it_undoes(bench, github):
+    await define(bench, github, {"overlap": "coalesce"})
+    async with bench.running():
+        for n, ref in zip("aDabaa", ["main", "dev", *["main"] * 4], strict=True):
+            github.deliver(push(n, ref))
+        await bench.wait(61)
+    assert await to_run(bench) == list("aDba")
+
+
+async def test_held_pushes_keep_their_order_while_only_the_newer_is_listed(bench, github):
+    await define(bench, github, {"overlap": "coalesce"})
+    async with bench.running():
+        guids = [github.deliver(push(n)) for n in range(4)]
+        github.unlisted = {guids[0], guids[3]}
+        for n in (0, 1, 3):
+            await arrives(bench, guids[n], json.dumps(push(n)), is_held=True)
+        await bench.wait(61)
+    assert await to_run(bench) == [0, 1, 2, 3]
 
 
 async def test_a_gap_longer_than_the_window_stands_until_it_is_dismissed(bench, github):
