@@ -102,8 +102,9 @@ class Flow:
                     place = Hazard(Plainness.NOTHING, f"{place.what}, once decoded", place.fix)
                 case ("slug", _) if place.plainness in _ANY_SLUG:
                     continue
-                case ("slug", _) if place.plainness in _NO_DASH_FIRST:
-                    place = Hazard(Plainness.LETTER_FIRST, place.what, _LETTER_FIRST)
+                case ("slug", _) if place.plainness in _SLUG_FIXES:
+                    fix = _SLUG_FIXES[place.plainness]
+                    place = Hazard(Plainness.LETTER_FIRST, place.what, fix)
                 case ("as option", _):
                     fix = "write out how it starts"
                     place = Hazard(Plainness.OPERAND, "the options of a program", fix)
@@ -111,6 +112,10 @@ class Flow:
 
 
 _READ_ONCE = (Plainness.QUOTABLE, Plainness.LETTER_FIRST, Plainness.OPERAND)
-_LETTER_FIRST = "its slug could start with -, so choose among values with `case`"
-_ANY_SLUG = (Plainness.PHRASE, Plainness.WORDS, Plainness.QUOTABLE)
-_NO_DASH_FIRST = (Plainness.NAME, Plainness.WORD, Plainness.OPERAND)
+_ANY_SLUG = (Plainness.END_OF_WORD, Plainness.PHRASE, Plainness.WORDS, Plainness.QUOTABLE)
+_SLUG_FIXES = {
+    Plainness.NAME: "choose the command with `case`",
+    Plainness.WORD: 'write other text before the slug, as in "pr-$slug"',
+    Plainness.OPERAND: "put -- before the slug",
+}
+"""Where a slug must not start with a dash or a dot."""

@@ -1,6 +1,7 @@
 """Following text through a script's commands, and through the code that those run."""
 
 import copy
+import re
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Self
@@ -56,6 +57,7 @@ _MAX_DEPTH = 8
 """How many commands may run one another in a row, as in `sudo env sh -c`."""
 _MAX_ROUNDS = 4
 _COMPARISONS = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge")
+_WORD_HAS_BEGUN = re.compile(r"(?:/|[A-Za-z0-9][-_.=])\Z")
 _IF_NOT_FOUND = "command_not_found_handle"
 _SCRIPT = "\0script"
 _ANY_FUNCTION = "\0any"
@@ -336,6 +338,8 @@ class _Follower(Expander):
                 self.flow.require([hole.holder], line, places.code_of(reader, Plainness.QUOTABLE))
             return Expanded([Hole(hole.holder)], line)
         plainness = Plainness.WORD if is_bare or slot.after else Plainness.WORDS
+        if is_bare and not slot.after and _WORD_HAS_BEGUN.search(code.before_holes[slot.index]):
+            plainness = Plainness.END_OF_WORD  # It can't be taken for an option.
         self.flow.require([hole.holder], line, places.code_of(reader, plainness))
         holes = [Hole(hole.holder), *([Hole(ALL_VARIABLES)] if slot.after == "$" else [])]
         return Expanded([*holes], line, splits=is_bare)

@@ -16,6 +16,7 @@ class Plainness(Enum):
     NUMBER = "only a number", rf"[ \t\n]*+(?:{_NUMBER}(?:[ \t\n]++|\Z))*+"
     NAME = "only a name of letters, digits and _.+-", rf"{_NUMBER}|\w[\w.+-]*+"
     WORD = "only one word of letters, digits and _.,:/@+-", rf"{_NUMBER}|[\w./@][\w.,:/@+-]*+"
+    END_OF_WORD = "only letters, digits and _.,:/@+-", r"[\w.,:/@+-]*+"
     PHRASE = "only letters, digits, spaces and _.,:@+-", r"[\w .,:@+-]*+"
     WORDS = "only letters, digits, spaces and _.,:/@+-", r"[\w .,:/@+-]*+"
     QUOTABLE = "only one line of ASCII, or text without apostrophes", r"[ -~]*+|[^']*+"
@@ -122,7 +123,7 @@ _ON_STDIN = """send it on stdin, as in ssh host 'cat > file' <<< "$name\""""
 _BESIDE_CODE = {
     command: fix
     for commands, fix in {
-        "ssh su runuser sudo watch": "write ${name@Q}, with no quotes of its own around it",
+        "ssh su runuser watch": "write ${name@Q}, with no quotes of its own around it",
         "sh bash dash ash zsh ksh": """pass it as in sh -c 'echo "$1"' _ "$name\"""",
         "eval trap": """let that code read the variable, as in trap 'echo "$name"' EXIT""",
         "sed gsed": 'replace in bash, as in "${text//old/"$name"}"',

@@ -76,6 +76,11 @@ class Expanded(Struct, dict=True):
         """Its text, with a NUL for each hole."""
         return "".join(piece if isinstance(piece, str) else "\0" for piece in self.pieces)
 
+    @cached_property
+    def before_holes(self) -> list[str]:
+        """The known text that leads up to each hole."""
+        return self.shape.split("\0")
+
     @property
     def program(self) -> str | None:
         """The name of the program that it is a path to, if that much is known."""

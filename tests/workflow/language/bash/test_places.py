@@ -12,7 +12,8 @@ from archond.workflow.language.bash.template import parse
 
 # Each script with a value that it takes, and one that it refuses.
 PLACES = [
-    ('ssh host "mkdir /srv/${INPUTS_X//[^a-zA-Z0-9]/-}"', "fix/#1; it's\n", "#1"),
+    ('ssh host "ls /srv/$INPUTS_X"', "-a", "a -b"),
+    ('ssh host "mkdir ${INPUTS_X//[^a-zA-Z0-9]/-}"', "fix/#1; it's\n", "#1"),
     ('s=$(echo "$INPUTS_X" | tr -cs a-z0-9 -); "./deploy-$s"', "a/../b", "../b"),
     ('s=$(echo "$INPUTS_X" | tr -c "a-z\\n" -); ssh host "ls $s"', "a", "a\nb"),
     ("echo $((${INPUTS_X//[^a-z0-9]/}))", "1", "a"),
@@ -93,6 +94,7 @@ def test_a_place_takes_what_is_harmless_there(script, good, bad):
         'post() { echo "$1"; }; retry() { shift; "$@"; }; retry 3 post "$INPUTS_X"',
         '[[ $(stat -c %s "$INPUTS_X") -gt 100 || $(wc -l < "$INPUTS_X") -gt 1 ]]',
         "VERSION=$INPUTS.x make publish",
+        'slug=$(tr -cs a-z0-9 - <<< "$INPUTS_X"); ssh host "mkdir /srv/$slug pr-$slug"',
         'slug=${INPUTS_X//[^a-zA-Z0-9]/-}; sed -i "s/SLUG/$slug/" nginx.conf',
         'IFS=, read -ra a <<< "$INPUTS_X"; for i in "${!a[@]}"; do echo $((i + 1)) "${a[i]}"; done',
         r"[[ $INPUTS_X =~ ^v([0-9]+)\.([0-9]+) ]] && echo $((BASH_REMATCH[2] + 1))",
@@ -106,6 +108,7 @@ def test_ordinary_use_takes_any_text(script):
 
 # A script, the example that its refusal gives, and the script with that example followed.
 FIXES = [
+    ('ssh host "ls ${name//[^a-z]/-}"', "pr-$slug", 'ssh host "ls pr-${name//[^a-z]/-}"'),
     ("echo $((name + 1))", "${n//[^0-9]/} + 1", "echo $((${name//[^0-9]/} + 1))"),
     ('sed -n 1p "$name"', "put -- before", 'sed -n 1p -- "$name"'),
     ('"./deploy-$name"', "${name//[^a-zA-Z0-9]/-}", '"./deploy-${name//[^a-zA-Z0-9]/-}"'),
