@@ -25,7 +25,7 @@ from archond.model.masking.forms import (
 from archond.model.plan import Plan
 
 _NEVER_SECRET = re.compile(
-    r"PATH|HOME|USER|LOGNAME|SHELL|TERM|TMPDIR|TZ|LANG|LANGUAGE|LC_[A-Z]+|XDG_[A-Z_]+"
+    r"PATH|HOME|USER|LOGNAME|SHELL|TERM|TMPDIR|NO_PROXY|no_proxy|TZ|LANG|LANGUAGE|LC_[A-Z]+|XDG_[A-Z_]+"
     r"|ARCHON_(HOME|TRIGGER_HOST|WEBHOOK_(HOST|SOURCES))"
 )
 

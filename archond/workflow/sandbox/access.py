@@ -66,6 +66,10 @@ class Access:
     def all_writable(self) -> list[Path]:
         return self.writable + self.opened
 
+    def stand_ins(self) -> list[Loan]:
+        """The folders that are in the place of hidden ones, for one turn."""
+        return [loan for loan in self.loans if loan.target in self.hidden]
+
     def guarded(self) -> list[Path]:
         """The read-only exceptions inside what is writable."""
         return [p for p in self.readable if within(p, self.writable) and p not in self.opened]

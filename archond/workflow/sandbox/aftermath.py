@@ -14,7 +14,7 @@ import msgspec
 
 from archond.config.settings import Agents
 from archond.model.base import Record, new_id
-from archond.workflow.sandbox import private_home
+from archond.workflow.sandbox import new_repositories, private_home
 from archond.workflow.sandbox.access import Access, Overlay, within
 from archond.workflow.sandbox.git.view import GitView
 from archond.workflow.sandbox.refusals import Errors, refusals, refused_writes
@@ -40,7 +40,8 @@ class Aftermath(Record, frozen=True):
     user_home: Path
     artifacts: Path
     guard: TrapGuard
-    view: GitView | None
+    views: list[GitView]
+    """Of the run's repository, and then of its submodules."""
     held: list[Overlay]
     """Over the folders of the checkout that are obeyed later."""
     archon: Path | None
@@ -67,7 +68,8 @@ class Aftermath(Record, frozen=True):
     def clear_up(self, errors: Errors) -> TurnNotes:
         """Traps go first, since git then runs here."""
         found, access, working = TurnNotes([], []), self.access, self.guard.working
-        for trap in self.guard.set_aside_new(access):
+        traps = self.guard.set_aside_new(access)
+        for trap in (each for each in traps if not each.is_repository):
             made = (
                 f"The agent made {trap.path}, which would be trusted. It is now {trap.aside.name}"
             )
@@ -76,22 +78,27 @@ class Aftermath(Record, frozen=True):
             else:
                 found.notes.append(made)
         found.notes.extend(self.guard.remove_new_links(access))
-        if self.view:
-            carried = self.view.leave(self.folder.name)
-            found.notes.extend(carried.notes)
-            found.problems.extend(carried.problems)
+        repositories = [trap for trap in traps if trap.is_repository]
+        found.notes.extend(new_repositories.keep(repositories, self.views, working, self.folder))
+        for view in self.views:
+            carried = view.leave(self.folder.name)
+            where = "" if view is self.views[0] else f"In {view.real.top}: "
+            found.notes.extend(where + note for note in carried.notes)
+            found.problems.extend(where + problem for problem in carried.problems)
         for overlay in self.held:
             told = found.problems if overlay.target == self.archon else found.notes
             told.extend(self._offer(overlay))
         found.notes.extend(refusals(errors, access, self.agents, working, self.user_home))
         for path in refused_writes(errors, access, working, self.user_home):
             told = found.problems if self.archon and within(path, [self.archon]) else found.notes
-            told.append(f"The sandbox refused a write to {path} (agents.writable would allow it)")
-        if lost := list(private_home.left_in(self.folder / "home", self.user_home, access)):
-            found.notes.append(
-                f"The agent's home is its own, so {some(lost)} is not kept (add that place to"
-                " agents.writable)"
-            )
+            place = next(filter(os.path.exists, (path, *path.parents)))
+            told.append(f"The sandbox refused a write to {path} (add {place} to agents.writable)")
+        for loan in access.stand_ins():
+            if lost := list(private_home.left_in(loan.source, loan.target, access)):
+                found.notes.append(
+                    f"The agent's {loan.target} is a private one, so {some(lost)} is not kept (add"
+                    " its folder to agents.writable)"
+                )
         return found
 
     def _offer(self, overlay: Overlay) -> Iterator[str]:

@@ -16,6 +16,8 @@ from archond.workflow.sandbox.warden.login import Login
 PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 
 _USUAL_PROXY_PORT = 3128
+_OWN_LOOPBACK = "localhost,127.0.0.1,::1,0.0.0.0"
+"""For the servers that its tests start, many of which print the last as their address."""
 _FOR_THE_WARDEN = ("HOME", "PYTHONHOME", "LD_LIBRARY_PATH")
 
 
@@ -85,6 +87,5 @@ def _doors(network: Network) -> list[tuple[int, str | None]]:
 
 def _proxy_variables(network: Network) -> dict[str, str]:
     proxy = f"http://127.0.0.1:{proxy_port(network)}"
-    # Its loopback is its own, for the servers that its tests start.
-    values = dict.fromkeys(PROXY_VARIABLES, proxy) | {"no_proxy": "localhost,127.0.0.1,::1"}
+    values = dict.fromkeys(PROXY_VARIABLES, proxy) | {"no_proxy": _OWN_LOOPBACK}
     return {**values, **{n.upper(): v for n, v in values.items()}, "NODE_USE_ENV_PROXY": "1"}

@@ -9,7 +9,7 @@ from archond.config.home import Home
 from archond.config.settings import Agents
 from archond.model.run import Run
 from archond.system import platform
-from archond.workflow.sandbox import bubblewrap, grants, private_home
+from archond.workflow.sandbox import bubblewrap, grants, new_repositories, private_home
 from archond.workflow.sandbox.access import Overlay, made, within
 from archond.workflow.sandbox.aftermath import NOTES, Aftermath
 from archond.workflow.sandbox.command import ProgramCall, confined, proxy_port
@@ -68,30 +68,33 @@ class Confinement:
         run, access, working = self._run, self.access, self._working
         if run.plan.container:  # Its write-back decides what may come out.
             put_in_container(access, run.plan)
-            return self._saved(TrapGuard.before(working, access), None, [], None)
+            return self._saved(TrapGuard.before(working, access), [], [], None)
         # An agent that is at work here may have made a `.git`, which must not count as the user's.
         beside = next(Aftermath.all_in(self._folder.parent), None)
-        real = beside.view.real if beside and beside.view else GitFolders.of(working)
+        real = beside.views[0].real if beside and beside.views else GitFolders.of(working)
         if real and beside and within(real.top, [working]):
             real = real if real.top / ".git" in beside.guard.repositories else None
         if real and not show_unless_home(access, real.top, self._trusted):
             real = None
         project = Path(run.plan.project)
         archon = project / ".archon" if project.is_relative_to(working) else None
+        checkouts = [(real, self._settings), *real.submodules()] if real else []
         # `.archon` holds the variables and the workflows of later runs.
-        obeyed = [*filter(None, [archon]), *(self._run_by_git(real) if real else ())]
+        obeyed = [*filter(None, [archon]), *(p for c in checkouts for p in self._run_by_git(*c))]
         held = self._hold([path for path in obeyed if not within(path, access.opened)])
-        view = self._open_git(real) if real else None
+        views = self._open_git(checkouts) if real else []
         guard = TrapGuard.before(working, access)
+        for path in new_repositories.of_the_run(self._folder.parent):
+            guard.repositories.pop(path, None)
         if beside:
             guard.repositories.clear()
             guard.repositories.update(beside.guard.repositories)
         is_open = [*access.opened, *(each.target for each in held)]
         access.guard(working, [path for path in guard.repositories if not within(path, is_open)])
-        return self._saved(guard, view, held, archon)
+        return self._saved(guard, views, held, archon)
 
     def _saved(
-        self, guard: TrapGuard, view: GitView | None, held: list[Overlay], archon: Path | None
+        self, guard: TrapGuard, views: list[GitView], held: list[Overlay], archon: Path | None
     ) -> Aftermath:
         aftermath = Aftermath(
             folder=self._folder,
@@ -101,7 +104,7 @@ class Confinement:
             user_home=self._user,
             artifacts=made(self._run.artifacts_path),
             guard=guard,
-            view=view,
+            views=views,
             held=held,
             archon=archon,
         )
@@ -122,12 +125,12 @@ class Confinement:
             login=login,
         )
 
-    def _run_by_git(self, real: GitFolders) -> list[Path]:
+    def _run_by_git(self, real: GitFolders, settings: GitSettings) -> list[Path]:
         """The files in the checkout that the operator's git runs, or takes settings from."""
         # Husky's hooks are in `.husky/_`, and each runs its namesake in `.husky`.
         hooks = real.hooks.parent if real.hooks.name == "_" else real.hooks
         linked = [hook for hook in real.hooks.glob("*") if hook.is_symlink()]
-        paths = (Path(os.path.realpath(each)) for each in (hooks, *linked, *self._settings.files))
+        paths = (Path(os.path.realpath(each)) for each in (hooks, *linked, *settings.files))
         return [p for p in paths if self._working in p.parents and not within(p, [real.common])]
 
     def _hold(self, paths: list[Path]) -> list[Overlay]:
@@ -144,18 +147,25 @@ class Confinement:
     def _has_overlays(self) -> bool:
         return platform.HAS_NAMESPACES and bubblewrap.has_overlays(self._folder.parent.parent)
 
-    def _open_git(self, real: GitFolders) -> GitView | None:
-        access = self.access
+    def _open_git(self, checkouts: list[tuple[GitFolders, GitSettings]]) -> list[GitView]:
+        """The first is the run's repository, and the others are its submodules."""
+        access, (real, _) = self.access, checkouts[0]
         for remote in self.remotes:
             path = Path(os.path.normpath(real.top / remote.url.removeprefix("file://")))
             if not remote.host and not within(path, access.all_writable()) and path.is_dir():
                 show_unless_home(access, path.resolve(), self._trusted)
         if within(real.common, access.opened):
-            return None
+            return []
         if platform.HAS_NAMESPACES:
-            view = GitView.join(real, self._settings, self._folder.parent, self._folder.name)
-            view.mount(access)
-            return view
+            views = [
+                GitView.join(each, settings, self._folder.parent, self._folder.name)
+                for each, settings in checkouts
+                if each is real
+                or (self._working in each.top.parents and not within(each.common, access.opened))
+            ]
+            for view in views:
+                view.mount(access)
+            return views
         # Without mounts there is no view. A worktree's own files are apart from the config.
         access.readable.append(real.common)
         if real.own != real.common:
@@ -168,7 +178,7 @@ class Confinement:
             access.trusted += [real.own / n for n in ("modules", "rebase-merge", "sequencer")]
             kept = ("commondir", "gitdir", "config.worktree", "modules")
             access.readable += [real.own / name for name in kept]
-        return None
+        return []
 
     def _give_git_settings(self) -> None:
         settings = config.lendable(self._settings.operators)

@@ -50,7 +50,7 @@ def caches(env: Mapping[str, str]) -> list[Path]:
 
 
 def left_in(private: Path, home: Path, access: Access) -> Iterator[Path]:
-    """The documents that an agent wrote in its own home, under the names that it knew them by."""
+    """The documents written in the stand-in for a hidden folder, as the agent knew them."""
     tools = [home / place for place in _OTHER_CACHES]
     for parent, folders, files in os.walk(private):
         known_as = home / Path(parent).relative_to(private)
@@ -59,5 +59,7 @@ def left_in(private: Path, home: Path, access: Access) -> Iterator[Path]:
         yield from (
             known_as / name
             for name in files
-            if name[0] != "." and not access.shows(known_as / name)
+            if name[0] != "."
+            and not access.shows(known_as / name)
+            and known_as / name not in access.hidden
         )

@@ -52,7 +52,7 @@ def refusals(
     errors: Errors, access: Access, agents: Agents, working: Path, home: Path
 ) -> list[str]:
     """But for writes. Blocking."""
-    lent = [loan.target for loan in access.loans if loan.target != home]
+    lent = [loan.target for loan in access.loans if loan not in access.stand_ins()]
     notes = [
         f"The sandbox hides {path} (agents.readable would show it)"
         for path in _paths(errors, _MISSING, working, home)

@@ -5,6 +5,7 @@ one. And whoever writes to a file follows a link that was put in its place.
 """
 
 import os
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -32,6 +33,10 @@ class Trap(NamedTuple):
     path: Path
     aside: Path
 
+    @property
+    def is_repository(self) -> bool:
+        return _is_git(self.path.name)
+
 
 class TrapGuard(Record, frozen=True):
     """What was there before a turn, to make harmless what is new after it."""
@@ -50,11 +55,10 @@ class TrapGuard(Record, frozen=True):
         traps = []
         for path, inode in _trusted(self.working, access):
             if self.repositories.get(path) != inode:
-                aside = path.with_name(f"{path.name}.untrusted-{new_id()[:8]}")
                 # An agent that works beside this one may have ended, and got there first.
                 with suppress(FileNotFoundError):
                     _unlock(path.parent)
-                    traps.append(Trap(path, path.rename(aside)))
+                    traps.append(Trap(path, _set_aside(path)))
         return traps
 
     def remove_new_links(self, access: Access) -> list[str]:
@@ -69,6 +73,24 @@ class TrapGuard(Record, frozen=True):
                 link.unlink(missing_ok=True)
                 notes.append(f"Removed the agent's link {link}, which led out to {target}")
         return notes
+
+
+def _set_aside(path: Path) -> Path:
+    aside = path.rename(path.with_name(f"{path.name}.untrusted-{new_id()[:8]}"))
+    if not _is_git(path.name):
+        return aside
+    # Or the next `git add -A` would commit all of it, with any password in a remote's address.
+    ignored = Path(tempfile.mkdtemp(dir=path.parent, prefix=f"{path.name}.untrusted-"))
+    with (ignored / ".gitignore").open("x") as file:
+        file.write("*\n")
+    if aside.is_dir() and not aside.is_symlink():
+        _unlock(aside)  # Moving a folder to another parent writes in it.
+    return aside.rename(ignored / "git")
+
+
+def _is_git(name: str) -> bool:
+    """In any letter case, as on the file system of macOS."""
+    return name[0] == "." and name.lower() == ".git"
 
 
 def _list_below(top: Path, access: Access, known: dict[str, _Listing]) -> dict[str, _Listing]:
@@ -115,8 +137,7 @@ def _surely_lacks_git(folder: str) -> bool:
 
 def _read_into(listing: _Listing, folder: str) -> None:
     for entry in os.scandir(folder):
-        # In any letter case, as on the file system of macOS.
-        if entry.name[0] == "." and entry.name.lower() == ".git":
+        if _is_git(entry.name):
             listing.repositories.append(entry.name)
         elif entry.is_dir(follow_symlinks=False):
             listing.folders.append(entry.name)

@@ -1,6 +1,7 @@
 """The files that any confined program of a run gets, be it an agent or a step. Blocking."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -35,7 +36,8 @@ def access_for(
     plan = run.plan
     working, project = Path(plan.working_path), Path(plan.project)
     artifacts, user = made(run.artifacts_path), private_home.user_home(trusted)
-    opened, shown = spelled_out(agents.writable), spelled_out(agents.readable)
+    opened = [path for path in spelled_out(agents.writable) if _is_there_or_made(path)]
+    shown = spelled_out(agents.readable)
     homes = private_home.homes(trusted) - {*opened, *shown}
     require_apart(working, agents, trusted)
     secret = [*_secret_places(home, plan), *spelled_out(agents.hidden)]
@@ -64,8 +66,10 @@ def access_for(
     if not platform.HAS_NAMESPACES:
         access.readable += caches
         return access
-    if user in homes:
-        access.loans.append(Loan(made(folder / "home"), user, writable=True))
+    # Real folders, so that we can tell afterwards what was written there and is lost.
+    for number, place in enumerate(filter(Path.is_dir, dict.fromkeys(access.hidden))):
+        name = "home" if place == user else f"hidden-{number}"
+        access.loans.append(Loan(made(folder / name), place, writable=True))
     if caches and bubblewrap.has_overlays(made(Path(run.agents_path).parent)):
         access.overlays += [Overlay(c, folder / f"cache-{n}") for n, c in enumerate(caches)]
         access.readable = [path for path in access.readable if not within(path, caches)]
@@ -99,6 +103,13 @@ def show_unless_home(access: Access, folder: Path, trusted: Mapping[str, str]) -
     if not access.shows(folder):
         access.readable.append(folder)
     return True
+
+
+def _is_there_or_made(path: Path) -> bool:
+    """Only what exists can be mounted. In the place of anything else, writes would be lost."""
+    with suppress(OSError):
+        path.mkdir(parents=True)
+    return path.exists()
 
 
 def _secret_places(home: Home, plan: Plan) -> list[Path]:

@@ -101,6 +101,18 @@ async def test_without_overlays_a_refused_write_there_fails_the_turn_too(repo, m
         await succeeding(repo, run, variables="echo A=1 > .archon/.env")
 
 
+async def test_a_document_is_kept_where_the_operator_said_or_named_as_lost(repo):
+    reports, lost = repo.root / "user/new/reports", repo.home.path / "workflows/built.yaml"
+    configure(repo, writable=[str(reports)])
+    save = f"mkdir -p {reports} {lost.parent}; touch {reports}/a.md {lost}"
+    assert await succeeding(repo, await repo.start(), save=save) == {"save"}
+    assert (reports / "a.md").exists() and not lost.exists()
+    assert notes(repo) == (
+        f"The agent's {repo.home.path} is a private one, so {lost} is not kept"
+        " (add its folder to agents.writable)"
+    )
+
+
 async def test_the_home_folder_is_hidden_but_for_what_tools_need(repo, monkeypatch):
     user = repo.root / "user"
     for name in (".ssh/id", ".cargo/credentials.toml", ".local/share/keyrings/a", ".cache/web/a"):
@@ -133,9 +145,10 @@ async def test_the_home_folder_is_hidden_but_for_what_tools_need(repo, monkeypat
     assert not (user / "report.md").exists()
     assert notes(repo).splitlines() == [
         f"The sandbox hides {user}/.ssh/id (agents.readable would show it)",
-        f"The sandbox refused a write to {user}/.cargo/bin/plain (agents.writable would allow it)",
-        f"The agent's home is its own, so {user}/report.md is not kept (add that place to"
-        " agents.writable)",
+        f"The sandbox refused a write to {user}/.cargo/bin/plain"
+        f" (add {user}/.cargo/bin/plain to agents.writable)",
+        f"The agent's {user} is a private one, so {user}/report.md is not kept"
+        " (add its folder to agents.writable)",
     ]
     assert [path.name for path in Path(run.agents_path).iterdir()] == []
 

@@ -210,21 +210,63 @@ async def test_a_turn_whose_end_nobody_saw_is_cleared_up_by_the_next(repo, monke
     run = await repo.start(Worktree())
     with monkeypatch.context() as patch:
         patch.setattr(driver, "clear_up", lambda *_: TurnNotes([], []))
-        await do(repo, run, "git commit --allow-empty -m Lost; git init nested")
-    await do(repo, replace(run, execution=run.execution + 1), "test ! -e nested/.git")
+        await do(repo, run, "git commit --allow-empty -m Lost; git init a; touch a/.git/hooks/b")
+    await do(repo, replace(run, execution=run.execution + 1), "test ! -e a/.git/hooks/b")
     assert git(run.plan.working_path, "log", "-1", "--format=%s") == "Lost"
 
 
-async def test_a_submodule_can_be_read_and_not_changed(repo):
+async def test_submodules_are_updated_committed_to_and_added(repo):
     library = repository(repo.root / "library")
-    git(repo.project, "-c", "protocol.file.allow=always", "submodule", "add", "-q", library)
-    assert await succeeding(
+    add = ("-c", "protocol.file.allow=always", "submodule", "add", "-q", str(library))
+    git(repo.project, *add, "deps/old")
+    git(repo.project, "commit", "-qm", "Add")
+    await do(
         repo,
         await repo.start(),
-        outer="git status && git commit -m Add && git -C library log",
-        inner="git -C library config core.fsmonitor evil",
-    ) == {"outer"}
-    assert not git(repo.project, "status", "-s")
+        f"""git submodule update --init; git {" ".join(add)} deps/new
+        for each in deps/*; do
+            git -C $each -c user.name=A -c user.email=a@b commit --allow-empty -m Inner
+        done
+        git commit -am Bump
+        git submodule foreach "git config core.fsmonitor 'touch {repo.root}/sprung'" """,
+    )
+    for name in ("old", "new"):
+        assert git(repo.project / "deps" / name, "log", "--format=%s") == "Inner\nWrite README"
+    assert not git(repo.project, "status", "-s") and not (repo.root / "sprung").exists()
+    assert "deps/old: The agent's git setting core.fsmonitor held for" in notes(repo)
+
+
+async def test_a_repository_that_it_makes_is_kept_without_what_git_would_run(repo):
+    run, clone = await repo.start(), repo.project / "clone"
+    private = repository(repo.root / "user/private")
+    library = repository(repo.root / "library")
+    record = "git -C clone -c user.name=A -c user.email=a@b commit --allow-empty -m"
+    url = "https://me:password@example.invalid/a"
+    await do(
+        repo,
+        run,
+        f"git clone {library} clone; git -C clone remote set-url origin {url}; {record} One",
+    )
+    assert not notes(repo) and list(clone.glob(".*")) == [clone / ".git"]
+    assert git(clone, "status", "-sb") == "## main...origin/main [ahead 1]"
+
+    await do(
+        repo,
+        run,
+        f"""{record} Two; git -C clone remote add folder {library}
+        echo 'touch {repo.root}/sprung' | install /dev/stdin clone/.git/hooks/post-commit
+        git worktree add side; git clone --shared {library} shared; mkdir linked named
+        ln -s {private}/.git linked/.git
+        ln -s {private}/.git .git/link; echo gitdir: ../.git/link > named/.git""",
+    )
+    git(clone, "-c", "user.name=A", "-c", "user.email=a@b", "commit", "--allow-empty", "-m", "3")
+    assert git(clone, "log", "-3", "--format=%s") == "3\nTwo\nOne"
+    assert git(clone, "remote") == "origin" and not (repo.root / "sprung").exists()
+    assert "clone: The agent's change to git's hooks/post-commit was not kept" in notes(repo)
+    assert list(repo.project.glob("*/.git")) == [clone / ".git"]
+    assert notes(repo).count("is no repository of its own any more") == 4
+    assert not git(clone, "status", "-s")
+    assert "untrusted" not in git(repo.project, "status", "-s", "-uall")
 
 
 async def test_a_shallow_clone_is_deepened(repo):

@@ -14,7 +14,6 @@ from pathlib import Path
 
 from archond.errors import Invalid
 from archond.model.base import new_id
-from archond.workflow.sandbox.git import config
 from archond.workflow.sandbox.git.folders import SYMBOLIC, GitFolders
 from archond.workflow.sandbox.git.reading import OBJECT_ID, Files, refs_in
 from archond.workflow.sandbox.wording import some
@@ -25,7 +24,7 @@ CHECKOUT_FILE = re.compile(
     # A merge strategy is the name of a program.
     r"|(rebase-apply|rebase-merge|sequencer)/(?!strategy)\w[\w.-]*"
 )
-_UNFINISHED = ("rebase-apply", "rebase-merge", "sequencer")
+UNFINISHED = ("rebase-apply", "rebase-merge", "sequencer")
 _HARMLESS_TODO = re.compile(
     rb"\s*(#|$|(p|pick|r|reword|e|edit|s|squash|f|fixup|b|break|d|drop|l|label|t|reset|m|merge"
     rb"|u|update-ref|noop|revert)(\s|$))"
@@ -173,12 +172,12 @@ class CarryOver:
     def _carry_checkout_files(self, changes: dict[str, bytes | None]) -> None:
         """Among them is a merge or rebase that is under way, for the next step to go on with."""
         for path, content in changes.items():
-            if CHECKOUT_FILE.fullmatch(path) or (content is None and path.startswith(_UNFINISHED)):
+            if CHECKOUT_FILE.fullmatch(path) or (content is None and path.startswith(UNFINISHED)):
                 harmless = content and _made_harmless(path, content)
                 _write(self._real.own / path, harmless)
                 if harmless != content:
                     self.notes.append(f"Commands that the agent left in git's {path} were not kept")
-        for name in _UNFINISHED:
+        for name in UNFINISHED:
             with suppress(OSError):  # Only an empty one goes.
                 (self._real.own / name).rmdir()
 
@@ -242,9 +241,8 @@ class CarryOver:
             self.notes.append(f"The agent's git setting {some(dropped)} held for its turn only")
 
     def _settings(self, content: bytes) -> dict[str, list[str]]:
-        words = ("config", "--file=-", "--no-includes", "--list", "-z")
         found: dict[str, list[str]] = {}
-        for key, value in map(config.parse, self._real.git(*words, stdin=content).split("\0")[:-1]):
+        for key, value in self._real.settings_in(content):
             found.setdefault(key, []).append(value)
         return found
 

@@ -1,6 +1,7 @@
 """The real repository of a run's folder: where its parts are, and what it holds. Blocking."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
@@ -51,6 +52,27 @@ class GitFolders(Record, frozen=True):
             head = SYMBOLIC + fields["branch"] if "branch" in fields else fields.get("HEAD", "")
             found[Path(fields["worktree"])] = head
         return found
+
+    def settings_in(self, content: bytes) -> list[Setting]:
+        """Of a config file that may be untrusted."""
+        words = ("config", "--file=-", "--no-includes", "--list", "-z")
+        return [*map(config.parse, self.git(*words, stdin=content).split("\0")[:-1])]
+
+    def modules(self) -> Iterator[Path]:
+        """The git folders of its submodules, whose names may have slashes."""
+        for parent, folders, files in os.walk(self.own / "modules"):
+            if "HEAD" in files:
+                folders.clear()
+                yield Path(parent)
+
+    def submodules(self) -> Iterator[tuple["GitFolders", "GitSettings"]]:
+        """Those that are checked out, each before its own."""
+        for folder in self.modules():
+            settings = GitSettings.of(folder)
+            checkout = dict(settings.repositorys).get("core.worktree")
+            if checkout and (found := GitFolders.of(folder / checkout)) and found.own == folder:
+                yield found, settings
+                yield from found.submodules()
 
     @property
     def has_reftable(self) -> bool:

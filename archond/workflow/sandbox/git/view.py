@@ -1,6 +1,7 @@
 """Making a view, and sharing it among the turns that overlap in one run. Blocking."""
 
 import fcntl
+import hashlib
 import os
 import shutil
 from collections.abc import Iterator
@@ -11,9 +12,9 @@ import msgspec
 
 from archond.errors import Invalid
 from archond.model.base import Record, new_id
-from archond.workflow.sandbox.access import Access, Loan
+from archond.workflow.sandbox.access import Access, Loan, within
 from archond.workflow.sandbox.git import config
-from archond.workflow.sandbox.git.carrying import CHECKOUT_FILE, CarryOver
+from archond.workflow.sandbox.git.carrying import CHECKOUT_FILE, UNFINISHED, CarryOver
 from archond.workflow.sandbox.git.folders import SYMBOLIC, GitFolders, GitSettings
 from archond.workflow.sandbox.git.objects import bring_objects
 from archond.workflow.sandbox.git.reading import Files, files_in, read_files, refs_in
@@ -32,20 +33,23 @@ class GitView(Record, frozen=True):
         """Agents that work side by side in a checkout must see each other's commits."""
         with _locked(parent):
             refs = real.refs()
-            views = (cls(real, users.parent) for users in parent.glob("git-*/users"))
+            name = f"git-{hashlib.sha256(bytes(real.own)).hexdigest()[:8]}"
+            views = (cls(real, users.parent) for users in parent.glob(f"{name}-*/users"))
             view = next((each for each in views if each._is_current(refs)), None)
             if view is None:
-                view = cls(real, parent / f"git-{new_id()[:8]}")
+                view = cls(real, parent / f"{name}-{new_id()[:8]}")
                 view._make(refs, settings)
             (view.folder / "users" / user).touch()
         return view
 
     def mount(self, access: Access) -> None:
         real = self.real
-        access.loans.append(Loan(self._files, real.common, writable=True))
+        access.loans.append(Loan(self.files, real.common, writable=True))
         # Git LFS looks beside the borrowed objects.
-        borrowed = [(real.common / name, _BORROWED / name) for name in ("objects", "lfs")]
-        for source, target in (*borrowed, (real.own / "modules", real.own / "modules")):
+        borrowed = [(real.common / name, self._borrowed / name) for name in ("objects", "lfs")]
+        # One that is checked out gets a view of its own over this.
+        modules = [(each, each) for each in real.modules() if not within(each, access.opened)]
+        for source, target in (*borrowed, *modules):
             if source.is_dir():
                 access.loans.append(Loan(source, target, writable=False))
         with suppress(FileNotFoundError):
@@ -60,12 +64,12 @@ class GitView(Record, frozen=True):
                 return carried
             try:
                 # Objects last: git writes them before whatever refers to them.
-                files, index_time = read_files(self._files, self._own)
-                bring_objects(self._files, self.real)
+                files, index_time = read_files(self.files, self._own)
+                bring_objects(self.files, self.real)
                 carried.apply(self._carried(), files, index_time)
             except (Invalid, OSError) as error:
                 shutil.rmtree(mark.parent)
-                carried.problems.append(f"{error}. The agent's git folder is kept in {self._files}")
+                carried.problems.append(f"{error}. The agent's git folder is kept in {self.files}")
                 return carried
             if [mark] != list(mark.parent.iterdir()):
                 self._note_carried(files)
@@ -76,8 +80,12 @@ class GitView(Record, frozen=True):
         return carried
 
     @property
-    def _files(self) -> Path:
+    def files(self) -> Path:
         return self.folder / "git"
+
+    @property
+    def _borrowed(self) -> Path:
+        return _BORROWED / self.folder.name
 
     @property
     def _own(self) -> str:
@@ -106,11 +114,11 @@ class GitView(Record, frozen=True):
     def _make(self, refs: dict[str, str], settings: GitSettings) -> None:
         real, own = self.real, self._own
         for name in ("refs/heads", "refs/tags", "objects/pack", "hooks", "info"):
-            (self._files / name).mkdir(parents=True)
+            (self.files / name).mkdir(parents=True)
         for path in self._to_copy(refs["HEAD"].removeprefix(f"{SYMBOLIC}refs/heads/")):
             with suppress(FileNotFoundError, IsADirectoryError, NotADirectoryError):
                 status = (source := real.common / path).lstat()
-                (target := self._files / path).parent.mkdir(parents=True, exist_ok=True)
+                (target := self.files / path).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(source, target, follow_symlinks=False)
                 if not target.is_symlink():
                     target.chmod(status.st_mode | 0o600)
@@ -118,18 +126,18 @@ class GitView(Record, frozen=True):
         kept = [each for each in settings.repositorys if each.key not in _NOT_FOR_THE_VIEW]
         written = self._out_of_reftable(refs) if real.has_reftable else {}
         written |= {"config": config.as_file(kept), **_ref_files(refs, own)}
-        written["objects/info/alternates"] = bytes(_BORROWED / "objects") + b"\n"
+        written["objects/info/alternates"] = bytes(self._borrowed / "objects") + b"\n"
         for path, content in written.items():
-            (self._files / path).parent.mkdir(parents=True, exist_ok=True)
-            (self._files / path).write_bytes(content)
-        self._note_carried(read_files(self._files, own)[0])
+            (self.files / path).parent.mkdir(parents=True, exist_ok=True)
+            (self.files / path).write_bytes(content)
+        self._note_carried(read_files(self.files, own)[0])
         (self.folder / "users").mkdir()
 
     def _out_of_reftable(self, refs: dict[str, str]) -> Files:
         """What would otherwise be copied: the other checkouts' HEADs, and the list of stashes."""
         real, heads = self.real, self.real.heads()
         texts = {"HEAD": next(iter(heads.values()))}
-        for link in self._files.glob("worktrees/*/gitdir"):
+        for link in self.files.glob("worktrees/*/gitdir"):
             checkout = Path(os.fsdecode(link.read_bytes()).removesuffix("\n")).parent
             texts[f"worktrees/{link.parent.name}/HEAD"] = heads.get(checkout, "")
         if "refs/stash" in refs:
@@ -141,9 +149,8 @@ class GitView(Record, frozen=True):
 
     def _to_copy(self, branch: str) -> Iterator[str]:
         real, own = self.real, self._own
-        unfinished = ("rebase-apply", "rebase-merge", "sequencer")
-        for path, _ in files_in(real.own, lambda folder: folder in (*unfinished, "info")):
-            if CHECKOUT_FILE.fullmatch(path) or path.startswith((*unfinished, "info/")):
+        for path, _ in files_in(real.own, lambda folder: folder in (*UNFINISHED, "info")):
+            if CHECKOUT_FILE.fullmatch(path) or path.startswith((*UNFINISHED, "info/")):
                 yield own + path
         yield from (f"{own}index", f"{own}logs/HEAD", "shallow", "logs/refs/stash")
         if own:

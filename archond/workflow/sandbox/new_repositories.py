@@ -1,0 +1,50 @@
+"""What becomes of each `.git` that a turn left in the run's folder. Blocking."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from archond.errors import Invalid
+from archond.workflow.sandbox.git.rebuilding import rebuild, source_of
+from archond.workflow.sandbox.git.view import GitView
+from archond.workflow.sandbox.traps import Trap
+
+_LIST = "repositories"
+
+
+def of_the_run(agents_path: Path) -> list[Path]:
+    """The nested ones that its agents made. They stay theirs, and are rebuilt after each turn."""
+    with suppress(FileNotFoundError):
+        return [*map(Path, os.fsdecode((agents_path / _LIST).read_bytes()).split("\0")[:-1])]
+    return []
+
+
+def keep(traps: list[Trap], views: list[GitView], working: Path, folder: Path) -> Iterator[str]:
+    """Put a harmless repository in the place of each, and say what fell short.
+
+    `folder` is the turn's own. What was set aside goes only if all that it held was kept.
+    """
+    moved = {view.real.common: view.files for view in views} | dict(traps)
+    spent = []
+    for place, aside in traps:
+        # The remotes of the run's own repository would open their hosts to the next turn.
+        is_nested = place.parent != working
+        try:
+            source = source_of(place, aside, moved)
+            notes = rebuild(source, place, folder, keeps_remotes=is_nested)
+        except (Invalid, OSError) as error:
+            yield (
+                f"{place.parent} is no repository of its own any more: {error}."
+                f" Its {place.name} is now in {aside.parent.name}"
+            )
+            continue
+        if is_nested:
+            with (folder.parent / _LIST).open("ab") as file:
+                file.write(bytes(place) + b"\0")
+        yield from (f"In {place.parent}: {note}" for note in notes)
+        if not notes and not any(os.path.lexists(aside / n) for n in ("modules", "worktrees")):
+            spent.append(aside.parent)
+    for each in spent:
+        shutil.rmtree(each, ignore_errors=True)
