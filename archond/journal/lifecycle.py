@@ -250,6 +250,8 @@ def lose(tx: Transaction, lost: Run, why: str) -> Run:
         return run
     if run.status == "paused":  # Its owner was only waiting with it.
         return hold(tx, run.id, None)
+    if run.plan.uses_agents:
+        run = _forfeit_allowances(tx, run)
     if run.cancel_requested_at:
         return cancel(tx, run, "Cancelled")
 
@@ -268,6 +270,22 @@ def lose(tx: Transaction, lost: Run, why: str) -> Run:
         tries = run.crash_tries - 1
         return runs.move(tx, run, "pending", owner=None, pause=None, crash_tries=tries)
     return _retry_or_fail(tx, run, error)
+
+
+def _forfeit_allowances(tx: Transaction, run: Run) -> Run:
+    """A lost turn never gives its cost, so it counts as all that it was allowed."""
+    for member in runs.family(tx, run):
+        forfeited = [
+            replace(
+                step,
+                cost_usd=(step.cost_usd or 0) + usd,
+                memo=replace(step.memo, allowance_usd=None),
+            )
+            for step in runs.steps(tx, member.id)
+            if step.state == "running" and (usd := step.memo.allowance_usd)
+        ]
+        _save_steps(tx, member, forfeited)
+    return replace(run, cost_usd=_cost(tx, run))
 
 
 def _is_still_at(pause: Pause, states: dict[str, StepState]) -> bool:

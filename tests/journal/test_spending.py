@@ -32,7 +32,7 @@ from archond.model.plan import Plan, Snapshot
 from archond.model.run import Ending
 from archond.model.signal import Match, Signal
 from archond.model.spending import Spend, parse_spend
-from archond.model.step import Step
+from archond.model.step import Memo, Step
 from archond.model.user import User
 from archond.model.values import as_value
 
@@ -213,3 +213,13 @@ def test_a_spend_as_people_write_it(text):
 def test_a_wrong_spend_is_named(text):
     with pytest.raises(ValueError, match="spend"):
         binding("job", spend=text)
+
+
+def test_a_turn_that_is_lost_counts_as_its_allowance(host):
+    host.arrive(binding("a", spend="5/1d"))
+    (run,) = host.running
+    turn = Step("ask", "prompt", "running", clock.now(), cost_usd=1, memo=Memo(allowance_usd=2))
+    host.commit(lambda tx: lifecycle.record(tx, run, [turn]))
+    lost = host.commit(lambda tx: lifecycle.lose(tx, run, "its machine went down"))
+    assert (lost.status, lost.cost_usd) == ("failed", 3)
+    assert host.column("SELECT sum(usd) FROM costs") == [3]

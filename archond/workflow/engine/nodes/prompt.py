@@ -7,6 +7,7 @@ from archond.blocking.jobs import Reach
 from archond.blocking.waiting import look_at
 from archond.config.settings import run_settings
 from archond.errors import Invalid
+from archond.keeper.links import KeeperLost
 from archond.model.step import Conversation, Output
 from archond.workflow.engine.budget import forfeit_allowance, take_allowance
 from archond.workflow.engine.context import Visit
@@ -92,6 +93,8 @@ async def ask(
                 forfeit_allowance(visit, attempt_id)
             visit.spend(failed.cost_usd)
             raise Failure(str(failed), failed.kind) from failed
+        except KeeperLost:
+            raise  # Recovery decides whether the turn is lost.
         except BaseException:
             if has_worked and not execution.processes.were_let_go:  # Else the turn goes on.
                 forfeit_allowance(visit, attempt_id)
