@@ -3,6 +3,8 @@
 `archond/triggers/missed/` says when that is.
 """
 
+from msgspec.structs import replace
+
 from archond.journal import receipts
 from archond.journal.transaction import Transaction
 from archond.model.base import Record
@@ -21,6 +23,7 @@ def hold(tx: Transaction, signal: Signal) -> Accepted | None:
         return None
     for match in signal.matches:  # Once it is answered, it is too late to refuse it.
         receipts.require_user(tx, match.binding)
+    signal = replace(signal, occurred_at=signal.occurred_at or tx.now)
     is_new = tx.changed("held.insert", source=source, delivery_id=delivery_id, signal=signal)
     return Accepted("", "queued" if is_new else "duplicate")
 

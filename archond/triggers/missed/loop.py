@@ -149,9 +149,11 @@ class MissedLoop:
             raise Invalid(f"The delivery {unfetched[-1]} is listed, but: {cause}")
 
     async def _let_unlisted_through(self, order: dict[str, Order], before: str) -> None:
-        """Held deliveries that GitHub does not list yet keep the order in which they arrived."""
+        """Those that GitHub does not list yet, and that arrived before a held one was sent."""
         oldest = partial(held.oldest, source=self._source)
         while (signal := await self._runtime.read(oldest)) and signal.delivery_id not in order:
+            if not (signal.occurred_at and clock.seconds(signal.occurred_at) < order[before][0]):
+                return
             order[signal.delivery_id or ""] = order[before]
             await self._record(signal)
 

@@ -172,10 +172,12 @@ async def test_a_push_that_rolls_back_runs_after_the_one_that_it_undoes(bench, g
 async def test_held_pushes_keep_their_order_while_only_the_newer_is_listed(bench, github):
     await define(bench, github, {"overlap": "coalesce"})
     async with bench.running():
-        guids = [github.deliver(push(n)) for n in range(4)]
-        github.unlisted = {guids[0], guids[3]}
-        for n in (0, 1, 3):
-            await arrives(bench, guids[n], json.dumps(push(n)), is_held=True)
+        for n in range(4):
+            guid = github.deliver(push(n))
+            github.unlisted |= {guid} if n in (0, 3) else set()
+            if n != 2:
+                await arrives(bench, guid, json.dumps(push(n)), is_held=True)
+            await bench.wait(2)
         await bench.wait(61)
     assert await to_run(bench) == [0, 1, 2, 3]
 
