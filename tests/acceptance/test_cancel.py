@@ -39,7 +39,8 @@ def test_cancel_ends_every_process_whoever_owns_the_run(site, owner):
     assert (done["status"], done["owner"]["outcome"]) == ("cancelled", "stopped")
     assert leftovers(site) == []
     assert not (site.project / "never").exists()
-    assert [node["state"] for node in site.wait_for(run_id, "cancelled")["nodes"]] == ["failed"]
+    nodes = site.wait_for(run_id, "cancelled")["nodes"]
+    assert [node["state"] for node in nodes] == ["cancelled"]
     if owner == "foreground":
         assert "cancelled" in command.communicate()[0]
         assert command.returncode == 1
