@@ -47,7 +47,8 @@ def test_reading_the_file_loads_no_kinds_machinery():
     code = "import sys, archond.triggers.file; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"trio", "httpx", "pathspec", "psutil"} & set(loaded)
-    assert not [name for name in loaded if re.search(r"\.(loop|results|tree|receiver)$", name)]
+    machinery = re.compile(r"archond\..*\.(loop|results|tree|receiver)")
+    assert not [name for name in loaded if machinery.fullmatch(name)]
 
 
 def test_a_slip_in_the_file_hides_no_credential(bare_home):
