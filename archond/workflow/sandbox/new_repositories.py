@@ -9,7 +9,7 @@ from pathlib import Path
 from archond.errors import Invalid
 from archond.workflow.sandbox.git.rebuilding import rebuild, source_of
 from archond.workflow.sandbox.git.view import GitView
-from archond.workflow.sandbox.traps import Trap
+from archond.workflow.sandbox.traps import Trap, hide_from_git
 
 _LIST = "repositories"
 
@@ -27,12 +27,15 @@ def keep(traps: list[Trap], views: list[GitView], working: Path, folder: Path) -
     `folder` is the turn's own. What was set aside goes only if all that it held was kept.
     """
     moved = {view.real.common: view.files for view in views} | dict(traps)
-    spent = []
+    spent, worktrees = [], []
     for place, aside in traps:
         # The remotes of the run's own repository would open their hosts to the next turn.
         is_nested = place.parent != working
         try:
             source = source_of(place, aside, moved)
+            if is_nested and os.path.lexists(source / "commondir"):
+                worktrees.append(place.parent)
+                continue
             notes = rebuild(source, place, folder, keeps_remotes=is_nested)
         except (Invalid, OSError) as error:
             yield (
@@ -48,3 +51,8 @@ def keep(traps: list[Trap], views: list[GitView], working: Path, folder: Path) -
             spent.append(aside.parent)
     for each in spent:
         shutil.rmtree(each, ignore_errors=True)
+    # Left where it is, git would take one for a part of the checkout around it.
+    for each in sorted(worktrees, reverse=True):
+        with suppress(FileNotFoundError):  # An agent beside this one has removed it.
+            files = hide_from_git(each, f"{each.name}.ended-")
+            yield f"The worktree {each} ended with the turn. Branches are kept, and so is {files}"

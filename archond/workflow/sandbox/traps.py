@@ -58,7 +58,11 @@ class TrapGuard(Record, frozen=True):
                 # An agent that works beside this one may have ended, and got there first.
                 with suppress(FileNotFoundError):
                     _unlock(path.parent)
-                    traps.append(Trap(path, _set_aside(path)))
+                    aside = path.rename(path.with_name(f"{path.name}.untrusted-{new_id()[:8]}"))
+                    if _is_git(path.name):
+                        # Or `git add -A` would commit it, with any password in a remote's address.
+                        aside = hide_from_git(aside, f"{path.name}.untrusted-")
+                    traps.append(Trap(path, aside))
         return traps
 
     def remove_new_links(self, access: Access) -> list[str]:
@@ -75,17 +79,14 @@ class TrapGuard(Record, frozen=True):
         return notes
 
 
-def _set_aside(path: Path) -> Path:
-    aside = path.rename(path.with_name(f"{path.name}.untrusted-{new_id()[:8]}"))
-    if not _is_git(path.name):
-        return aside
-    # Or the next `git add -A` would commit all of it, with any password in a remote's address.
-    ignored = Path(tempfile.mkdtemp(dir=path.parent, prefix=f"{path.name}.untrusted-"))
+def hide_from_git(path: Path, prefix: str) -> Path:
+    """Move it into a new folder beside it, which git ignores."""
+    ignored = Path(tempfile.mkdtemp(dir=path.parent, prefix=prefix))
     with (ignored / ".gitignore").open("x") as file:
         file.write("*\n")
-    if aside.is_dir() and not aside.is_symlink():
-        _unlock(aside)  # Moving a folder to another parent writes in it.
-    return aside.rename(ignored / "git")
+    if path.is_dir() and not path.is_symlink():
+        _unlock(path)  # Moving a folder to another parent writes in it.
+    return path.rename(ignored / "files")
 
 
 def _is_git(name: str) -> bool:

@@ -32,23 +32,28 @@ def call(folder: str | Path, *args: str) -> str:
 
 
 def exchange(
-    folder: str | Path, *args: str, stdin: bytes | IO[bytes] = b"", **variables: str
+    folder: str | Path,
+    *args: str,
+    stdin: bytes | IO[bytes] = b"",
+    wants_output: bool = True,
+    variables: Mapping[str, str] = {},
 ) -> bytes:
     """As `call`, in bytes, with something to read and with more variables."""
     try:
         done = subprocess.run(
             _argv(folder, args),
-            env=_environment(os.environ) | variables,
+            env={**_environment(os.environ), **variables},
             input=stdin if isinstance(stdin, bytes) else None,
             stdin=None if isinstance(stdin, bytes) else stdin,
-            capture_output=True,
+            stdout=subprocess.PIPE if wants_output else subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
             timeout=_TIMEOUT_SECONDS,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise GitFailed(f"Can't run git: {error}") from error
     if done.returncode:
         raise GitFailed(f"git {args[0]} failed in {folder}: {os.fsdecode(done.stderr).strip()}")
-    return done.stdout
+    return done.stdout or b""
 
 
 def ask(folder: str | Path, *args: str) -> str | None:

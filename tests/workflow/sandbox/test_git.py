@@ -171,6 +171,9 @@ async def test_a_forged_object_or_index_fails_the_turn_and_reaches_nothing(repo)
         await do(repo, run, "rm -rf .git/*")
     with pytest.raises(AgentFailed, match="bad object"):
         await do(repo, run, f"echo {name} > .git/refs/heads/main")
+    hollow = f"printf '100644 blob {name}\\ta' | git mktree --missing"
+    with pytest.raises(AgentFailed, match=name):
+        await do(repo, run, f"git branch hollow $(git commit-tree -p HEAD -m x $({hollow}))")
     assert (repo.project / ".git/index").read_bytes() == index
     git(repo.project, "fsck")
 
@@ -264,16 +267,21 @@ async def test_a_repository_that_it_makes_is_kept_without_what_git_would_run(rep
     assert git(clone, "remote") == "origin" and not (repo.root / "sprung").exists()
     assert "clone: The agent's change to git's hooks/post-commit was not kept" in notes(repo)
     assert list(repo.project.glob("*/.git")) == [clone / ".git"]
-    assert notes(repo).count("is no repository of its own any more") == 4
+    assert notes(repo).count("is no repository of its own any more") == 3
+    assert not (repo.project / "side").exists() and list(repo.project.glob("side.*/files/README"))
     assert not git(clone, "status", "-s")
-    assert "untrusted" not in git(repo.project, "status", "-s", "-uall")
+    assert git(repo.project, "status", "-s", "-uall") == "?? clone/\n?? shared/README"
 
 
-async def test_a_shallow_clone_is_deepened(repo):
+async def test_a_shallow_and_partial_clone_is_deepened(repo):
     commit(repo.project, "second")
     origin = shutil.move(repo.project, repo.root / "origin")
-    git(repo.root, "clone", "-q", "--depth=1", f"file://{origin}", repo.project)
+    git(origin, "config", "uploadpack.allowFilter", "true")
+    only = ("--depth=1", "--filter=blob:none")
+    git(repo.root, "clone", "-q", *only, f"file://{origin}", repo.project)
+    commit(origin, "third", "Never fetched")
     await do(repo, await repo.start(), "git fetch --unshallow")
+    assert git(repo.project, "rev-list", "--count", "origin/main") == "3"
     assert git(repo.project, "rev-list", "--count", "HEAD") == "2"
 
 

@@ -7,7 +7,7 @@ view began with, so nothing that somebody else did meanwhile is undone.
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,6 +15,7 @@ from pathlib import Path
 from archond.errors import Invalid
 from archond.model.base import new_id
 from archond.workflow.sandbox.git.folders import SYMBOLIC, GitFolders
+from archond.workflow.sandbox.git.objects import require_whole
 from archond.workflow.sandbox.git.reading import OBJECT_ID, Files, refs_in
 from archond.workflow.sandbox.wording import some
 
@@ -94,17 +95,7 @@ class CarryOver:
             return True
         real, now = self._real, self._real.refs()
         moves = {name: value for name, value in moves.items() if now.get(name) != value}
-        if tips := [each for each in moves.values() if each and not each.startswith(SYMBOLIC)]:
-            # As for a push: a ref to a history with holes would break the whole repository.
-            wanted = (
-                "--objects",
-                "--quiet",
-                "--missing=allow-promisor",
-                "--stdin",
-                "--not",
-                "--all",
-            )
-            real.git("rev-list", *wanted, stdin="".join(f"{tip}\n" for tip in tips).encode())
+        require_whole(real, _object_ids(moves), _object_ids(now))
         others = moves.keys() - {"HEAD", now["HEAD"].removeprefix(SYMBOLIC)}
         heads = real.heads().values() if others else ()
         elsewhere = others & {head.removeprefix(SYMBOLIC) for head in heads}
@@ -207,7 +198,7 @@ class CarryOver:
         copy = self._real.own / f"index-{new_id()[:8]}"
         try:
             copy.write_bytes(index)
-            return self._real.git("ls-files", detail, "-z", GIT_INDEX_FILE=str(copy))
+            return self._real.git("ls-files", detail, "-z", index=copy)
         finally:
             copy.unlink(missing_ok=True)
 
@@ -245,6 +236,10 @@ class CarryOver:
         for key, value in self._real.settings_in(content):
             found.setdefault(key, []).append(value)
         return found
+
+
+def _object_ids(refs: Mapping[str, str | None]) -> set[str]:
+    return {value for value in refs.values() if value and not value.startswith(SYMBOLIC)}
 
 
 def _made_harmless(path: str, content: bytes) -> bytes:

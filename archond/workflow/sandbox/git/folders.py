@@ -27,15 +27,24 @@ class GitFolders(Record, frozen=True):
         found = git.ask(working, "rev-parse", "--path-format=absolute", *questions)
         return cls(*(Path(line).resolve() for line in found.split("\n"))) if found else None
 
-    def git(self, *args: str, stdin: bytes | IO[bytes] = b"", **variables: str) -> str:
+    def git(
+        self,
+        *args: str,
+        stdin: bytes | IO[bytes] = b"",
+        wants_output: bool = True,
+        index: Path | None = None,
+    ) -> str:
         """Neither a hook nor a `.git` that the agent left comes into play."""
         switched_off = {
             "GIT_CONFIG_COUNT": "1",
             "GIT_CONFIG_KEY_0": "core.hooksPath",
             "GIT_CONFIG_VALUE_0": os.devnull,
         }
-        variables |= {"GIT_DIR": str(self.own), **switched_off}
-        return os.fsdecode(git.exchange(self.top, *args, stdin=stdin, **variables))
+        places = {"GIT_DIR": str(self.own)} | ({"GIT_INDEX_FILE": str(index)} if index else {})
+        said = git.exchange(
+            self.top, *args, stdin=stdin, wants_output=wants_output, variables=places | switched_off
+        )
+        return os.fsdecode(said)
 
     def refs(self) -> dict[str, str]:
         """Each name, HEAD included, with its object or with `ref: ` and another name."""

@@ -37,6 +37,19 @@ def bring_objects(view: Path, real: GitFolders) -> None:
             real.git("index-pack", "--stdin", *(["--promisor"] if promised else []), stdin=file)
 
 
+def require_whole(real: GitFolders, tips: set[str], known: set[str]) -> None:
+    """As for a push: a ref to a history with holes would break the whole repository.
+
+    Packing what is new finds any hole, and reads only the folders that changed, where `rev-list`
+    would read all of them.
+    """
+    if new := tips - known:
+        wanted = "".join(f"{each}\n" for each in (*new, "--not", *known)).encode()
+        walk = ("--revs", "--sparse", "--no-use-bitmap-index", "--missing=allow-promisor")
+        cheaply = ("--stdout", "--quiet", "--window=0", "--compression=0")
+        real.git("pack-objects", *walk, *cheaply, stdin=wanted, wants_output=False)
+
+
 def _store(
     file: IO[bytes], target: Path, name: str, content_of: Callable[[bytes], Iterator[bytes]]
 ) -> None:

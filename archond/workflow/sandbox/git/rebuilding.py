@@ -49,9 +49,7 @@ def source_of(place: Path, aside: Path, moved: Mapping[Path, Path]) -> Path:
 def rebuild(source: Path, place: Path, private: Path, *, keeps_remotes: bool) -> list[str]:
     """Say what was left behind. Git works in `private`, where no agent can get in its way."""
     files, index_time = read_files(source, "")
-    if "commondir" in files:
-        raise Invalid("it is a worktree, of which only the branch is kept")
-    if os.path.lexists(source / "objects/info/alternates"):
+    if "commondir" in files or os.path.lexists(source / "objects/info/alternates"):
         raise Invalid("it borrows its objects")
     with tempfile.TemporaryDirectory(dir=private) as top:
         git.call(top, "init", "-q", "--template=")
