@@ -158,6 +158,8 @@ async def test_an_old_push_yields_to_a_newer_one_of_its_branch_alone(bench, gith
         await arrives(bench, github.deliver(push("new")), json.dumps(push("new")))
         await bench.wait(61)
     assert await to_run(bench) == ["new", *stale, "branch", "repository", "event"]
+    recent = (await bench.status()).recent
+    assert sum("took its place" in (each.detail or "") for each in recent) == (not stale)
 
 
 async def test_a_push_that_rolls_back_runs_after_the_one_that_it_undoes(bench, github):
