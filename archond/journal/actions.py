@@ -8,6 +8,7 @@ from archond.journal.transaction import Transaction
 from archond.model.action import Action, ActionKind
 from archond.model.base import Record
 from archond.model.changes import StepsChanged
+from archond.model.receipt import Request
 from archond.model.run import Run
 from archond.model.user import Caller
 
@@ -28,14 +29,23 @@ def note_replay(tx: Transaction, caller: Caller, old_id: str, new_id: str, comme
     _insert(tx, caller, None, kind="replayed", receipt_id=new_id, replay_of=old_id, comment=comment)
 
 
+def note_firing(tx: Transaction, caller: Caller, receipt_id: str) -> None:
+    _insert(tx, caller, None, kind="fired", receipt_id=receipt_id)
+
+
+def note_withdrawal(tx: Transaction, caller: Caller, request: Request) -> None:
+    about = {"receipt_id": request.receipt_id, "request_id": request.id}
+    _insert(tx, caller, None, kind="withdrawn", **about)
+
+
 def of_run(tx: Transaction, run: Run) -> list[Action]:
-    """Oldest first, beginning with the replay that led to it."""
+    """Oldest first, beginning with the firing or replay that led to it."""
     rows = tx.all(_Row, "actions.of_run", run_id=run.id, receipt_id=run.receipt_id)
-    return [row.action for row in rows]
+    return [row.action for row in rows if row.action.request_id in (None, run.id)]
 
 
 def of_receipt(tx: Transaction, receipt_id: str) -> list[Action]:
-    """The replay that made it, and those that repeated it."""
+    """The firing or replay that made it, its withdrawals, and the replays that repeated it."""
     return [row.action for row in tx.all(_Row, "actions.of_receipt", receipt_id=receipt_id)]
 
 

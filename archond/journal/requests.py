@@ -200,10 +200,12 @@ def withdraw(tx: Transaction, request_id: str) -> None:
     tx.announce(ReceiptRecorded(request.source))
 
 
-def withdraw_page(tx: Transaction, sources: Container[str], below: int) -> tuple[int, int | None]:
+def withdraw_page(
+    tx: Transaction, sources: Container[str], below: int
+) -> tuple[list[str], int | None]:
     """Withdraw these sources' requests among the last places below a rank.
 
-    Gives their number, and the rank to go on below. It works from the back of the line, or each
+    Gives their ids, and the rank to go on below. It works from the back of the line, or each
     page would clear the way for the next to start.
     """
     page = tx.rows("requests.last_waiting", below=below, limit=WITHDRAWN_AT_ONCE)
@@ -212,7 +214,7 @@ def withdraw_page(tx: Transaction, sources: Container[str], below: int) -> tuple
         settle(tx, request_id, "withdrawn")
     for source in set(ours.values()):
         tx.announce(ReceiptRecorded(source))
-    return len(ours), page[-1][0] if page else None
+    return [*ours], page[-1][0] if page else None
 
 
 def settle(

@@ -6,7 +6,9 @@ from archond.clock import Timestamp
 from archond.model.base import View
 from archond.model.pause import Option
 
-ActionKind = Literal["answered", "resumed", "cancelled", "abandoned", "replayed"]
+ActionKind = Literal[
+    "answered", "resumed", "cancelled", "abandoned", "fired", "replayed", "withdrawn"
+]
 
 _CHANNELS = {"cli": "the command", "api": "the API", "console": "the console"}
 _DECISIONS = {"approve": "Approved", "reject": "Rejected"}
@@ -29,7 +31,9 @@ class Action(View, frozen=True, kw_only=True):
     choices: list[Option] = []
     receipt_id: str | None = None
     replay_of: str | None = None
-    """Of a replay: the receipt that it made, and the one that it repeated."""
+    """The receipt that it made or acted on, and the one that a replay repeated."""
+    request_id: str | None = None
+    """The one that was withdrawn."""
 
     @property
     def deed(self) -> str:

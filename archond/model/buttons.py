@@ -34,8 +34,10 @@ def buttons_of(pause: Pause) -> list[Button]:
 
 def _approval(pause: Pause, option: Option) -> Button:
     steps = pause.leads_to
-    named = [steps[0], f"{len(steps) - 1} more steps"] if len(steps) > 2 else steps
-    to = f" to {' and '.join(named)}" if named else ""
+    named = [repr(step) for step in steps]
+    if len(steps) > 2:
+        named[1:] = [f"{len(steps) - 1} more"]
+    to = f" to the step{'s' * (len(steps) > 1)} {' and '.join(named)}" if steps else ""
     return Button(option.id, option.name, f"Lets the run go on{to}.")
 
 

@@ -49,7 +49,7 @@ def prepare(
     spend: str | None = None,
 ) -> tuple[Plan, Snapshot]:
     """Blocks, but only for a few stat calls while no file has changed."""
-    captured = _captured_for(home, launch)
+    captured = captured_for(home, launch)
     workflow, event_inputs = captured.workflow, dict(event_inputs)
     if MESSAGE in event_inputs:
         message = as_text(event_inputs.pop(MESSAGE))
@@ -95,12 +95,12 @@ def prepare(
 
 def sample_inputs(home: Home, launch: Launch, names: Iterable[str]) -> Inputs:
     """What could stand for an event's values, in a run that is prepared only as a check."""
-    declared = _captured_for(home, launch).workflow.inputs or {}
+    declared = captured_for(home, launch).workflow.inputs or {}
     kinds = {name: inputs.type_of(spec) for name, spec in declared.items()}
     return {name: as_value(inputs.TYPES[kinds.get(name) or "string"].example) for name in names}
 
 
-def _captured_for(home: Home, launch: Launch) -> Captured:
+def captured_for(home: Home, launch: Launch) -> Captured:
     if launch.command is None:
         return capture(home, launch.discovery_cwd or launch.cwd, launch.workflow_name)
     return _one_step(launch.workflow_name, launch.command)

@@ -39,5 +39,32 @@ def test_a_run_and_its_receipt_say_who_acted_through_what_and_why(site):
     console.admin.delete(f"{RUNS}/{second}").raise_for_status()
     assert site.sql("SELECT count(*) FROM actions") == [(2,)]
 
-    landing = console.admin.post(f"/runs/{first}/again").json()["location"]
-    assert console.admin.get(f"/api{landing}").json()["receipt"]["replayOf"] == old
+    landing = console.admin.post(f"/runs/{first}/again").json()["location"].rpartition("/")[2]
+    again = console.admin.get(f"/api/receipts/{landing}").json()["receipt"]
+    assert again["replayOf"] == old
+    third = console.wait_for(again["bindings"][0]["requestId"], "paused")["id"]
+    console.admin.post(f"{RUNS}/{third}/reject", json={"reason": "Not hunter2-hunter2"})
+    assert console.run(third)["metadata"]["error"] == "Rejected at ask: Not ${API_TOKEN}"
+
+
+def test_a_retry_takes_a_mended_workflow_and_a_withdrawal_names_who(site):
+    console, path = Console(site), "/api/triggers/job"
+    api, workflow = console.admin, "mutates_checkout: false\nnodes: [{{id: a, bash: {}}}]"
+    site.workflow("job", workflow.format("exit 3"))
+    binding = {"workflow": "job", "cwd": str(site.project)}
+    settings = {"every": "300d", "enabled": True}
+    api.put(path, json={"settings": settings, "binding": binding}).raise_for_status()
+    failed = api.post(f"{path}/fire").json()["bindings"][0]["requestId"]
+    console.wait_for(failed, "failed")
+    site.workflow("job", workflow.format("sleep 600"))
+    (retry,) = site.json("trigger", "retry", "job")["retries"]
+    assert retry["action"] == "asked_again"
+    console.wait_for(retry["requestId"], "running")
+
+    waiting = api.post(f"{path}/fire").json()["id"]
+    site.json("trigger", "disable", "job", "--withdraw")
+    assert deeds(api.get(f"/api/receipts/{waiting}").json()["receipt"]["actions"]) == [
+        ("fired", "tester", "api", ""),
+        ("withdrawn", "tester", "cli", ""),
+    ]
+    api.post(f"{RUNS}/{retry['requestId']}/cancel").raise_for_status()

@@ -49,7 +49,8 @@ def test_each_busy_lane_is_listed_once(commit):
 def test_withdrawing_goes_from_the_back_in_pages_and_spares_other_sources(commit):
     counts, below = [], requests.LAST_RANK
     while below:
-        count, below = commit(lambda tx, below=below: requests.withdraw_page(tx, {"ours"}, below))
+        taken, below = commit(lambda tx, below=below: requests.withdraw_page(tx, {"ours"}, below))
+        count = len(taken)
         counts.append(count)
         if len(counts) == 1:
             assert ("ours", LANES[0]) in busy(commit) and ("ours", LANES[-1]) not in busy(commit)

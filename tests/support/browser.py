@@ -2,12 +2,16 @@
 
 import os
 from contextlib import contextmanager
+from pathlib import Path
 
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.programs import need
+from tests.support.programs import need, need_package
 
 PHONE = {"width": 360, "height": 740}
+_SERIOUS_FAULTS = """async (options) => (await axe.run({ ...options, resultTypes: ["violations"] }))
+    .violations.filter(({ impact }) => ["serious", "critical"].includes(impact))
+    .flatMap(({ id, nodes }) => nodes.map(({ target }) => `${id} at ${target}`))"""
 
 
 @contextmanager
@@ -38,6 +42,16 @@ def visit(page, console, path):
 def press(within, name):
     """By the keyboard, since a button that has just appeared or moved takes no tap."""
     within.get_by_role("button", name=name).press("Enter")
+
+
+def accessibility_faults(page):
+    """The serious ones that axe-core finds, in either theme."""
+    page.evaluate(Path(need_package("axe-core"), "axe.min.js").read_text())
+    faults = []
+    for theme, options in (("light", {}), ("dark", {"runOnly": ["color-contrast"]})):
+        page.emulate_media(color_scheme=theme)
+        faults += [f"{theme}: {each}" for each in page.evaluate(_SERIOUS_FAULTS, options)]
+    return faults
 
 
 def card_of(page, run_id):

@@ -16,6 +16,7 @@ _BOX_HEIGHT = 46
 _LABEL_LENGTHS = (13, 30)
 """How many letters a box has room for, at least and at most."""
 _LETTER_WIDTH, _ROOM_FOR_ICON = 7.9, 46
+_SMALL_LETTER_WIDTH, _LONGEST_DETAIL = 6, " · 59 min 59 s"
 _MARGIN = 2
 
 
@@ -51,7 +52,7 @@ def draw(layers: Sequence[Sequence[GraphNode]], *, across: bool) -> Drawing:
     labels = {name: shorten(name, names, _LABEL_LENGTHS[1]) for name in names}
     places: dict[str, float] = {}
     boxes: dict[str, Box] = {}
-    widths = [_width_for([labels[node.id] for node in layer]) for layer in layers]
+    widths = [max(_width_for(labels[node.id], node.kind) for node in layer) for layer in layers]
     breadth = max((width + gap_x) * len(layer) for width, layer in zip(widths, layers, strict=True))
     for depth, (layer, width) in enumerate(zip(layers, widths, strict=True)):
         # Next to what they depend on, so that few edges cross.
@@ -76,8 +77,11 @@ def draw(layers: Sequence[Sequence[GraphNode]], *, across: bool) -> Drawing:
     )
 
 
-def _width_for(labels: Sequence[str]) -> float:
-    return round(max(_LABEL_LENGTHS[0], *map(len, labels)) * _LETTER_WIDTH) + _ROOM_FOR_ICON
+def _width_for(label: str, kind: str) -> float:
+    """Below the label is the kind, with the step's time or state."""
+    above = max(_LABEL_LENGTHS[0], len(label)) * _LETTER_WIDTH
+    below = len(kind + _LONGEST_DETAIL) * _SMALL_LETTER_WIDTH
+    return round(max(above, below)) + _ROOM_FOR_ICON
 
 
 def _edge(start: Box, end: Box, across: bool) -> str:

@@ -85,6 +85,7 @@ class Continuation(View, frozen=True):
 @operation("run.answer", "act")
 async def answer_run(context: Context, request: AnswerRun) -> Continuation:
     """Answer a gate or an attention wait, the run's own or its child's."""
+    reason = await _reason_to_show(context, request)
 
     def record(tx: Transaction) -> Continuation:
         run, pause = _open_question(
@@ -104,14 +105,22 @@ async def answer_run(context: Context, request: AnswerRun) -> Continuation:
         actions.note_on_run(tx, context.caller, "answered", run, choices=chosen, comment=comment)
         cancelled = pause.reject_cancels and choices == ["reject"]
         if cancelled:
-            lifecycle.cancel(
-                tx, run, f"Rejected at {pause.node_id}: {request.text or 'no reason given'}"
-            )
+            lifecycle.cancel(tx, run, f"Rejected at {pause.node_id}: {reason}")
         else:
             lifecycle.update_pause(tx, run, pause)
         return replace(_continue(tx, context, run, request.then), pause=pause, cancelled=cancelled)
 
     return await _commit(context.runtime, record)
+
+
+async def _reason_to_show(context: Context, request: AnswerRun) -> str:
+    """A rejection's text becomes the run's error, which every reader and route is shown."""
+    if request.choose != ["reject"] or not request.text:
+        return "no reason given"
+    from archond.operations.runs.masked_inputs import mask_for
+
+    run = await context.runtime.read(lambda tx: run_to_act_on(tx, context, request.run_id))
+    return (await mask_for(context, run.plan, run.user_id))(request.text)
 
 
 @operation("run.signal", "act")

@@ -159,7 +159,7 @@ async def get_run(context: Context, request: ById) -> RunDetail:
 
     run, children, ancestors, steps, done = await context.runtime.read(look)
     own, *of_children = await _views(context, [run, *children])
-    if done:
+    if any(action.comment for action in done):
         from archond.operations.runs.masked_inputs import shown_actions
 
         done = await shown_actions(context, done, run)

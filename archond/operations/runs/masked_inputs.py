@@ -66,7 +66,7 @@ async def masking_of(context: Context, made: Sequence[Request]) -> Callable[[Req
 async def shown_actions(
     context: Context, actions: Sequence[Action], about: Run | Request
 ) -> list[Action]:
-    if context.caller.may_see_secrets or not any(action.comment for action in actions):
+    if context.caller.may_see_secrets:
         return [*actions]
     if isinstance(about, Run):
         mask = await mask_for(context, about.plan, about.user_id)

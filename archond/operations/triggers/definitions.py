@@ -12,8 +12,8 @@ from msgspec.structs import asdict, replace
 from archond.config.home import Home
 from archond.config.variables import variable
 from archond.errors import Conflict, Invalid
-from archond.journal import lifecycle, requests, retention, triggers
-from archond.journal.transaction import Lengthy
+from archond.journal import actions, lifecycle, requests, retention, triggers
+from archond.journal.transaction import Lengthy, Transaction
 from archond.model.base import Name, Strict, View
 from archond.model.retention import FOR_A_NEW_HOME
 from archond.model.signal import trigger_source
@@ -127,7 +127,7 @@ async def set_trigger(context: Context, request: SetTrigger) -> TriggerList:
     if (trigger := config.trigger(request.name)).enabled:
         await until_started(context.runtime, config, trigger)
     else:
-        await _disable_in_journal(context.runtime, [request.name])
+        await _disable_in_journal(context, [request.name])
     return await trigger_status(context, AskStatus(request.name, warnings=True))
 
 
@@ -145,7 +145,7 @@ async def enable_trigger(context: Context, request: SwitchTriggers) -> TriggerLi
 async def disable_trigger(context: Context, request: Disable) -> Disabled:
     """Switch a trigger off. What it has asked for stays, unless that is withdrawn too."""
     await edit_file(context.runtime, _switch(request.names, on=False))
-    withdrawn = await _disable_in_journal(context.runtime, request.names, withdraw=request.withdraw)
+    withdrawn = await _disable_in_journal(context, request.names, withdraw=request.withdraw)
     return Disabled(**asdict(await _status_of(context, request.names)), withdrawn=withdrawn)
 
 
@@ -164,7 +164,7 @@ async def remove_trigger(context: Context, request: Named) -> Removed:
             draft.remove("bindings", name)
 
     await edit_file(context.runtime, edit)
-    await _disable_in_journal(context.runtime, [name], forget=True)
+    await _disable_in_journal(context, [name], forget=True)
     source = trigger_source(own_host(context.runtime) or "", name)
     await dismiss_all(context.runtime, source, "Its trigger was removed.", only=[])
     return Removed(name)
@@ -217,16 +217,23 @@ async def _status_of(context: Context, names: list[str], *, warnings: bool = Fal
 
 
 async def _disable_in_journal(
-    runtime: Runtime, names: list[str], *, withdraw: bool = False, forget: bool = False
+    context: Context, names: list[str], *, withdraw: bool = False, forget: bool = False
 ) -> int:
     """A daemon does this for itself. Without one, a slot that passes meanwhile would be overdue."""
+    runtime = context.runtime
     sources = [trigger_source(own_host(runtime) or "", name) for name in names]
     for source in sources:
         await runtime.commit(Lengthy(partial(triggers.disable, source=source, forget=forget)))
+
+    def withdraw_page(tx: Transaction, below: int) -> tuple[int, int | None]:
+        taken, next_below = requests.withdraw_page(tx, sources, below)
+        for each in taken:
+            actions.note_withdrawal(tx, context.caller, requests.get(tx, each))
+        return len(taken), next_below
+
     withdrawn, below = 0, requests.LAST_RANK if withdraw else None
     while below:
-        page = partial(requests.withdraw_page, sources=sources, below=below)
-        count, below = await runtime.commit(page)
+        count, below = await runtime.commit(partial(withdraw_page, below=below))
         withdrawn += count
     reason = "Its trigger was removed" if forget else "It was withdrawn"
     for source in sources if withdraw or forget else ():

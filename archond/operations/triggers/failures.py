@@ -31,6 +31,7 @@ from archond.model.user import Caller
 from archond.model.values import digest
 from archond.operations.base import Context, Nothing, Runtime, operation, own_host
 from archond.operations.runs import dispatch
+from archond.operations.runs.edits import EditCheck, edit_check
 from archond.triggers.file import NoHost, NoTrigger, check_triggers, read_triggers
 
 T = TypeVar("T")
@@ -77,10 +78,12 @@ async def retry_failures(context: Context, request: WhichFailures) -> Retried:
     trigger, host = config.trigger(request.name), own_host(runtime)
     if host is None:
         raise NoHost
+    today = config.bindings[trigger.binding].as_binding(host, "", config.path, "")
+    is_edited = await edit_check(runtime, today.launch)
 
     def retry(tx: Transaction, some: list[OpenFailure]) -> list[RetriedFailure]:
         binding = config.bind(tx, runtime.home, host, trigger).binding
-        return [_retry(tx, context.caller, failure, binding) for failure in some]
+        return [_retry(tx, context.caller, failure, binding, is_edited) for failure in some]
 
     def bring_forward(tx: Transaction) -> list[RetriedFailure]:
         waiting = (requests.get(tx, each) for each in timers.retry_all_from(tx, source))
@@ -97,14 +100,15 @@ async def retry_failures(context: Context, request: WhichFailures) -> Retried:
 
 
 def _retry(
-    tx: Transaction, caller: Caller, failure: OpenFailure, binding: Binding
+    tx: Transaction, caller: Caller, failure: OpenFailure, binding: Binding, is_edited: EditCheck
 ) -> RetriedFailure:
-    """A run goes on as it was frozen. If its binding has been corrected since, that is no use."""
+    """A run goes on as it was frozen. That is no use if its binding or workflow has been mended."""
     request, run = requests.get(tx, failure.request_id), listing.find(tx, failure.request_id)
     if request.status in WAITING or (run and run.status in LIVE):
         return RetriedFailure(request.id, failure.item, "under_way")
     binding = binding.needing(request.binding.launch.mounts)
-    if run and run.status == "failed" and request.binding.launch == binding.launch:
+    has_same_launch = request.binding.launch == binding.launch
+    if run and run.status == "failed" and has_same_launch and not is_edited(tx, run):
         if is_new := failures.resume(tx, run, request, binding):
             actions.note_on_run(tx, caller, "resumed", run)
         return RetriedFailure(run.id, failure.item, "resumed" if is_new else "under_way")

@@ -1,6 +1,7 @@
 """Firing a named trigger by hand."""
 
 from archond.errors import Conflict
+from archond.journal import actions
 from archond.journal.receipt_views import ReceiptView
 from archond.journal.transaction import Transaction
 from archond.model.base import Name, View
@@ -48,7 +49,10 @@ async def fire_trigger(context: Context, request: FireTrigger) -> ReceiptView:
             matches,
             by_event=False,
         )
-        return signal, bound.record(tx, signal)
+        accepted = bound.record(tx, signal)
+        if accepted.status != "duplicate":
+            actions.note_firing(tx, context.caller, accepted.receipt_id)
+        return signal, accepted
 
     signal, accepted = await runtime.commit(ask)
     return await conclude_firing(context, signal, accepted, host)

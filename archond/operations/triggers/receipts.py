@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from archond.journal import receipts, requests
+from archond.journal import actions, receipts, requests
 from archond.journal.receipt_views import (
     ReceiptView,
     RequestView,
@@ -40,13 +40,14 @@ async def inspect(context: Context, request: ById) -> Inspection:
         return Inspection(receipt, request_view(tx, shown(asked)) if asked else None)
 
     found = await context.runtime.read(look)
-    if not (receipt := found.receipt).actions:
+    receipt = found.receipt
+    if not any(action.comment for action in receipt.actions):
         return found
     from archond.operations.runs.masked_inputs import shown_actions
 
     first, *_ = await context.runtime.read(lambda tx: requests.of_receipt(tx, receipt.id))
-    actions = await shown_actions(context, receipt.actions, first)
-    return replace(found, receipt=replace(receipt, actions=actions))
+    done = await shown_actions(context, receipt.actions, first)
+    return replace(found, receipt=replace(receipt, actions=done))
 
 
 async def _as_the_caller_may_see(context: Context, some_id: str) -> Callable[[Request], Request]:
@@ -67,6 +68,7 @@ async def withdraw(context: Context, request: ById) -> Withdrawn:
     def take_out(tx: Transaction) -> Withdrawn:
         found = requests.named(tx, request.id) or requests.get(tx, request.id)
         requests.withdraw(tx, found.id)
+        actions.note_withdrawal(tx, context.caller, found)
         return Withdrawn(found.id)
 
     return await context.runtime.commit(take_out)

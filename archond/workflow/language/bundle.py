@@ -58,6 +58,13 @@ def thaw(snapshot: Snapshot) -> Bundle:
     return _decode(snapshot.files[_MANIFEST])
 
 
+def is_same(one: Snapshot, other: Snapshot) -> bool:
+    """By meaning, since another version may have written the same workflow with another digest."""
+    no_manifest = {_MANIFEST: b""}
+    has_same_files = one.files | no_manifest == other.files | no_manifest
+    return has_same_files and thaw(one).workflows == thaw(other).workflows
+
+
 @lru_cache(maxsize=64)
 def _decode(manifest: bytes) -> Bundle:
     return msgspec.json.decode(manifest, type=Bundle)

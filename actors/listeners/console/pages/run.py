@@ -8,10 +8,12 @@ from quart import Blueprint, Response, request
 from actors.listeners.console import drawing, shapes
 from actors.listeners.console.exchange import context, from_values, perform
 from actors.listeners.console.pages.frame import done, page
+from actors.listeners.console.pages.receipts import land_on
 from archond.errors import Invalid, NotFound
 from archond.operations.base import ById
 from archond.operations.runs import files, listing, starting
 from archond.operations.runs.changes import run_changes
+from archond.operations.runs.edits import run_edits
 from archond.operations.runs.graph import run_graph
 from archond.operations.runs.stopping import StopRun
 from archond.operations.triggers import replaying
@@ -34,6 +36,7 @@ async def run(run_id: str) -> Response:
         "run",
         detail=detail,
         changes=changes,
+        is_edited=detail.run.status == "failed" and (await run_edits(context(), this)).is_edited,
         questions=await listing.list_questions(context(), listing.ListQuestions(run_id=this.id)),
         description=graph.description,
         draw=partial(drawing.draw, graph.layers) if is_drawn else None,
@@ -91,7 +94,7 @@ async def again(run_id: str) -> Response:
     earlier = (await listing.get_run(context(), ById(run_id))).run
     if start := earlier.metadata.get("resource_start"):
         receipt = await perform(replaying.replay, replaying.Replay(start["receiptId"]))
-        return done("Replayed. This is the new receipt.", go_to=f"/receipts/{receipt.id}")
+        return land_on(receipt, or_its_run=True)
     started = await perform(starting.start_again, ById(earlier.id))
     return done("This is the new run.", go_to=f"/runs/{started.id}")
 

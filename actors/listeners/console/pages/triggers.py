@@ -89,8 +89,11 @@ async def retry(name: str) -> Response:
     match (await perform(failures.retry_failures, await _which_failures(name))).retries:
         case []:
             return done("There was nothing left to retry")
+        case [one] if one.action == "resumed":
+            return done("It goes on from its failed steps", go_to=f"/runs/{one.request_id}")
         case [one]:
-            return done("It is tried again", go_to=f"/receipts/{one.request_id}")
+            said = "It is asked for anew" if one.action == "asked_again" else "It is under way"
+            return done(said, go_to=f"/receipts/{one.request_id}")
         case several:
             return done(f"{len(several)} failures are tried again")
 

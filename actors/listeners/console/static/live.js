@@ -43,7 +43,7 @@ function showState() {
   const stale = trouble ?? (stream === "lost" ? OUT_OF_REACH : null);
   const word = stale?.word ?? (stream === "open" ? "Live" : "");
   if (word === "Live") currentAt = new Date();
-  const warning = stale ? `${stale.why} This page is as it was at ${currentAt.toLocaleTimeString()}.` : "";
+  const warning = stale ? `${stale.why} This page is as it was at ${currentAt.toLocaleTimeString([], { hourCycle: "h23" })}.` : "";
   for (const [id, text] of [["connection", word], ["stale", warning]]) {
     const element = document.getElementById(id);
     if (element.textContent !== text) element.textContent = element.dataset.state = text;

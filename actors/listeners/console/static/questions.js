@@ -29,23 +29,25 @@ function settle(card) {
 let successor;
 
 // Puts a stand-in for each settled card in the fresh page, so that the update leaves the card be.
+// Cards that are on show keep their order, and new ones follow them.
 function keepSettled(fresh) {
   const list = fresh.getElementById("questions");
-  let previous = null;
-  for (const card of list && fresh !== document ? shownCards() : []) {
+  if (!list || fresh === document) return;
+  const inOrder = [];
+  for (const card of shownCards()) {
     let twin = fresh.getElementById(card.id);
     const next = list.querySelector(`[data-run="${card.dataset.run}"]`);
-    if (!twin && next && !hasTyped(card)) {
+    if (!twin && next && !document.getElementById(next.id) && !hasTyped(card)) {
       if (card.contains(document.activeElement)) successor = next.id;
       twin = next;
     } else if (!twin) {
       if (!card.matches(".settled")) settle(card);
       twin = Object.assign(fresh.createElement("article"), { id: card.id });
       twin.dataset.keep = "";
-      previous ? previous.after(twin) : list.prepend(twin);
     }
-    previous = twin;
+    inOrder.push(twin);
   }
+  list.prepend(...inOrder);
 }
 
 addEventListener("archond:updated", () => {

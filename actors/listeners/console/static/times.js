@@ -4,7 +4,7 @@ import { dress, refresh } from "./live.js";
 const TICK_MS = 20000;
 const DAY_MS = 86400000;
 const format = (options) => new Intl.DateTimeFormat([], options);
-const FULL = format({ dateStyle: "medium", timeStyle: "medium" });
+const FULL = format({ dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" });
 const CLOCK = format({ timeStyle: "medium", hourCycle: "h23" });
 const MINUTE = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
 const THIS_WEEK = format({ weekday: "short", ...MINUTE });

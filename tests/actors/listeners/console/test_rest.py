@@ -69,6 +69,8 @@ def test_cancel_resume_abandon_and_delete(console):
     api.post(f"{RUNS}/{second}/abandon")
     assert console.wait_for(first, "completed")
     assert console.run(second)["status"] == "cancelled"
+    anew = api.post(f"{RUNS}/{second}/again").json()["runId"]
+    assert anew not in (first, second) and console.wait_for(anew, "completed")
 
 
 def test_lists_filter_and_page(console):
@@ -115,6 +117,10 @@ def test_a_trigger_from_definition_to_receipt(console):
     assert health["attentionDestinations"] == [{"id": "web-push", "state": "no_subscribers"}]
 
     assert api.post(f"/api/requests/{waiting}/withdraw").json()["withdrawn"]
+    done = api.get(f"/api/receipts/{waiting}").json()["receipt"]["actions"]
+    deeds = [(each["kind"], each["token"], each["requestId"]) for each in done]
+    assert deeds == [("fired", "admin", None), ("withdrawn", "admin", waiting)]
+    assert api.post(f"{RUNS}/{running}/again").json()["hint"] == "replay its receipt"
     assert api.post(f"/api/receipts/{first['id']}/replay").json()["replayOf"] == first["id"]
     assert api.post(f"{path}/disable", json={"withdraw": True}).json()["withdrawn"] == 1
     api.post(f"{RUNS}/{running}/cancel")

@@ -264,6 +264,17 @@ def test_an_update_keeps_what_is_typed_and_the_keyboard_answers(console, page):
     page.keyboard.press("Enter")
     assert console.wait_for(run_id, "completed")
 
+    # A run's next question comes last while its typed-in card stays, so no other card moves.
+    gates, other = console.paused("gates", TWO_GATES)["id"], console.paused()["id"]
+    visit(page, console, "/")
+    approve = card_of(page, gates).get_by_role("button", name="Approve")
+    expect(approve).to_have_accessible_description("Lets the run go on to the step 'production'.")
+    card_of(page, gates).get_by_role("textbox").fill("too slow")
+    console.admin.post(f"{RUNS}/{gates}/approve").raise_for_status()
+    expect(page.locator(".question").last).to_contain_text("To production?")
+    order = page.locator(".question").evaluate_all("(all) => all.map((card) => card.dataset.run)")
+    assert order[-3:] == [gates, other, gates]
+
 
 def test_dismiss_lasts_until_a_reload_and_abandon_for_good(console, page):
     run_id = console.paused()["id"]

@@ -1,13 +1,10 @@
 """Each page, crowded: axe-core passes it, it fits a phone, and it rests."""
 
-from pathlib import Path
-
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import PHONE, sign_in
+from tests.support.browser import PHONE, accessibility_faults, sign_in
 from tests.support.crowd import crowd
-from tests.support.programs import need_package
 from tests.support.site import until
 
 QUIET_STREAM = """
@@ -25,21 +22,14 @@ QUIET_STREAM = """
     };
 """
 """The daemon's heartbeat, on the page's clock, which the test can wind on."""
-SERIOUS_FAULTS = """async (options) => (await axe.run({ ...options, resultTypes: ["violations"] }))
-    .violations.filter(({ impact }) => ["serious", "critical"].includes(impact))
-    .flatMap(({ id, nodes }) => nodes.map(({ target }) => `${id} at ${target}`))"""
 
 
 @pytest.mark.timeout(300)
 def test_each_page_is_accessible_fits_a_phone_and_makes_no_request_at_rest(console, page):
-    axe = Path(need_package("axe-core"), "axe.min.js").read_text()
     runs, faults = crowd(console), []
 
     def inspect(path):
-        page.evaluate(axe)
-        for theme, options in (("light", {}), ("dark", {"runOnly": ["color-contrast"]})):
-            page.emulate_media(color_scheme=theme)
-            faults.extend((path, theme, each) for each in page.evaluate(SERIOUS_FAULTS, options))
+        faults.extend((path, each) for each in accessibility_faults(page))
         assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"], path
 
     def is_at_rest():

@@ -92,9 +92,12 @@ def test_a_failing_job_is_found_mended_and_retried(lab, page):
     assert (stale.status_code, "Another failure" in stale.text) == (409, True)
     site.write("mended", "")
     press(page.locator("#failures"), "Retry")
+    page.wait_for_url(f"**/runs/{run_id}")
     expect(page.locator("#status")).to_have_text("completed")
+    expect(page.locator("#actions strong")).to_have_text(["Fired", "Resumed"])
 
     site.project.joinpath("mended").unlink()
+    visit(page, lab, f"/receipts/{run_id}")
     press(page, "Replay")
     expect(page.locator("#status")).to_have_text("failed")
     page.get_by_role("link", name="an earlier receipt").first.click()

@@ -5,7 +5,7 @@ from contextlib import closing
 
 from playwright.sync_api import expect
 
-from tests.support.browser import PHONE, card_of, press, sign_in, visit
+from tests.support.browser import PHONE, accessibility_faults, card_of, press, sign_in, visit
 from tests.support.console import GATE, Console
 from tests.support.programs import need
 from tests.support.site import Site
@@ -28,9 +28,15 @@ def test_steps_show_what_became_of_their_run(console, page):
     states = page.locator(".steps .aside")
     expect(states.last).to_have_text("skipped")
     assert page.locator(".notice.bad").bounding_box()["height"] < 300
-    expect(page.locator("#advice")).to_contain_text("as it was frozen when the run began")
+    assert "edited" not in page.locator("#advice").inner_text()
+    page.get_by_role("link", name="Read its log").click()
+    expect(page.locator("#log")).to_be_in_viewport()
 
     console.site.workflow("mendable", MENDABLE.format(4))
+    page.reload()
+    expect(page.locator("#connection")).to_have_text("Live")
+    expect(page.locator("#advice")).to_contain_text("has been edited since it began")
+    expect(page.locator("button.primary")).to_have_text("Start anew")
     press(page, "Start anew")
     expect(page.locator("#toast")).to_have_text("This is the new run.")
     expect(page.locator(".notice.bad")).to_contain_text("4: ")
@@ -76,6 +82,7 @@ def test_a_write_back_shows_its_diff_and_is_applied(console, page):
     expect(page.locator(".diff .good")).to_have_text(["+2", "+<b>new</b>"])
     expect(page.locator("#changes li", has_text="stale.tmp")).to_contain_text("deleted")
     expect(page.locator("#connection")).to_have_text("Live")
+    assert accessibility_faults(page) == []
     press(page, "Write back")
     expect(page.locator("#status")).to_have_text("completed")
     assert (console.site.project / "notes.txt").read_text() == "one\n2\nthree\n"
