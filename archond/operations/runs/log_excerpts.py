@@ -161,9 +161,10 @@ def _lines_with(word: str, row: Row) -> Row | None:
     text = screen.COLOUR.sub("", words_of(row, briefly=True))
     if word not in text.casefold():
         return None
-    if row.is_event:
+    if row.is_event and "\n" not in text:
         return row
-    lines = ((line, line.casefold().find(word)) for line in text.split("\n"))
+    said = (row.content or "") if row.is_event else text  # A question, without the word "paused".
+    lines = ((line, line.casefold().find(word)) for line in said.split("\n"))
     return replace(row, content="\n".join(_around(line, at) for line, at in lines if at >= 0))
 
 

@@ -47,14 +47,18 @@ def last_printed(path: str, length: int) -> str:
 
 
 def words_of(row: Row, *, briefly: bool = False) -> str:
-    """What happened, or what was said. The middle of a failure's text repeats the output."""
+    """What happened, or what was said.
+
+    `briefly` drops what repeats earlier rows: the middle of a failure's text, and that of the
+    question with which a whole run pauses.
+    """
     said = (row.error or row.content or "").replace("\r\n", "\n").removesuffix("\n")
     if not row.is_event:
         return said
     took = "" if row.duration_ms is None else f" in {row.duration_ms / 1000:.2f} s"
     cost = f", ${row.cost_usd:.4f}" if row.cost_usd else ""
     event = row.type.partition("_")[2]
-    said = gist(said) if briefly and event == "error" else said
+    said = gist(said) if briefly and (event == "error" or row.type == "workflow_pause") else said
     detail = f": {said}" if said and row.type not in ("node_start", "node_complete") else ""
     return f"{_EVENTS.get(event, event)}{took}{cost}{detail}"
 

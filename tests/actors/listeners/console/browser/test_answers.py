@@ -149,6 +149,9 @@ def test_a_long_question_shows_its_end_and_that_it_has_more(console, page):
     expect(card.get_by_text("commit 20")).to_be_hidden()
     card.get_by_text("33 more lines").click()
     assert re.findall("commit .*|WARNING.*", card.inner_text()) == lines
+    expect(page.locator("#log .pause").last).to_contain_text("commit 0 … WARNING")
+    page.get_by_label("Search the log").fill("commit 17")
+    expect(page.locator("#log .line p")).to_have_text(["paused: commit 17"])
 
 
 def test_each_button_says_what_it_does_and_does_that(console, page):
