@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from archond.blocking.jobs import BRIEF_SECONDS, PATIENCE_SECONDS
 from archond.blocking.waiting import look_at
 from archond.config.home import Home
 from archond.errors import ArchonError
@@ -18,9 +19,6 @@ from archond.model.signal import trigger_of
 from archond.operations.base import ById, Context, Runtime, operation
 from archond.operations.runs.preparing import launch_place
 from archond.triggers.file import read_triggers
-
-_PATIENCE_SECONDS = 3
-"""A page waits for this, and the run may have failed because its folder hangs."""
 
 EditCheck = Callable[[Transaction, Run], bool]
 
@@ -45,7 +43,8 @@ async def run_edits(context: Context, request: ById) -> Edits:
         launch = await runtime.offload(lambda: _launch_today(runtime.home, asked))
     else:
         launch = Launch(root.plan.cwd, root.plan.workflow_name, {})
-    is_edited = await edit_check(runtime, launch)
+    # A page waits for this, and the run may have failed because its folder hangs.
+    is_edited = await edit_check(runtime, launch, BRIEF_SECONDS)
     return Edits(await runtime.read(lambda tx: is_edited(tx, root)))
 
 
@@ -60,7 +59,9 @@ def _launch_today(home: Home, request: Request) -> Launch:
     return replace(launch, command=command or launch.command)
 
 
-async def edit_check(runtime: Runtime, launch: Launch) -> EditCheck:
+async def edit_check(
+    runtime: Runtime, launch: Launch, patience: float = PATIENCE_SECONDS
+) -> EditCheck:
     """Compares runs with what `launch` would freeze now. Files that can't be used are no edit."""
 
     def freeze() -> Snapshot:
@@ -69,7 +70,7 @@ async def edit_check(runtime: Runtime, launch: Launch) -> EditCheck:
         return captured_for(runtime.home, launch).snapshot
 
     try:
-        today = await look_at(launch_place(launch), freeze, _PATIENCE_SECONDS)
+        today = await look_at(launch_place(launch), freeze, patience)
     except ArchonError:
         return lambda _tx, _run: False
     differs = {today.digest: False}
