@@ -94,7 +94,7 @@ def test_failures_in_a_row_are_told_once_and_a_lost_owner_counts(any_site, told,
     fire("touch started; sleep 600")
     until((site.project / "started").exists)
     daemon.kill()
-    site.close()  # The keeper too, or the next daemon would adopt the step.
+    site.kill_keepers()  # Or the next daemon would adopt the step.
     site.serve()
     assert told(3)[2] == "Flapping: nightly failed"
     assert "owner_lost" in pigeon.heard("chat/send")[2]["params"]["text"]
