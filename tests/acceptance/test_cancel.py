@@ -20,7 +20,7 @@ STUBBORN = """
 
 
 def leftovers(site):
-    return [p for p in site.processes() if p.name() in ("sleep", "bash")]
+    return site.processes("sleep", "bash")
 
 
 @pytest.mark.parametrize("owner", ["daemon", "detached", "foreground"])

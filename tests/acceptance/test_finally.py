@@ -124,19 +124,12 @@ def test_it_outlives_its_daemon_and_is_not_repeated_when_its_keeper_dies(site):
     (site.project / "go").unlink()
     third = fire(site, "job", "c")
     ran(site, 5)
-    (keeper,) = (each for each in site.processes() if is_keeper(each))
+    (keeper,) = site.keepers()
     keeper.kill()
     until_none_is_owed(site)
     assert "is not repeated: the keeper died" in why(site, third)
     assert ran(site)[4:] == ["began c"]
-    until(lambda: "bash" not in [each.name() for each in site.processes()])
-
-
-def is_keeper(process):
-    try:
-        return "keeper" in " ".join(process.cmdline()[:5])
-    except psutil.Error:
-        return False
+    until(lambda: not site.processes("bash"))
 
 
 def test_it_needs_no_daemon(site):

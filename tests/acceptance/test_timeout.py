@@ -2,8 +2,6 @@
 
 import time
 
-import psutil
-
 from archond import clock
 from tests.support.site import until
 from tests.support.triggers import LOG, define, ran, status
@@ -21,14 +19,7 @@ def use_workflow(site, name, nodes, *options):
 
 
 def sleepers(site):
-    return [each for each in site.processes() if command_of(each) == ["sleep", "900"]]
-
-
-def command_of(process):
-    try:
-        return process.cmdline()
-    except psutil.Error:
-        return []
+    return site.processes("sleep", having="sleep 900")
 
 
 def until_past_its_deadline(site, run_id):

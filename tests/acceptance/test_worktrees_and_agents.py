@@ -101,14 +101,10 @@ def test_cancel_ends_a_confined_agent(site):
     site.workflow("hang", "nodes: [{id: hang, prompt: 'setsid sleep 600 & sleep 600'}]")
     site.serve()
     run_id = site.fire("hang")["runId"]
-
-    def sleepers():
-        return [each for each in site.processes() if each.name() == "sleep"]
-
-    until(lambda: len(sleepers()) == 2)
+    until(lambda: len(site.processes("sleep")) == 2)
     site.archon("workflow", "cancel", run_id)
     site.wait_for(run_id, "cancelled")
-    assert not sleepers()
+    assert not site.processes("sleep")
 
 
 def test_a_missing_program_warns_in_validate_and_refuses_the_run(site):
@@ -144,7 +140,7 @@ def test_a_daemon_outlasts_a_broken_config(site):
 def test_cleanup_removes_only_what_is_done_with(any_site, daemon):
     site = any_site
     repository(site.project)
-    site.workflow("do", 'nodes: [{id: do, bash: eval "$ARGUMENTS"}]')
+    site.workflow("do", 'nodes: [{id: do, bash: eval "$ARGUMENTS", runs_values: true}]')
     site.workflow("gate", "nodes: [{id: gate, approval: {message: Go on}}]")
     if daemon:
         site.serve()

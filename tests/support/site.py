@@ -199,21 +199,23 @@ class Site:
         until(lambda: len(self.sql(query, status=status)) >= count, what=f"{count} {status} runs")
         return [run_id for (run_id,) in self.sql(query, status=status)]
 
-    def processes(self):
-        """Whatever lives with this site's scratch HOME in its environment."""
+    def processes(self, *names, having=""):
+        """Whatever lives with this site's scratch HOME in its environment.
+
+        `names` and `having`, a part of the command line, narrow that. Asking a process later would
+        fail if it has just ended.
+        """
         return [
             process
-            for process in psutil.process_iter(["environ", "status"])
+            for process in psutil.process_iter(["environ", "status", "name", "cmdline"])
             if (process.info["environ"] or {}).get("HOME") == str(self.folder)
             and process.info["status"] != psutil.STATUS_ZOMBIE
+            and (not names or process.info["name"] in names)
+            and having in " ".join(process.info["cmdline"] or [])
         ]
 
     def keepers(self):
-        def is_keeper(process):
-            with suppress(psutil.Error):
-                return str(self.home / "run/records") in process.cmdline()
-
-        return list(filter(is_keeper, self.processes()))
+        return self.processes(having=str(self.home / "run/records"))
 
     def kill_keepers(self):
         for keeper in self.keepers():

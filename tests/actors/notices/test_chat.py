@@ -103,7 +103,7 @@ def test_routes_and_tokens_are_taken_up_without_a_restart(site, telegram):
     configure(site, TELEGRAM, variables=telegram.environment)
     asked = telegram.wait_for("sendMessage").data
     until(lambda: site.sql("SELECT id FROM routes") == [(TELEGRAM,)])
-    until(lambda: sum("plugin" in process.cmdline() for process in site.processes()) == 1)
+    until(lambda: len(site.processes(having=" plugin ")) == 1)
 
     telegram.press(asked["message_id"], "Approve")
     assert "allowlist" in telegram.wait_for("answerCallbackQuery").data["text"]

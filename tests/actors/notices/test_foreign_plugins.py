@@ -105,13 +105,13 @@ def test_a_plugin_that_dies_or_babbles_is_replaced_and_the_notice_still_goes_out
         "The plugin exited with code 1: lost my way with ${PIGEON_TOKEN}",
         "The plugin wrote a line that is not JSON-RPC",
     ]
-    assert sum("archon-chat-pigeon" in " ".join(p.cmdline()) for p in site.processes()) == 1
+    assert len(site.processes(having="archon-chat-pigeon")) == 1
 
     (site.home / "plugins/archon-chat-pigeon").write_text("#!/bin/sh\necho no wings >&2; exit 3\n")
     pause(site, "poison")
     pause(site, "after the poison")
     until(lambda: "after the poison" in pigeon.log.read_text())
-    [plugin] = [p for p in site.processes() if "archon-chat-pigeon" in " ".join(p.cmdline())]
+    [plugin] = site.processes(having="archon-chat-pigeon")
     plugin.kill()
     wait_for_route(
         site,
