@@ -19,7 +19,7 @@ from cli.support.output import json_when_piped, note, print_facts, print_json, s
 
 @command()
 @click.option("--host", help="This host's name. At first, that of the machine.")
-@click.option("--path", help="The PATH of the bindings' steps. At first, that of this shell.")
+@click.option("--path", help="The PATH that jobs get. At first, that of this shell.")
 @click.option("--webhook/--no-webhook", default=None, help="Let webhook triggers open their port.")
 @click.option("--webhook-port", type=click.IntRange(0, 65_535))
 def init(

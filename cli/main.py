@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     import cli.storage
     import cli.trigger.definitions
     import cli.trigger.failures
+    import cli.trigger.host_work
     import cli.trigger.receipt_listing
     import cli.trigger.receipts
     import cli.trigger.schedule
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     import cli.workflow.answers
     import cli.workflow.changes
     import cli.workflow.definitions
+    import cli.workflow.following
     import cli.workflow.run
     import cli.workflow.runs
     import cli.workflow.stopping
@@ -44,7 +46,7 @@ else:
 
 trigger = Group(
     "trigger",
-    "Ask for runs, and see what became of each signal.",
+    "Set up jobs, and see how they are doing.",
     set=cli.trigger.definitions.set_trigger,
     status=cli.trigger.definitions.status,
     next=cli.trigger.upcoming.next_times,
@@ -62,10 +64,10 @@ trigger = Group(
     retry=cli.trigger.failures.retry,
     dismiss=cli.trigger.failures.dismiss,
     withdraw=cli.trigger.receipts.withdraw,
-    drain=cli.trigger.receipts.drain,
-    execute=cli.trigger.receipts.execute,
-    run_finally=cli.trigger.receipts.run_finally,
-    recover_preparation=cli.trigger.receipts.recover_preparation,
+    drain=cli.trigger.host_work.drain,
+    execute=cli.trigger.host_work.execute,
+    run_finally=cli.trigger.host_work.run_finally,
+    recover_preparation=cli.trigger.host_work.recover_preparation,
     whoami=cli.trigger.receipts.whoami,
     schedule=cli.trigger.schedule.schedule,
 )
@@ -78,10 +80,10 @@ workflow = Group(
     runs=cli.workflow.runs.runs,
     status=cli.workflow.runs.status,
     get=cli.workflow.runs.get,
-    logs=cli.workflow.runs.logs,
+    logs=cli.workflow.following.logs,
     changes=cli.workflow.changes.changes,
     attention=cli.workflow.runs.attention,
-    wait=cli.workflow.runs.wait,
+    wait=cli.workflow.following.wait,
     approve=cli.workflow.answers.approve,
     reject=cli.workflow.answers.reject,
     respond=cli.workflow.answers.respond,

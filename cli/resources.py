@@ -29,5 +29,5 @@ def resources(limit: int, after: str) -> None:
             )
             for each in found
         ),
-        empty="No binding has asked for a resource yet.",
+        empty="No run has asked for a resource yet.",
     )

@@ -12,6 +12,7 @@ from archond.operations.base import Nothing
 from cli.support.calls import call_here, home
 from cli.support.commands import Group, command
 from cli.support.invocation import flags
+from cli.support.options import FILE
 from cli.support.output import note, print_json, say
 
 
@@ -31,7 +32,7 @@ def backup(path: Path) -> None:
 
 
 @command("restore")
-@click.argument("path", type=click.Path(dir_okay=False, path_type=Path))
+@click.argument("path", type=FILE)
 @click.option("--replace", is_flag=True, help="Set the present journal and configuration aside.")
 @click.option("--dry-run", is_flag=True, help="Only check the backup.")
 def restore_backup(path: Path, replace: bool, dry_run: bool) -> None:

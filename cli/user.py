@@ -16,7 +16,7 @@ _ROLE = click.Choice(["admin", "member"])
 
 @user.command()
 @click.argument("name")
-@click.option("--id", "user_id", help="The UUID that existing bindings name as runAsUserId.")
+@click.option("--id", "user_id", help="The UUID that Archon's files name as runAsUserId.")
 @click.option("--role", type=_ROLE, default="member", show_default=True)
 def add(name: str, user_id: str | None, role: Role) -> None:
     """Add a user, and print their id."""

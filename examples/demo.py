@@ -1,11 +1,11 @@
-"""A tour of archond on a scratch home: a signed delivery, its receipt, its run, and a gate.
+"""A tour of archond on a scratch home: a scheduled job, a signed webhook, and an approval.
 
 On a terminal it then leaves the console open until Ctrl-C. It removes all that it made.
 """
 
-import hmac
 import json
 import os
+import pty
 import secrets
 import shlex
 import shutil
@@ -14,8 +14,8 @@ import subprocess
 import sys
 import tempfile
 import time
-import urllib.request
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -43,26 +43,22 @@ PATIENCE_SECONDS = 60
 class Demo:
     def __init__(self, program: str, folder: Path) -> None:
         self.program, self.folder, self.log = program, folder, folder / "daemon.log"
-        self.secret = secrets.token_hex(32)
         # None of your own settings reach it, and the system picks two free ports.
         kept = ("PATH", "HOME", "USER", "LANG", "XDG_DATA_HOME")
         self.env = {name: os.environ[name] for name in kept if name in os.environ} | {
             "ARCHON_HOME": str(folder / "home"),
             "ARCHON_WEBHOOK_PORT": "0",
             "PORT": "0",
+            "NO_COLOR": os.environ.get("NO_COLOR", "") if sys.stdout.isatty() else "1",
         }
 
     def set_up(self) -> None:
         workflows = self.folder / ".archon/workflows"
         workflows.mkdir(parents=True)
         (workflows / "refund.yaml").write_text(WORKFLOW)
-        self.show("init --host demo --webhook", quietly=True)
-        (self.folder / "home/.env").write_text(f"SHOP_SECRET={self.secret}\n")
-        self.show(
-            "trigger set refunds --workflow refund --auth github --credential-env SHOP_SECRET"
-            " --map order=/order --map amount=/amount --enable",
-            quietly=True,
-        )
+        (self.folder / "order.json").write_text('{"order": "A-1002", "amount": 480}')
+        self.ask("init --host demo --webhook")
+        (self.folder / "home/.env").write_text(f"SHOP_SECRET={secrets.token_hex(32)}\n")
 
     def serve(self) -> None:
         print("$ archon serve &")
@@ -71,44 +67,43 @@ class Demo:
                 [self.program, "serve"], env=self.env, stdout=log, start_new_session=True
             )
 
-    def tour(self) -> None:
-        heading("A signed delivery becomes a receipt, and then a run")
-        run = self.deliver({"order": "A-1001", "amount": 25}, until_status="completed")
-        (receipt,) = self.ask("trigger status refunds")["triggers"][0]["recent"]
-        self.show(f"trigger inspect {receipt['receiptId']}")
-        self.show(f"workflow get {run} --verbose")
+    def tour(self) -> str:
+        """Gives the id of the run that waits."""
+        self.until(lambda: self.ask("status").get("pid"))
+        heading("A job, as under cron")
+        self.show("trigger set disk --run 'df -h .' --cron '30 3 * * *' --enable")
+        self.show("trigger fire disk --follow")
 
-        heading("A larger refund waits for a person")
-        run = self.deliver({"order": "A-1002", "amount": 480}, until_status="paused")
-        self.show(f"workflow attention {run}")
+        heading("A signed webhook starts a workflow, which waits for a person")
+        self.show(
+            "trigger set refunds --workflow refund --auth github --credential-env SHOP_SECRET"
+            " --map order=/order --map amount=/amount --enable"
+        )
+        self.show("trigger send refunds --body order.json")
+        (question,) = self.until(lambda: self.ask("workflow attention")["items"])
+        run_id: str = question["run"]["id"][:8]
+        self.show(f"workflow get {run_id}")
 
-    def deliver(self, event: dict[str, Any], *, until_status: str) -> str:
-        """Post as GitHub would, and give the id of the run."""
-        address = self.until(lambda: self.ask("status").get("listeners", {}).get("webhooks"))
-        body = json.dumps(event).encode()
-        digest = hmac.digest(self.secret.encode(), body, "sha256").hex()
-        headers = {
-            "Content-Type": "application/json",
-            "X-Hub-Signature-256": f"sha256={digest}",
-            "X-GitHub-Delivery": event["order"],
-        }
-        request = urllib.request.Request(f"{address}/hooks/refunds", body, headers)
-        without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with without_proxy.open(request, timeout=PATIENCE_SECONDS) as response:
-            answer = response.read().decode()
-        print(f"POST {request.full_url} {body.decode()}\n{response.status} {answer}")
-        run: str = json.loads(answer)["job"]
-        self.until(lambda: self.ask(f"workflow get {run}").get("status") == until_status)
-        return run
+        heading("How everything is doing")
+        self.show("trigger status")
+        return run_id
 
-    def show(self, command: str, *, quietly: bool = False) -> None:
-        print(f"$ archon {command}" if quietly else f"\n$ archon {command}", flush=True)
-        hidden = {"stdout": subprocess.DEVNULL} if quietly else {}
-        if self._run(command + " --quiet" * quietly, **hidden).returncode:
+    def show(self, command: str) -> None:
+        """On a terminal of its own, since in a pipe some commands print JSON."""
+        print(f"\n$ archon {command}")
+        ours, theirs = pty.openpty()
+        with self._start(command, stdout=theirs, stderr=theirs) as process:
+            os.close(theirs)
+            # Linux ends a terminal's output with an error.
+            with os.fdopen(ours, encoding="utf-8") as screen, suppress(OSError):
+                for line in screen:
+                    print(line, end="", flush=True)
+        if process.returncode:
             sys.exit("That command failed.")
 
     def ask(self, command: str) -> Any:
-        return json.loads(self._run(f"{command} --json", capture_output=True).stdout or "{}")
+        process = self._start(f"{command} --json", stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        return json.loads(process.communicate()[0] or "{}")
 
     def until(self, condition: Callable[[], Any]) -> Any:
         deadline = time.monotonic() + PATIENCE_SECONDS
@@ -118,13 +113,13 @@ class Demo:
             time.sleep(0.1)
         return found
 
-    def _run(self, command: str, **options: Any) -> "subprocess.CompletedProcess[bytes]":
+    def _start(self, command: str, **options: Any) -> "subprocess.Popen[bytes]":
         argv = [self.program, *shlex.split(command)]
-        return subprocess.run(argv, cwd=self.folder, env=self.env, **options)
+        return subprocess.Popen(argv, cwd=self.folder, env=self.env, **options)
 
 
 def heading(text: str) -> None:
-    print(f"\n== {text}\n")
+    print(f"\n== {text}")
 
 
 def main() -> None:
@@ -136,17 +131,18 @@ def main() -> None:
         signal.signal(ending, lambda *_: sys.exit())
     with tempfile.TemporaryDirectory(prefix="archon-demo-") as folder:
         demo = Demo(str(Path(program).absolute()), Path(folder))
-        heading(f"One trigger, on a scratch home in {folder}")
+        print(f"This uses a scratch home in {folder}.\n")
         demo.set_up()
         demo.serve()
         try:
-            demo.tour()
+            run_id = demo.tour()
             if sys.stdout.isatty():
                 heading("Answer it in the console. Ctrl-C ends the demo")
                 print(demo.ask("open")["url"], flush=True)
                 demo.daemon.wait()
             else:
-                heading("Done. On a terminal, the console would now stay open to answer that")
+                heading("On a terminal, the console would now stay open to answer that")
+                demo.show(f"workflow approve {run_id}")
         finally:
             demo.daemon.terminate()
             demo.daemon.wait()

@@ -65,10 +65,8 @@ class BindingTable(_ControlsTable, frozen=True, kw_only=True):
     overlap: Annotated[Overlap, flag("POLICY", "coalesce (default), queue, skip or latest.")] = (
         "coalesce"
     )
-    per: Annotated[str | None, flag("INPUT", "A lane for each value of this input.")] = None
-    resource: Annotated[Name | None, flag("NAME", "Share this resource with other bindings.")] = (
-        None
-    )
+    per: Annotated[str | None, flag("INPUT", "Each value of this input has its own line.")] = None
+    resource: Annotated[Name | None, flag("NAME", "Share this resource with other jobs.")] = None
     capacity: Annotated[Capacity, flag("N", "How many runs the resource takes at once.")] = 1
     host: Name | None = None
     run_as: Annotated[Name | None, flag("USER", "The user whose runs these are.")] = None

@@ -131,7 +131,7 @@ def _bindings_own(binding: Environment, cwd: str) -> dict[str, str]:
     merged: dict[str, str] = {}
     for written in binding.env_files:
         if version_of(path := _named_env_file(written, cwd)) is None:
-            raise ConfigError(f"The binding's env_file {path} does not exist")
+            raise ConfigError(f"The env_file {path} does not exist")
         merged |= read_env_file(path)
     return merged | binding.env
 

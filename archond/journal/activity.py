@@ -13,6 +13,8 @@ class RunSpan(View, frozen=True):
     status: RunStatus
     started_at: Timestamp
     completed_at: Timestamp | None
+    resumed_at: Timestamp | None
+    worked_seconds: float | None
 
 
 class BusyPeriod(RunSpan, frozen=True):

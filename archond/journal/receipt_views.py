@@ -253,10 +253,10 @@ def _why_it_waits(tx: Transaction, request: Request) -> tuple[Blocker | None, st
     if wait.cause == "rate":
         rate, wake_at = rates.of_binding(tx, place.binding)
         when = f"at {wake_at}" if wake_at else "after those that wait ahead of it"
-        return None, f"its binding is at its rate of {rate}; the next may start {when}"
+        return None, f"its job is at its rate of {rate}; the next may start {when}"
     if wait.cause == "spending":
         held = spending.held(tx, place.binding)
-        return wait.blocker, str((held and held.hold) or "older requests of its binding go first")
+        return wait.blocker, str((held and held.hold) or "older requests of its job go first")
     blocking = listing.find(tx, wait.blocker.id) if wait.blocker else None
     if blocking and blocking.retry_at:
         return (

@@ -118,6 +118,8 @@ def move(tx: Transaction, before: Run, status: RunStatus, **changes: Any) -> Run
         changes.setdefault("execution", before.execution + 1)
     if status in _EXECUTING and before.status not in _EXECUTING:
         changes["resumed_at"] = tx.now
+    elif before.status in _EXECUTING and status not in _EXECUTING:
+        changes["worked_seconds"] = before.worked_until(tx.now)
     changes |= {"last_activity_at": tx.now, "completed_at": None, "is_new": False}
     run = replace(before, status=status, **changes)
     if status not in LIVE:

@@ -163,7 +163,7 @@ def explain(wait: MustWait, host: str) -> str:
         "host": f"nothing blocks it, and it starts when host {host} next drains",
         "limit": "the host is executing as many runs as maxConcurrentRuns allows",
         "pause": "archond is paused",
-        "rate": "its binding has started as many runs as its rate allows",
+        "rate": "its job has started as many runs as its rate allows",
         "spending": "it is at a limit on what agents spend",
         "retry": f"{blocker} goes first, and waits to try again",
     }[wait.cause]

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from archond import clock
 from archond.clock import Timestamp
 from archond.model.base import Record
 from archond.model.binding import Controls
@@ -89,6 +90,8 @@ class Run(Record, frozen=True, kw_only=True):
     started_at: Timestamp
     resumed_at: Timestamp | None = None
     """When it last went on from a pause or a failure."""
+    worked_seconds: float | None = None
+    """How long its executions that are over took, and so without its waits."""
     last_activity_at: Timestamp
     completed_at: Timestamp | None = None
     is_new: bool = False
@@ -102,6 +105,11 @@ class Run(Record, frozen=True, kw_only=True):
     @property
     def executing_since(self) -> Timestamp:
         return self.resumed_at or self.started_at
+
+    def worked_until(self, now: Timestamp) -> float:
+        """With the present execution."""
+        present = clock.seconds(now) - clock.seconds(self.executing_since)
+        return round((self.worked_seconds or 0) + max(0, present), 3)
 
     @property
     def open_pause(self) -> Pause | None:

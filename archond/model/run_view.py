@@ -90,6 +90,7 @@ def _metadata(run: Run) -> dict[str, Any]:
         "owner": run.owner,
         "error": run.error,
         "total_cost_usd": run.cost_usd,
+        "worked_seconds": run.worked_seconds,
         "approval": _approval(pause) if pause and pause.kind == "gate" else None,
         "wait": _wait(pause) if pause and pause.kind != "gate" else None,
     }

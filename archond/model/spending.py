@@ -68,7 +68,7 @@ class Hold(Record, frozen=True):
         if self.run_id:
             return f"the run {self.run_id} may still use what is left of its spend, {self.setting}"
         reached = (
-            f"its binding has reached its spend of {self.setting}"
+            f"its job has reached its spend of {self.setting}"
             if self.limit == "spend"
             else f"events have started all the agent runs of agents.eventRate, {self.setting}"
         )

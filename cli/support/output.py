@@ -1,9 +1,11 @@
 """Printing. Whatever came from a user or a step stays text: a terminal obeys none of it."""
 
+import os
 import sys
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from datetime import datetime, tzinfo
 
 import msgspec
 
@@ -18,7 +20,7 @@ _COLOURS = {
         ("failed", "failing", "rejected", "malformed", "unavailable", "restarting"), 31
     ),
     **dict.fromkeys(("stuck", "blocked", "refusing", "overdue", "missed"), 31),
-    **dict.fromkeys(("paused", "pending", "queued", "retrying", "stopped"), 33),
+    **dict.fromkeys(("paused", "pending", "queued", "retrying", "limited", "stopped"), 33),
 }
 
 
@@ -86,6 +88,16 @@ def from_now(moment: clock.Timestamp) -> str:
     return f"in {_roughly(left)}" if left > -1 else "overdue"
 
 
+def local_time(moment: clock.Timestamp, zone: tzinfo | None = None) -> str:
+    return f"{datetime.fromisoformat(moment).astimezone(zone):%a %Y-%m-%d %H:%M:%S %Z}"
+
+
+def start_of(text: str | None, width: int) -> str:
+    """As much of it as fits one line of this width."""
+    line = " ".join((text or "")[: 4 * width].split())
+    return line if len(line) <= width else line[: width - 1] + "…"
+
+
 def _roughly(seconds: float) -> str:
     for unit, length in (("d", 86400), ("h", 3600), ("m", 60)):
         if seconds >= length:
@@ -98,4 +110,5 @@ def _one_line(value: object) -> str:
 
 
 def _paint(text: str, code: int | None) -> str:
-    return f"\x1b[{code}m{text}\x1b[0m" if code and sys.stdout.isatty() else text
+    is_wanted = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    return f"\x1b[{code}m{text}\x1b[0m" if code and is_wanted else text

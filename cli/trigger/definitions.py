@@ -18,26 +18,21 @@ from archond.triggers.registry import KINDS
 from cli.support.calls import call
 from cli.support.commands import command
 from cli.support.invocation import flags, machine_zone, shell_path
+from cli.support.options import pairs
 from cli.support.output import json_when_piped, note, print_json, say
 from cli.trigger.key_options import absolute, given_keys, key_options
 from cli.trigger.views import print_triggers
 
-_BINDING_OPTIONS = sorted(
-    key_options({"binding": BindingTable}),
-    key=lambda option: option.name not in ("run", "workflow"),
-)
+_BINDING_OPTIONS = key_options({"binding": BindingTable})
 _TRIGGER_OPTIONS = key_options(KINDS)
+_LISTED_FIRST = ("run", "workflow", "cron", "every", "at", "timezone", "enabled")
+"""In the help. They are all that a line of a crontab needs."""
 _PATH = click.Path(path_type=Path)
 _names = click.argument("names", metavar="NAME...", nargs=-1, required=True)
 
 
 def _pairs_option(flag: str, metavar: str, text: str) -> Callable[[Callable[..., None]], Any]:
-    def split(_context: click.Context, _option: click.Parameter, given: list[str]) -> object:
-        if not all("=" in each for each in given):
-            raise click.BadParameter(f"write it as {metavar}")
-        return [tuple(each.split("=", 1)) for each in given]
-
-    return click.option(flag, metavar=metavar, multiple=True, callback=split, help=text)
+    return click.option(flag, metavar=metavar, multiple=True, help=text)
 
 
 @command("set", params=[*_BINDING_OPTIONS, *_TRIGGER_OPTIONS])
@@ -50,17 +45,17 @@ def _pairs_option(flag: str, metavar: str, text: str) -> Callable[[Callable[...,
 @_pairs_option("--map", "INPUT=POINTER", "Pass a part of the event. All replace the old ones.")
 @_pairs_option("--input", "INPUT=TEXT", "Pass a fixed value. All replace the old ones.")
 @_pairs_option("--setting", "KEY=VALUE", "Any key of the trigger: JSON if it parses, or text.")
-@_pairs_option("--binding-setting", "KEY=VALUE", "The same, for its binding.")
+@_pairs_option("--binding-setting", "KEY=VALUE", "The same, under [[bindings]].")
 @click.option("--unset", "--unset-setting", metavar="KEY", multiple=True, help="Remove this key.")
 @click.option("--enable/--disable", "enabled", default=None, help="A new trigger starts disabled.")
 def set_trigger(name: str, **options: Any) -> None:
-    """Create a trigger with its binding, or change the keys named."""
+    """Say what to run and when. For a trigger that exists, only what is given changes."""
     settings, binding = _trigger_changes(options), _binding_changes(options)
     trigger_keys = {key for kind in KINDS.values() for key in kind.__struct_fields__}
     in_either = []
     for key in options["unset"]:
         if key not in (*trigger_keys, *BindingTable.__struct_encode_fields__):
-            raise Invalid(f"Neither a trigger nor a binding has the key {key!r}")
+            raise Invalid(f"There is no key {key!r} to unset")
         is_binding_key = key in BindingTable.__struct_encode_fields__
         if is_binding_key and key in trigger_keys - set(Trigger.__struct_fields__):
             in_either.append(key)
@@ -71,29 +66,32 @@ def set_trigger(name: str, **options: Any) -> None:
     print_triggers(call(definitions.set_trigger, request), in_detail=True)
 
 
+set_trigger.params.sort(key=lambda option: option.name not in _LISTED_FIRST)
+
+
 def _trigger_changes(options: dict[str, Any]) -> dict[str, Any]:
     changes = given_keys(_TRIGGER_OPTIONS, options) | {"type": options["type"]}
     match: dict[str, list[str]] = {}
-    for subject, wanted in options["match"]:
+    for subject, wanted in pairs("--match", options["match"]):
         match.setdefault(subject, []).append(wanted)
     changes["match"] = {key: each if each[1:] else each[0] for key, each in match.items()} or None
-    changes["inputs"] = dict(options["map"]) or None
+    changes["inputs"] = dict(pairs("--map", options["map"])) or None
     if options["credential_env"] and options["credential_file"]:
         raise Invalid("Give --credential-env or --credential-file, not both")
     if variable := options["credential_env"]:
         changes["credential"] = {"type": "env", "name": variable}
     if file := options["credential_file"]:
         changes["credential"] = {"type": "file", "path": absolute(file)}
-    return _given(changes | {"enabled": options["enabled"]}, options["setting"])
+    return _given(changes | {"enabled": options["enabled"]}, pairs("--setting", options["setting"]))
 
 
 def _binding_changes(options: dict[str, Any]) -> dict[str, Any]:
     changes = given_keys(_BINDING_OPTIONS, options)
-    changes["inputs"] = dict(options["input"]) or None
+    changes["inputs"] = dict(pairs("--input", options["input"])) or None
     if options["worktree"] is not None:
         changes["isolation"] = {"kind": "worktree" if options["worktree"] else "in-place"}
     changes["cwd"] = None if flags.cwd == Path() else str(flags.folder)
-    return _given(changes, options["binding_setting"])
+    return _given(changes, pairs("--binding-setting", options["binding_setting"]))
 
 
 def _given(changes: dict[str, Any], settings: Iterable[tuple[str, str]]) -> dict[str, Any]:
@@ -136,7 +134,7 @@ def disable(names: tuple[str, ...], withdraw: bool) -> None:
 @click.argument("name")
 @click.option("--yes", is_flag=True, help="Don't ask. Without a terminal it never does.")
 def remove(name: str, yes: bool) -> None:
-    """Remove a trigger, and a binding of its name that nothing else uses."""
+    """Remove a trigger, and its job unless another trigger runs that too."""
     if (
         not yes
         and sys.stdin.isatty()

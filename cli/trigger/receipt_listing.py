@@ -11,16 +11,16 @@ from cli.support.output import ago, json_when_piped, note, print_json, print_tab
 @command("list")
 @click.option("--limit", type=click.IntRange(1, 1000), default=50, show_default=True)
 def list_receipts(limit: int) -> None:
-    """List receipts, newest first."""
+    """List the signals that have come, newest first."""
     found = call(receipt_listing.list_receipts, receipt_listing.ListReceipts(limit))
-    empty = "No receipts yet. For named triggers, see `archon trigger status`."
+    empty = "No signal has come yet. `archon trigger status` lists triggers."
     if json_when_piped():
         print_json(found)
         if not found:
             note(empty)
         return
     print_table(
-        ("RECEIPT", "RECEIVED", "SOURCE", "DELIVERY", "OUTCOME", "REASON"),
+        ("ID", "RECEIVED", "SOURCE", "DELIVERY", "OUTCOME", "REASON"),
         (
             (r.id, ago(r.received_at), r.source_instance_id, r.delivery_id, r.outcome, r.reason)
             for r in found

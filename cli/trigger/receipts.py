@@ -1,4 +1,4 @@
-"""Archon's `trigger` commands: tables on a terminal, and JSON in a pipe."""
+"""Asking for a run, and seeing or changing what became of the request."""
 
 import sys
 from pathlib import Path
@@ -8,23 +8,23 @@ import asyncclick as click
 from archond.config.files import read_json
 from archond.config.home import cli_identity
 from archond.errors import Invalid, NotFound
-from archond.journal.receipt_views import ReceiptView, RequestView
-from archond.model.signal import Rule
+from archond.journal.receipt_views import BindingView, ReceiptView
 from archond.model.values import MESSAGE, Inputs, as_value
 from archond.operations.base import ById
 from archond.operations.triggers import receipts
-from cli.support.calls import call, call_as_host, call_here, cold
+from cli.support.calls import call, call_as_host, cold
 from cli.support.commands import command
-from cli.support.output import ago, json_when_piped, note, print_facts, print_json, print_table, say
-
-_FILE = click.Path(dir_okay=False, path_type=Path)
+from cli.support.invocation import flags
+from cli.support.options import FILE
+from cli.support.output import json_when_piped, note, print_facts, print_json, say
+from cli.trigger.receipt_views import print_receipt, print_request
 
 
 @command()
 @click.argument("name", required=False)
-@click.option("--config", type=_FILE, help="A JSON file with one binding, in place of NAME.")
+@click.option("--config", type=FILE, help="A trigger file of Archon's, in place of NAME.")
 @click.option("--delivery-id", help="Firing again with this id starts nothing again.")
-@click.option("--inputs", "inputs_file", type=_FILE, help="A JSON object of event inputs.")
+@click.option("--inputs", "inputs_file", type=FILE, help="A JSON object of event inputs.")
 @click.option("--message", metavar="TEXT", help="What the run gets as $ARGUMENTS.")
 @click.option("--follow", "-f", is_flag=True, help="Show its output, and exit with its outcome.")
 def fire(
@@ -35,7 +35,7 @@ def fire(
     message: str | None,
     follow: bool,
 ) -> None:
-    """Ask for one run of a named trigger, or of the binding in a file."""
+    """Run a trigger's job now."""
     from archond.operations.triggers import fire_file
 
     inputs = read_json(inputs_file, Inputs) if inputs_file else {}
@@ -56,7 +56,13 @@ def fire(
         receipt = call(fire_trigger, FireTrigger(name, delivery_id, inputs))
     else:
         raise Invalid("Give either a trigger's name or --config FILE")
-    _follow(receipt) if follow else _finish_with(receipt)
+    if follow:
+        _follow(receipt)
+    elif name and not (json_when_piped() or flags.verbose or receipt.repeat or _rejected(receipt)):
+        say(f"Fired {name}: {'; '.join(each.explanation for each in receipt.bindings)}.")
+        note(f"To see what it prints: archon logs {name} --follow")
+    else:
+        _finish_with(receipt)
 
 
 def _follow(receipt: ReceiptView) -> None:
@@ -75,10 +81,10 @@ def _follow(receipt: ReceiptView) -> None:
 
 @command()
 @click.argument("receipt_id")
-@click.option("--as-recorded", is_flag=True, help="Use the binding as it was, and not today's.")
+@click.option("--as-recorded", is_flag=True, help="Run the job as it was then, and not today's.")
 @click.option("--comment", default="", help="Why, for the record.")
 def replay(receipt_id: str, as_recorded: bool, comment: str) -> None:
-    """Start again from a receipt's inputs, as a new receipt that is linked to it."""
+    """Ask again with the inputs of an earlier signal."""
     from archond.operations.triggers import replaying
 
     bindings = call(receipts.inspect, ById(receipt_id)).receipt.bindings
@@ -87,12 +93,16 @@ def replay(receipt_id: str, as_recorded: bool, comment: str) -> None:
     _finish_with(call_as_host(host, replaying.replay, request))
 
 
+def _rejected(receipt: ReceiptView) -> list[BindingView]:
+    return [each for each in receipt.bindings if each.status == "rejected"]
+
+
 def _finish_with(receipt: ReceiptView) -> None:
     print_receipt(receipt)
     for each in receipt.bindings if json_when_piped() else ():
         if each.status == "pending":
             note(f"Not started yet: {each.explanation}")
-    if rejected := [each for each in receipt.bindings if each.status == "rejected"]:
+    if rejected := _rejected(receipt):
         for each in rejected:
             level = "Rejected before" if receipt.repeat else "Error"
             note(f"{level}: {each.error}: {each.explanation}", even_if_quiet=True)
@@ -101,22 +111,11 @@ def _finish_with(receipt: ReceiptView) -> None:
 
 
 @command()
-@click.option("--host", required=True, help="The host id whose requests to start.")
-def drain(host: str) -> None:
-    """Prepare and start all that a host can, once."""
-    from archond.operations.runs import dispatch
-
-    drained = call_as_host(host, dispatch.drain, dispatch.Drain(host))
-    print_json(drained) if json_when_piped() else say(f"Drained {host}.")
-    sys.exit(1 if drained.rejected else 0)
-
-
-@command()
 @click.argument("id_", metavar="ID")
 def inspect(id_: str) -> None:
-    """Say what became of a receipt, request or triggered run, and why."""
+    """Say what became of a signal or its run, and why."""
     found = call(receipts.inspect, ById(id_))
-    _print_request(found.request) if found.request else print_receipt(found.receipt)
+    print_request(found.request) if found.request else print_receipt(found.receipt)
 
 
 @command()
@@ -128,50 +127,8 @@ def withdraw(request_id: str) -> None:
 
 
 @command()
-@click.argument("run_id")
-@click.option("--host", help="Refuse the run unless it is this host's.")
-def execute(run_id: str, host: str | None) -> None:
-    """Execute an admitted run that is still pending, in this process."""
-    from archond.operations.runs import starting
-    from cli.support.foreground import execute_and_exit
-
-    claimed = call_here(starting.claim_run, starting.ClaimRun(run_id, host))
-    execute_and_exit(claimed, stay=claimed.receipt_id is None)
-
-
-@command("run-finally")
-@click.option("--host", help="Act as this host, and not as the home's own.")
-def run_finally(host: str | None) -> None:
-    """Run the bindings' `finally` commands that are due, in this process."""
-    import gc
-
-    from archond.operations.base import own_host
-    from supervisors import foreground
-
-    gc.enable()
-    foreground.run_owed_finally(cold(), host or own_host(cold()))
-
-
-@command("recover-preparation")
-@click.argument("receipt_id")
-@click.argument("binding_id")
-@click.option("--owner", required=True, help="The owner id that `inspect` shows.")
-@click.option("--yes", is_flag=True, help="Confirm that this process has stopped.")
-def recover_preparation(receipt_id: str, binding_id: str, owner: str, yes: bool) -> None:
-    """Let a request be prepared again after its preparer stopped."""
-    from archond.operations.runs import recovery
-
-    if not yes:
-        raise Invalid(f"First make sure that {owner} has stopped", hint="then pass --yes")
-    done = call(
-        recovery.recover_preparation, recovery.RecoverPreparation(receipt_id, binding_id, owner)
-    )
-    print_json(done) if json_when_piped() else say("The request is pending again; drain its host.")
-
-
-@command()
 def whoami() -> None:
-    """Print the user id that a binding needs in order to run as you."""
+    """Print your user id, for runAsUserId in Archon's files."""
     from archond.operations.admin import users
 
     me = call(users.whoami, users.Identify(cli_identity()))
@@ -179,74 +136,3 @@ def whoami() -> None:
         print_json(me)
     else:
         print_facts({"runAsUserId": me.run_as_user_id, "cliIdentity": me.cli_identity})
-
-
-def print_receipt(receipt: ReceiptView) -> None:
-    if json_when_piped():
-        print_json(receipt)
-        return
-    print_facts(
-        {
-            "receipt": receipt.id,
-            "source": receipt.source_instance_id,
-            "delivery": receipt.delivery_id,
-            "received": f"{receipt.received_at} ({ago(receipt.received_at)})",
-            "repeat": "yes, so nothing new was asked for" if receipt.repeat else None,
-            "replay of": receipt.replay_of,
-            "outcome": receipt.outcome,
-            "reason": receipt.reason,
-        }
-    )
-    for action in receipt.actions:
-        made = f" (as {action.receipt_id})" if action.replay_of == receipt.id else ""
-        say(f"{action.at}  {action}{made}")
-    for each in receipt.bindings:
-        print()
-        print_facts(
-            {
-                "binding": f"{each.binding_id} on {each.host_id}",
-                "request": each.request_id,
-                "status": each.request_status or each.status,
-                "why": each.explanation,
-            }
-        )
-        print_rules(each.rules)
-
-
-def _print_request(request: RequestView) -> None:
-    if json_when_piped():
-        print_json(request)
-        return
-    recovery = request.run.recovery if request.run else None
-    print_facts(
-        {
-            "request": request.id,
-            "receipt": request.receipt_id,
-            "binding": f"{request.binding_id} on {request.host_id}",
-            "resource": request.resource,
-            "lane": request.lane,
-            "overlap": request.overlap,
-            "status": request.status,
-            "why": request.explanation,
-            "see": request.run and request.run.inspect_command,
-            "to retry": recovery and " ".join(recovery.retry_pending_argv or ()),
-            "to give up": recovery and recovery.abandon_command,
-        }
-    )
-    print_rules(request.rules)
-
-
-def print_rules(rules: list[Rule]) -> None:
-    if rules:
-        print_table(
-            ("RULE", "WANTED", "SEEN", ""),
-            (
-                (
-                    rule.subject,
-                    " or ".join(rule.wanted),
-                    "(missing)" if rule.seen is None else rule.seen,
-                    "ok" if rule.passed else "failed",
-                )
-                for rule in rules
-            ),
-        )

@@ -9,13 +9,12 @@ from archond.operations.triggers import native_schedules
 from archond.operations.triggers.fire_file import FireFile
 from cli.support.calls import call_here
 from cli.support.commands import Group
+from cli.support.options import FILE
 from cli.support.output import json_when_piped, print_json, say
 
 schedule = Group("schedule", "Have launchd or systemd repeat `trigger fire --config`.")
 
-_config = click.option(
-    "--config", type=click.Path(dir_okay=False, path_type=Path), required=True, help="A JSON file."
-)
+_config = click.option("--config", type=FILE, required=True, help="A JSON file.")
 
 
 @schedule.command()

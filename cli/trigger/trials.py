@@ -6,13 +6,14 @@ from typing import Any, BinaryIO
 
 import asyncclick as click
 
-from archond.errors import Invalid, TooLarge
+from archond.errors import TooLarge
 from archond.model.values import as_text
 from archond.operations.triggers import testing
 from cli.support.calls import call
 from cli.support.commands import command
+from cli.support.options import pairs
 from cli.support.output import json_when_piped, note, print_facts, print_json
-from cli.trigger.receipts import print_rules
+from cli.trigger.receipt_views import print_rules
 
 MAX_BODY_BYTES = 16 * 2**20
 """It crosses the control socket as base64."""
@@ -29,7 +30,9 @@ def _event_options(function: Callable[..., None]) -> Any:
 @_event_options
 def test(name: str, body: BinaryIO | None, headers: list[str], query: list[str]) -> None:
     """Show what a delivery, or a poll's result, would do. Nothing is changed."""
-    request = testing.TryTrigger(name, _read(body), _parse(headers), _parse_query(query))
+    request = testing.TryTrigger(
+        name, _read(body), _headers(headers), dict(pairs("--query", query))
+    )
     found = call(testing.try_trigger, request)
     if json_when_piped():
         print_json(found)
@@ -60,7 +63,7 @@ def send(
 ) -> None:
     """Sign a delivery as the trigger's sender would, and post it."""
     request = testing.SendDelivery(
-        name, _read(body), _parse(headers), _parse_query(query), url, delivery_id
+        name, _read(body), _headers(headers), dict(pairs("--query", query)), url, delivery_id
     )
     sent = call(testing.send_delivery, request)
     if json_when_piped():
@@ -81,15 +84,5 @@ def _read(file: BinaryIO | None) -> bytes | None:
     return body
 
 
-def _parse_query(parameters: list[str]) -> dict[str, str]:
-    pairs = [parameter.partition("=") for parameter in parameters]
-    if not all(name and sign for name, sign, _ in pairs):
-        raise Invalid("Write a parameter as NAME=VALUE")
-    return {name: value for name, _, value in pairs}
-
-
-def _parse(headers: list[str]) -> dict[str, str]:
-    pairs = [header.partition(":") for header in headers]
-    if not all(name.strip() and value.strip() for name, _, value in pairs):
-        raise Invalid("Write a header as 'Name: value'")
-    return {name.strip(): value.strip() for name, _, value in pairs}
+def _headers(given: list[str]) -> dict[str, str]:
+    return {name.strip(): value.strip() for name, value in pairs("--header", given, ":")}

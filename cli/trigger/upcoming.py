@@ -1,13 +1,11 @@
 """`archon trigger next`."""
 
-from datetime import datetime
-
 import asyncclick as click
 
 from archond.operations.triggers.upcoming import AskUpcoming, upcoming
 from cli.support.calls import call
 from cli.support.commands import command
-from cli.support.output import from_now, json_when_piped, note, print_json, print_table
+from cli.support.output import from_now, json_when_piped, local_time, note, print_json, print_table
 
 
 @command("next")
@@ -21,12 +19,7 @@ def next_times(within: str | None) -> None:
         print_table(
             ("TIME", "", "TRIGGER", "WHEN"),
             (
-                (
-                    f"{datetime.fromisoformat(each.at).astimezone():%a %Y-%m-%d %H:%M:%S %Z}",
-                    from_now(each.at),
-                    each.name,
-                    each.description,
-                )
+                (local_time(each.at), from_now(each.at), each.name, each.description)
                 for each in found.due
             ),
             empty=f"No enabled trigger is due {f'within {within}' if within else 'at a set time'}.",

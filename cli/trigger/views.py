@@ -1,6 +1,5 @@
 """Named triggers on a terminal."""
 
-from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
@@ -10,7 +9,16 @@ from archond.model.health import BY_DESIGN, Concern
 from archond.model.refusals import UNKNOWN_NAME, Refusal
 from archond.operations.triggers.status import TriggerList, TriggerView
 from archond.text import gist
-from cli.support.output import ago, json_when_piped, note, print_facts, print_json, print_table, say
+from cli.support.output import (
+    ago,
+    json_when_piped,
+    local_time,
+    note,
+    print_facts,
+    print_json,
+    print_table,
+    say,
+)
 
 _NONE_YET = "No triggers yet. Try: archon trigger set NAME --run COMMAND --every 1h --enable"
 _NO_DAEMON = (
@@ -78,7 +86,8 @@ def _print_one(trigger: TriggerView) -> None:
     error_at, failures = trigger.last_error_at, max(trigger.failures, trigger.failed_runs)
     print_facts(
         {
-            "trigger": f"{trigger.name}, for the binding {trigger.binding}",
+            "trigger": trigger.name,
+            "binding": trigger.binding if trigger.binding != trigger.name else None,
             "status": trigger.status,
             "when": trigger.description,
             "url": trigger.url,
@@ -109,7 +118,7 @@ def _print_one(trigger: TriggerView) -> None:
     if trigger.recent:
         print()
         print_table(
-            ("RECEIPT", "RECEIVED", "RESULT", "DETAIL"),
+            ("ID", "SIGNAL", "RESULT", "DETAIL"),
             (
                 (f.receipt_id, ago(f.received_at), f.outcome, gist(f.detail or ""))
                 for f in trigger.recent
@@ -118,15 +127,14 @@ def _print_one(trigger: TriggerView) -> None:
 
 
 def _worth_a_line(trigger: TriggerView) -> list[Concern]:
-    """A pause and a stopped daemon are said once for all triggers, and a retry in local time."""
+    """Without a pause, a stopped daemon and a retry, which are each printed in another place."""
     wanted = (each for each in trigger.concerns if each.status not in (*BY_DESIGN, "stopped"))
     return [replace(each, detail=gist(each.detail)) for each in wanted]
 
 
 def _in_its_zone(trigger: TriggerView, moment: Timestamp) -> str:
     zone = trigger.settings.get("timezone")
-    local = datetime.fromisoformat(moment).astimezone(ZoneInfo(zone) if zone else None)
-    return f"{local:%a %Y-%m-%d %H:%M:%S %Z}"
+    return local_time(moment, ZoneInfo(zone) if zone else None)
 
 
 def _counts(refusals: list[Refusal]) -> str:

@@ -24,7 +24,7 @@ from archond.workflow.preparation import capture
 from cli.support.calls import call_here, home
 from cli.support.commands import Group, command
 from cli.support.invocation import flags
-from cli.support.output import note, print_json, print_table, say
+from cli.support.output import note, print_json, print_table, say, start_of
 
 
 @command("list")
@@ -40,7 +40,7 @@ def list_all(name: str | None, full: bool) -> None:
         for workflow in listing.workflows:
             say(_in_full(workflow))
     else:
-        rows = [(w.name, w.source, _short(w.description, 70)) for w in listing.workflows]
+        rows = [(w.name, w.source, start_of(w.description, 70)) for w in listing.workflows]
         empty = "There are no workflows. Add one to .archon/workflows."
         print_table(("NAME", "FROM", "DESCRIPTION"), rows, empty=empty)
     for broken in listing.errors:
@@ -74,7 +74,7 @@ def print_dry_run(
                 step.node_id,
                 step.node_type,
                 step.state,
-                _short(step.reason or step.resolved_text, 90),
+                start_of(step.reason or step.resolved_text, 90),
             )
             for step in result.trace
         ]
@@ -111,11 +111,6 @@ def _in_full(workflow: Listed) -> str:
         need = default or (" (required)" if spec.required else "")
         lines.append(f"--input {name}=...{need}  {spec.description}".rstrip())
     return f"{workflow.name} ({workflow.filename})\n" + textwrap.indent("\n".join(lines), "  ")
-
-
-def _short(text: str | None, width: int) -> str:
-    line = " ".join((text or "")[: 4 * width].split())
-    return line if len(line) <= width else line[: width - 1] + "…"
 
 
 @command()

@@ -10,22 +10,21 @@ from archond.config.settings import read_run_config
 from archond.errors import Invalid
 from archond.model.binding import DefaultIsolation, InPlace, Isolation, Launch, Worktree
 from archond.model.plan import Plan
-from archond.model.values import Inputs, as_value
+from archond.model.values import as_value
 from archond.operations.runs import starting
 from cli.support.calls import call_here, home
 from cli.support.commands import command
 from cli.support.foreground import execute_and_exit, print_detached
 from cli.support.invocation import flags
+from cli.support.options import FILE, pairs
 from cli.support.output import note
-
-_FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @command()
 @click.argument("name")
 @click.argument("message", nargs=-1)
 @click.option(
-    "--input", "pairs", multiple=True, metavar="NAME=VALUE", help="Repeat for each input."
+    "--input", "given_inputs", multiple=True, metavar="NAME=VALUE", help="Repeat for each input."
 )
 @click.option("--branch", "-b", help="Work in the reusable worktree of this name.")
 @click.option("--from", "from_branch", help="Cut the worktree from this branch.")
@@ -34,7 +33,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
     "--no-worktree", "--folder", "in_place", is_flag=True, help="Work in this very folder."
 )
 @click.option("--container", is_flag=True, help="Leave this folder untouched until write-back.")
-@click.option("--config", type=_FILE, help="A run configuration.")
+@click.option("--config", type=FILE, help="A run configuration.")
 @click.option(
     "--model", "models", multiple=True, metavar="NAME=SPEC", help="Rebind a tier or an @alias."
 )
@@ -43,15 +42,15 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 )
 @click.option("--detach", is_flag=True, help="Execute in a process that outlives this command.")
 @click.option("--dry-run", is_flag=True, help="Show what would run, and run nothing.")
-@click.option("--stubs", type=_FILE, help="A YAML file of outputs by node, for --dry-run.")
-@click.option("--stubs-init", type=_FILE, help="Write a stubs file to edit, and stop.")
+@click.option("--stubs", type=FILE, help="A YAML file of outputs by node, for --dry-run.")
+@click.option("--stubs-init", type=FILE, help="Write a stubs file to edit, and stop.")
 @click.option("--default-stubs", is_flag=True, help="Use placeholders where --stubs has none.")
 @click.option("--exec-code", is_flag=True, help="Really run bash and script nodes in a dry run.")
 @click.option("--pause-at-gates", is_flag=True, help="End a dry run at the first question.")
 def run(
     name: str,
     message: tuple[str, ...],
-    pairs: tuple[str, ...],
+    given_inputs: tuple[str, ...],
     branch: str | None,
     from_branch: str | None,
     base: str | None,
@@ -70,13 +69,14 @@ def run(
     if container and dry_run:
         raise Invalid("A dry run has no container", hint="run it for real, and discard its changes")
     if resume:
-        if any((message, pairs, branch, from_branch, base, container, config, models, dry_run)):
+        settings = given_inputs, branch, from_branch, base, container, config, models
+        if message or dry_run or any(settings):
             raise Invalid("--resume continues a run as it was, and goes only with --detach")
         from cli.workflow.answers import resume_latest
 
         resume_latest(name, detach=detach)
         return
-    inputs: Inputs = {key: as_value(value) for key, value in _assignments("--input", pairs).items()}
+    inputs = {key: as_value(text) for key, text in _assignments("--input", given_inputs).items()}
     isolation = _isolation(Worktree(branch, from_branch, base), in_place)
     launch = Launch(str(flags.folder), name, inputs, isolation, container=container)
     run_config = read_run_config(config) if config else {}
@@ -124,12 +124,9 @@ def _say_what_is_left_behind(launch: Launch, plan: Plan) -> None:
         )
 
 
-def _assignments(flag: str, pairs: tuple[str, ...]) -> dict[str, str]:
+def _assignments(flag: str, given: tuple[str, ...]) -> dict[str, str]:
     found: dict[str, str] = {}
-    for pair in pairs:
-        key, equals, value = pair.partition("=")
-        if not (key and equals):
-            raise Invalid(f"{flag} {pair!r} is not NAME=VALUE")
+    for key, value in pairs(flag, given):
         if key in found:
             raise Invalid(f"{flag} {key} is given twice")
         found[key] = value

@@ -1,6 +1,5 @@
 """The commands that look at runs."""
 
-import sys
 import time
 from typing import get_args
 
@@ -8,7 +7,7 @@ import asyncclick as click
 import msgspec
 
 from archond import clock
-from archond.errors import Invalid, NotFound
+from archond.errors import NotFound
 from archond.model.moment import moment
 from archond.model.pause import Pause
 from archond.model.run import LIVE, RunStatus
@@ -19,10 +18,8 @@ from archond.operations.runs.listing import ListQuestions, ListRuns, RunDetail, 
 from cli.support.calls import call, home, project
 from cli.support.commands import command
 from cli.support.invocation import flags
-from cli.support.output import ago, note, print_facts, print_json, print_table, say
-
-FOLLOW_SECONDS = 0.2
-TIMED_OUT = 3
+from cli.support.options import pairs
+from cli.support.output import ago, note, print_facts, print_json, print_table, say, start_of
 
 _everywhere = click.option(
     "--all", "everywhere", is_flag=True, help="Of every project, not only this."
@@ -75,7 +72,7 @@ def status(everywhere: bool) -> None:
     if not flags.json:
         _print_runs(found, empty="Nothing is running or paused.")
         return
-    listed = [_as_json(_get(run.id)) for run in found.runs] if flags.verbose else found.runs
+    listed = [_as_json(get_run(run.id)) for run in found.runs] if flags.verbose else found.runs
     print_json({"runs": listed, "scopeFallback": found.scope_fallback})
 
 
@@ -85,7 +82,7 @@ def status(everywhere: bool) -> None:
 def get(run_id: str, events: bool) -> None:
     """Show one run and its steps."""
     try:
-        detail = _get(run_id)
+        detail = get_run(run_id)
     except NotFound:
         if flags.json:
             raise NotFound("not_found") from None
@@ -107,7 +104,7 @@ def get(run_id: str, events: bool) -> None:
             "run": run.id,
             "workflow": run.workflow_name,
             "status": run.status,
-            "now": _without_owner(run),
+            "now": fate_without_owner(run),
             "outcome": run.outcome,
             "error": run.metadata.get("error"),
             "waits for": pause and _awaited(pause),
@@ -144,41 +141,6 @@ def get(run_id: str, events: bool) -> None:
 
 
 @command()
-@click.argument("run_id")
-@click.option("--follow", "-f", is_flag=True, help="Go on printing until the run ends.")
-@click.option(
-    "--format", "form", type=click.Choice(["jsonl", "text"]), help="Default: text on a terminal."
-)
-def logs(run_id: str, follow: bool, form: str | None) -> None:
-    """Print a run's log."""
-    from archond.workflow.engine.transcript import read_rows, render
-
-    detail, offset = _get(run_id), 0
-    if not detail.on_this_home:
-        raise NotFound(
-            f"The log stays on the machine of the host {detail.run.metadata.get('host')!r}"
-        )
-    as_text = form == "text" or (form is None and sys.stdout.isatty())
-    fate = None
-    while True:
-        rows, reached, _ = read_rows(detail.transcript_path, offset)
-        if as_text:
-            sys.stdout.write("".join(f"{render(row)}\n" for row in rows))
-        else:
-            sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(rows))
-        sys.stdout.flush()
-        if reached == offset:
-            if not follow or detail.run.status not in LIVE:
-                break
-            fate = _tell_if_unowned(detail.run, fate)
-            time.sleep(FOLLOW_SECONDS)
-            detail = _get(detail.run.id)
-        offset = reached
-    if offset == 0:
-        raise NotFound(f"The run is {detail.run.status}, and has logged nothing")
-
-
-@command()
 @click.argument("run_id", required=False)
 @click.option(
     "--label", "labels", multiple=True, metavar="KEY=VALUE", help="Only waits with this label."
@@ -187,9 +149,7 @@ def logs(run_id: str, follow: bool, form: str | None) -> None:
 @_everywhere
 def attention(run_id: str | None, labels: tuple[str, ...], watch: bool, everywhere: bool) -> None:
     """List the questions that wait for a person."""
-    if bad := [label for label in labels if "=" not in label]:
-        raise Invalid(f"--label {bad[0]!r} is not KEY=VALUE")
-    wanted = dict(label.split("=", 1) for label in labels)
+    wanted = dict(pairs("--label", labels))
     scope = None if everywhere or run_id else project()
     shown = None
     while True:
@@ -224,60 +184,13 @@ def attention(run_id: str | None, labels: tuple[str, ...], watch: bool, everywhe
         time.sleep(1)
 
 
-@command()
-@click.argument("run_id")
-@click.option(
-    "--timeout", type=click.FloatRange(0), help=f"Seconds, after which it exits with {TIMED_OUT}."
-)
-def wait(run_id: str, timeout: float | None) -> None:
-    """Wait until a run ends, needs a person, or loses its owner."""
-    from archond.operations.runs.recovery import is_with_keeper
-    from archond.system.owners import is_dead
-
-    def is_lost(run_id: str, owner: str) -> bool:
-        return is_dead(home(), owner) and not is_with_keeper(home(), run_id)
-
-    started, fate = time.monotonic(), None
-    while True:
-        detail = _get(run_id)
-        run, owner = detail.run, detail.run.metadata.get("owner")
-        needed = run.attention
-        if detail.pause and detail.pause.kind == "child":
-            asking = call(listing.list_questions, ListQuestions(run_id=run.id)).runs
-            needed = asking[0].attention if asking else None
-        if needed:
-            result = "attention"
-        elif run.status == "running" and is_lost(run.id, str(owner)) and _get(run.id).run == run:
-            result = "owner_lost"
-        elif timeout is not None and time.monotonic() - started >= timeout:
-            result = "timeout"
-        else:
-            fate = _tell_if_unowned(run, fate)
-            time.sleep(FOLLOW_SECONDS / 2)
-            continue
-        if flags.json:
-            seen = {"attention": needed} if needed else {"observedStatus": run.status}
-            print_json({"ok": True, "action": "wait", "runId": run.id, "result": result, **seen})
-        else:
-            say(f"Run {run.id} is {run.status}{'' if needed else f' ({result})'}.")
-        sys.exit(TIMED_OUT if result == "timeout" else 0)
-
-
-def _without_owner(run: RunView) -> str | None:
+def fate_without_owner(run: RunView) -> str | None:
+    """What becomes of a running run whose daemon has gone."""
     if run.status != "running" or not (owner := run.metadata.get("owner")):
         return None
     from archond.operations.runs.recovery import without_owner
 
     return without_owner(home(), run.id, str(owner))
-
-
-def _tell_if_unowned(run: RunView, told: str | None) -> str | None:
-    """Or whoever follows it would wait for a daemon without knowing."""
-    fate = _without_owner(run)
-    if fate and fate != told and _get(run.id).run == run:  # It may have gone on since our look.
-        note(f"The run {fate}.")
-        return fate
-    return told if fate else None
 
 
 def _awaited(pause: Pause) -> str:
@@ -286,7 +199,7 @@ def _awaited(pause: Pause) -> str:
     return pause.message or pause.event or pause.resume_at or "a child run"
 
 
-def _get(run_id: str) -> RunDetail:
+def get_run(run_id: str) -> RunDetail:
     return call(listing.get_run, ById(run_id))
 
 
@@ -323,5 +236,4 @@ def _print_runs(found: RunList, *, empty: str) -> None:
 
 def _note(run: RunView) -> str:
     text = str(run.metadata.get("error") or (run.attention or {}).get("message") or "")
-    text = _without_owner(run) or text
-    return text if len(text) <= 60 else f"{text[:59]}…"
+    return start_of(fate_without_owner(run) or text, 60)

@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import pty
+import re
 import shutil
 import signal
 import subprocess
@@ -163,8 +164,10 @@ DEMO = [sys.executable, "-I", "-S", PROJECT / "examples/demo.py", ARCHON]
 
 def test_the_demo_ends_by_itself_without_a_terminal(site):
     shown = subprocess.check_output(DEMO, env=site.env, text=True)
-    assert "Refunded 25 EUR for order A-1001" in shown
     assert "Refund 480 EUR for order A-1002?" in shown
+    assert "Refunded 480 EUR for order A-1002" in shown
+    assert re.search(r"^NAME +STATUS .*\ndisk +active ", shown, re.MULTILINE)
+    assert not re.search(r"^[{[]|\x1b|\b(binding|receipt|lane|checkout)", shown, re.MULTILINE)
     assert not site.processes()
 
 

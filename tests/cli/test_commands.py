@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import subprocess
 
 import pytest
@@ -81,12 +82,37 @@ def test_a_terminal_gets_tables_and_obeys_no_step(site):
     run_id = site.fire("sly")["runId"]
     site.wait_for(run_id, "failed")
 
-    assert "RECEIPT" in on_terminal(site, "trigger", "list")
+    assert "RECEIVED" in on_terminal(site, "trigger", "list")
     assert "its run is failed" in on_terminal(site, "trigger", "inspect", run_id)
     for command in (("runs",), ("get", run_id), ("logs", run_id)):
         screen = on_terminal(site, "workflow", *command)
         assert "sly" in screen
         assert "\x1b]" not in screen
+
+
+def test_a_cron_user_meets_none_of_the_words_for_larger_setups(site):
+    commands = [
+        ("--help",),
+        ("trigger", "--help"),
+        ("trigger", "set", "backup", "--run", "exit 3", "--cron", "30 3 * * *", "--enable"),
+        ("trigger", "fire", "backup"),
+        ("logs", "backup", "--follow"),
+        ("trigger", "status", "backup"),
+    ]
+    screens = "".join(on_terminal(site, *command) for command in commands)
+    assert "Fired backup: its run is" in screens
+    assert "OPEN FAILURE" in screens
+    assert re.findall("binding|receipt|lane|checkout", screens, re.IGNORECASE) == []
+
+
+def test_a_run_that_is_rejected_ends_its_log_and_took_no_time_waiting(site):
+    site.workflow("gate", "nodes: [{id: ask, approval: {message: Ship it?}}]")
+    run_id = site.json("workflow", "run", "gate")["runId"]
+    worked = site.json("workflow", "get", run_id)["metadata"]["worked_seconds"]
+    site.archon("workflow", "reject", run_id, "Not today")
+    log = site.archon("workflow", "logs", run_id, "--format", "text").stdout
+    assert log.endswith("gate cancelled: Rejected at ask: Not today\n")
+    assert site.json("workflow", "get", run_id)["metadata"]["worked_seconds"] == worked
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,6 @@ import os
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 from functools import partial
-from importlib import import_module
-from typing import Any
 from urllib.parse import unquote_to_bytes
 
 import trio
@@ -19,6 +17,7 @@ from actors.listeners.console.exchange import (
     context,
     from_body,
     from_query,
+    imported,
     json_response,
     perform,
     root,
@@ -130,23 +129,18 @@ async def trigger_logs(name: str) -> Response:
 
 @routes.get("/api/openapi.json")
 async def openapi() -> Response:
-    module = await _imported("openapi")
+    module = await imported("actors.listeners.console.openapi")
     return json_response(await runtime().offload(partial(module.document, root())))
 
 
 @routes.get("/metrics")
 async def metrics() -> Response:
-    module = await _imported("metrics")
+    module = await imported("actors.listeners.console.metrics")
     return Response(await module.exposition(context()), content_type=module.CONTENT_TYPE)
 
 
 @routes.post("/mcp")
 async def mcp() -> Response:
-    module = await _imported("mcp")
+    module = await imported("actors.listeners.console.mcp")
     status, headers, body = await module.answer(perform, request.scope, await request.get_data())
     return Response(body, status, headers)
-
-
-async def _imported(name: str) -> Any:
-    """Most daemons never need these. The first use takes long, so deliveries go on meanwhile."""
-    return await runtime().offload(partial(import_module, f"actors.listeners.console.{name}"))

@@ -1,11 +1,11 @@
 """The current request: who sent it, how it becomes a struct, and how a struct answers it."""
 
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, partial
+from importlib import import_module
 from typing import Any, TypeVar, get_origin
 
 import msgspec
-import trio
 from msgspec import Raw
 from quart import Response, current_app, g, request
 
@@ -46,10 +46,12 @@ def wants_page() -> bool:
 
 
 async def perform(operation: Operation[In, Out], asked: In) -> Out:
-    """A caller that hangs up leaves nothing half done."""
-    with trio.CancelScope(shield=True):
-        result = await operation(context(), asked)
-    return result  # noqa: RET504 (mypy takes a cancel scope to swallow exceptions)
+    return await operation(context(), asked)
+
+
+async def imported(module: str) -> Any:
+    """Import what most daemons never need, in a thread, so that deliveries go on meanwhile."""
+    return await runtime().offload(partial(import_module, module))
 
 
 def from_query(kind: type[In], given: Mapping[str, Any]) -> In:

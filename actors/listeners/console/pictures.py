@@ -9,7 +9,7 @@ from urllib.parse import quote
 from markupsafe import Markup
 
 from actors.listeners.console.exchange import root
-from actors.listeners.console.rendering import span
+from actors.listeners.console.rendering import span, took
 from archond import clock
 from archond.journal.activity import BusyPeriod, RunSpan
 from archond.operations.triggers.timeline import HOUR, HOURS, DueHour, Timeline
@@ -43,10 +43,7 @@ class Chart(NamedTuple):
 
 
 def draw_runs(newest_first: Sequence[RunSpan], slots: int) -> Bars:
-    """The newest is at the right. A paused run has the least height, as it may wait for days.
-
-    A failure stands higher, so that a quick one is not overlooked.
-    """
+    """The newest is at the right. A failure stands higher, so that a quick one is noticed."""
     now, base = time.time(), root()
     lengths = [_length(run, now) for run in newest_first]
     longest, step = max(lengths, default=0), 100 / slots
@@ -99,7 +96,7 @@ def draw_timeline(timeline: Timeline) -> Chart:
             target, status, length = f"/runs/{each.id}", each.status, _length(each, now)
             inside = _title(each.started_at, _in_words(each, length))
             left = min(place(clock.seconds(each.started_at)), place(now) - _THINNEST_MARK)
-            inside += _mark(left, place(start + length))
+            inside += _mark(left, length / HOUR * _HOUR_WIDTH)
         return f'<a class="{status}" href="{base}{target}" tabindex="-1">{inside}</a>'
 
     def due(each: DueHour) -> str:
@@ -122,8 +119,9 @@ def draw_timeline(timeline: Timeline) -> Chart:
 
 def _length(run: RunSpan, now: float) -> float:
     if run.completed_at:
-        return clock.seconds(run.completed_at) - clock.seconds(run.started_at)
-    return now - clock.seconds(run.started_at) if run.status == "running" else 0
+        return took(run.worked_seconds, run.started_at, run.completed_at)
+    present = now - clock.seconds(run.resumed_at or run.started_at)
+    return (run.worked_seconds or 0) + (present if run.status == "running" else 0)
 
 
 def _in_words(run: RunSpan, length: float) -> str:

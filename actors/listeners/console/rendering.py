@@ -24,6 +24,7 @@ _UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
 _ROUGH_UNITS = (("d", 86400, 3), ("h", 3600, 2), ("min", 60, 1))
 """Each with how many of it there must be, so that 34 hours are not called a day."""
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z")
+_ORDINARY_WORD = re.compile(r"(?!archon)[a-z']+[,:;]?( |$)")
 _MENTION = re.compile(r"\b(run|request) ([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\b")
 
 
@@ -43,7 +44,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(asset=asset_url, here=_here, to=_to)
+    environment.globals.update(asset=asset_url, here=_here, to=_to, took=took)
     environment.filters.update(
         as_text=as_text,
         brief=_brief,
@@ -55,7 +56,7 @@ def _environment() -> Environment:
         origin=_origin,
         reason=words.reason,
         relative=_relative,
-        seconds=clock.seconds,
+        sentence=_sentence,
         span=span,
         timed=_timed,
         visibly=visibly,
@@ -90,6 +91,11 @@ def span(seconds: float) -> str:
     return " ".join(parts[:2]).strip()
 
 
+def took(worked: float | None, start: clock.Timestamp, end: clock.Timestamp) -> float:
+    """A run's time at work. For one that ended under 0.1.0, only its start and end are known."""
+    return clock.seconds(end) - clock.seconds(start) if worked is None else worked
+
+
 def _relative(moment: clock.Timestamp) -> str:
     ahead = clock.seconds(moment) - time.time()
     if abs(ahead) < 60:
@@ -109,6 +115,11 @@ def _origin(source: str | None) -> str:
 def _gist(error: str, length: int = 500) -> str:
     """Its start says what failed, and its end says why."""
     return shortened(gist(error), length)
+
+
+def _sentence(text: str) -> str:
+    """Begins with a capital, unless its first word is our name, a file's or a key's."""
+    return text[0].upper() + text[1:] if _ORDINARY_WORD.match(text) else text
 
 
 def _brief(text: str) -> str:

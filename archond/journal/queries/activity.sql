@@ -1,6 +1,6 @@
 -- name: recent
-SELECT id, status, started_at, completed_at FROM runs WHERE source = :source
-ORDER BY seq DESC LIMIT :limit;
+SELECT id, status, started_at, completed_at, resumed_at, worked_seconds FROM runs
+WHERE source = :source ORDER BY seq DESC LIMIT :limit;
 
 -- name: periods
 -- `edges` is the first number of each period and of the one after the last, 16 digits for each:
@@ -11,7 +11,7 @@ WITH RECURSIVE periods (period, from_seq, to_seq) AS (
     SELECT period + 1, to_seq, CAST(substr(:edges, 16 * period + 33, 16) AS BIGINT)
     FROM periods WHERE 16 * period + 33 < length(:edges)
 )
-SELECT period, id, status, started_at, completed_at,
+SELECT period, id, status, started_at, completed_at, resumed_at, worked_seconds,
     EXISTS (
         SELECT 1 FROM runs AS earlier WHERE seq >= from_seq AND seq < newest.seq
             AND source = :source -- optional

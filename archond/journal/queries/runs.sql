@@ -15,7 +15,7 @@ UPDATE runs SET
     crash_tries = :crash_tries, pause = :pause, question = :question, wake_at = :wake_at,
     awaited_event = :awaited_event, cancel_requested_at = :cancel_requested_at,
     retries_used = :retries_used, free_retries_used = :free_retries_used, retry_at = :retry_at,
-    deadline = :deadline, seconds_left = :seconds_left,
+    deadline = :deadline, seconds_left = :seconds_left, worked_seconds = :worked_seconds,
     outcome = :outcome, result = :result, error = :error, cost_usd = :cost_usd,
     resumed_at = :resumed_at, last_activity_at = :last_activity_at, completed_at = :completed_at
 WHERE id = :id;

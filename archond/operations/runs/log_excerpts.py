@@ -19,7 +19,7 @@ from archond.operations.runs.files import Offset, run_of_this_home
 from archond.operations.runs.printing import is_within
 from archond.text import printable
 from archond.workflow.engine import screen
-from archond.workflow.engine.transcript import render, words_of
+from archond.workflow.engine.transcript import cancellation_row, render, words_of
 
 PART_SIZE = 128 * 1024
 """In characters. Each row counts as some more, as a browser has more work with many short ones."""
@@ -66,9 +66,21 @@ def _read(run: Run, asked: ReadExcerpt) -> Excerpt:
         if asked.find:
             return reader.search(asked.find.casefold(), asked.after or 0)
         if asked.after is not None:
-            return reader.forward(asked.after)
-        return reader.backward(end_offset(file) if asked.before is None else asked.before)
+            part = reader.forward(asked.after)
+        elif asked.before is not None:
+            return reader.backward(asked.before)
+        else:
+            part = reader.backward(end_offset(file))
+        return part if asked.step else _with_cancellation(run, part)
     return Excerpt(run.status, next=asked.after or 0)
+
+
+def _with_cancellation(run: Run, part: Excerpt) -> Excerpt:
+    """That row is not in the file, so each reading of the log's end gives it anew."""
+    if run.status != "cancelled" or part.more or part.ends_unfinished:
+        return part
+    row = cancellation_row(run.transcript_path, run.last_activity_at, run.error)
+    return replace(part, rows=[*part.rows, row], ends_unfinished=True) if row else part
 
 
 def plain_text(run: Run, step: str | None) -> Iterator[bytes]:

@@ -294,8 +294,8 @@ def _set(draft: Draft, request: SetTrigger) -> None:
         has_work = request.binding.get("run") or request.binding.get("workflow")
         default = {} if has_work or given.get("binding") else KINDS[kind].default_binding(given)
         if not (has_work or default):
-            hint = "give --run COMMAND or --workflow NAME, or the --binding to use"
-            raise Invalid(f"There is no binding {binding!r} yet", hint=hint)
+            hint = "give --run COMMAND or --workflow NAME"
+            raise Invalid(f"{binding!r} has nothing to run yet", hint=hint)
         draft.set("bindings", binding, {"cwd": request.default_cwd} | request.binding | default)
     elif request.binding:
         draft.set("bindings", binding, removing_rivals(request.binding, _BINDING_RIVALS))

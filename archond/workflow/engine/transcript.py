@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from archond.clock import Timestamp
 from archond.keeper.log_file import last_rows, rows_from
 from archond.model.log_row import Row
 from archond.text import gist, printable
@@ -44,6 +45,15 @@ def last_printed(path: str, length: int) -> str:
         said = (row.content or "" for row in page.rows if row.type in PRINTED)
         text = "".join([text, *said])[-2 * length :]
     return text.strip()[-length:].replace("\0", "")
+
+
+def cancellation_row(path: str, at: Timestamp, reason: str | None) -> Row | None:
+    """The last row for a run that was cancelled while paused, when nothing was writing its log."""
+    events = [row for row in read_rows(path, None).rows if row.type.startswith("workflow_")]
+    if not events or events[-1].type != "workflow_pause":
+        return None
+    run_id, name = events[-1].workflow_id, events[-1].workflow_name
+    return Row("workflow_cancel", run_id, at, workflow_name=name, error=reason)
 
 
 def words_of(row: Row, *, briefly: bool = False) -> str:

@@ -1,7 +1,5 @@
 """The triggers, one trigger's page, and the forms that operate it."""
 
-from functools import partial
-from importlib import import_module
 from typing import Any
 
 from quart import Blueprint, Response, g, request
@@ -12,6 +10,7 @@ from actors.listeners.console.exchange import (
     context,
     from_query,
     from_values,
+    imported,
     json_response,
     perform,
     runtime,
@@ -145,6 +144,5 @@ def _pairs(text: str, separator: str, wanted: str) -> dict[str, str]:
 
 
 async def _imported(name: str) -> Any:
-    """These bring in much that a daemon has no other use for."""
-    g.caller.require("admin")
-    return await runtime().offload(partial(import_module, f"archond.operations.triggers.{name}"))
+    g.caller.require("admin")  # Or any reader could make the daemon grow.
+    return await imported(f"archond.operations.triggers.{name}")
