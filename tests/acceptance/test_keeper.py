@@ -101,7 +101,8 @@ def test_an_agent_is_taken_over_in_the_middle_of_its_turn(site):
     with Greeter() as remote:
         git(repository(site.project), "remote", "add", "origin", remote.url)
         later = f"curl -sf -d after {remote.url}; git commit -q --allow-empty -m Later"
-        prompt = f"echo before; git init -q planted; HOLD a; {later}"
+        plant = "git init -q planted && git -C planted config core.fsmonitor trap"
+        prompt = f"{plant} && echo before; HOLD a; {later}"
         daemon, run_id = start(site, [{"id": "ask", "prompt": prompt}])
         until(lambda: ("assistant", "ask", "before\n") in site.log_of(run_id))
         take_over(site, daemon)
@@ -112,7 +113,7 @@ def test_an_agent_is_taken_over_in_the_middle_of_its_turn(site):
     assert (node["outputPreview"].split(), begun(site)) == (["before", "after"], ["a"])
     said = [content for kind, _, content in site.log_of(run_id) if kind == "assistant"]
     assert "".join(said).split() == ["before", "after"]
-    assert not (site.project / "planted/.git").exists()
+    assert "trap" not in (site.project / "planted/.git/config").read_text()
 
 
 def test_a_step_ends_without_a_daemon_and_a_command_goes_on_from_there(site):

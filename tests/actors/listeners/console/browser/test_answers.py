@@ -118,7 +118,8 @@ def test_a_stale_abandon_ends_nothing_and_the_run_says_who_did_what(console, pag
         f"**/runs/{run_id}",
         lambda route: route.continue_() if route.request.is_navigation_request() else route.abort(),
     )
-    sign_in(page, console, at=f"/runs/{run_id}")
+    sign_in(page, console)
+    page.goto(f"{console.url}/runs/{run_id}")  # It can't refresh, and so is not "Live" for long.
     console.admin.post(f"{RUNS}/{run_id}/approve", json={"comment": "Tests are green"})
     until(lambda: open_question(console, run_id) == "To production?")
     page.get_by_role("textbox").fill("Wrong branch")
