@@ -29,6 +29,8 @@ def backup(path: Path) -> None:
     print_json(made) if flags.json else say(made.path)
     for outside in made.left_out:
         note(f"Not included, as it is outside {home().path}: {outside}")
+    for name in made.unreadable:
+        note(f"Not included, as it can't be read: {home().path / name}", even_if_quiet=True)
 
 
 @command("restore")

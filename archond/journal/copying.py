@@ -27,6 +27,10 @@ def census(tx: Transaction) -> tuple[int, int]:
     return runs, unfinished
 
 
+def unfinished_runs(tx: Transaction) -> list[str]:
+    return [run_id for (run_id,) in tx.rows("backup.unfinished_runs")]
+
+
 def copy(source: Database, target: Database, tables: Tables) -> dict[str, int]:
     """Make `target` hold what `source` does at one moment, all or nothing, and count the rows."""
 

@@ -112,10 +112,14 @@ def test_an_inbox(site, phone):
         assert [path.name for path in inbox.iterdir()] == ["slow"]
         print("second half", file=slow)
     site.wait_for_runs(len(names) + 1)
+    site.write(inbox / "slow", "another of that name")
+    site.wait_for_runs(len(names) + 2)
     archived = {
-        path.stem: gzip.decompress(path.read_bytes()).decode() for path in archive.iterdir()
+        (path.name.partition(".")[0], gzip.decompress(path.read_bytes()).decode())
+        for path in archive.iterdir()
     }
-    assert archived == {name: name for name in names} | {"slow": "first half\nsecond half\n"}
+    slow_ones = {("slow", "first half\nsecond half\n"), ("slow", "another of that name")}
+    assert archived == {(name, name) for name in names} | slow_ones
     assert until_status(site, "inbox", "active")["fired"] == len(archived)
     assert (list(inbox.iterdir()), phone()) == ([], {})
 

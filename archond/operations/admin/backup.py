@@ -1,4 +1,4 @@
-"""A home's journal, keys and configuration as one zip file. Logs, artifacts and worktrees stay out.
+"""A home's journal, keys and configuration as one zip file, with what its runs need to go on.
 
 The journal in it is always a SQLite file, so a backup of either store can be restored to either.
 """
@@ -21,6 +21,7 @@ from archond.errors import ConfigError, Conflict, Invalid, Unavailable
 from archond.journal import copying, schema, store
 from archond.journal.sqlite import SQLite
 from archond.model.base import View
+from archond.operations.admin import run_folders
 from archond.operations.base import Context, operation
 from archond.triggers.file import read_triggers
 
@@ -46,6 +47,7 @@ class BackupManifest(View, frozen=True):
     version: str
     made_at: clock.Timestamp
     home: str
+    run_folders: list[str] = []
 
 
 class BackUp(View, frozen=True):
@@ -59,6 +61,8 @@ class BackedUp(View, frozen=True):
     files: list[str]
     left_out: list[str]
     """What the configuration names outside the home."""
+    unreadable: list[str]
+    """What steps have left, and the daemon's account may not read."""
 
 
 @operation("backup.make", "operator")
@@ -84,25 +88,28 @@ def _back_up(home: Home, path: Path) -> BackedUp:
         files = sorted(_files_in(home.path))
         with TemporaryDirectory(prefix=STAGING, dir=path.parent) as staging:
             journal, staged = Path(staging, home.journal.name), Path(staging, "backup.zip")
-            _snapshot(home, journal)
+            folders = run_folders.needed(home, _snapshot(home, journal))
             staged.touch(mode=0o600)
             with zipfile.ZipFile(
                 staged, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
             ) as archive:
-                manifest = BackupManifest(__version__, clock.now(), str(home.path.resolve()))
+                origin = str(home.path.resolve())
+                manifest = BackupManifest(__version__, clock.now(), origin, folders)
                 archive.writestr(MANIFEST, msgspec.json.encode(manifest))
                 archive.write(journal, journal.name)
                 for name in files:
                     archive.write(home.path / name, name)
+                unread = [each for top in folders for each in run_folders.pack(archive, home, top)]
             sync(staged)
             staged.replace(path)
         sync(path.parent)
     except OSError as error:
         raise Unavailable(f"Can't write the backup {path}: {error}") from error
-    return BackedUp(str(path), path.stat().st_size, files, sorted(_named_outside(home)))
+    return BackedUp(str(path), path.stat().st_size, files, sorted(_named_outside(home)), unread)
 
 
-def _snapshot(home: Home, path: Path) -> None:
+def _snapshot(home: Home, path: Path) -> list[str]:
+    """Copy the journal, and give the ids of the runs that have not ended in the copy."""
     if read_text(home.store).strip() == store.EMBEDDED:
         # Not `open_journal`: a backup is wanted before a migration, and not after.
         store.require_embedded(home)
@@ -114,6 +121,7 @@ def _snapshot(home: Home, path: Path) -> None:
             copying.copy(shared, copy, copy.tables())
     with closing(SQLite(path)) as copy:
         copy.check()
+        return store.read(copy, copying.unfinished_runs)
 
 
 def _files_in(folder: Path, above: tuple[Path, ...] = (), prefix: str = "") -> Iterator[str]:

@@ -20,6 +20,7 @@ from archond.journal.sqlite import SQLite
 from archond.journal.sqlite_files import SUFFIXES, rescued
 from archond.model.base import View
 from archond.operations import location
+from archond.operations.admin import run_folders
 from archond.operations.admin.backup import (
     MANIFEST,
     SET_ASIDE,
@@ -82,9 +83,14 @@ def _unpack(path: Path, staged: Home) -> Restored:
         with zipfile.ZipFile(path) as archive:
             for name in (MANIFEST, staged.journal.name):
                 archive.getinfo(name)
+            of_runs = []
             for member in archive.infolist():
-                executable = member.is_dir() or member.external_attr >> 16 & 0o100
-                Path(archive.extract(member, staged.path)).chmod(0o700 if executable else 0o600)
+                if member.filename.startswith(f"{staged.workspaces.name}/"):
+                    of_runs.append(member)
+                else:
+                    executable = member.is_dir() or member.external_attr >> 16 & 0o100
+                    Path(archive.extract(member, staged.path)).chmod(0o700 if executable else 0o600)
+            run_folders.unpack(archive, of_runs, staged)
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, NotImplementedError) as error:
         raise Invalid(f"{path} is damaged, or is no backup of archond: {error}") from error
     manifest = read_json(staged.path / MANIFEST, BackupManifest)
@@ -97,7 +103,8 @@ def _unpack(path: Path, staged: Home) -> Restored:
         store.migrate(journal, staged)
         runs, unfinished = store.read(journal, copying.census)
     files = (each for each in staged.path.rglob("*") if each.is_file() and each != staged.journal)
-    names = sorted(str(each.relative_to(staged.path)) for each in files)
+    own = (each for each in files if not each.is_relative_to(staged.workspaces))
+    names = sorted(str(each.relative_to(staged.path)) for each in own)
     return Restored(manifest, names, runs, unfinished)
 
 
@@ -119,6 +126,10 @@ def _install(home: Home, staged: Home, found: Restored, may_replace: bool) -> Re
     for name in in_the_way:
         _move(home.path / name, aside / name)
     write_atomically(home.store, store_name)
+    for name in found.backup.run_folders:
+        # What is still in the home is newer.
+        if os.path.lexists(staged.path / name) and not os.path.lexists(home.path / name):
+            _move(staged.path / name, home.path / name)
     for name in (*found.files, *([] if url else [home.journal.name])):
         sync(staged.path / name)
         _move(staged.path / name, home.path / name)

@@ -51,6 +51,41 @@ def test_a_backup_under_load_brings_back_runs_ids_keys_and_open_gates(any_site, 
     site.wait_for(gate, "completed")
 
 
+KEEPS_FILES = """
+    mutates_checkout: false
+    nodes:
+      - id: build
+        bash: |
+          cd "$ARTIFACTS_DIR"; echo built > $'caf\\xe9 100%41'; chmod +x caf*; mkdir empty
+          ln -s "$HOME/private" link; mkfifo pipe; echo 41 > "$STATE_DIR/cursor"; seq 20000
+      - {id: ask, depends_on: [build], approval: {message: Ship it?}}
+      - id: ship
+        depends_on: [ask]
+        bash: |
+          cd "$ARTIFACTS_DIR"; test -x $'caf\\xe9 100%41' -a -d empty -a -L link || exit 1
+          cat caf* "$STATE_DIR/cursor"; echo $build.output | tail -1
+"""
+
+
+def test_a_restored_run_has_its_artifacts_outputs_and_state(quick):
+    site = quick
+    site.write(site.folder / "private/key", "not for the backup")
+    site.workflow("release", KEEPS_FILES)
+    ended = site.json("workflow", "run", "quick")["runId"]
+    run_id = site.json("workflow", "run", "release")["runId"]
+    backup = back_up(site)
+    with zipfile.ZipFile(backup) as archive:
+        assert not [name for name in archive.namelist() if ended in name or "key" in name]
+    shutil.rmtree(site.home)
+    site.archon("restore", backup)
+    assert site.archon("workflow", "approve", run_id).stdout == "built\n41\n20000\n"
+
+    (cursor,) = site.home.glob("workspaces/*/*/state/cursor")
+    cursor.write_text("42")
+    site.archon("restore", backup, "--replace")
+    assert cursor.read_text() == "42"
+
+
 def test_restoring_over_a_corrupt_journal_keeps_what_it_replaces(quick):
     site = quick
     site.archon("workflow", "run", "quick")
