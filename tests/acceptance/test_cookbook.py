@@ -1,4 +1,4 @@
-"""The cookbook's own commands, with real restic, ntfy and Gitea."""
+"""The commands of the README and the cookbook, with real restic, ntfy and Gitea."""
 
 import gzip
 import re
@@ -43,6 +43,14 @@ def phone(site):
         assert ntfy.wait_for(TOPIC)[0]["title"] == "A test from archond"
         site.daemon = site.serve(host=None)
         yield lambda: {each["title"]: each["message"] for each in ntfy.on_phone(TOPIC)[1:]}
+
+
+def test_the_first_job_of_the_readme(site):
+    _, first_job = blocks("sh", pages=[PROJECT / "README.md"])
+    before, serve, _ = first_job.text.partition("archon serve")
+    assert serve and "Filesystem" in follow(site, before)
+    site.serve(host=None)
+    assert until_status(site, "disk", "active")["lastSuccessAt"]
 
 
 def test_a_nightly_backup(site, phone):
