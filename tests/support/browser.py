@@ -9,9 +9,8 @@ from playwright.sync_api import expect, sync_playwright
 from tests.support.programs import need, need_package
 
 PHONE = {"width": 360, "height": 740}
-_SERIOUS_FAULTS = """async (options) => (await axe.run({ ...options, resultTypes: ["violations"] }))
-    .violations.filter(({ impact }) => ["serious", "critical"].includes(impact))
-    .flatMap(({ id, nodes }) => nodes.map(({ target }) => `${id} at ${target}`))"""
+_FAULTS = """async () => (await axe.run({ resultTypes: ["violations"] }))
+    .violations.flatMap(({ id, nodes }) => nodes.map(({ target }) => `${id} at ${target}`))"""
 
 
 @contextmanager
@@ -45,12 +44,12 @@ def press(within, name):
 
 
 def accessibility_faults(page):
-    """The serious ones that axe-core finds, in either theme."""
+    """All that axe-core finds, in either theme."""
     page.evaluate(Path(need_package("axe-core"), "axe.min.js").read_text())
     faults = []
-    for theme, options in (("light", {}), ("dark", {"runOnly": ["color-contrast"]})):
+    for theme in ("light", "dark"):
         page.emulate_media(color_scheme=theme)
-        faults += [f"{theme}: {each}" for each in page.evaluate(_SERIOUS_FAULTS, options)]
+        faults += [f"{theme}: {each}" for each in page.evaluate(_FAULTS)]
     return faults
 
 

@@ -51,6 +51,9 @@ def crowd(console):
     nightly = {"settings": {"type": "schedule", "every": "1d"}, "binding": binding}
     console.admin.put("/api/triggers/nightly-backup", json=nightly).raise_for_status()
     console.admin.post("/api/triggers/nightly-backup/enable").raise_for_status()
+    poll = {"type": "poll", "every": "1d", "command": "echo '[{\"id\": 1}]'", "enabled": True}
+    feed = {"settings": poll | {"items": "", "id": "/id"}, "binding": binding}
+    console.admin.put("/api/triggers/feed", json=feed).raise_for_status()
     receipt = console.admin.post("/api/triggers/nightly-backup/fire").raise_for_status().json()
     runs["triggered"] = receipt["bindings"][0]["requestId"]
     console.wait_for(runs["triggered"], "failed")

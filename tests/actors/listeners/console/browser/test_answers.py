@@ -112,6 +112,16 @@ def test_a_second_tap_answers_nothing_more(console, page):
     assert open_question(console, second) == "To production?"
 
 
+def test_a_tap_meant_for_what_another_has_just_answered_does_nothing(console, page):
+    first, second = console.paused()["id"], console.paused()["id"]
+    sign_in(page, console)
+    finger = middle_of(card_of(page, first).get_by_role("button", name="Approve"))
+    console.admin.post(f"{RUNS}/{first}/approve").raise_for_status()
+    expect(card_of(page, first).get_by_role("button", name="Approve")).to_have_count(0)
+    assert page.evaluate("([x, y]) => !document.elementFromPoint(x, y).closest('button')", finger)
+    console.admin.post(f"{RUNS}/{second}/abandon").raise_for_status()
+
+
 def test_a_stale_abandon_ends_nothing_and_the_run_says_who_did_what(console, page):
     run_id = console.paused("gates", TWO_GATES)["id"]
     page.route(
@@ -137,6 +147,12 @@ def test_a_stale_abandon_ends_nothing_and_the_run_says_who_did_what(console, pag
     expect(record.first).to_contain_text(re.compile("Approved at staging.*Tests are green", re.S))
     expect(record.last).to_contain_text(re.compile("Rejected.*the console.*Not on a Friday", re.S))
     expect(page.locator(".steps .aside").last).to_have_text("cancelled")
+    ending = page.locator("#log .line", has_text="cancelled: Rejected at production")
+    expect(ending).to_have_count(1)
+    with page.expect_response("**/log?*"):
+        page.evaluate("dispatchEvent(new Event('archond:updated'))")
+    expect(page.locator("#log .line").last).to_contain_text("cancelled: Rejected at production")
+    expect(ending).to_have_count(1)
 
 
 def test_a_long_question_shows_its_end_and_that_it_has_more(console, page):

@@ -1,12 +1,15 @@
 """Each page, crowded: axe-core passes it, it fits a phone, and it rests."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import PHONE, accessibility_faults, sign_in
+from tests.support.browser import PHONE, accessibility_faults, press, sign_in, visit
 from tests.support.crowd import crowd
 from tests.support.site import until
 
+DESKTOP = {"width": 1280, "height": 800}
 QUIET_STREAM = """
     const fetchForReal = fetch;
     window.asked = 0;
@@ -30,7 +33,8 @@ def test_each_page_is_accessible_fits_a_phone_and_makes_no_request_at_rest(conso
 
     def inspect(path):
         faults.extend((path, each) for each in accessibility_faults(page))
-        assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"], path
+        width = page.evaluate("document.documentElement.scrollWidth")
+        assert width == page.viewport_size["width"], path
 
     def is_at_rest():
         before = page.evaluate("asked")
@@ -45,11 +49,28 @@ def test_each_page_is_accessible_fits_a_phone_and_makes_no_request_at_rest(conso
     sign_in(page, console)
     sections = page.locator(".side nav a").evaluate_all("(all) => all.map((a) => a.pathname)")
     details = ["/triggers/nightly-backup", "/resources/all", f"/receipts/{runs['triggered']}"]
-    for path in (*sections, *details, f"/runs/{runs['failed']}"):
+    for path in (*sections, *details, f"/runs/{runs['failed']}", f"/runs/{runs['release']}"):
         page.goto(console.url + path)
         expect(page.locator("#connection")).to_have_text("Live")
         until(is_at_rest, what=f"{path} to rest")
         inspect(path)
+
+    visit(page, console, "/triggers/feed")
+    expect(page.locator("a.row")).to_contain_text("first look")
+    expect(page.locator("main")).not_to_contain_text(re.compile("baseline|unmatched", re.I))
+    page.locator("#fire summary").click()
+    page.get_by_text("Try a sample").click()
+    page.get_by_label("What the poll would get").fill('[{"id": 2}]')
+    press(page, "Try it")
+    expect(page.locator("#sample-result")).to_contain_text("ask for a run")
+    inspect("/triggers/feed, with its forms open")
+    page.set_viewport_size(DESKTOP)
+    visit(page, console, "/")
+    page.get_by_text("Pause everything").click()
+    inspect("/, with its menu open")
+    press(page, "For an hour")
+    expect(page.locator("#paused")).to_be_visible()
+    inspect("/, paused")
     page.goto(f"{console.url}/runs/none")
     inspect("/runs/none")
     assert faults == []

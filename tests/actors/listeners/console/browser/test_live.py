@@ -57,6 +57,9 @@ def test_a_page_says_when_it_is_out_of_date_and_keeps_what_was_typed(console, pa
         until(is_stale)
         expect(page.locator("#stale")).to_be_in_viewport()
         expect(page.locator("#connection")).not_to_have_text("Live")
+        page.evaluate("scrollTo(0, 0)")
+        bar, heading = (page.locator(each).bounding_box() for each in ("#stale", "h1"))
+        assert bar["y"] > heading["y"] + heading["height"]
     finally:
         console.daemon.process.send_signal(signal.SIGCONT)
     expect(page.locator("#stale")).to_be_hidden()

@@ -116,6 +116,11 @@ def test_a_failing_job_is_found_mended_and_retried(lab, page):
     press(page, "For an hour")
     expect(page.locator("#paused")).to_contain_text("archond is paused until")
     expect(page.locator("#all-well")).to_have_count(0)
+    held = fire(lab, "nightly-backup")
+    visit(page, lab, "/resources")
+    expect(row_of(page, held)).to_contain_text("archond is paused", use_inner_text=True)
+    lab.admin.post(f"/api/requests/{held}/withdraw").raise_for_status()
+    visit(page, lab, "/")
     press(page, "Unpause")
     expect(page.locator("#all-well")).to_be_visible()
 

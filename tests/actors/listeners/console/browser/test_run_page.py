@@ -1,6 +1,7 @@
 """A run's page tells what became of the run and of each step."""
 
 import json
+import re
 from contextlib import closing
 
 from playwright.sync_api import expect
@@ -43,12 +44,15 @@ def test_steps_show_what_became_of_their_run(console, page):
     anew = page.url.rpartition("/")[2]
     assert anew != run_id
     console.site.write("mended", "")
+    long_ago = "UPDATE runs SET started_at = '2001-01-01T00:00:00.000Z' WHERE id = :id RETURNING 1"
+    console.site.sql(long_ago, id=anew)
     press(page, "Resume")
     expect(states).to_have_text(["running"])
     expect(page.locator(".graph > .wide .node.ahead")).to_contain_text("store")
     press(page, "Cancel run")
     expect(states).to_have_text(["cancelled"])
     expect(page.locator("#actions strong")).to_have_text(["Resumed", "Cancelled"])
+    expect(page.locator("dt:text-is('Took') + dd")).to_have_text(re.compile(r"\d (ms|s|min)\s*$"))
 
     visit(page, console, f"/runs/{run_id}")
     press(page, "Abandon")

@@ -5,6 +5,11 @@ from playwright.sync_api import expect
 from tests.support.browser import press, sign_in, visit
 from tests.support.services import Service
 
+UNTEACHABLE = """
+    const open = XMLHttpRequest.prototype.open;
+    XMLHttpRequest.prototype.open = function () { open.call(this, "GET", "/api/me"); };
+"""
+
 
 class Neighbour(Service):
     """A server on another port of the console's address."""
@@ -69,12 +74,24 @@ def test_a_session_in_a_cookie_is_traded_for_one_that_keeps_to_the_port(console,
 
 
 def test_a_browser_that_cant_be_taught_its_session_gets_a_cookie(console, page):
-    page.add_init_script("""
-        const open = XMLHttpRequest.prototype.open;
-        XMLHttpRequest.prototype.open = function () { open.call(this, "GET", "/api/me"); };
-    """)
+    page.add_init_script(UNTEACHABLE)
     sign_in(page, console)
     assert [cookie["httpOnly"] for cookie in page.context.cookies()] == [True]
+
+
+def test_signing_out_leaves_no_cookie_from_before_the_console_had_a_path(console, page):
+    others, file = sessions(console), console.site.home / "config.yaml"
+    settings = file.read_text()
+    page.add_init_script(UNTEACHABLE)
+    sign_in(page, console)
+    file.write_text(f"publicUrl: {console.url}/lab/")
+    try:
+        sign_in(page, console, at="/lab/settings")
+        press(page, "Sign out")
+        shows_sign_in(page)
+    finally:
+        file.write_text(settings)
+    assert (page.context.cookies(), sessions(console)) == ([], others)
 
 
 def test_a_second_link_ends_the_first_session_and_an_expired_one_can_sign_out(console, page):
