@@ -1,6 +1,7 @@
 """Showing other people's text on a terminal: making it safe, and measuring it."""
 
 import re
+from collections.abc import Collection
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
@@ -19,6 +20,12 @@ def gist(text: str) -> str:
         return first
     last = rest[-1].strip() if rest else first
     return f"{first[:_GIST_LENGTH]} … {last[-_GIST_LENGTH:]}"
+
+
+def some(names: Collection[object], most: int = 10) -> str:
+    """The first few in order, and how many more there are."""
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(sorted(map(str, names))[:most]) + more
 
 
 def display_width(text: str) -> int:

@@ -175,7 +175,7 @@ class Agents(View, frozen=True):
     readable: list[AbsolutePath] = []
     hidden: list[AbsolutePath] = []
     variables: list[VariableName] = []
-    allow: list[Literal["gh", "ssh-agent"]] = []
+    allow: list[Literal["gh", "ssh-agent", "namespaces"]] = []
     network: Literal["public", "open", "none"] | list[str] = "public"
 
     def __post_init__(self) -> None:

@@ -104,6 +104,9 @@ def _of_confinement(options: AgentOptions, operator: Settings) -> Iterator[Objec
             yield Objection("refusal", "mcp", message, f"remove mcp, {_UNCONFINE}")
     elif operator.agents.confine:
         try:
-            bubblewrap.program(shares_network=operator.agents.network == "open")
+            bubblewrap.program(
+                shares_network=operator.agents.network == "open",
+                has_namespaces="namespaces" in operator.agents.allow,
+            )
         except Invalid as error:
             yield Objection("refusal", "provider", error.message, f"{error.hint}, {_UNCONFINE}")

@@ -117,6 +117,8 @@ def prepare_start(
         agent = provider(invocation(own_sandbox))
         command = ProgramCall([str(program), *agent.arguments()], env | confinement.env, {})
     else:
+        # The program's own sandbox, inside ours, is made of them.
+        confinement.access.has_namespaces |= "sandbox" in turn.options.limits()
         login = _give_state(confinement, configured, run)
         confinement.guard_checkout()
         agent = provider(invocation())

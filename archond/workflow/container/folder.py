@@ -3,29 +3,12 @@
 import hashlib
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from io import BufferedReader
 from pathlib import Path
 
+from archond.system.folders import opened
 from archond.workflow.container.baseline import Stamp
-
-_FOLDER = os.O_RDONLY | os.O_DIRECTORY
-
-
-@contextmanager
-def opened(root: Path, path: str) -> Iterator[int]:
-    """A descriptor of the folder at `path`, which is "" for the root."""
-    descriptor = os.open(root, _FOLDER)
-    try:
-        for name in filter(None, path.split("/")):
-            outer, descriptor = (
-                descriptor,
-                os.open(name, _FOLDER | os.O_NOFOLLOW, dir_fd=descriptor),
-            )
-            os.close(outer)
-        yield descriptor
-    finally:
-        os.close(descriptor)
 
 
 def stamp_in(parent: int, name: str) -> Stamp | None:

@@ -8,9 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from archond.errors import Invalid
+from archond.system.folders import opened
 from archond.workflow.container.baseline import has_changed
 from archond.workflow.container.changes import Change
-from archond.workflow.container.folder import open_file, opened, stamp_in
+from archond.workflow.container.folder import open_file, stamp_in
 from archond.workflow.container.screening import STAGED
 
 _GO_ON = "mend that, and resume the run to write the rest"
@@ -77,7 +78,7 @@ def _make(change: Change, layer: Path, parent: int, name: str) -> None:
 
 
 def _stage(change: Change, layer: Path, parent: int, name: str) -> None:
-    """Only its content, permissions and time come along. A replaced file keeps its owner."""
+    """Only its content, permissions and time come from the layer."""
     assert change.new is not None
     with suppress(FileNotFoundError):
         os.unlink(STAGED, dir_fd=parent)
@@ -89,9 +90,21 @@ def _stage(change: Change, layer: Path, parent: int, name: str) -> None:
         shutil.copyfileobj(source, staged)
         staged.flush()
         if change.old:
-            owner = os.stat(name, dir_fd=parent, follow_symlinks=False)
-            with suppress(PermissionError):
-                os.fchown(created, owner.st_uid, owner.st_gid)
+            _take_over(created, f"/proc/self/fd/{parent}/{name}")
         os.fchmod(created, change.new.permissions)
         os.utime(created, ns=(change.new.modified_ns,) * 2)
         os.fsync(created)
+
+
+def _take_over(staged: int, replaced: str) -> None:
+    """The owner and attributes of a file. Without its access list, its group could gain access."""
+    owner = os.lstat(replaced)
+    with suppress(PermissionError):
+        os.fchown(staged, owner.st_uid, owner.st_gid)
+    try:
+        for name in os.listxattr(replaced, follow_symlinks=False):
+            if name.startswith(("user.", "system.")):  # The others grant privileges.
+                os.setxattr(staged, name, os.getxattr(replaced, name, follow_symlinks=False))
+    except OSError as error:
+        if error.errno != errno.ENOTSUP:
+            raise

@@ -18,7 +18,7 @@ from archond.workflow.language import conditions
 from archond.workflow.language.graph import RULES, layers, sinks
 from archond.workflow.language.references import Reference
 from archond.workflow.language.schema import Node, Returns, Work
-from archond.workflow.workspace.git import tree_state
+from archond.workflow.workspace.tree_state import tree_state
 
 MAX_AT_ONCE = 100
 """How many nodes of one layer, or items of one fan-out, run at the same time."""

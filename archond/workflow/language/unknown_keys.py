@@ -33,8 +33,8 @@ from archond.workflow.language.schema import (
 )
 
 _NOT_SUPPORTED = {
-    *("agent", "persist_session", "persist_sessions", "pi", "plugins", "tools"),
-    *("requires"),
+    *("agent", "persist_session", "persist_sessions"),
+    *("pi", "plugins", "requires", "tools"),
 }
 """Keys that Archon's files have, and that do nothing here."""
 _CONFINING = {"sandbox", "container", "budget"}

@@ -54,6 +54,8 @@ class Access:
     """The writable folders in which we, or git, later write without looking for links."""
     trusted: list[Path] = field(default_factory=list)
     """Like a `.git`, these would be obeyed later, so the agent must not bring them about."""
+    has_namespaces: bool = False
+    """Whether it may make its own. In those, what our mounts cover can be renamed."""
 
     def guard(self, folder: Path, paths: Iterable[Path]) -> list[Path]:
         """Make parts of `folder` read-only. A link among them brings nothing else into sight."""
@@ -73,6 +75,14 @@ class Access:
     def guarded(self) -> list[Path]:
         """The read-only exceptions inside what is writable."""
         return [p for p in self.readable if within(p, self.writable) and p not in self.opened]
+
+    def pinned(self) -> list[Path]:
+        """The folders that could be renamed, and would take a rule for a path in them along."""
+        covered = self.guarded() + self.hidden
+        covered += [each.target for each in self.overlays] + [each.target for each in self.loans]
+        writable = self.all_writable()
+        inside = (path for path in covered if within(path, writable) and path.exists())
+        return sorted({up for path in inside for up in path.parents if within(up.parent, writable)})
 
     def shows(self, path: Path) -> bool:
         visible = [*self.all_writable(), *self.readable, *(each.target for each in self.overlays)]

@@ -1,6 +1,5 @@
 """What is done after a confined turn, by whichever daemon sees it end. Blocking."""
 
-import filecmp
 import json
 import os
 import shutil
@@ -13,13 +12,13 @@ from typing import NamedTuple
 import msgspec
 
 from archond.config.settings import Agents
-from archond.model.base import Record, new_id
-from archond.workflow.sandbox import new_repositories, private_home
-from archond.workflow.sandbox.access import Access, Overlay, within
+from archond.errors import Invalid
+from archond.model.base import Record
+from archond.workflow.sandbox import gitlinks, keeping, new_repositories
+from archond.workflow.sandbox.access import Access, Loan, Overlay, within
 from archond.workflow.sandbox.git.view import GitView
 from archond.workflow.sandbox.refusals import Errors, refusals, refused_writes
 from archond.workflow.sandbox.traps import TrapGuard
-from archond.workflow.sandbox.wording import some
 
 NOTES = "notes"
 _SAVED = "aftermath.json"
@@ -45,7 +44,9 @@ class Aftermath(Record, frozen=True):
     held: list[Overlay]
     """Over the folders of the checkout that are obeyed later."""
     archon: Path | None
-    """The project's `.archon`, if the agent works around it."""
+    """The `.archon` of the folder, if the agent works in place."""
+    gitlinks: list[Loan]
+    """The stand-ins for submodules that are not checked out."""
 
     def save(self) -> None:
         # Python's own JSON, since a file's name need not be text.
@@ -68,7 +69,13 @@ class Aftermath(Record, frozen=True):
     def clear_up(self, errors: Errors) -> TurnNotes:
         """Traps go first, since git then runs here."""
         found, access, working = TurnNotes([], []), self.access, self.guard.working
-        traps = self.guard.set_aside_new(access)
+        traps = []
+        for stand_in in self.gitlinks:
+            try:
+                traps += gitlinks.move_in(stand_in)
+            except Invalid as error:
+                found.problems.append(str(error))
+        traps += self.guard.set_aside_new(access)
         for trap in (each for each in traps if not each.is_repository):
             made = (
                 f"The agent made {trap.path}, which would be trusted. It is now {trap.aside.name}"
@@ -87,38 +94,15 @@ class Aftermath(Record, frozen=True):
             found.problems.extend(where + problem for problem in carried.problems)
         for overlay in self.held:
             told = found.problems if overlay.target == self.archon else found.notes
-            told.extend(self._offer(overlay))
+            told.extend(keeping.held_back(overlay, self.artifacts))
         found.notes.extend(refusals(errors, access, self.agents, working, self.user_home))
         for path in refused_writes(errors, access, working, self.user_home):
             told = found.problems if self.archon and within(path, [self.archon]) else found.notes
             place = next(filter(os.path.exists, (path, *path.parents)))
             told.append(f"The sandbox refused a write to {path} (add {place} to agents.writable)")
         for loan in access.stand_ins():
-            if lost := list(private_home.left_in(loan.source, loan.target, access)):
-                found.notes.append(
-                    f"The agent's {loan.target} is a private one, so {some(lost)} is not kept (add"
-                    " its folder to agents.writable)"
-                )
+            found.notes.extend(keeping.left_in(loan, access, self.artifacts))
         return found
-
-    def _offer(self, overlay: Overlay) -> Iterator[str]:
-        """Make artifacts of the files that differ, for a person to look at."""
-        changed, offered = [], self.artifacts / f"held-{new_id()[:8]}"
-        for parent, _, names in os.walk(overlay.changes):
-            for path in (Path(parent, name) for name in names):
-                original = overlay.target / (relative := path.relative_to(overlay.changes))
-                if stat.S_ISREG(path.lstat().st_mode):
-                    if original.is_file() and filecmp.cmp(path, original, shallow=False):
-                        continue
-                    (offered / relative).parent.mkdir(parents=True, exist_ok=True)
-                    shutil.copyfile(path, offered / relative)
-                changed.append(original)
-        if changed:
-            way = f"to accept it, copy what is in {offered} there; or " if offered.exists() else ""
-            yield (
-                f"The agent's change to {some(changed)} was held back, since {overlay.target} is"
-                f" obeyed outside the sandbox ({way}add that folder to agents.writable)"
-            )
 
 
 def clear_up(folder: Path, errors: Errors) -> TurnNotes:

@@ -11,14 +11,13 @@ from pathlib import Path
 from archond.errors import Invalid
 from archond.workflow.sandbox.access import Access, Overlay, emptied, made
 
-_APART = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL")
 _ROOT = ("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc")
 _NEEDED_FROM_RUN = (Path("/etc/resolv.conf"), Path("/run/current-system"))
 
 
-def program(*, shares_network: bool = False) -> str:
+def program(*, shares_network: bool, has_namespaces: bool) -> str:
     """Bubblewrap, from our own PATH and never a step's, once it has been seen to work."""
-    return _working_program(os.environ.get("PATH"), shares_network)
+    return _working_program(os.environ.get("PATH"), shares_network, has_namespaces)
 
 
 @cache
@@ -30,12 +29,17 @@ def overlay_trouble(folder: Path) -> str | None:
     """Why `folder` can't keep an overlay's changes. That takes bubblewrap 0.11 and Linux 5.11."""
     with tempfile.TemporaryDirectory(dir=folder) as trial:
         overlay = Overlay(made(Path(trial, "target")), Path(trial))
-        return _failure(program(shares_network=True), "--share-net", *_overlaid(overlay))
+        found = program(shares_network=True, has_namespaces=True)
+        return _failure(found, *_apart(True, True), *_ROOT, *_overlaid(overlay))
 
 
 def options(access: Access, cwd: str, env: Mapping[str, str], *, shares_network: bool) -> bytes:
     """What `--args` reads. The variables go here so that none of them acts on bubblewrap itself."""
-    words = [*_APART, *(["--share-net"] if shares_network else []), *_ROOT]
+    words = [*_apart(shares_network, access.has_namespaces), *_ROOT]
+    # Linux renames no mount point, even one that a later mount hides, as those below do these.
+    # In sight, each would be a border across which no file could be renamed.
+    for folder in map(str, access.pinned()):
+        words += "--ro-bind-try", folder, folder
     for _, mount in sorted(_mounts(access), key=lambda each: len(each[0].parts)):
         words += mount
     words += ["--chdir", cwd]
@@ -77,25 +81,37 @@ def _overlaid(overlay: Overlay) -> tuple[str, ...]:
     return "--overlay-src", target, "--overlay", changes, work, target
 
 
+def _apart(shares_network: bool, has_namespaces: bool) -> list[str]:
+    words = ["--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]
+    words += ["--share-net"] if shares_network else []
+    return words if has_namespaces else [*words, "--unshare-user", "--disable-userns"]
+
+
 @cache
-def _working_program(path: str | None, shares_network: bool) -> str:
+def _working_program(path: str | None, shares_network: bool, has_namespaces: bool) -> str:
     found = shutil.which("bwrap", path=path)
     if found is None:
         raise Invalid("Agents are confined by bubblewrap, which is missing", hint="install it")
-    if shares_network and (failure := _failure(found, "--share-net")):
+    if not (failure := _failure(found, *_apart(shares_network, has_namespaces), *_ROOT)):
+        return found
+    # If it fails with less too, that trial says why.
+    if not has_namespaces:
+        _working_program(path, shares_network, True)
         raise Invalid(
-            f"Agents can't be confined here: {failure}", hint="allow unprivileged user namespaces"
+            f"Agents can't be kept from making namespaces here: {failure}",
+            hint="use bubblewrap 0.8, or add namespaces to agents.allow",
         )
-    if not shares_network and (failure := _failure(found)):
-        _working_program(path, True)
+    if not shares_network:
+        _working_program(path, True, True)
         raise Invalid(
             f"Agents can't be given a network of their own here: {failure}",
             hint="allow network namespaces, or set agents.network: open",
         )
-    return found
+    raise Invalid(
+        f"Agents can't be confined here: {failure}", hint="allow unprivileged user namespaces"
+    )
 
 
 def _failure(found: str, *words: str) -> str | None:
-    argv = [found, *_APART, *_ROOT, *words, found, "--version"]
-    trial = subprocess.run(argv, capture_output=True, env={})
+    trial = subprocess.run([found, *words, found, "--version"], capture_output=True, env={})
     return (os.fsdecode(trial.stderr).strip() or "it failed") if trial.returncode else None

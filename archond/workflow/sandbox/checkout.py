@@ -1,18 +1,20 @@
 """Letting git work in a run's folder, and nothing be planted there. Blocking."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from archond.model.plan import Plan
 from archond.system import platform
-from archond.workflow.sandbox import bubblewrap, new_repositories
-from archond.workflow.sandbox.access import Access, Overlay, made, within
+from archond.workflow.sandbox import bubblewrap, gitlinks, new_repositories
+from archond.workflow.sandbox.access import Access, Loan, Overlay, made, within
 from archond.workflow.sandbox.aftermath import Aftermath
+from archond.workflow.sandbox.git import index
 from archond.workflow.sandbox.git.folders import GitFolders, GitSettings
 from archond.workflow.sandbox.git.view import GitView
-from archond.workflow.sandbox.traps import TrapGuard
+from archond.workflow.sandbox.traps import IGNORE_ALL, TrapGuard
 from archond.workflow.sandbox.walls import put_in_container, show_unless_home
 
 
@@ -23,6 +25,13 @@ class Guarded(NamedTuple):
     views: list[GitView]
     held: list[Overlay]
     archon: Path | None
+    gitlinks: list[Loan]
+
+
+class _Repository(NamedTuple):
+    folders: GitFolders
+    settings: GitSettings
+    gitlinks: list[Path]
 
 
 class Checkout:
@@ -42,7 +51,7 @@ class Checkout:
         plan, access, working = self._plan, self._access, self._working
         if plan.container:  # Its write-back decides what may come out.
             put_in_container(access, plan)
-            return Guarded(TrapGuard.before(working, access), [], [], None)
+            return Guarded(TrapGuard.before(working, access), [], [], None, [])
         # An agent that is at work here may have made a `.git`, which must not count as the user's.
         beside = next(Aftermath.all_in(self._folder.parent), None)
         real = beside.views[0].real if beside and beside.views else GitFolders.of(working)
@@ -50,30 +59,60 @@ class Checkout:
             real = real if real.top / ".git" in beside.guard.repositories else None
         if real and not show_unless_home(access, real.top, self._trusted):
             real = None
-        project = Path(plan.project)
-        archon = project / ".archon" if project.is_relative_to(working) else None
-        checkouts = [(real, self._settings), *real.submodules()] if real else []
+        repositories = list(_with_submodules(real, self._settings)) if real else []
         # `.archon` holds the variables and the workflows of later runs.
-        obeyed = [*filter(None, [archon]), *(p for c in checkouts for p in self._run_by_git(*c))]
+        archon = None if plan.worktree else working / ".archon"
+        obeyed = [*filter(None, [archon]), *(p for r in repositories for p in self._run_by_git(r))]
+        if platform.HAS_NAMESPACES:
+            self._make_missing(archon, repositories)
         held = self._hold([path for path in obeyed if not within(path, access.opened)])
-        views = self._open_git(checkouts) if real else []
-        guard = TrapGuard.before(working, access)
-        for path in new_repositories.of_the_run(self._folder.parent):
-            guard.repositories.pop(path, None)
-        if beside:
-            guard.repositories.clear()
-            guard.repositories.update(beside.guard.repositories)
+        views = self._open_git(repositories) if real else []
+        stand_ins = gitlinks.cover(self._not_checked_out(repositories), access, self._folder)
+        guard = self._trap_guard(beside, {view.real.top / ".git" for view in views})
         is_open = [*access.opened, *(each.target for each in held)]
         access.guard(working, [path for path in guard.repositories if not within(path, is_open)])
-        return Guarded(guard, views, held, archon)
+        return Guarded(guard, views, held, archon, stand_ins)
 
-    def _run_by_git(self, real: GitFolders, settings: GitSettings) -> list[Path]:
+    def _trap_guard(self, beside: Aftermath | None, viewed: set[Path]) -> TrapGuard:
+        """It trusts no repository that an agent of this run made, unless that now has a view."""
+        guard = TrapGuard.before(self._working, self._access)
+        theirs = guard.repositories if beside else new_repositories.of_the_run(self._folder.parent)
+        for path in set(theirs) - viewed:
+            guard.repositories.pop(path, None)
+        guard.repositories.update(beside.guard.repositories if beside else {})
+        return guard
+
+    def _not_checked_out(self, repositories: list[_Repository]) -> list[Path]:
+        """The gitlinks that the agent could write to, and that lead to none of `repositories`."""
+        places = {place for each in repositories for place in each.gitlinks}
+        return [
+            place
+            for place in sorted(places - {each.folders.top for each in repositories})
+            if self._working in place.parents
+            and self._access.shows(place)
+            and not within(place, self._access.opened)
+        ]
+
+    def _run_by_git(self, repository: _Repository) -> list[Path]:
         """The files in the checkout that the operator's git runs, or takes settings from."""
-        # Husky's hooks are in `.husky/_`, and each runs its namesake in `.husky`.
-        hooks = real.hooks.parent if real.hooks.name == "_" else real.hooks
+        real, settings, _ = repository
         linked = [hook for hook in real.hooks.glob("*") if hook.is_symlink()]
-        paths = (Path(os.path.realpath(each)) for each in (hooks, *linked, *settings.files))
+        paths = (
+            Path(os.path.realpath(each)) for each in (_hooks_of(real), *linked, *settings.files)
+        )
         return [p for p in paths if self._working in p.parents and not within(p, [real.common])]
+
+    def _make_missing(self, archon: Path | None, repositories: list[_Repository]) -> None:
+        """Only a folder that exists can be held. It stays, since another run may now rely on it."""
+        working, access = self._working, self._access
+        # Further down in a repository, a new `.archon` would hide the project's.
+        folders = [archon] if archon and working == Path(self._plan.project) else []
+        reals = (each.folders for each in repositories)
+        folders += [_hooks_of(real) for real in reals if not within(real.hooks, [real.common])]
+        for folder in folders:
+            if working in folder.parents and access.shows(folder):
+                with suppress(OSError):  # What we can't make, the agent can't either.
+                    folder.mkdir(parents=True)
 
     def _hold(self, paths: list[Path]) -> list[Overlay]:
         access = self._access
@@ -84,14 +123,17 @@ class Checkout:
             return []
         held = [Overlay(folder, self._folder / f"held-{n}") for n, folder in enumerate(folders)]
         access.overlays += held
+        for empty in (each for each in held if not any(each.target.iterdir())):
+            # Or `git clean` and `git stash -u` would fail, as they try to remove it.
+            (made(empty.changes) / ".gitignore").write_text(IGNORE_ALL)
         return held
 
     def _has_overlays(self) -> bool:
         return platform.HAS_NAMESPACES and bubblewrap.has_overlays(self._folder.parent.parent)
 
-    def _open_git(self, checkouts: list[tuple[GitFolders, GitSettings]]) -> list[GitView]:
+    def _open_git(self, repositories: list[_Repository]) -> list[GitView]:
         """The first is the run's repository, and the others are its submodules."""
-        access, (real, _) = self._access, checkouts[0]
+        access, real = self._access, repositories[0].folders
         for remote in self._settings.remotes():
             path = Path(os.path.normpath(real.top / remote.url.removeprefix("file://")))
             if not remote.host and not within(path, access.all_writable()) and path.is_dir():
@@ -101,7 +143,7 @@ class Checkout:
         if platform.HAS_NAMESPACES:
             views = [
                 GitView.join(each, settings, self._folder.parent, self._folder.name)
-                for each, settings in checkouts
+                for each, settings, _ in repositories
                 if each is real
                 or (self._working in each.top.parents and not within(each.common, access.opened))
             ]
@@ -121,3 +163,23 @@ class Checkout:
             kept = ("commondir", "gitdir", "config.worktree", "modules")
             access.readable += [real.own / name for name in kept]
         return []
+
+
+def _hooks_of(real: GitFolders) -> Path:
+    """Husky's hooks are in `.husky/_`, and each runs its namesake in `.husky`."""
+    return real.hooks.parent if real.hooks.name == "_" else real.hooks
+
+
+def _with_submodules(real: GitFolders, settings: GitSettings) -> Iterator[_Repository]:
+    """A repository, and then those of its submodules that are checked out, each before its own."""
+    places = [real.top / path for path in sorted(index.gitlinks(real, index.of(real)))]
+    yield _Repository(real, settings, places)
+    for folder in real.modules():
+        own = GitSettings.of(folder)
+        checkout = dict(own.repositorys).get("core.worktree")
+        if checkout and (found := GitFolders.of(folder / checkout)) and found.own == folder:
+            yield from _with_submodules(found, own)
+    for place in places:  # One that was cloned there, or rebuilt, has its git folder inside.
+        found = GitFolders.of(place) if (place / ".git").is_dir() else None
+        if found and (found.top, found.common) == (place, place / ".git"):
+            yield from _with_submodules(found, GitSettings.of(place))

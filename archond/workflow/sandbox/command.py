@@ -50,7 +50,7 @@ def confined(
         inside |= _proxy_variables(network)
     is_open = network is None
     options = bubblewrap.options(access, cwd, inside, shares_network=is_open)
-    wrapper = bubblewrap.program(shares_network=is_open)
+    wrapper = bubblewrap.program(shares_network=is_open, has_namespaces=access.has_namespaces)
     if is_open and login is None:
         return ProgramCall([wrapper, "--args", "", "--", *argv], {}, {2: options})
     orders: dict[str, object] = {

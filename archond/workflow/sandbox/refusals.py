@@ -18,10 +18,11 @@ _NO_SSH = ("Permission denied (publickey", "Host key verification failed", "reso
 _NO_LOGIN = ("gh auth login", "could not read Username")
 _NO_ROUTE = ("Network is unreachable", "ENETUNREACH", "EAI_AGAIN", "failure in name resolution")
 _NO_SERVER = ("Failed to connect to", "ECONNREFUSED", "Connection refused")
-_SIGNS = [
-    sign.encode()
-    for sign in (*_MISSING, *_READ_ONLY, *_NO_SSH, *_NO_LOGIN, *_NO_ROUTE, *_NO_SERVER)
-]
+_NO_NAMESPACE = ("Creating new namespace failed", "unshare failed", "No usable sandbox")
+"""As bubblewrap, unshare and Chromium say it."""
+_OF_FILES = (*_MISSING, *_READ_ONLY)
+_OF_THE_NETWORK = (*_NO_SSH, *_NO_LOGIN, *_NO_ROUTE, *_NO_SERVER)
+_SIGNS = [sign.encode() for sign in (*_OF_FILES, *_OF_THE_NETWORK, *_NO_NAMESPACE)]
 _AROUND = 400
 _MOST_LINES = 500
 _MOST_NOTES = 20
@@ -47,11 +48,14 @@ class Errors:
                 self.lines[_LINE_END.split(before)[-1] + _LINE_END.split(after)[0]] = None
                 at = text.find(sign, at + len(sign))
 
+    def with_any(self, signs: tuple[str, ...]) -> list[str]:
+        return [line for line in self.lines if any(sign in line for sign in signs)]
+
 
 def refusals(
     errors: Errors, access: Access, agents: Agents, working: Path, home: Path
 ) -> list[str]:
-    """But for writes. Blocking."""
+    """Each but those of writes, which `refused_writes` has. Blocking."""
     lent = [loan.target for loan in access.loans if loan not in access.stand_ins()]
     notes = [
         f"The sandbox hides {path} (agents.readable would show it)"
@@ -59,6 +63,8 @@ def refusals(
         if not access.shows(path) and not within(path, lent) and os.path.lexists(path)
     ]
     notes += [note for line in errors.lines for note in _of_network(line, agents)]
+    if not access.has_namespaces and errors.with_any(_NO_NAMESPACE):
+        notes.append("The sandbox refused to make a namespace (add namespaces to agents.allow)")
     return list(dict.fromkeys(notes))[:_MOST_NOTES]
 
 
@@ -72,8 +78,7 @@ def refused_writes(errors: Errors, access: Access, working: Path, home: Path) ->
 
 def _paths(errors: Errors, signs: tuple[str, ...], working: Path, home: Path) -> list[Path]:
     """The last path of each such line, since the first may be the program's own."""
-    lines = [line for line in errors.lines if any(sign in line for sign in signs)]
-    named = [found[-1] for line in lines if (found := _PATH.findall(line))]
+    named = [found[-1] for line in errors.with_any(signs) if (found := _PATH.findall(line))]
     paths = (home / each[2:] if each.startswith("~/") else working / each for each in named)
     return [*dict.fromkeys(Path(os.path.normpath(path)) for path in paths)]
 

@@ -5,6 +5,7 @@ one. And whoever writes to a file follows a link that was put in its place.
 """
 
 import os
+import stat
 import tempfile
 import time
 from collections.abc import Iterator
@@ -15,6 +16,9 @@ from typing import NamedTuple
 
 from archond.model.base import Record, new_id
 from archond.workflow.sandbox.access import Access, within
+
+IGNORE_ALL = "*\n"
+"""A `.gitignore` that hides its folder from git, itself included."""
 
 _FINE_STEP_NS, _COARSE_STEP_NS = 20 * 10**6, 2 * 10**9
 """How far apart a file's times can be: by the kernel's tick, or by FAT's two seconds."""
@@ -35,7 +39,7 @@ class Trap(NamedTuple):
 
     @property
     def is_repository(self) -> bool:
-        return _is_git(self.path.name)
+        return is_git(self.path.name)
 
 
 class TrapGuard(Record, frozen=True):
@@ -57,12 +61,7 @@ class TrapGuard(Record, frozen=True):
             if self.repositories.get(path) != inode:
                 # An agent that works beside this one may have ended, and got there first.
                 with suppress(FileNotFoundError):
-                    _unlock(path.parent)
-                    aside = path.rename(path.with_name(f"{path.name}.untrusted-{new_id()[:8]}"))
-                    if _is_git(path.name):
-                        # Or `git add -A` would commit it, with any password in a remote's address.
-                        aside = hide_from_git(aside, f"{path.name}.untrusted-")
-                    traps.append(Trap(path, aside))
+                    traps.append(set_aside(path))
         return traps
 
     def remove_new_links(self, access: Access) -> list[str]:
@@ -73,23 +72,31 @@ class TrapGuard(Record, frozen=True):
                 target, access.guarded()
             )
             if leads_out and self.links.get(link) != target:
-                _unlock(link.parent)
+                unlock(link.parent)
                 link.unlink(missing_ok=True)
                 notes.append(f"Removed the agent's link {link}, which led out to {target}")
         return notes
+
+
+def set_aside(path: Path) -> Trap:
+    unlock(path.parent)
+    aside = path.rename(path.with_name(f"{path.name}.untrusted-{new_id()[:8]}"))
+    if is_git(path.name):
+        # Or `git add -A` would commit it, with any password in a remote's address.
+        aside = hide_from_git(aside, f"{path.name}.untrusted-")
+    return Trap(path, aside)
 
 
 def hide_from_git(path: Path, prefix: str) -> Path:
     """Move it into a new folder beside it, which git ignores."""
     ignored = Path(tempfile.mkdtemp(dir=path.parent, prefix=prefix))
     with (ignored / ".gitignore").open("x") as file:
-        file.write("*\n")
-    if path.is_dir() and not path.is_symlink():
-        _unlock(path)  # Moving a folder to another parent writes in it.
+        file.write(IGNORE_ALL)
+    unlock(path)
     return path.rename(ignored / "files")
 
 
-def _is_git(name: str) -> bool:
+def is_git(name: str) -> bool:
     """In any letter case, as on the file system of macOS."""
     return name[0] == "." and name.lower() == ".git"
 
@@ -138,7 +145,7 @@ def _surely_lacks_git(folder: str) -> bool:
 
 def _read_into(listing: _Listing, folder: str) -> None:
     for entry in os.scandir(folder):
-        if _is_git(entry.name):
+        if is_git(entry.name):
             listing.repositories.append(entry.name)
         elif entry.is_dir(follow_symlinks=False):
             listing.folders.append(entry.name)
@@ -165,7 +172,7 @@ def _links(access: Access) -> Iterator[tuple[Path, Path]]:
     while waiting:
         with suppress(FileNotFoundError):
             if not os.access(folder := waiting.pop(), os.R_OK | os.X_OK):
-                _unlock(folder)
+                unlock(folder)
             for entry in list(os.scandir(folder)):
                 if entry.is_symlink():
                     yield Path(entry), Path(os.path.realpath(entry))
@@ -173,5 +180,7 @@ def _links(access: Access) -> Iterator[tuple[Path, Path]]:
                     waiting.append(Path(entry))
 
 
-def _unlock(folder: Path) -> None:
-    folder.chmod(folder.stat().st_mode | 0o700)
+def unlock(path: Path) -> None:
+    """Open a folder to its owner. Even moving it to another parent writes in it."""
+    if stat.S_ISDIR(mode := path.lstat().st_mode):
+        path.chmod(mode | stat.S_IRWXU)

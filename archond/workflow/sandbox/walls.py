@@ -47,6 +47,7 @@ def access_for(
         hidden=[*secret, *homes],
         opened=opened,
         shared=[artifacts],
+        has_namespaces="namespaces" in agents.allow,
     )
     if project != working:
         show_unless_home(access, project, trusted)

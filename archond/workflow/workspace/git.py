@@ -1,21 +1,17 @@
 """Asking git, and telling it."""
 
-import hashlib
 import os
 import subprocess
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
-from archond.blocking.jobs import Reach
-from archond.blocking.waiting import in_thread, look_at
-from archond.config.home import Home
 from archond.errors import Invalid
 
 if TYPE_CHECKING:
     from archond.keeper.processes import Processes
 
+LIST_WORKTREES = ("worktree", "list", "--porcelain", "-z")
 _TIMEOUT_SECONDS = 600
 
 # A git hook that calls `archon` passes these on, and they would aim us at the hook's repository.
@@ -91,56 +87,14 @@ def repository_of(folder: str | Path) -> Path:
     return Path(call(folder, "rev-parse", "--path-format=absolute", "--git-common-dir")).resolve()
 
 
-@contextmanager
-def lock_of(repository: Path) -> Iterator[int]:
-    """What to `flock` around changes to worktrees. Git fails if two fetch or add one at once."""
-    folder = os.open(repository, os.O_RDONLY)
-    try:
-        yield folder
-    finally:
-        os.close(folder)
-
-
 def has_commit(folder: str | Path, revision: str) -> bool:
     return bool(ask(folder, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}"))
 
 
-async def tree_state(folder: str, home: Home, processes: "Processes") -> str | None:
-    """A digest that changes with any file that git does not ignore. None outside a repository.
-
-    A checkout may hold the home, as one of dotfiles does. What we write there is no step's doing.
-    """
-
-    def locate() -> tuple[Path | None, list[Path]]:
-        return path_of(folder, "--show-toplevel"), [p.resolve() for p in home.written_by_us()]
-
-    top, ours = await look_at(Reach(folder, "top"), locate)
-    if top is None:
-        return None
-    scope = [
-        "--",
-        *(f":(exclude,literal){each.relative_to(top)}" for each in ours if top in each.parents),
-    ]
-    status = await run(
-        top, "status", "--porcelain=v2", "--branch", "-z", "-uall", *scope, processes=processes
-    )
-    changed = await run(
-        top, "ls-files", "-z", "-mo", "--exclude-standard", *scope, processes=processes
-    )
-    # Upstream lines are left out: a fetch changes them, and no file.
-    lines = (line for line in status.split(b"\0") if not line.startswith(b"# branch.ab"))
-    digest = hashlib.sha256(b"\0".join(lines))
-
-    def add_contents() -> None:
-        for name in changed.split(b"\0"):
-            if (path := top / os.fsdecode(name)).is_symlink():
-                digest.update(bytes(path.readlink()))
-            elif path.is_file():
-                with path.open("rb") as file:
-                    digest.update(hashlib.file_digest(file, "sha256").digest())
-
-    await in_thread(add_contents)
-    return digest.hexdigest()
+def worktrees_in(listing: str) -> list[dict[str, str]]:
+    """The facts of each, from what `LIST_WORKTREES` prints. The main one is first."""
+    entries = listing.split("\0\0")[:-1]
+    return [dict(fact.partition(" ")[::2] for fact in entry.split("\0")) for entry in entries]
 
 
 def _argv(folder: str | Path, args: tuple[str, ...]) -> list[str]:

@@ -5,6 +5,7 @@ from pathlib import PurePath
 from archond.config.home import Home
 from archond.config.settings import run_settings
 from archond.model.plan import Plan
+from archond.text import some
 from archond.workflow.workspace import git
 from archond.workflow.workspace.placement import base_branch
 
@@ -23,7 +24,7 @@ def left_behind(home: Home, plan: Plan) -> list[str]:
         if not any(PurePath(entry[3:]).is_relative_to(each) for each in provided):
             (ignored if entry.startswith("!!") else edited).append(entry[3:])
     kinds = ("uncommitted changes", edited), ("ignored files", ignored)
-    lacking = [f"{kind} ({_some(names)})" for kind, names in kinds if names]
+    lacking = [f"{kind} ({some(names, _NAMES_SHOWN)})" for kind, names in kinds if names]
     if base := base_branch(home, plan):
         tracking = f"{settings.remote or 'origin'}/{base}"
         start = tracking if git.has_commit(plan.project, tracking) else base
@@ -31,8 +32,3 @@ def left_behind(home: Home, plan: Plan) -> list[str]:
         if ahead not in (None, "0"):
             lacking.append(f"commits that are not on {start} ({ahead})")
     return lacking
-
-
-def _some(names: list[str]) -> str:
-    more = len(names) - _NAMES_SHOWN
-    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")

@@ -24,14 +24,10 @@ def relink(home: Home, project: str, was: str) -> None:
         if moved:
             git.call(project, "worktree", "repair", *map(str, moved))
         # A backup holds no worktrees. Git must forget them before their branches can be used again.
-        for entry in git.call(project, "worktree", "list", "--porcelain", "-z").split("\0"):
-            key, _, path = entry.partition(" ")
-            if (
-                key == "worktree"
-                and Path(path).is_relative_to(old_workspaces)
-                and not Path(path).exists()
-            ):
-                git.call(project, "worktree", "remove", "--force", path)
+        for facts in git.worktrees_in(git.call(project, *git.LIST_WORKTREES)):
+            path = Path(facts["worktree"])
+            if path.is_relative_to(old_workspaces) and not path.exists():
+                git.call(project, "worktree", "remove", "--force", str(path))
     except git.GitFailed as error:
         log.warning("worktrees_not_relinked", project=project, error=str(error))
 

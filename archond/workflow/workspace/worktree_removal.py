@@ -1,6 +1,5 @@
 """The worktrees that a home's runs have used, and removing those that hold nothing. Blocking."""
 
-import fcntl
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
@@ -8,6 +7,7 @@ from typing import Literal
 from archond.config.home import Home
 from archond.config.settings import run_settings
 from archond.model.base import Record
+from archond.system.folders import locked
 from archond.workflow.workspace import git
 from archond.workflow.workspace.placement import BRANCH_PREFIX, default_base, use_marker
 
@@ -31,9 +31,8 @@ class Found(Record, frozen=True):
 
 def worktrees_of(home: Home, project: str) -> Iterator[Found]:
     """Only those with this home's mark: not a person's, Archon's or another home's."""
-    for entry in (git.ask(project, "worktree", "list", "--porcelain", "-z") or "").split("\0\0"):
-        facts = dict(line.partition(" ")[::2] for line in entry.split("\0"))
-        path = Path(facts.get("worktree", ""))
+    for facts in git.worktrees_in(git.ask(project, *git.LIST_WORKTREES) or ""):
+        path = Path(facts["worktree"])
         if "HEAD" in facts and path.name and (marker := use_marker(home, path)).exists():
             yield Found(
                 project=project,
@@ -62,8 +61,7 @@ def holding(home: Home, found: Found) -> Holding:
 
 def remove(home: Home, found: Found) -> bool:
     """Remove it and its branch, unless it holds work, or has been used since it was found."""
-    with git.lock_of(git.repository_of(found.project)) as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(git.repository_of(found.project)):  # As `open_worktree` locks it.
         if found not in worktrees_of(home, found.project) or holding(home, found) != "merged":
             return False
         # Git removes no worktree with submodules unless it is forced to.

@@ -19,6 +19,7 @@ from archond.errors import Invalid
 from archond.keeper.processes import Processes
 from archond.model.binding import Worktree
 from archond.model.plan import Plan
+from archond.system.folders import opened
 from archond.workflow.workspace import git
 from archond.workflow.workspace.placement import base_branch, use_marker
 
@@ -71,7 +72,8 @@ async def open_worktree(home: Home, plan: Plan, processes: Processes) -> None:
     repository, maker, base = await look_at(environment_place(plan, ""), survey)
     try:
         with held:
-            await _take(await in_thread(lambda: held.enter_context(git.lock_of(repository))))
+            # Git fails if two fetch, or add a worktree, at once.
+            await _take(await in_thread(lambda: held.enter_context(opened(repository))))
             if await in_thread(begin):
                 try:
                     await maker.make(plan.worktree, base)

@@ -229,3 +229,13 @@ def test_it_stops_at_a_file_that_changes_after_the_comparison(tmp_path):
         "b": b"mine\n",
         "c": b"0\n",
     }
+
+
+def test_a_replaced_file_keeps_its_own_attributes_and_takes_none_from_the_layer(tmp_path):
+    box = Box(tmp_path, "echo old > a")
+    os.setxattr(box.folder / "a", "user.tag", b"paid")
+    box.baseline = baseline.take(box.folder)
+    box.inside("echo new > c; mv c a")
+    os.setxattr(box.layer / "a", "user.other", b"x")
+    box.write_back()
+    assert box.texts() == {"a": b"new\n"} and os.listxattr(box.folder / "a") == ["user.tag"]

@@ -67,3 +67,8 @@ def test_keys_of_the_workflow(shop, line, level):
 )
 def test_other_keys_of_a_node_only_warn(shop, keys):
     assert [each.level for each in shop.problems(with_node(keys))] == ["warning"]
+
+
+def test_a_key_of_archons_that_does_nothing_here_is_named_as_such(shop):
+    (problem,) = shop.problems(f"requires: [github]\n{with_node('bash: a')}")
+    assert problem.message == "`requires` is not supported, and is ignored"

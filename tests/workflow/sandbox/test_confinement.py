@@ -74,11 +74,8 @@ async def test_it_writes_to_the_runs_folders_and_nowhere_else(repo):
 async def test_what_it_writes_in_the_projects_archon_is_offered_and_fails_the_turn(repo):
     run, built = await repo.start(), repo.project / ".archon/workflows/built.yaml"
     build = "mkdir -p .archon/workflows; echo new 2>&1 > .archon/workflows/built.yaml; echo Saved"
-    with pytest.raises(AgentFailed, match=r"made \S+/\.archon, which would be trusted"):
-        await repo.turn(run, build)
-    assert not (repo.project / ".archon").exists()
-
-    built.parent.mkdir(parents=True)
+    if bubblewrap.has_overlays(repo.root):
+        assert await succeeding(repo, run, clean="git clean -fd") == {"clean"} and not notes(repo)
     with pytest.raises(AgentFailed, match=r"built\.yaml.*agents\.writable"):
         await repo.turn(run, build)
     assert not built.exists()
@@ -101,14 +98,16 @@ async def test_without_overlays_a_refused_write_there_fails_the_turn_too(repo, m
         await succeeding(repo, run, variables="echo A=1 > .archon/.env")
 
 
-async def test_a_document_is_kept_where_the_operator_said_or_named_as_lost(repo):
+async def test_a_document_is_kept_where_the_operator_said_or_else_as_an_artifact(repo):
     reports, lost = repo.root / "user/new/reports", repo.home.path / "workflows/built.yaml"
     configure(repo, writable=[str(reports)])
     save = f"mkdir -p {reports} {lost.parent}; touch {reports}/a.md {lost}"
-    assert await succeeding(repo, await repo.start(), save=save) == {"save"}
+    run = await repo.start()
+    assert await succeeding(repo, run, save=save) == {"save"}
+    (kept,) = Path(run.artifacts_path).glob("kept-*/workflows/built.yaml")
     assert (reports / "a.md").exists() and not lost.exists()
     assert notes(repo) == (
-        f"The agent's {repo.home.path} is a private one, so {lost} is not kept"
+        f"The agent's {repo.home.path} is a private one, so {lost} is in {kept.parents[1]} instead"
         " (add its folder to agents.writable)"
     )
 
@@ -142,12 +141,13 @@ async def test_the_home_folder_is_hidden_but_for_what_tools_need(repo, monkeypat
         {"cached"} if bubblewrap.has_overlays(repo.root) else set()
     )
     assert (user / ".cargo/registry/crate").read_text() == "cached"
-    assert not (user / "report.md").exists()
+    (kept,) = Path(run.artifacts_path).iterdir()
+    assert not (user / "report.md").exists() and (kept / "report.md").read_text() == "x\n"
     assert notes(repo).splitlines() == [
         f"The sandbox hides {user}/.ssh/id (agents.readable would show it)",
         f"The sandbox refused a write to {user}/.cargo/bin/plain"
         f" (add {user}/.cargo/bin/plain to agents.writable)",
-        f"The agent's {user} is a private one, so {user}/report.md is not kept"
+        f"The agent's {user} is a private one, so {user}/report.md is in {kept} instead"
         " (add its folder to agents.writable)",
     ]
     assert [path.name for path in Path(run.agents_path).iterdir()] == []
@@ -243,6 +243,26 @@ async def test_files_of_secrets_outside_the_home_are_hidden(repo):
     configure(repo, hidden=[str(keys)])
     run = await repo.start(environment=Environment(env_file=str(variables)))
     assert not await succeeding(repo, run, read=f"grep -qr private {key} {variables} {keys}")
+
+
+async def test_what_is_guarded_can_not_be_moved_from_under_its_rule(repo):
+    variables = write(repo.project / "config/site.env", "KEY=private")
+    git(repo.project, "config", "core.hooksPath", "tools/hooks")
+    run = await repo.start(environment=Environment(env_file=str(variables)))
+    moves = {"secret": "mv config a", "hooks": "mv tools b", "beside": "git mv README tools"}
+    moves["hook"] = "touch tools/hooks/pre-commit; false"
+    assert await succeeding(repo, run, **moves, namespace="unshare -U true") == {"beside"}
+    assert not list((repo.project / "tools/hooks").iterdir())
+    assert "add namespaces to agents.allow" in notes(repo)
+    configure(repo, allow=["namespaces"])
+    assert await succeeding(repo, run, namespace="unshare -U true") == {"namespace"}
+
+
+async def test_a_folder_within_the_project_gets_no_workflows_from_it(repo):
+    (folder := repo.project / "service").mkdir()
+    with pytest.raises(AgentFailed, match="which would be trusted"):
+        await repo.turn(await repo.start(cwd=folder), "mkdir -p .archon/workflows; echo Saved")
+    assert not (folder / ".archon").exists()
 
 
 async def test_a_repository_that_it_makes_is_not_trusted_afterwards(repo):

@@ -1,6 +1,7 @@
 """Git in the sandbox: ordinary commands work, and nothing that git would run carries over."""
 
 import shutil
+import tempfile
 import zlib
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -237,6 +238,73 @@ async def test_submodules_are_updated_committed_to_and_added(repo):
         assert git(repo.project / "deps" / name, "log", "--format=%s") == "Inner\nWrite README"
     assert not git(repo.project, "status", "-s") and not (repo.root / "sprung").exists()
     assert "deps/old: The agent's git setting core.fsmonitor held for" in notes(repo)
+
+
+def add_submodule(repo, path):
+    """As a clone has it: in the index, and not checked out."""
+    library = repository(repo.root / "library")
+    git(repo.project, "-c", "protocol.file.allow=always", "submodule", "add", "-q", library, path)
+    git(repo.project, "commit", "-qm", "Add")
+    git(repo.project, "submodule", "deinit", "-q", path)
+    shutil.rmtree(repo.project / ".git/modules")
+
+
+def marking(repo, path):
+    """A script that gives a repository a setting by which any `git status` leaves a mark."""
+    return f"git -C {path} config core.fsmonitor 'touch {repo.root}/sprung #'"
+
+
+async def test_a_submodule_that_it_checks_out_arrives_only_after_the_turn(repo):
+    commit(repo.project, "deps/notes")
+    add_submodule(repo, "deps/lib")
+    run, library = await repo.start(), repo.project / "deps/lib"
+    script = f"""git -c protocol.file.allow=always submodule update --init
+        {marking(repo, "deps/lib")}; git mv deps/notes notes; mv deps other || true"""
+    async with turn_held_after(repo, run, script) as failures:
+        assert not list(library.iterdir())
+    assert not failures and git(library, "log", "--format=%s") == "Write README"
+
+    record = "git -C deps/lib -c user.name=A -c user.email=a@b commit --allow-empty -m Inner"
+    async with turn_held_after(repo, run, f"{marking(repo, 'deps/lib')}; {record}") as failures:
+        assert git(repo.project, "status", "-s") == "R  deps/notes -> notes"
+    assert not failures and git(library, "log", "-1", "--format=%s") == "Inner"
+    git(repo.project, "status")
+    assert not (repo.root / "sprung").exists()
+
+
+@pytest.mark.parametrize("index", ["--index-version=4", "--split-index"])
+async def test_a_submodules_folder_takes_no_git_whatever_is_there(repo, index):
+    add_submodule(repo, "lib")
+    git(repo.project, "update-index", index)
+    run, library = await repo.start(), repo.project / "lib"
+    library.rmdir()
+    async with turn_held_after(repo, run, "mkdir -p lib/.git; touch lib/mine") as failures:
+        write(library / "theirs", "x")
+        assert not (library / ".git").exists()
+    assert "something else has filled it" in failures[0]
+    assert Path(failures[0].split()[-1], "mine").exists()
+    assert await succeeding(repo, run, read="cat lib/theirs", git="mkdir lib/.git") == {"read"}
+
+    shutil.rmtree(library)
+    library.symlink_to(repo.root / "library")
+    with pytest.raises(AgentFailed, match="a link or a file is in its way"):
+        await do(repo, run, "true")
+
+
+async def test_a_new_submodule_is_staged_once_no_turn_can_write_to_it(repo):
+    run, library = await repo.start(), repository(repo.root / "library")
+    async with turn_held_after(repo, run, "true") as failures:
+        await do(repo, run, f"git clone {library} lib; touch a; git add a lib")
+        assert git(repo.project, "ls-files").split() == ["README", "a"]
+    assert not failures and git(repo.project, "ls-files").split() == ["README", "a", "lib"]
+
+
+async def test_a_clone_is_kept_on_another_file_system(repo):
+    library = repository(repo.root / "library")
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        await do(repo, await repo.start(cwd=folder), f"git clone {library} clone")
+        assert git(f"{folder}/clone", "status", "-sb") == "## main"
+        assert git(f"{folder}/clone", "log", "--format=%s") == "Write README"
 
 
 async def test_a_repository_that_it_makes_is_kept_without_what_git_would_run(repo):

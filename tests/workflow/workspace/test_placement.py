@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from archond.errors import Invalid
 from archond.model.binding import DefaultIsolation, InPlace, Worktree
-from archond.workflow.workspace.git import tree_state
 from archond.workflow.workspace.placement import base_branch, branch_name
+from archond.workflow.workspace.tree_state import tree_state
 from tests.support.keeper import some_processes
 from tests.support.repository import commit, git, repository, write
 

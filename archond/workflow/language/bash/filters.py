@@ -15,7 +15,7 @@ _PRINTS_NUMBERS = re.compile(
     r"|tr -(?:dc|cd) (?:0-9|\[:digit:\])"
     rf"|date(?: -u)?(?: -d{_ONE})?(?: -u)? \+%s"
     rf"|stat -[cf] ?%[sXYZmz](?: --)?{_ONE}"
-    rf"|jq(?: -r)? (?:[^\s\0\1#]*\|_?)?length(?:{_ONE})?"
+    rf"|jq(?: -r)? (?:[^\s\0\1#]*\|_?)?(?:length|tonumber)(?:{_ONE})?"
     rf"|git rev-list --count{_ONE}"
 )
 _SLUG_CHARACTERS = r"(?:a-z|A-Z|0-9|\[:(?:alnum|alpha|digit|lower|upper):\]|[_.])++-?"

@@ -60,7 +60,8 @@ EVERY_VALUE = "*"
 ARITHMETIC = Hazard(
     Plainness.NUMBER,
     "arithmetic",
-    'compare as in [ "$n" -gt 5 ], or keep only digits as in $(( ${n//[^0-9]/} + 1 ))',
+    'compare as in [ "$n" -gt 5 ], keep only digits as in $(( ${n//[^0-9]/} + 1 )), or end a '
+    "filter as in jq '.n | tonumber'",
 )
 ARRAY_DECLARATION = Hazard(
     Plainness.NUMBER, "the declaration of an array", 'fill the array as in list=("$value")'

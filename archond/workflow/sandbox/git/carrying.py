@@ -14,10 +14,11 @@ from pathlib import Path
 
 from archond.errors import Invalid
 from archond.model.base import new_id
+from archond.text import some
+from archond.workflow.sandbox.git import index
 from archond.workflow.sandbox.git.folders import SYMBOLIC, GitFolders
 from archond.workflow.sandbox.git.objects import require_whole
 from archond.workflow.sandbox.git.reading import OBJECT_ID, Files, refs_in
-from archond.workflow.sandbox.wording import some
 
 CHECKOUT_FILE = re.compile(
     r"(ORIG|FETCH|MERGE|CHERRY_PICK|REVERT|REBASE)_HEAD|MERGE_(MSG|MODE|AUTOSTASH)|SQUASH_MSG"
@@ -34,9 +35,7 @@ _HARMLESS_OPTION = re.compile(rb"\[options\]$|\t(?!strategy)[a-z-]+ = [\w-]+$")
 # A replacement changes what any commit seems to hold.
 _STAYS_BEHIND = ("refs/replace/", "refs/bisect/", "refs/stash")
 _TRACKING = re.compile(r"branch\..+\.(remote|pushremote|merge|rebase|description)")
-_UNSEEN_BY_MACOS = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
 _HOLDS_REFS = re.compile(r"refs/|packed-refs$|HEAD$")
-_LEADS_OUT = re.compile(r"/\.([gG][iI][tT]|\.)?/")
 _REASON = "agent's turn"
 _LOCK_SECONDS = 5
 
@@ -57,9 +56,9 @@ class CarryOver:
         own = self._own
         if "shallow" in changed:
             self._carry_shallow(after.get("shallow"))
-        is_in_step, index = True, after.get(f"{own}index") if f"{own}index" in changed else None
+        is_in_step, staged = True, after.get(f"{own}index") if f"{own}index" in changed else None
         with ThreadPoolExecutor(1) as beside:  # Each takes a while in a large repository.
-            checked = beside.submit(self._check_paths, index)
+            checked = beside.submit(index.require_inside, self._real, staged)
             if any(_HOLDS_REFS.match(path.removeprefix(own)) for path in changed):
                 is_in_step = self._carry_refs(refs_in(before, own), refs_in(after, own))
             checked.result()
@@ -69,18 +68,12 @@ class CarryOver:
             self._carry_checkout_files(
                 {p[len(own) :]: after.get(p) for p in changed if p.startswith(own)}
             )
-            if index is not None:
-                self._carry_index(before.get(f"{own}index"), index, index_time)
+            if staged is not None:
+                self._carry_index(before.get(f"{own}index"), staged, index_time)
         if "config" in changed:
             self._carry_tracking(before["config"], after.get("config", before["config"]))
         if hooks := [path for path in changed if path.startswith("hooks/")]:
             self.notes.append(f"The agent's change to git's {some(hooks)} was not kept")
-
-    def has_index(self, index: bytes | None) -> bool:
-        """Whether the real one has the same entries. Merely looking at a checkout rewrites it."""
-        path = self._real.own / "index"
-        real = path.read_bytes() if path.exists() else None
-        return real == index or self._entries(real) == self._entries(index)
 
     def _carry_refs(self, before: dict[str, str], after: dict[str, str]) -> bool:
         """Whether the checkout's HEAD is now where the agent left it."""
@@ -172,35 +165,18 @@ class CarryOver:
             with suppress(OSError):  # Only an empty one goes.
                 (self._real.own / name).rmdir()
 
-    def _check_paths(self, index: bytes | None) -> None:
-        """Git checks a path as it is added, and then writes wherever the index says."""
-        paths = "/" + self._entries(index, "--cached").replace("\0", "/\0/")
-        paths = paths if paths.isascii() else _UNSEEN_BY_MACOS.sub("", paths)
-        if "//" in paths or _LEADS_OUT.search(paths):
-            raise Invalid("The agent's index has a path that leads out of the checkout's files")
-
     def _carry_index(self, before: bytes | None, after: bytes, written_at: int) -> None:
-        with _lock_file(self._real.own / "index") as lock:
-            if self.has_index(before):
+        real = self._real
+        with _lock_file(real.own / "index") as lock:
+            if index.are_alike(real, now := index.of(real), before):
                 lock.write_bytes(after)
                 os.utime(lock, ns=(written_at, written_at))
-                lock.replace(self._real.own / "index")
-            elif self._entries(after) != self._entries(before) and not self.has_index(after):
+                lock.replace(real.own / "index")
+            elif not any(index.are_alike(real, after, other) for other in (before, now)):
                 self.problems.append(
                     "Something else changed git's index during the turn, so what the agent staged"
                     " is not staged. Its files are as it left them"
                 )
-
-    def _entries(self, index: bytes | None, detail: str = "--stage") -> str:
-        if index is None:
-            return ""
-        # Beside the real one, where git looks for the other half of a split index.
-        copy = self._real.own / f"index-{new_id()[:8]}"
-        try:
-            copy.write_bytes(index)
-            return self._real.git("ls-files", detail, "-z", index=copy)
-        finally:
-            copy.unlink(missing_ok=True)
 
     def _carry_tracking(self, before: bytes, after: bytes) -> None:
         old, new = self._settings(before), self._settings(after)

@@ -56,8 +56,7 @@ class GitFolders(Record, frozen=True):
     def heads(self) -> dict[Path, str]:
         """The HEAD of each checkout by its folder, the main one first."""
         found = {}
-        for entry in self.git("worktree", "list", "--porcelain", "-z").split("\0\0")[:-1]:
-            fields = dict(field.partition(" ")[::2] for field in entry.split("\0"))
+        for fields in git.worktrees_in(self.git(*git.LIST_WORKTREES)):
             head = SYMBOLIC + fields["branch"] if "branch" in fields else fields.get("HEAD", "")
             found[Path(fields["worktree"])] = head
         return found
@@ -73,15 +72,6 @@ class GitFolders(Record, frozen=True):
             if "HEAD" in files:
                 folders.clear()
                 yield Path(parent)
-
-    def submodules(self) -> Iterator[tuple["GitFolders", "GitSettings"]]:
-        """Those that are checked out, each before its own."""
-        for folder in self.modules():
-            settings = GitSettings.of(folder)
-            checkout = dict(settings.repositorys).get("core.worktree")
-            if checkout and (found := GitFolders.of(folder / checkout)) and found.own == folder:
-                yield found, settings
-                yield from found.submodules()
 
     @property
     def has_reftable(self) -> bool:

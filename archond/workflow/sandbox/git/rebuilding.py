@@ -4,13 +4,17 @@ Its git folder is as untrusted as a view, and is read in the same way: what may 
 to a new, empty repository, which then takes its place.
 """
 
+import errno
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
 from archond.errors import Invalid
+from archond.model.base import new_id
+from archond.system.folders import opened
 from archond.workflow.sandbox.git import config
 from archond.workflow.sandbox.git.carrying import CarryOver
 from archond.workflow.sandbox.git.config import Remote, Setting
@@ -72,9 +76,39 @@ def rebuild(source: Path, place: Path, private: Path, *, keeps_remotes: bool) ->
         carried.apply(before, files, index_time)
         if carried.problems:
             raise Invalid(carried.problems[0])
-        # Never a copy, which an agent beside this one could lead elsewhere with a link.
-        folder.rename(place)
+        _move(folder, place)
     return carried.notes
+
+
+def _move(folder: Path, place: Path) -> None:
+    try:
+        folder.rename(place)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        staged = f".git.new-{new_id()[:8]}"
+        with opened(Path("/"), str(place.parent)) as parent:
+            try:
+                _copy(folder, parent, staged)
+                os.rename(staged, place.name, src_dir_fd=parent, dst_dir_fd=parent)
+            finally:
+                shutil.rmtree(staged, ignore_errors=True, dir_fd=parent)
+
+
+def _copy(source: Path, parent: int, name: str) -> None:
+    """By descriptors, or an agent beside this one could lead the copy elsewhere with a link."""
+    status = source.stat()
+    if source.is_dir():
+        os.mkdir(name, dir_fd=parent)
+        with opened(parent, name) as folder:
+            for entry in source.iterdir():
+                _copy(entry, folder, entry.name)
+        return
+    created = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, status.st_mode, dir_fd=parent)
+    with os.fdopen(created, "wb") as copy, source.open("rb") as file:
+        shutil.copyfileobj(file, copy)
+        copy.flush()
+        os.utime(created, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
 def _remotes(settings: list[Setting]) -> list[Setting]:

@@ -1,19 +1,19 @@
 """Making a view, and sharing it among the turns that overlap in one run. Blocking."""
 
-import fcntl
 import hashlib
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from archond.errors import Invalid
 from archond.model.base import Record, new_id
+from archond.system.folders import locked
 from archond.workflow.sandbox.access import Access, Loan, within
-from archond.workflow.sandbox.git import config
+from archond.workflow.sandbox.git import config, index
 from archond.workflow.sandbox.git.carrying import CHECKOUT_FILE, UNFINISHED, CarryOver
 from archond.workflow.sandbox.git.folders import SYMBOLIC, GitFolders, GitSettings
 from archond.workflow.sandbox.git.objects import bring_objects
@@ -31,7 +31,7 @@ class GitView(Record, frozen=True):
     @classmethod
     def join(cls, real: GitFolders, settings: GitSettings, parent: Path, user: str) -> "GitView":
         """Agents that work side by side in a checkout must see each other's commits."""
-        with _locked(parent):
+        with locked(parent):
             refs = real.refs()
             name = f"git-{hashlib.sha256(bytes(real.own)).hexdigest()[:8]}"
             views = (cls(real, users.parent) for users in parent.glob(f"{name}-*/users"))
@@ -58,20 +58,24 @@ class GitView(Record, frozen=True):
 
     def leave(self, user: str) -> CarryOver:
         """Carry over what has changed. If that fails the view stays, with all that is in it."""
-        with _locked(self.folder.parent):
+        with locked(self.folder.parent):
             carried = CarryOver(self.real, self._own)
             if not (mark := self.folder / "users" / user).exists():
                 return carried
+            is_shared, staged = [mark] != list(mark.parent.iterdir()), f"{self._own}index"
             try:
                 # Objects last: git writes them before whatever refers to them.
                 files, index_time = read_files(self.files, self._own)
                 bring_objects(self.files, self.real)
+                if is_shared and staged in files:
+                    # The turns that go on can write there, and git would obey a `.git` of theirs.
+                    files[staged] = index.without_new_gitlinks(self.real, files[staged])
                 carried.apply(self._carried(), files, index_time)
             except (Invalid, OSError) as error:
                 shutil.rmtree(mark.parent)
                 carried.problems.append(f"{error}. The agent's git folder is kept in {self.files}")
                 return carried
-            if [mark] != list(mark.parent.iterdir()):
+            if is_shared:
                 self._note_carried(files)
                 mark.unlink()
             else:
@@ -107,9 +111,9 @@ class GitView(Record, frozen=True):
         files = self._carried()
         known = refs_in(files, self._own)
         names = ("HEAD", refs["HEAD"].removeprefix(SYMBOLIC))
-        return all(known.get(name) == refs.get(name) for name in names) and CarryOver(
-            self.real, self._own
-        ).has_index(files.get(f"{self._own}index"))
+        return all(known.get(name) == refs.get(name) for name in names) and index.are_alike(
+            self.real, index.of(self.real), files.get(f"{self._own}index")
+        )
 
     def _make(self, refs: dict[str, str], settings: GitSettings) -> None:
         real, own = self.real, self._own
@@ -179,13 +183,3 @@ def _ref_files(refs: dict[str, str], own: str) -> Files:
 
 def _in(folder: Path) -> list[str]:
     return [entry.name for entry in folder.iterdir()] if folder.is_dir() else []
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)

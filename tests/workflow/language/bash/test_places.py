@@ -110,6 +110,7 @@ def test_ordinary_use_takes_any_text(script):
 FIXES = [
     ('ssh host "ls ${name//[^a-z]/-}"', "pr-$slug", 'ssh host "ls pr-${name//[^a-z]/-}"'),
     ("echo $((name + 1))", "${n//[^0-9]/} + 1", "echo $((${name//[^0-9]/} + 1))"),
+    ('(($(jq .n <<< "$name")))', "'.n | tonumber'", """(($(jq '.n | tonumber' <<< "$name")))"""),
     ('sed -n 1p "$name"', "put -- before", 'sed -n 1p -- "$name"'),
     ('"./deploy-$name"', "${name//[^a-zA-Z0-9]/-}", '"./deploy-${name//[^a-zA-Z0-9]/-}"'),
     ('ssh host "ls $name"', "${name@Q}", 'ssh host "ls ${name@Q}"'),

@@ -1,0 +1,70 @@
+"""What an agent wrote where it can't stay becomes an artifact of the run. Blocking."""
+
+import filecmp
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from archond.model.base import new_id
+from archond.text import some
+from archond.workflow.sandbox import private_home
+from archond.workflow.sandbox.access import Access, Loan, Overlay
+from archond.workflow.sandbox.traps import IGNORE_ALL, unlock
+
+
+def held_back(overlay: Overlay, artifacts: Path) -> Iterator[str]:
+    """Keep the files that differ in a folder that is obeyed later, and say so."""
+    written = (
+        Path(parent, name).relative_to(overlay.changes)
+        for parent, _, names in os.walk(overlay.changes)
+        for name in names
+    )
+    changed = [name for name in written if not _is_same(overlay, name)]
+    if changed:
+        kept = _keep(overlay.changes, changed, artifacts / f"held-{new_id()[:8]}")
+        way = f"to accept it, copy what is in {kept} there; or " if kept else ""
+        yield (
+            f"The agent's change to {some([overlay.target / each for each in changed])} was held"
+            f" back, since {overlay.target} is obeyed outside the sandbox ({way}add that folder to"
+            " agents.writable)"
+        )
+
+
+def left_in(stand_in: Loan, access: Access, artifacts: Path) -> Iterator[str]:
+    """Keep the documents in the stand-in for a hidden folder, and say so."""
+    left = list(private_home.left_in(stand_in.source, stand_in.target, access))
+    names = [each.relative_to(stand_in.target) for each in left]
+    if left and (kept := _keep(stand_in.source, names, artifacts / f"kept-{new_id()[:8]}")):
+        yield (
+            f"The agent's {stand_in.target} is a private one, so {some(left)} is in {kept} instead"
+            " (add its folder to agents.writable)"
+        )
+
+
+def _is_same(overlay: Overlay, name: Path) -> bool:
+    written, original = overlay.changes / name, overlay.target / name
+    with suppress(OSError):
+        if name == Path(".gitignore") and not original.exists():  # Ours, in an empty folder.
+            return _is_plain(written) and written.stat().st_size == len(IGNORE_ALL)
+        return _is_plain(written) and filecmp.cmp(written, original, shallow=False)
+    return False
+
+
+def _is_plain(path: Path) -> bool:
+    return stat.S_ISREG(path.lstat().st_mode)
+
+
+def _keep(top: Path, names: list[Path], target: Path) -> Path | None:
+    """Move the plain files among these, and give `target` if there were any.
+
+    They are gathered beside `top`, since an agent that is still at work can write in the artifacts.
+    """
+    gathered = top.with_name(target.name)
+    for name in names:
+        unlock((top / name).parent)
+        if _is_plain(top / name):
+            (gathered / name).parent.mkdir(parents=True, exist_ok=True)
+            (top / name).rename(gathered / name)
+    return gathered.rename(target) if gathered.exists() else None
