@@ -29,9 +29,11 @@ check: $(VENV)/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# ONLY="intake latency" picks benchmarks; ARCHON=/path/to/archon adds Archon as a peer.
-bench: $(VENV)/installed-dev
-	$(BIN)/python -m tests.benchmarks $(if $(ARCHON),--archon $(ARCHON)) $(ONLY)
+# ONLY="intake latency" picks benchmarks, and ONLY=targets the main ones. ARCHON=/path/to/archon
+# adds Archon as a peer, and BEFORE=/path/to/archon an older release of this program.
+bench: $(VENV)/installed-dev build/dbos/installed
+	$(BIN)/python -m tests.benchmarks --dbos build/dbos/bin/python \
+		$(if $(ARCHON),--archon $(ARCHON)) $(if $(BEFORE),--before $(BEFORE)) $(ONLY)
 
 binary: $(VENV)/installed-dev
 	$(BIN)/python packaging/build.py
@@ -43,4 +45,10 @@ $(VENV)/installed: pyproject.toml
 
 $(VENV)/installed-dev: $(VENV)/installed
 	$(BIN)/pip install --quiet --constraint packaging/constraints.txt --editable '.[dev]'
+	touch $@
+
+# A peer in the benchmarks. It has an environment of its own, so it changes none of our libraries.
+build/dbos/installed:
+	$(PYTHON) -m venv build/dbos
+	build/dbos/bin/pip install --quiet dbos==3.9.0
 	touch $@

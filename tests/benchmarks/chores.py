@@ -4,12 +4,12 @@ import json
 
 from tests.benchmarks import history, peers
 from tests.benchmarks.foreground import chain
-from tests.benchmarks.measuring import medians_ms, quietly, report, scratch, seconds
-from tests.support.site import ARCHON
+from tests.benchmarks.measuring import command, medians_ms, report, scratch, seconds
+from tests.benchmarks.upkeep import prune_ms
 
 
-def command(site, *args, times=3):
-    return medians_ms(quietly([ARCHON, *args], site.project, site.env), times=times)[0]
+def took_ms(site, *args, times=3):
+    return medians_ms(command(site, *args), times=times)[0]
 
 
 def in_a_repository(*flags):
@@ -18,7 +18,7 @@ def in_a_repository(*flags):
             site.write(f"src/{n % 100}/{n}.txt", f"{n}\n")
         chain(site, 1)
         peers.as_repository(site)
-        return command(site, "workflow", "run", "chain1", *flags, times=1)
+        return took_ms(site, "workflow", "run", "chain1", *flags, times=1)
 
     return measure
 
@@ -28,7 +28,7 @@ def validate(site, workflows):
         site.workflow(
             f"w{n}", "nodes:\n" + "".join(f"  - {{id: n{i}, bash: echo {i}}}\n" for i in range(10))
         )
-    return command(site, "validate", "workflows")
+    return took_ms(site, "validate", "workflows")
 
 
 def logs(site, megabytes):
@@ -38,13 +38,7 @@ def logs(site, megabytes):
     row = {"type": "stdout", "workflow_id": run["id"], "ts": run["started_at"], "content": "x" * 80}
     line = json.dumps(row) + "\n"
     site.write(run["transcript_path"], line * (megabytes * 10**6 // len(line)))
-    return command(site, "workflow", "logs", run["id"], "--format", "text", times=1)
-
-
-def prune(site, runs):
-    history.fill(site, runs=runs)
-    site.write(site.home / "triggers.toml", "[retention]\nkeep_runs = 10\n")
-    return 1000 * seconds(lambda: site.archon("prune"))
+    return took_ms(site, "workflow", "logs", run["id"], "--format", "text", times=1)
 
 
 def backup(site, runs):
@@ -76,7 +70,7 @@ CHORES = [
     ("a run in a new worktree of {:,} files", in_a_repository(), 2000),
     ("validate {:,} workflows", validate, 50),
     ("logs of {:,} MB, as text", logs, 6),
-    ("prune {:,} runs", prune, 5000),
+    ("prune {:,} runs", prune_ms, 5000),
     ("back up {:,} runs", backup, 10_000),
     ("an MCP call, with {:,} runs", mcp, 10_000),
 ]

@@ -1,8 +1,7 @@
 """Short commands, beside Archon's `workflow runs --json`."""
 
 from tests.benchmarks import peers
-from tests.benchmarks.measuring import STORES, medians_ms, quietly, report, scratch
-from tests.support.site import ARCHON
+from tests.benchmarks.measuring import STORES, command, medians_ms, report, scratch
 
 
 def short_commands(site):
@@ -13,9 +12,7 @@ def short_commands(site):
         "trigger fire": ["trigger", "fire", "--config", site.fire_file("noop", resource="fired")],
         "--help": ["--help"],
     }
-    return {
-        name: quietly([ARCHON, *args], site.project, site.env) for name, args in commands.items()
-    }
+    return {name: command(site, *args) for name, args in commands.items()}
 
 
 def main():
@@ -27,8 +24,6 @@ def main():
             for mode, target in (("no daemon", "<= 0.75"), ("daemon", "<= 0.5")):
                 if mode == "daemon":
                     site.serve()
-                times = medians_ms(*commands.values(), *filter(None, [peer]), times=9)
-                for name, ms in zip(commands, times, strict=False):
-                    report(
-                        f"{name}, {mode}, {store}", ms, "ms", "Archon", peer and times[-1], target
-                    )
+                theirs, *times = medians_ms(peer, *commands.values(), times=9)
+                for name, ms in zip(commands, times, strict=True):
+                    report(f"{name}, {mode}, {store}", ms, "ms", "Archon", theirs, target)

@@ -4,8 +4,17 @@ import json
 import os
 
 from tests.benchmarks import peers
-from tests.benchmarks.measuring import medians_ms, quietly, report, scratch, seconds
-from tests.support.site import ARCHON
+from tests.benchmarks.measuring import (
+    command,
+    medians_ms,
+    now_and_before,
+    report,
+    report_before,
+    scratch,
+    seconds,
+)
+
+TARGETS = {1: "<= 0.35", 100: "<= 0.4"}
 
 
 def chain(site, length):
@@ -27,52 +36,41 @@ def sync_ms(site):
         return seconds(lambda: [(file.write(bytes(4096)), os.fsync(file)) for _ in range(1000)])
 
 
+def in_place(name):
+    return "workflow", "run", name, "--no-worktree"
+
+
+def beside_archon():
+    with now_and_before() as sites:
+        for site in sites:
+            for length in TARGETS:
+                chain(site, length)
+            peers.as_repository(site)
+        for length, target in TARGETS.items():
+            args = in_place(f"chain{length}")
+            works = (command(site, *args) for site in sites)
+            peer, ours, *before = medians_ms(peers.archon(sites[0], *args), *works)
+            report(f"{length} chained steps", ours, "ms", "Archon", peer, target)
+            report_before(ours, "ms", before)
+
+
+def each_further_ms(site, kind):
+    """Among 100 steps, and among 1,000."""
+    works = (command(site, *in_place(f"{kind}{size}")) for size in (1, 100, 1000))
+    one, hundred, thousand = medians_ms(*works, times=3)
+    return (hundred - one) / 99, (thousand - one) / 999
+
+
 def main():
+    beside_archon()
     with scratch() as site:
         for size in (1, 100, 1000):
             chain(site, size)
             fan(site, size)
         peers.as_repository(site)
-
-        def beside_archon(name, times):
-            args = ("workflow", "run", name, "--no-worktree")
-            works = (quietly([ARCHON, *args], site.project, site.env), peers.archon(site, *args))
-            return [*medians_ms(*filter(None, works), times=times), None][:2]
-
-        took = {}
-        for length in (1, 100):
-            took[length], peer = beside_archon(f"chain{length}", 7)
-            report(f"{length} chained steps", took[length], "ms", "Archon", peer, "<= 0.5")
-
-        def alone(name):
-            return quietly(
-                [ARCHON, "workflow", "run", name, "--no-worktree"], site.project, site.env
-            )
-
-        names = [f"{kind}{size}" for kind in ("chain", "fan") for size in (1, 100, 1000)]
-        ms = dict(zip(names, medians_ms(*map(alone, names), times=3), strict=True))
-        each = {
-            name: (ms[name] - ms[name.rstrip("0")]) / (int(name.lstrip("chainf")) - 1)
-            for name in names
-            if name.endswith("0")
-        }
+        few, many = each_further_ms(site, "chain")
         floor = 1000 / peers.spawn_rate(500, 1) + sync_ms(site)
-        report(
-            "each further step, of 100",
-            each["chain100"],
-            "ms",
-            "a spawn and a sync",
-            floor,
-            "<= 1.4",
-        )
-        report(
-            "each further step, of 1,000",
-            each["chain1000"],
-            "ms",
-            "each of 100",
-            each["chain100"],
-            "1",
-        )
-        report(
-            "each fan-out item, of 1,000", each["fan1000"], "ms", "each of 100", each["fan100"], "1"
-        )
+        report("each further step, of 100", few, "ms", "a spawn and a sync", floor, "<= 1.4")
+        report("each further step, of 1,000", many, "ms", "each of 100", few, "1")
+        few, many = each_further_ms(site, "fan")
+        report("each fan-out item, of 1,000", many, "ms", "each of 100", few, "1")

@@ -68,6 +68,19 @@ def fill(site, *, runs, queued=0, resources=0, triggers=()):
         database.execute("ANALYZE" if database.shared else "PRAGMA wal_checkpoint(TRUNCATE)")
 
 
+def fill_with_jobs(site, count, **sizes):
+    """The runs are those of enabled schedules, `job-0` and so on."""
+    names = [f"job-{n}" for n in range(count)]
+    fill(site, triggers=names, **sizes)
+    tables = [
+        f'[[bindings]]\nname = "{name}"\ncwd = "{site.project}"\nrun = "true"\n'
+        f'[[triggers]]\nname = "{name}"\nbinding = "{name}"\ntype = "schedule"\n'
+        'every = "3h"\nenabled = true\n'
+        for name in names
+    ]
+    site.write(site.home / "triggers.toml", f'host = "{HOST}"\n' + "".join(tables))
+
+
 def _number_ids(database, count, names, runs):
     columns = (
         "n INTEGER, new_id TEXT, new_receipt TEXT, new_name TEXT, new_status TEXT, new_time TEXT"

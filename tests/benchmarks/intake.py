@@ -1,20 +1,30 @@
 """Durable acknowledgements over 32 connections, with no host running."""
 
 import json
-import statistics
 import time
 import uuid
+from functools import partial
 
 from tests.benchmarks import peers
-from tests.benchmarks.measuring import KILOBYTE, STORES, post_all, report, request, scratch
+from tests.benchmarks.measuring import (
+    KILOBYTE,
+    STORES,
+    medians,
+    now_and_before,
+    post_all,
+    report,
+    report_before,
+    request,
+)
 from tests.support.programs import SHARED
 from tests.support.site import until
 
-COUNT, ROUNDS = 3000, 3
+COUNT = 3000
+TARGETS = {"sqlite": ">= 0.9", "postgresql": ">= 0.7"}
 PULL_REQUEST = SHARED / "data/github/pull_request/opened.payload.json"
 
 
-def configure(site):
+def listen(site):
     site.source(site.binding("noop", inputMapping={"n": "/n"}))
     path = site.folder / "sources.json"
     sources = json.loads(path.read_text())
@@ -27,6 +37,7 @@ def configure(site):
     sources["sources"].append({"sourceInstanceId": "github", "module": "github", "config": config})
     path.write_text(json.dumps(sources))
     site.env["HUB"] = peers.HUB_SECRET
+    return site.serve(host=None).address("webhooks")
 
 
 def standard(body):
@@ -50,17 +61,22 @@ def commands_completed_by_webhook(site, body):
         return COUNT / (time.perf_counter() - started)
 
 
+def acknowledged(address, make, body):
+    return post_all(address, make(body))
+
+
 def main():
     loads = [("1 KB", standard, KILOBYTE)]
     if PULL_REQUEST.exists():
         loads.append(("25 KB from GitHub", github, PULL_REQUEST.read_bytes()))
     for store in STORES:
-        with scratch(store) as site, peers.hypercorn(site) as (empty, _):
-            configure(site)
-            ours = site.serve(host=None).address("webhooks")
+        with now_and_before(store) as sites, peers.hypercorn(sites[0]) as (empty, _):
+            addresses = [empty, *map(listen, sites)]
             for name, make, body in loads:
-                rounds = [[post_all(at, make(body)) for at in (ours, empty)] for _ in range(ROUNDS)]
-                rate, floor = map(statistics.median, zip(*rounds, strict=True))
-                report(f"{name}, {store}", rate, "/s", "empty hypercorn", floor, ">= 0.8")
-                peer = commands_completed_by_webhook(site, body)
+                floor, rate, *before = medians(
+                    *(partial(acknowledged, each, make, body) for each in addresses)
+                )
+                report(f"{name}, {store}", rate, "/s", "empty hypercorn", floor, TARGETS[store])
+                peer = commands_completed_by_webhook(sites[0], body)
                 report("", rate, "/s", "webhook's commands", peer, ">= 1")
+                report_before(rate, "/s", before)

@@ -4,8 +4,7 @@ import random
 import time
 
 from tests.benchmarks import history
-from tests.benchmarks.measuring import medians_ms, quietly, report, scratch
-from tests.support.site import ARCHON
+from tests.benchmarks.measuring import command, medians_ms, report, scratch
 from tests.support.triggers import define
 
 LINE = "2027-01-31T09:00:00Z INFO uploaded /srv/photos/2026/IMG_{}.jpg in {} ms\n"
@@ -67,8 +66,8 @@ def reading(few=100, many=1_000_000):
                 "UPDATE runs SET source = (SELECT max(source) FROM triggers)"
                 " WHERE status = 'completed' RETURNING 1"
             )
-            commands = ([ARCHON, "logs", "job", *flags] for flags in ([], ["--failed"]))
-            took.append(medians_ms(*(quietly(each, site.project, site.env) for each in commands)))
+            works = (command(site, "logs", "job", *flags) for flags in ([], ["--failed"]))
+            took.append(medians_ms(*works))
     for what, short, long in zip(("logs", "logs --failed"), *took, strict=True):
         report(f"{what}, with {many:,} runs", long, "ms", f"with {few}", short, "1")
 

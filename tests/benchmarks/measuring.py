@@ -6,14 +6,15 @@ import statistics
 import subprocess
 import tempfile
 import time
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from tests.support.postgres import Server
-from tests.support.site import Site, signed
+from tests.support.site import ARCHON, Site, signed
 
-ARCHON_PEER = None
+PEERS = {}
+"""The paths of the programs that were given: `archon`, `before`, and a Python with `dbos`."""
 STORES = ("sqlite", "postgresql")
 KILOBYTE = b'{"n": 1, "pad": "' + b"x" * 1005 + b'"}'
 
@@ -25,16 +26,29 @@ def report(what, ours, unit, beside=None, theirs=None, target=""):
     print(line + (f"  target {target}" if target else ""), flush=True)
 
 
+def report_before(ours, unit, before, target=""):
+    """A further line, if `before` has the figure of an older release."""
+    for theirs in before:
+        report("", ours, unit, "the older release", theirs, target)
+
+
 @contextmanager
-def scratch(store="sqlite"):
-    with tempfile.TemporaryDirectory() as folder:
-        if store == "sqlite":
-            with closing(Site(Path(folder))) as site:
-                yield site
-        else:
-            with closing(Server()) as server, closing(Site(Path(folder))) as site:
-                site.env["DATABASE_URL"] = server.new_database()
-                yield site
+def scratch(store="sqlite", program=ARCHON):
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        server = stack.enter_context(closing(Server())) if store == "postgresql" else None
+        site = stack.enter_context(closing(Site(folder, program)))
+        if server:
+            site.env["DATABASE_URL"] = server.new_database()
+        yield site
+
+
+@contextmanager
+def now_and_before(store="sqlite"):
+    """A list of sites: one for this code and, if one was given, another for the older release."""
+    with ExitStack() as stack:
+        programs = filter(None, (ARCHON, PEERS.get("before")))
+        yield [stack.enter_context(scratch(store, program)) for program in programs]
 
 
 def seconds(work):
@@ -43,16 +57,31 @@ def seconds(work):
     return time.perf_counter() - started
 
 
+def medians(*measures, times=3):
+    """Of several measures, taken in turns so that the machine's moods hit all alike.
+
+    One that is None, as that of a peer which was not given, has None for its figure.
+    """
+    rounds = [[measure and measure() for measure in measures] for _ in range(times)]
+    return [column[0] and statistics.median(column) for column in zip(*rounds, strict=True)]
+
+
 def medians_ms(*works, times=11):
-    """Of several pieces of work, taken in turns so that the machine's moods hit all alike."""
-    rounds = [[seconds(work) for work in works] for _ in range(times + 1)]
-    return [1000 * statistics.median(column) for column in zip(*rounds[1:], strict=True)]
+    """Of the time that each takes, after one go to warm up."""
+    measures = [work and (lambda work=work: 1000 * seconds(work)) for work in works]
+    medians(*measures, times=1)
+    return medians(*measures, times=times)
 
 
 def quietly(argv, cwd, env):
     """A whole command, as work to time."""
     silent = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     return lambda: subprocess.run(list(map(str, argv)), cwd=cwd, env=env, check=True, **silent)
+
+
+def command(site, *args):
+    """One of a site's commands, as work to time."""
+    return quietly([site.program, *args], site.project, site.env)
 
 
 def request(path, body, headers=None):

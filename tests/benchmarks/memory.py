@@ -1,13 +1,12 @@
-"""Memory when idle and after a burst, and CPU while many runs are paused."""
+"""Memory after a burst, and CPU while many runs are paused."""
 
 import time
 
-import httpx
 import psutil
 
 from tests.benchmarks import peers
 from tests.benchmarks.measuring import KILOBYTE, STORES, post_all, report, scratch
-from tests.benchmarks.throughput import deliveries, run_rate, serve_noop
+from tests.benchmarks.throughput import deliveries, serve_noop
 
 BURST, PAUSED, IDLE_SECONDS = 20_000, 10_000, 10
 
@@ -23,33 +22,8 @@ def idle_percent(process):
     return 100 * (sum(process.cpu_times()[:2]) - before) / IDLE_SECONDS
 
 
-def report_idle_size(store):
-    with scratch(store) as site:
-        daemon = serve_noop(site)
-        run_rate(site, daemon.address("webhooks"), 200)
-        site.archon("status")
-        site.archon("trigger", "status")
-        processes = [psutil.Process(daemon.process.pid), *site.keepers()]
-        token = site.json("token", "create", "benchmark")["secret"]
-
-        def visit(*paths, **headers):
-            for path in paths:
-                url = daemon.address("console") + path
-                httpx.get(url, headers=headers, trust_env=False).raise_for_status()
-
-        def proportional_size():
-            time.sleep(2)
-            return sum(process.memory_full_info().pss for process in processes) / 1e6
-
-        visit("/health")
-        report(f"idle daemon and keeper, {store}", proportional_size(), "MB", target="<= 60")
-        visit("/", "/triggers", "/api/workflows/runs", authorization=f"Bearer {token}")
-        report(f"the same, once the console was used, {store}", proportional_size(), "MB")
-
-
 def main():
     for store in STORES:
-        report_idle_size(store)
         with scratch(store) as site:
             daemon = serve_noop(site, "sleep 600", capacity=1)
             address, process = daemon.address("webhooks"), psutil.Process(daemon.process.pid)

@@ -9,7 +9,6 @@ from tests.benchmarks import history
 from tests.benchmarks.measuring import STORES, medians_ms, report, scratch
 from tests.benchmarks.scale import RUNS
 from tests.support.console import Console
-from tests.support.site import HOST
 
 PATHS = """
     /  /runs  /runs?status=failed  /runs?status=completed&before={middle}  /runs?workflow=gate
@@ -31,16 +30,9 @@ OF_EVERY_TRIGGER = "/api/triggers  /api/health  /metrics"
 
 def reader(site, runs, triggers):
     """Gives, for a path, the work of fetching it."""
-    names = [f"job-{n}" for n in range(triggers)]
-    waiting = {"queued": max(25, runs // 20), "resources": max(60, runs // 100)}
-    history.fill(site, runs=runs, triggers=names, **waiting)
-    tables = [
-        f'[[bindings]]\nname = "{name}"\ncwd = "{site.project}"\nrun = "true"\n'
-        f'[[triggers]]\nname = "{name}"\nbinding = "{name}"\ntype = "schedule"\n'
-        'every = "3h"\nenabled = true\n'
-        for name in names
-    ]
-    site.write(site.home / "triggers.toml", f'host = "{HOST}"\n' + "".join(tables))
+    history.fill_with_jobs(
+        site, triggers, runs=runs, queued=max(25, runs // 20), resources=max(60, runs // 100)
+    )
     console = Console(site)
     console.admin.post("/api/reload").raise_for_status()
     ((middle,),) = site.sql("SELECT id FROM runs ORDER BY seq LIMIT 1 OFFSET :n", n=runs // 2)

@@ -5,13 +5,15 @@ import json
 import socket
 import subprocess
 import sys
+import tempfile
+import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import psutil
 import trio
 
-from tests.benchmarks import measuring
-from tests.benchmarks.measuring import quietly, request, seconds
+from tests.benchmarks.measuring import PEERS, quietly, request, seconds
 from tests.support.programs import need
 from tests.support.site import until
 
@@ -100,14 +102,24 @@ def spawn_rate(count, at_once):
     return count / seconds(lambda: trio.run(main))
 
 
+def dbos_rate(way, count, at_once):
+    """Of durable workflows that each spawn `bash -c :`, on a new SQLite file."""
+    argv = [PEERS["dbos"], Path(__file__).with_name("dbos_app.py"), way, str(count), str(at_once)]
+    with tempfile.TemporaryDirectory() as folder:
+        env = {"HOME": folder, "PATH": "/usr/bin:/bin"}
+        return float(subprocess.check_output(argv, cwd=folder, env=env))
+
+
 def archon(site, *args):
     """One command of the Archon peer as work to time, in a home of its own. Without one, None."""
-    if measuring.ARCHON_PEER is None:
+    if "archon" not in PEERS:
         return None
     home = site.folder / "peer"
-    home.mkdir(exist_ok=True)
+    # With this, it does not ask GitHub for a newer release during the next hour.
+    checked = {"latestVersion": "0.0.0", "releaseUrl": "none", "checkedAt": 1000 * time.time()}
+    site.write(home / ".archon/update-check.json", json.dumps(checked))
     env = {"HOME": str(home), "PATH": "/usr/bin:/bin", "DO_NOT_TRACK": "1"}
-    return quietly([measuring.ARCHON_PEER, *args], site.project, env)
+    return quietly([PEERS["archon"], *args], site.project, env)
 
 
 def as_repository(site):

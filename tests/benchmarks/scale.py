@@ -1,13 +1,20 @@
 """With 1,000,000 receipts and runs, 50,000 queued and 10,000 resources, beside a small journal."""
 
 import os
-import statistics
+from functools import partial
 
 from tests.benchmarks import history
 from tests.benchmarks.commands import short_commands
-from tests.benchmarks.measuring import STORES, medians_ms, post_all, quietly, report, scratch
+from tests.benchmarks.measuring import (
+    STORES,
+    command,
+    medians,
+    medians_ms,
+    post_all,
+    report,
+    scratch,
+)
 from tests.benchmarks.throughput import deliveries, run_rate, serve_noop
-from tests.support.site import ARCHON
 
 RUNS = int(os.environ.get("RUNS", 1_000_000))
 
@@ -19,8 +26,7 @@ def compare(large, small, store):
         report(f"{what}, {store}", pair[0], unit, "100 runs", pair[1], "<= 1.5")
 
     def cost(rate_of):
-        rounds = [[1e6 / rate_of(site) for site in sites] for _ in range(3)]
-        return [statistics.median(column) for column in zip(*rounds, strict=True)]
+        return [1e6 / rate for rate in medians(*(partial(rate_of, site) for site in sites))]
 
     show("start and stop", medians_ms(*(lambda s=s: serve_noop(s).stop() for s in sites), times=5))
     address = {site: serve_noop(site).address("webhooks") for site in sites}
@@ -29,13 +35,9 @@ def compare(large, small, store):
     commands = [short_commands(site) for site in sites]
     for name in ("workflow runs --json", "trigger list", "trigger fire"):
         show(name, medians_ms(*(each[name] for each in commands), times=7))
-    backlog = [
-        ["trigger", "fire", "--config", site.fire_file("noop", resource="backlog")]
-        for site in sites
-    ]
     behind = [
-        quietly([ARCHON, *args], site.project, site.env)
-        for site, args in zip(sites, backlog, strict=True)
+        command(site, "trigger", "fire", "--config", site.fire_file("noop", resource="backlog"))
+        for site in sites
     ]
     show("trigger fire, behind the queue", medians_ms(*behind, times=7))
 

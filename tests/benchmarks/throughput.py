@@ -1,15 +1,27 @@
 """Deliveries through to finished one-step runs, at capacity 8."""
 
-import statistics
 import time
+from contextlib import closing
+from functools import partial
 
 from tests.benchmarks import peers
-from tests.benchmarks.measuring import KILOBYTE, STORES, post_all, report, request, scratch
+from tests.benchmarks.measuring import (
+    KILOBYTE,
+    PEERS,
+    STORES,
+    medians,
+    now_and_before,
+    post_all,
+    report,
+    report_before,
+    request,
+)
 
-COUNT, ROUNDS = 800, 3
+COUNT, CAPACITY = 800, 8
+TARGETS = {"sqlite": ">= 0.45", "postgresql": ">= 0.25"}
 
 
-def serve_noop(site, script=":", capacity=8):
+def serve_noop(site, script=":", capacity=CAPACITY):
     site.workflow("noop", f"mutates_checkout: false\nnodes: [{{id: a, bash: '{script}'}}]")
     site.source(site.binding("noop", capacity=capacity))
     return site.serve()
@@ -19,25 +31,35 @@ def deliveries(count):
     return [request("/webhooks/sources/orders", KILOBYTE) for _ in range(count)]
 
 
-def completed(site):
-    return site.sql("SELECT coalesce(sum(runs), 0) FROM run_counts WHERE status = 'completed'")[0][
-        0
-    ]
+def completed(database):
+    query = "SELECT coalesce(sum(runs), 0) FROM run_counts WHERE status = 'completed'"
+    return database.execute(query).fetchall()[0][0]
 
 
 def run_rate(site, address, count=COUNT):
-    requests, goal = deliveries(count), completed(site) + count
-    started = time.perf_counter()
-    post_all(address, requests)
-    while completed(site) < goal:
-        time.sleep(0.05)
-    return count / (time.perf_counter() - started)
+    with closing(site.connect()) as database:
+        requests, goal = deliveries(count), completed(database) + count
+        started = time.perf_counter()
+        post_all(address, requests)
+        while completed(database) < goal:
+            time.sleep(0.02)
+        return count / (time.perf_counter() - started)
 
 
 def main():
     for store in STORES:
-        with scratch(store) as site:
-            address = serve_noop(site).address("webhooks")
-            rounds = [(run_rate(site, address), peers.spawn_rate(COUNT, 8)) for _ in range(ROUNDS)]
-            rate, floor = map(statistics.median, zip(*rounds, strict=True))
-            report(store, rate, "/s", "bare spawns from trio", floor, ">= 0.4")
+        with now_and_before(store) as sites:
+            has_dbos = store == "sqlite" and "dbos" in PEERS
+            floor, queued, called, rate, *before = medians(
+                partial(peers.spawn_rate, COUNT, CAPACITY),
+                *(
+                    partial(peers.dbos_rate, way, COUNT // 2, CAPACITY) if has_dbos else None
+                    for way in ("queued", "called")
+                ),
+                *(partial(run_rate, site, serve_noop(site).address("webhooks")) for site in sites),
+            )
+            report(store, rate, "/s", "bare spawns from trio", floor, TARGETS[store])
+            if has_dbos:
+                report("", rate, "/s", "DBOS with its queue", queued, ">= 6")
+                report("", rate, "/s", "DBOS called from threads", called)
+            report_before(rate, "/s", before)

@@ -50,14 +50,15 @@ def signed(body, delivery_id=None):
 
 
 class Site:
-    def __init__(self, folder, **variables):
+    def __init__(self, folder, program=ARCHON, **variables):
         self.folder = folder
+        self.program = program
         self.home = folder / "home"
         self.project = folder / "project"
         self.loop_report = folder / "blocked-the-loop.txt"
         self.project.mkdir(parents=True)
         self.env = {
-            "PATH": f"{Path(ARCHON).parent}:{os.environ['PATH']}",
+            "PATH": f"{Path(program).parent}:{os.environ['PATH']}",
             "HOME": str(folder),
             "USER": "tester",
             "LANG": "C.UTF-8",
@@ -74,7 +75,7 @@ class Site:
 
     def archon(self, *args, check=True, env=None, stdin=None):
         done = subprocess.run(
-            [ARCHON, *map(str, args)],
+            [self.program, *map(str, args)],
             cwd=self.project,
             env=self.env | (env or {}),
             input=stdin or "",
@@ -97,7 +98,7 @@ class Site:
     def spawn(self, *args, env=None, **options):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True} | options
         return subprocess.Popen(
-            [ARCHON, *map(str, args)],
+            [self.program, *map(str, args)],
             cwd=self.project,
             env=self.env | (env or {}),
             stdin=subprocess.DEVNULL,
