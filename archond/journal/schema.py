@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from archond.errors import Conflict
-from archond.journal import large_inputs
+from archond.journal import collation, large_inputs
 from archond.journal.transaction import Transaction
 from archond.model.base import Record, new_id
 
@@ -33,6 +33,8 @@ def schema_of(tx: Transaction) -> Schema | None:
 
 def apply_missing(tx: Transaction, up_to: int = VERSION) -> Schema:
     before = schema_of(tx) or Schema(0, new_id())
+    if tx.database.shared:  # Indexing a long history takes as long as it takes.
+        tx.database.execute("SET LOCAL statement_timeout = 0")
     tx.run("schema.create")
     for number in sorted(each for each in MIGRATIONS if before.version < each <= up_to):
         for statement in MIGRATIONS[number].read_text("utf-8").split(";\n")[:-1]:
@@ -40,4 +42,6 @@ def apply_missing(tx: Transaction, up_to: int = VERSION) -> Schema:
         if finish := _IN_PYTHON.get(number):
             finish(tx)
         tx.run("schema.record", number=number, journal_id=before.journal_id)
+    if tx.database.shared:
+        collation.order_by_bytes(tx.database)
     return Schema(up_to, before.journal_id)
