@@ -7,6 +7,7 @@ from functools import lru_cache
 Timestamp = str
 """UTC to the millisecond: `2027-01-02T09:30:00.000Z`."""
 
+DAY_SECONDS = 86_400
 SKEW_SECONDS = 60
 """How far hosts' clocks may differ. A time further in the future was read from a wrong clock."""
 

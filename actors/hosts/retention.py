@@ -8,7 +8,7 @@ from archond.journal.retention import RUNS_DISCARDED
 from archond.log import log
 from archond.model.changes import Sweep, TopicChanged
 from archond.operations.admin.retention import Prune, prune
-from archond.operations.runs.files import remove_discarded
+from archond.operations.runs.deleting import remove_discarded
 from archond.triggers.file import RELOADED
 
 PRUNE_SECONDS = 600

@@ -18,8 +18,8 @@ from typing import NamedTuple
 from msgspec import field
 
 from archond import clock
-from archond.clock import Timestamp
-from archond.journal import failures, finally_commands, paths, runs
+from archond.clock import DAY_SECONDS, Timestamp
+from archond.journal import paths, runs
 from archond.journal.transaction import Transaction
 from archond.model.base import Record
 from archond.model.changes import TopicChanged
@@ -31,7 +31,6 @@ RUNS_DISCARDED = TopicChanged("discarded_runs")
 
 RUNS_AT_ONCE = 50
 ROWS_AT_ONCE = 250
-_DAY_SECONDS = 24 * 60 * 60
 
 
 class Cursor(NamedTuple):
@@ -41,7 +40,15 @@ class Cursor(NamedTuple):
     seq: int = 0
 
     def days_ago(self) -> float:
-        return (time.time() - clock.seconds(self.time)) / _DAY_SECONDS if self.time else math.inf
+        return (time.time() - clock.seconds(self.time)) / DAY_SECONDS if self.time else math.inf
+
+
+class _EndedRow(Record, frozen=True):
+    completed_at: Timestamp
+    seq: int
+    is_needed: int
+    """By an open failure, or by a `finally` that has yet to run."""
+    has_children: int
 
 
 class _Discarded(Record, frozen=True):
@@ -75,7 +82,7 @@ def has_history(tx: Transaction) -> bool:
 
 
 def too_old(limits: Retention, now: Timestamp) -> Cursor:
-    return Cursor(clock.after(now, -limits.days * _DAY_SECONDS) if limits.days else "")
+    return Cursor(clock.after(now, -limits.days * DAY_SECONDS) if limits.days else "")
 
 
 def next_binding(
@@ -121,24 +128,17 @@ def ended_runs(
     tx: Transaction, home: str, binding: str, after: Cursor, before: Cursor
 ) -> tuple[list[Run], Cursor | None]:
     """One page of runs that can be deleted, with their children, and the cursor for the next."""
-    rows = tx.rows(
-        "retention.ended",
-        home=home,
-        binding=binding,
-        after_time=after.time,
-        after_seq=after.seq,
-        **before._asdict(),
-        limit=RUNS_AT_ONCE,
-    )
-    ids = [run_id for _, _, run_id in rows if not failures.of_request(tx, run_id)]
-    families = [runs.family(tx, runs.get(tx, run_id)) for run_id in ids]
-    ended = [
-        family
-        for family in families
-        if not any(run.status in LIVE for run in family)
-        and not finally_commands.of_request(tx, family[-1].id)
-    ]
-    return [run for family in ended for run in family], Cursor(*rows[-1][:2]) if rows else None
+    start = {"home": home, "binding": binding, "after_time": after.time, "after_seq": after.seq}
+    rows = tx.all(_EndedRow, "retention.ended", **start, **before._asdict(), limit=RUNS_AT_ONCE)
+    if not rows:
+        return [], None
+    found: list[Run] = []
+    roots = tx.all(Run, "retention.ended_runs", **start, limit=len(rows))
+    for row, root in zip(rows, roots, strict=True):
+        family = runs.family(tx, root) if row.has_children else [root]
+        if not (row.is_needed or any(run.status in LIVE for run in family)):
+            found += family
+    return found, Cursor(rows[-1].completed_at, rows[-1].seq)
 
 
 def discard(tx: Transaction, run: Run) -> None:

@@ -3,6 +3,8 @@
 import re
 from functools import lru_cache
 
+from archond.errors import Invalid
+
 _MILLISECONDS = {
     "millisecond": 1,
     "second": 1000,
@@ -57,6 +59,15 @@ def check_duration(key: str, text: str | None, least: str, most: str = "3650d") 
         raise ValueError(f"{key} = {text!r} is not a duration: {error}") from error
     if not duration(least) <= seconds <= duration(most):
         raise ValueError(f"{key} = {text!r} must be from {least} to {most}")
+
+
+def asked_seconds(key: str, text: str | None) -> float | None:
+    """Of a duration in a request, which is at least a second. Any other is the caller's fault."""
+    try:
+        check_duration(key, text, "1s")
+    except ValueError as error:
+        raise Invalid(str(error)) from error
+    return None if text is None else duration(text)
 
 
 def _parts(text: str) -> list[tuple[str, str]]:

@@ -12,7 +12,7 @@ from archond.config.settings import Console, Settings, read_settings
 from archond.errors import Forbidden, Invalid, Unauthenticated, Unavailable
 from archond.model.credential import Kind
 from archond.model.user import OPERATOR, Caller
-from archond.operations.admin import access
+from archond.operations.admin import authentication
 
 PROBES = ("/health", "/api/health")
 PUBLIC = (
@@ -66,11 +66,11 @@ async def _identify() -> Caller | None:
             g.by_cookie = secret != _basic_password()
             return caller
     name = _name_from_proxy(settings.console)
-    return await access.vouched_for(runtime(), name) if name else None
+    return await authentication.vouched_for(runtime(), name) if name else None
 
 
 async def _holder_of(kind: Kind, secret: str) -> Caller | None:
-    look = partial(access.holder_of, runtime(), kind, secret)
+    look = partial(authentication.holder_of, runtime(), kind, secret)
     if caller := await look():
         g.look_again = look  # For an answer that lasts, and must end with its credential.
     return caller

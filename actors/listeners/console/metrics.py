@@ -1,12 +1,10 @@
 """Metrics for Prometheus, read from the journal at each scrape."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, get_args
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, ProcessCollector, generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
-from prometheus_client.registry import Collector
 
 from archond import clock
 from archond.model.actor import each_actor
@@ -23,20 +21,25 @@ CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
 _PROCESS = ProcessCollector(registry=None)
 
 
-class _Snapshot(Collector):
+class _Snapshot:
+    """It writes its own lines, since the library takes ten times as long for each sample."""
+
     def __init__(self) -> None:
-        self._families: list[Metric] = list(_PROCESS.collect())
+        self.lines = [generate_latest(_PROCESS).decode()]
 
     def add(self, name: str, text: str, labels: str, samples: Mapping[Any, float]) -> None:
         """`samples` is keyed by tuples, which have a value for each word of `labels`."""
-        kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-        family = kind(f"archond_{name}", text, labels=labels.split())
-        for values, number in samples.items():
-            family.add_metric(values, number)
-        self._families.append(family)
+        kind = "counter" if name.endswith("_total") else "gauge"
+        name = f"archond_{name}"
+        self.lines.append(f"# HELP {name} {text}\n# TYPE {name} {kind}\n")
+        places = sorted((label, place) for place, label in enumerate(labels.split(), 1))
+        fields = ",".join(f'{label}="{{{place}}}"' for label, place in places)
+        line = (name + ("{{" + fields + "}}" if labels else "") + " {0}\n").format
+        self.lines += [line(float(n), *map(_escaped, values)) for values, n in samples.items()]
 
-    def collect(self) -> Iterable[Metric]:
-        return self._families
+
+def _escaped(value: str) -> str:
+    return value.replace("\\", r"\\").replace("\n", r"\n").replace('"', r"\"")
 
 
 async def exposition(context: Context) -> bytes:
@@ -61,7 +64,7 @@ async def exposition(context: Context) -> bytes:
     add("host_silent", "1 if a host of a shared journal is not heard from.", "host", silent)
     _add_resources(snapshot, await health.resource_loads(context, Nothing()))
     _add_triggers(snapshot, await trigger_status(context, AskStatus(recent=0)))
-    return generate_latest(snapshot)
+    return "".join(snapshot.lines).encode()
 
 
 def _add_resources(snapshot: _Snapshot, loads: Sequence[Load]) -> None:

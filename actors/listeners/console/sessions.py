@@ -9,7 +9,7 @@ from actors.listeners.console.exchange import json_response, root, runtime, see_
 from actors.listeners.console.guard import cookie_name, is_behind_password, session_secrets
 from actors.listeners.console.rendering import render
 from archond.errors import Forbidden
-from archond.operations.admin import access
+from archond.operations.admin import authentication
 from archond.system.control_socket import ErrorBody
 
 routes = Blueprint("sessions", __name__)
@@ -45,7 +45,7 @@ async def sign_in() -> Response:
     link = form.get("link", "").strip().rpartition("#")[2]
     earlier = [*session_secrets(), *filter(None, [form.get("previous")])]
     name = device_name(request.headers.get("User-Agent", ""))
-    session = await access.sign_in(runtime(), link, name, earlier)
+    session = await authentication.sign_in(runtime(), link, name, earlier)
     if request.headers.get("Accept") == "application/json":
         return _without_cookies(
             json_response({"id": session.credential.id, "secret": session.secret})
@@ -78,7 +78,7 @@ async def teach() -> Response:
 
 @routes.post("/sign-out")
 async def sign_out() -> Response:
-    await access.sign_out(runtime(), session_secrets())
+    await authentication.sign_out(runtime(), session_secrets())
     return _without_cookies(see_other("/sign-in"))
 
 

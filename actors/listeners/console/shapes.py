@@ -19,7 +19,7 @@ from archond.model.step_view import StepView
 from archond.model.values import Inputs, as_value
 from archond.operations.base import ById, Context, Limit, operation
 from archond.operations.notices import routes
-from archond.operations.runs import answers, files, listing, starting, stopping
+from archond.operations.runs import answers, deleting, files, listing, starting, stopping
 from archond.operations.runs.answers import AnswerRun, Text
 from archond.operations.triggers import replaying
 
@@ -214,7 +214,7 @@ async def abandon(context: Context, request: stopping.StopRun) -> Done:
 @operation("rest.delete_run", "act")
 async def delete_run(context: Context, request: ById) -> Done:
     """Forget a run that has ended, with its children."""
-    await stopping.delete_run(context, request)
+    await deleting.delete_run(context, request)
     return Done("Deleted the run")
 
 

@@ -14,10 +14,21 @@ WHERE home = :home AND completed_at IS NOT NULL AND parent_id IS NULL
 ORDER BY completed_at DESC, seq DESC LIMIT 1 OFFSET :newer;
 
 -- name: ended
-SELECT completed_at, seq, id FROM runs
+SELECT completed_at, seq,
+    EXISTS (SELECT 1 FROM failures WHERE request_id = runs.id)
+        OR EXISTS (SELECT 1 FROM finally_commands WHERE request_id = runs.id) AS is_needed,
+    EXISTS (SELECT 1 FROM runs AS child WHERE child.parent_id = runs.id) AS has_children
+FROM runs
 WHERE home = :home AND completed_at IS NOT NULL AND parent_id IS NULL
     AND coalesce(binding_id, '/' || workflow_name) = :binding
     AND (completed_at, seq) > (:after_time, :after_seq) AND (completed_at, seq) < (:time, :seq)
+ORDER BY completed_at, seq LIMIT :limit;
+
+-- name: ended_runs
+SELECT * FROM runs
+WHERE home = :home AND completed_at IS NOT NULL AND parent_id IS NULL
+    AND coalesce(binding_id, '/' || workflow_name) = :binding
+    AND (completed_at, seq) > (:after_time, :after_seq)
 ORDER BY completed_at, seq LIMIT :limit;
 
 -- name: discard

@@ -8,15 +8,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Literal
 
+from archond.config.chat_platforms import APPRISE, PLATFORMS
 from archond.config.console import console_address
 from archond.config.credentials import credential_files, sources_file
 from archond.config.environment import DEFAULT_PATH, only_in_this_process
 from archond.config.files import version_of
 from archond.config.home import Home
 from archond.config.settings import read_settings, run_settings, settings_warnings
-from archond.config.variables import read_env_file
+from archond.config.variables import read_env_file, variable
 from archond.errors import ArchonError
 from archond.model.base import View
+from archond.notices.plugins import find_plugin
 from archond.sources.loading import load_sources
 from archond.system.service import installed_service
 from archond.triggers.file import check_triggers, host_id, read_triggers
@@ -161,6 +163,23 @@ def neighbours(home: Home, shell_path: str, ours: str) -> Iterator[Finding]:
             "and don't hold our resources",
             "finish them with Archon, and while both serve, give one another console port",
         )
+
+
+def plugins(home: Home) -> Iterator[Finding]:
+    settings = read_settings(home)
+    for platform in dict.fromkeys(each.platform for each in settings.attention_notices):
+        try:
+            is_shipped = find_plugin(home, platform).receipt is None
+        except ArchonError as error:
+            yield from_error(error)
+            continue
+        if not is_shipped:
+            continue
+        for name in (
+            settings.apprise_variables if platform == APPRISE else PLATFORMS[platform].tokens
+        ):
+            if not variable(home, name):
+                yield Finding("error", f"{platform} needs {name}", f"add it to {home.dotenv}")
 
 
 def _refusal_to_bind(host: str, port: int) -> OSError | None:

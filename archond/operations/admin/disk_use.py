@@ -6,6 +6,7 @@ The files of a few runs are measured, and stand for the rest.
 import os
 
 from archond import clock
+from archond.clock import DAY_SECONDS
 from archond.journal import listing
 from archond.journal.transaction import Transaction
 from archond.model.base import View
@@ -14,8 +15,7 @@ from archond.operations.base import Context, Nothing, operation
 
 _SAMPLE = 40
 _MOST_FILES = 500
-_DAY_SECONDS = 86_400
-_RECENT_SECONDS = 7 * _DAY_SECONDS
+_RECENT_SECONDS = 7 * DAY_SECONDS
 _TOO_SOON_SECONDS = 3600
 
 
@@ -63,7 +63,7 @@ def _runs_per_day(tx: Transaction) -> float | None:
         return 0
     is_younger = recent.start == numbers.start
     seconds = clock.seconds(tx.now) - clock.seconds(oldest[0].started_at if is_younger else since)
-    return len(recent) * _DAY_SECONDS / seconds if seconds >= _TOO_SOON_SECONDS else None
+    return len(recent) * DAY_SECONDS / seconds if seconds >= _TOO_SOON_SECONDS else None
 
 
 def in_units(size: float) -> str:

@@ -9,17 +9,12 @@ from msgspec.structs import asdict
 
 from archond.blocking.jobs import BRIEF_SECONDS, PATIENCE_SECONDS, Job, Reach
 from archond.blocking.waiting import look_at_each
-from archond.config.chat_platforms import APPRISE, PLATFORMS
-from archond.config.home import Home
-from archond.config.settings import read_settings
-from archond.config.variables import variable
 from archond.errors import ArchonError
 from archond.model.actor import each_actor
 from archond.model.base import Strict, View
 from archond.model.health import BY_DESIGN, fix_at_sender
 from archond.model.notice import WEB_PUSH
 from archond.model.retention import FOR_A_NEW_HOME, Retention
-from archond.notices.plugins import find_plugin
 from archond.operations.admin import checkup
 from archond.operations.admin.checkup import Finding, from_error
 from archond.operations.admin.daemon import Status, status
@@ -30,8 +25,6 @@ from archond.operations.triggers.status import AskStatus, TriggerList, trigger_s
 from archond.text import gist
 from archond.triggers.file import read_triggers
 
-_HINTED = re.compile(r"(.*) \(([^()]*)\)", re.DOTALL)
-"""An ArchonError as text."""
 _ASKS_OTHERS = ("ports", "programs", "service")
 """These areas wait for name servers and for programs."""
 
@@ -70,7 +63,7 @@ async def examine(context: Context, request: Examine) -> Diagnosis:
             "programs": checkup.programs(home),
             "service": checkup.service(home, in_daemon=in_daemon),
             "neighbours": checkup.neighbours(home, request.path, request.program),
-            "routes": _plugins(home),
+            "routes": checkup.plugins(home),
         }
         areas |= await _check(checks)
     if not areas["syntax"] and home.path.exists():  # Asking the journal would create it.
@@ -135,8 +128,8 @@ async def _journal(runtime: Runtime) -> list[Finding]:
 def _daemon(found: Status, version: str) -> Iterator[Finding]:
     if found.paused:
         yield Finding("warning", str(found.paused), "`archon unpause` starts what waits")
-    if hinted := _HINTED.fullmatch(found.keeper_trouble or ""):
-        yield Finding("error", hinted[1], hinted[2])
+    if found.keeper_trouble:
+        yield Finding("error", *_with_fix(found.keeper_trouble, "see `archon status`"))
     if found.version != version:
         message = f"The daemon is version {found.version}, and this command is {version}"
         yield Finding("warning", message, "restart it, as `archon service install` does")
@@ -154,12 +147,10 @@ def _triggers(found: TriggerList) -> Iterator[Finding]:
     for trigger in found.triggers:
         see = f"see `archon trigger status {trigger.name}`"
         for missing in trigger.missing if trigger.enabled else ():
-            hinted = _HINTED.fullmatch(missing)
-            problem, fix = hinted.groups() if hinted else (missing, see)
+            problem, fix = _with_fix(missing, see)
             yield Finding("error", f"{trigger.name!r} can't fire: {problem}", fix)
         for warning in trigger.warnings:
-            hinted = _HINTED.fullmatch(warning)
-            problem, fix = hinted.groups() if hinted else (warning, "correct the workflow")
+            problem, fix = _with_fix(warning, "correct the workflow")
             yield Finding("warning", f"In what {trigger.name!r} runs, {problem}", fix)
         for concern in trigger.concerns:
             # What is missing is an error above, and a daemon that is down is under "service".
@@ -171,6 +162,12 @@ def _triggers(found: TriggerList) -> Iterator[Finding]:
         for refusal in trigger.refused:
             message = f"{trigger.name!r} has refused {refusal.count} deliveries: {refusal.cause}"
             yield Finding("note", message, f"if they were yours, {fix_at_sender(refusal.cause)}")
+
+
+def _with_fix(error: str, otherwise: str) -> tuple[str, str]:
+    """The message and the hint of an `ArchonError` that has become text."""
+    hinted = re.fullmatch(r"(.*) \(([^()]*)\)", error, re.DOTALL)
+    return (hinted[1], hinted[2]) if hinted else (error, otherwise)
 
 
 def _disk(used: DiskUse, limits: Retention | None) -> Finding:
@@ -185,23 +182,6 @@ def _disk(used: DiskUse, limits: Retention | None) -> Finding:
         days = used.free_bytes // daily
         return Finding("warning", f"{message}, which fills the disk in {days} days", fix)
     return Finding("note", f"{message}. Nothing is ever deleted", fix)
-
-
-def _plugins(home: Home) -> Iterator[Finding]:
-    settings = read_settings(home)
-    for platform in dict.fromkeys(each.platform for each in settings.attention_notices):
-        try:
-            is_shipped = find_plugin(home, platform).receipt is None
-        except ArchonError as error:
-            yield from_error(error)
-            continue
-        if not is_shipped:
-            continue
-        for name in (
-            settings.apprise_variables if platform == APPRISE else PLATFORMS[platform].tokens
-        ):
-            if not variable(home, name):
-                yield Finding("error", f"{platform} needs {name}", f"add it to {home.dotenv}")
 
 
 def _routes(routes: list[RouteView], in_daemon: bool) -> Iterator[Finding]:

@@ -1,9 +1,8 @@
 """Keeping every host from starting anything, for a while or until further notice."""
 
-from archond.errors import Invalid
 from archond.journal import global_pause
 from archond.model.base import Strict, View
-from archond.model.duration import check_duration, duration
+from archond.model.duration import asked_seconds
 from archond.model.global_pause import GlobalPause
 from archond.operations.base import Context, Nothing, operation
 
@@ -20,11 +19,7 @@ class PauseState(View, frozen=True):
 @operation("pause.begin", "admin")
 async def pause(context: Context, request: BeginPause) -> PauseState:
     """Go on recording signals, and start nothing. What is running goes on."""
-    try:
-        check_duration("for", request.for_, "1s")
-    except ValueError as error:
-        raise Invalid(str(error)) from error
-    seconds = None if request.for_ is None else duration(request.for_)
+    seconds = asked_seconds("for", request.for_)
     return PauseState(await context.runtime.commit(lambda tx: global_pause.begin(tx, seconds)))
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from msgspec import field
 
 from archond.clock import Timestamp
-from archond.journal import homes, retention
+from archond.journal import homes, retention, runs
 from archond.journal.retention import Cursor
 from archond.journal.sqlite import SQLite
 from archond.journal.transaction import Transaction
@@ -15,7 +15,7 @@ from archond.model.base import View, new_id
 from archond.model.retention import Retention
 from archond.model.run import Run
 from archond.operations.base import Context, Runtime, operation, own_host
-from archond.operations.runs.files import (
+from archond.operations.runs.deleting import (
     remove_cancelled_containers,
     remove_discarded,
     remove_unused_inputs,
@@ -23,6 +23,8 @@ from archond.operations.runs.files import (
 from archond.operations.runs.worktrees import clean_worktrees
 from archond.triggers.file import check_triggers
 from archond.workflow.engine import run_files
+
+_Page = tuple[list[Run], Cursor | None]
 
 
 class Prune(View, frozen=True):
@@ -55,18 +57,18 @@ async def prune(context: Context, request: Prune) -> Pruned:
     now, is_in_doubt = await runtime.commit(partial(_trusted_time, runtime.home.id, request))
     as_of = now if is_in_doubt and limits.days else None
     pruner = _Pruner(runtime, limits, now, dry_run=dry_run)
-    runs, file_bytes = await pruner.runs()
+    deleted, file_bytes = await pruner.runs()
     if not dry_run:
         file_bytes += await remove_cancelled_containers(runtime)
     receipts = await pruner.receipts()
-    snapshots = await pruner.snapshots() if runs or receipts else 0
+    snapshots = await pruner.snapshots() if deleted or receipts else 0
     age = pruner.latest_horizon.days_ago()
     worktrees = await clean_worktrees(runtime, older_than_days=age, dry_run=dry_run)
-    if not dry_run and (runs or receipts):
+    if not dry_run and (deleted or receipts):
         await remove_unused_inputs(runtime)
         await _shrink_journal(runtime)
     removed = [each.path for each in worktrees if each.removed]
-    return Pruned(True, dry_run, runs, receipts, snapshots, removed, file_bytes, as_of)
+    return Pruned(True, dry_run, deleted, receipts, snapshots, removed, file_bytes, as_of)
 
 
 def _trusted_time(home: str, request: Prune, tx: Transaction) -> tuple[Timestamp, bool]:
@@ -119,7 +121,8 @@ class _Pruner:
                 # On a full disk this makes room for the commit. A failed run may yet be resumed.
                 final = [run for run in found if run.status != "failed" and not run.parent_id]
                 size += await runtime.offload(partial(run_files.remove, home, final))
-                found, after = await runtime.commit(partial(_discard, find))
+                cleared = {run.id for run in final}
+                found, after = await runtime.commit(partial(_delete, find, cleared))
                 size += await remove_discarded(runtime)
             count += len(found)
         return count, size
@@ -171,12 +174,11 @@ class _Pruner:
         return sum([await runtime.commit(partial(delete, digest=digest)) for digest in unused])
 
 
-def _discard(
-    find: Callable[[Transaction], tuple[list[Run], Cursor | None]], tx: Transaction
-) -> tuple[list[Run], Cursor | None]:
+def _delete(find: Callable[[Transaction], _Page], cleared: set[str], tx: Transaction) -> _Page:
+    """`cleared` has the ids of those whose files have gone already."""
     found, after = find(tx)
     for run in found:
-        retention.discard(tx, run)
+        (runs.delete if run.id in cleared else retention.discard)(tx, run)
     return found, after
 
 

@@ -17,16 +17,14 @@ from msgspec import Meta
 
 from archond import clock
 from archond.errors import NotFound
-from archond.journal import large_inputs, retention, runs
+from archond.journal import runs
 from archond.journal.sqlite_files import refuse_if_journal
-from archond.journal.transaction import Lengthy
 from archond.model.base import View
 from archond.model.log_row import Row
 from archond.model.masking.masker import Masker
 from archond.model.run import Run, RunStatus
-from archond.operations.base import ById, Context, Runtime, operation
+from archond.operations.base import ById, Context, operation
 from archond.operations.runs.masked_artifacts import masker_of
-from archond.workflow.engine import run_files
 from archond.workflow.engine.transcript import read_rows
 
 MAX_ARTIFACTS = 500
@@ -143,30 +141,3 @@ def _open_below(root: str, path: str) -> BinaryIO:
         os.close(file)
         raise missing
     return os.fdopen(file, "rb")
-
-
-async def remove_cancelled_containers(runtime: Runtime) -> int:
-    """Give their size. Nothing can write them back, and each may be as large as its folder."""
-    found = await runtime.offload(partial(run_files.containers, runtime.home))
-    if not found:
-        return 0
-    cancelled = await runtime.read(partial(retention.cancelled_among, run_ids=list(found)))
-    return await runtime.offload(partial(run_files.remove_paths, map(found.__getitem__, cancelled)))
-
-
-async def remove_discarded(runtime: Runtime) -> int:
-    """Remove the files of this home's deleted runs, and give their size."""
-    home, size, had_large_inputs = runtime.home, 0, False
-
-    while gone := await runtime.read(partial(retention.discarded, home=home.id)):
-        size += await runtime.offload(partial(run_files.remove, home, gone))
-        await runtime.commit(partial(retention.note_files_removed, home=home.id, removed=gone))
-        had_large_inputs = had_large_inputs or any(run.plan.large_inputs for run in gone)
-    if had_large_inputs:
-        await remove_unused_inputs(runtime)
-    return size
-
-
-async def remove_unused_inputs(runtime: Runtime) -> None:
-    for digest in await runtime.read(large_inputs.unused):
-        await runtime.commit(Lengthy(partial(large_inputs.delete_if_unused, digest=digest)))

@@ -1,6 +1,6 @@
 """Inputs stay exact in the journal, for runs and replays. Only an admin is shown them so."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -36,30 +36,32 @@ def _plan_for(binding: Binding) -> Plan:
     return Plan("", "", cwd, cwd, "", "", environment=binding.launch.environment)
 
 
+def _plan_and_user(work: Run | Request) -> tuple[Plan, str]:
+    if isinstance(work, Run):
+        return work.plan, work.user_id
+    return work.plan or _plan_for(work.binding), work.binding.run_as_user_id
+
+
+async def _masks(context: Context, works: Iterable[Run | Request]) -> dict[str, Mask]:
+    """By id. Secrets that several have in common are read once."""
+    by_place: dict[object, Mask] = {}
+    masks = {}
+    for each in works:
+        plan, user_id = _plan_and_user(each)
+        if (place := environment_place(plan, user_id)) not in by_place:
+            by_place[place] = await mask_for(context, plan, user_id)
+        masks[each.id] = by_place[place]
+    return masks
+
+
 async def as_shown(context: Context, runs: Sequence[Run]) -> list[Run]:
-    masks: dict[object, Mask] = {}
-
-    async def shown(run: Run) -> Run:
-        plan = run.plan
-        if not (plan.inputs or plan.message):
-            return run
-        if (place := environment_place(plan, run.user_id)) not in masks:
-            masks[place] = await mask_for(context, plan, run.user_id)
-        inputs, message = masked_inputs(plan.inputs, masks[place]), masks[place](plan.message)
-        return replace(run, plan=replace(plan, inputs=inputs, message=message))
-
-    return [await shown(run) for run in runs]
+    masks = await _masks(context, (run for run in runs if run.plan.inputs or run.plan.message))
+    return [_masked_run(run, masks[run.id]) if run.id in masks else run for run in runs]
 
 
 async def masking_of(context: Context, made: Sequence[Request]) -> Callable[[Request], Request]:
     """Gives any of these requests as it is shown, whatever has become of it meanwhile."""
-    by_place: dict[object, Mask] = {}
-    masks = {}
-    for each in made:
-        plan, user_id = each.plan or _plan_for(each.binding), each.binding.run_as_user_id
-        if (place := environment_place(plan, user_id)) not in by_place:
-            by_place[place] = await mask_for(context, plan, user_id)
-        masks[each.id] = by_place[place]
+    masks = await _masks(context, made)
     return lambda request: _masked_request(request, masks[request.id])
 
 
@@ -68,12 +70,13 @@ async def shown_actions(
 ) -> list[Action]:
     if context.caller.may_see_secrets:
         return [*actions]
-    if isinstance(about, Run):
-        mask = await mask_for(context, about.plan, about.user_id)
-    else:
-        plan = about.plan or _plan_for(about.binding)
-        mask = await mask_for(context, plan, about.binding.run_as_user_id)
+    mask = await mask_for(context, *_plan_and_user(about))
     return [replace(action, comment=mask(action.comment)) for action in actions]
+
+
+def _masked_run(run: Run, mask: Mask) -> Run:
+    inputs, message = masked_inputs(run.plan.inputs, mask), mask(run.plan.message)
+    return replace(run, plan=replace(run.plan, inputs=inputs, message=message))
 
 
 def _masked_request(request: Request, mask: Mask) -> Request:

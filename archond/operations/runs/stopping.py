@@ -6,12 +6,12 @@ from functools import partial
 from typing import Literal
 
 from archond.errors import Conflict, Invalid
-from archond.journal import actions, lifecycle, retention, runs
+from archond.journal import actions, lifecycle, runs
 from archond.journal.transaction import Transaction
 from archond.model.action import ActionKind
 from archond.model.base import View
 from archond.model.run import LIVE, Run, RunStatus
-from archond.operations.base import ById, Context, Nothing, Runtime, operation
+from archond.operations.base import ById, Context, Runtime, operation
 from archond.operations.runs.answers import Text, require_unchanged, run_to_act_on
 from archond.operations.runs.recovery import recover_run
 from archond.system.owners import LOOK_AT_JOURNAL, daemon_of, is_dead, pid_of, signal_owner
@@ -69,23 +69,6 @@ async def abandon_run(context: Context, request: StopRun) -> Stopped:
     return _stopped(before, run, "no_owner_answered")
 
 
-@operation("run.delete", "act")
-async def delete_run(context: Context, request: ById) -> Nothing:
-    """Forget a run that has ended, with its children and their files."""
-    from archond.operations.runs.files import remove_discarded
-
-    def delete(tx: Transaction) -> None:
-        run = run_to_act_on(tx, context, request.id)
-        if run.parent_id:
-            raise Invalid("A child run goes with its parent", hint=f"delete {run.parent_id}")
-        for member in runs.family(tx, run):
-            retention.discard(tx, member)
-
-    await context.runtime.commit(delete)
-    await remove_discarded(context.runtime)
-    return Nothing()
-
-
 async def _stop(
     context: Context, request: StopRun, allowed: Collection[RunStatus], kind: ActionKind
 ) -> tuple[Run, Run]:
@@ -114,7 +97,7 @@ async def _stop(
         await runtime.offload(partial(signal_owner, home, run.owner, signal.SIGKILL))
         run = await _wait_for_owner(runtime, run)
     if run.plan.container:
-        from archond.operations.runs.files import remove_cancelled_containers
+        from archond.operations.runs.deleting import remove_cancelled_containers
 
         await remove_cancelled_containers(runtime)
     return before, run

@@ -8,13 +8,12 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from archond import clock
+from archond.clock import DAY_SECONDS
 from archond.errors import ArchonError
 from archond.journal import listing
 from archond.model.base import View
 from archond.operations.base import Context, Nothing, Runtime, operation
 from archond.workflow.workspace import worktree_removal
-
-_DAY_SECONDS = 24 * 60 * 60
 
 
 class CleanUp(View, frozen=True):
@@ -53,7 +52,7 @@ async def clean_worktrees(
     runtime: Runtime, *, older_than_days: float, dry_run: bool = False
 ) -> list[WorktreeView]:
     """Give every worktree, marking those that were removed."""
-    home, cutoff = runtime.home, time.time() - older_than_days * _DAY_SECONDS
+    home, cutoff = runtime.home, time.time() - older_than_days * DAY_SECONDS
     projects = await runtime.read(listing.projects)
     worktrees = await runtime.offload(
         lambda: {

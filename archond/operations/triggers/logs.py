@@ -4,11 +4,11 @@ from collections.abc import AsyncGenerator
 from functools import partial
 
 from archond import clock
-from archond.errors import Invalid, NotFound
+from archond.errors import NotFound
 from archond.journal import listing, requests, runs
 from archond.journal.transaction import Transaction
 from archond.model.base import View
-from archond.model.duration import check_duration, duration
+from archond.model.duration import asked_seconds
 from archond.model.receipt import WAITING, Request
 from archond.model.signal import trigger_source
 from archond.operations.base import Context, Runtime, own_host
@@ -74,11 +74,8 @@ async def follow_request(runtime: Runtime, request_id: str) -> AsyncGenerator[Pi
 
 async def _chosen_runs(runtime: Runtime, request: ReadLogs) -> list[str]:
     """Their ids, newest first."""
-    try:
-        check_duration("since", request.since, "1s")
-    except ValueError as error:
-        raise Invalid(str(error)) from error
-    since = request.since and clock.after(clock.now(), -duration(request.since))
+    back = asked_seconds("since", request.since)
+    since = clock.after(clock.now(), -back) if back else None
     host = await runtime.offload(partial(own_host, runtime))
     source = trigger_source(host or "", request.name)
     read = partial(listing.of_source, source=source, failed=request.failed)

@@ -7,12 +7,11 @@ from itertools import islice, takewhile
 
 from archond import clock
 from archond.clock import Timestamp
-from archond.errors import Invalid
 from archond.journal import global_pause, triggers
 from archond.journal.transaction import Transaction
 from archond.journal.triggers import Progress
 from archond.model.base import View
-from archond.model.duration import check_duration, duration
+from archond.model.duration import asked_seconds
 from archond.model.global_pause import GlobalPause
 from archond.model.signal import trigger_source
 from archond.operations.base import Context, Limit, operation, own_host
@@ -47,10 +46,7 @@ class Upcoming(View, frozen=True):
 @operation("trigger.next", "read")
 async def upcoming(context: Context, request: AskUpcoming) -> Upcoming:
     """When this host's enabled triggers fire next, in order."""
-    try:
-        check_duration("within", request.within, "1s")
-    except ValueError as error:
-        raise Invalid(str(error)) from error
+    within = asked_seconds("within", request.within)
     runtime, now = context.runtime, clock.now()
     config = await runtime.offload(lambda: read_triggers(runtime.home))
     enabled = [each for each in config.triggers.values() if each.enabled]
@@ -61,10 +57,10 @@ async def upcoming(context: Context, request: AskUpcoming) -> Upcoming:
 
     def dues_of(trigger: Trigger, progress: Progress) -> Iterator[Due]:
         times = times_of(trigger, progress, clock.seconds(now))
-        if request.within:
-            times = takewhile(clock.after(now, duration(request.within)).__ge__, times)
+        if within:
+            times = takewhile(clock.after(now, within).__ge__, times)
         words = trigger.in_words()
-        wanted = times if request.within else islice(times, 1)
+        wanted = times if within else islice(times, 1)
         return (Due(at, trigger.name, trigger.type, words) for at in wanted)
 
     def first() -> list[Due]:

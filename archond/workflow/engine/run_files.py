@@ -4,6 +4,7 @@ import os
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cache
 from itertools import islice
 from pathlib import Path
 
@@ -48,17 +49,21 @@ def remove_paths(paths: Iterable[Path]) -> int:
 
 
 def _paths(home: Home, runs: Iterable[Run]) -> Iterator[Path]:
+    """Those that exist. Most runs have only a log, and a `Path` costs more than a look."""
+
+    @cache
+    def is_in_home(output_root: str) -> bool:
+        return Path(output_root).resolve().is_relative_to(home.workspaces.resolve())
+
     for run in runs:
-        yield home.detached_log(run.id)
+        paths: list[str | Path] = [home.detached_log(run.id)]
         # Whatever the journal says, nothing outside the home is removed.
-        if Path(run.plan.output_root).resolve().is_relative_to(home.workspaces.resolve()):
-            yield Path(run.transcript_path)
-            yield staged_path(Path(run.transcript_path))
-            yield Path(run.files_path)
-            yield Path(run.artifacts_path)
-            yield Path(run.agents_path)
+        if is_in_home(run.plan.output_root):
+            log = Path(run.transcript_path)
+            paths += log, staged_path(log), run.files_path, run.artifacts_path, run.agents_path
             if run.plan.container and not run.parent_id:
-                yield Path(run.plan.container_path)
+                paths.append(run.plan.container_path)
+        yield from map(Path, filter(os.path.lexists, paths))
 
 
 def _remove(path: Path) -> int:
