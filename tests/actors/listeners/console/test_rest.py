@@ -102,7 +102,7 @@ def test_a_trigger_from_definition_to_receipt(console):
     (resource,) = (each for each in api.get("/api/resources").json() if "nightly" in each["name"])
     assert [each["id"] for each in resource["holders"] + resource["waiting"]] == [running, waiting]
     assert running in api.get(f"/api/receipts/{waiting}").json()["request"]["explanation"]
-    assert "the resource is full" in api.get("/resources").text
+    assert "The resource is full" in api.get("/resources").text
     assert f'href="/runs/{running}"' in api.get(f"/receipts/{second['id']}").text
 
     samples = {
