@@ -79,7 +79,7 @@ class Live:
         """After a restart, the sockets that no listener has taken up yet."""
         self.refusals = cold.refusals
         self.behind: set[str] = set()
-        """The sources whose live deliveries are held, until missed ones have been fetched."""
+        """The sources whose live deliveries are deferred, until missed ones have been fetched."""
         self.triggers: TriggersFile
         """In a daemon, the last good triggers.toml."""
         self.trigger_statuses: dict[str, Status] | None = None

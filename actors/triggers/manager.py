@@ -101,9 +101,11 @@ class TriggerManager:
             await runtime.commit(Lengthy(disable_others))
         fetching = self._fetching(config)
         runtime.behind &= fetching
-        # A commit, so that it comes after that of any delivery which is being held.
+        # A commit, so that it comes after that of any delivery which is being deferred.
         if left := await runtime.commit(partial(missed.left_over, runtime, fetching)):
-            for_sources["held:deliveries"] = Wanted(left, partial(missed.wind_up, runtime, left))
+            for_sources["deferred:deliveries"] = Wanted(
+                left, partial(missed.wind_up, runtime, left)
+            )
         await children.reconcile(wanted | for_sources)
         runtime.triggers = config
         runtime.publish([RELOADED])

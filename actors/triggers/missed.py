@@ -6,7 +6,7 @@ from functools import partial
 
 from actors.runtime.live import Live
 from archond.errors import Conflict
-from archond.journal import alerts, held, receipts, triggers
+from archond.journal import alerts, deferred, receipts, triggers
 from archond.journal.transaction import Transaction
 from archond.model.notice import Alert
 from archond.model.signal import Signal, trigger_of
@@ -35,22 +35,22 @@ async def fetch_for_source(runtime: LoopRuntime, name: str, source: FetchingSour
 
 
 def left_over(runtime: Live, fetching: Collection[str], tx: Transaction) -> list[str]:
-    """This host's sources that no longer fetch, and have held deliveries or an alert left."""
+    """This host's sources that no longer fetch, and have deferred deliveries or an alert left."""
     alerted = [each.name for each in alerts.watched(tx, _watch(runtime.home.id))]
     return [
         source
-        for source in dict.fromkeys([*held.sources(tx), *alerted])
+        for source in dict.fromkeys([*deferred.sources(tx), *alerted])
         if source not in fetching
         if (named := trigger_of(source)) is None or named[0] == runtime.host
     ]
 
 
 async def wind_up(runtime: Live, sources: list[str]) -> None:
-    """Held deliveries were acknowledged, so they get their receipts whatever has changed since."""
+    """Deferred deliveries were acknowledged, so they get their receipts whatever has changed since."""
 
     def step(source: str, tx: Transaction) -> bool:
-        if signal := held.oldest(tx, source):
-            held.drop(tx, signal)
+        if signal := deferred.oldest(tx, source):
+            deferred.drop(tx, signal)
             _accept(tx, signal)
         elif not trigger_of(source):
             triggers.disable(tx, source, forget=True)

@@ -1,8 +1,8 @@
 """Open failures: what becomes of a triggered run's ending, or of a request's rejection.
 
-A failure is about an item, or else about its lane. Only a success of the same closes it, and a
-newer failure of the same takes its place. The failures of one subject share an alert, which is
-raised for as long as any is open. Retention keeps their runs and receipts.
+A failure is about an item, or else about some work of its lane (`work_of`). Only a success of the
+same closes it, and a newer failure of the same takes its place. The failures of one subject share
+an alert, which is raised for as long as any is open. Retention keeps their runs and receipts.
 
 A failed run that `trigger retry` has put in line leaves it when its failure closes or is replaced,
 so that old work never follows the newer work that has made it needless.
@@ -18,15 +18,16 @@ from archond.journal import alerts, line, notices, triggers
 from archond.journal.transaction import Transaction
 from archond.model import alert_wording
 from archond.model.binding import Controls, audience, control_values
-from archond.model.failure import OpenFailure
+from archond.model.failure import OpenFailure, work_of
 from archond.model.notice import Alert
 from archond.model.receipt import Request
+from archond.model.retry import DISK_AWAY
 from archond.model.run import LIVE, Run
 
 TOLD_ONE_BY_ONE = 3
-"""So many failed items each get a notice. Further ones are gathered."""
+"""So many failures of a subject each get a notice. Further ones are gathered."""
 REMEMBERED_SECONDS = 30 * 86_400
-"""Then a lane's failure is dropped, since that lane may never run again. An item's stays."""
+"""Then one without an item is dropped, since the same work may never come again."""
 
 
 class _Worded(OpenFailure, frozen=True):
@@ -38,7 +39,7 @@ def note_run(tx: Transaction, before: Run, run: Run, printed: str) -> None:
         return
     notify = run.controls.notify
     if run.status == "failed":
-        is_told = _open(tx, run, run.controls, alert_wording.run_failed(run))
+        is_told = _open(tx, _request_of(tx, run), run.controls, alert_wording.run_failed(run))
         wants_report = notify in ("output", "always") and not is_told
     elif run.status == "completed":
         is_told = _close_for(tx, run)
@@ -58,17 +59,23 @@ def note_rejection(tx: Transaction, request: Request, reason: str) -> None:
     _open(tx, request, request.binding, alert_wording.request_rejected(request, reason))
 
 
-def _open(tx: Transaction, work: Run | Request, controls: Controls, alert: Alert) -> bool:
+def _request_of(tx: Transaction, run: Run) -> Request:
+    (request,) = tx.all(Request, "requests.by_id", id=run.id)
+    return request
+
+
+def _open(tx: Transaction, request: Request, controls: Controls, alert: Alert) -> bool:
     """True if anyone is told."""
-    subject, item = alert.subject, work.item or ""
-    replaced = _take(tx, subject, item)
+    subject, item, work = alert.subject, request.item or "", work_of(request)
+    replaced = _take(tx, subject, item, work)
     tx.run(
         "failures.insert",
         subject=subject,
         item=item,
-        source=work.source,
-        request_id=work.id,
-        receipt_id=work.receipt_id or "",
+        work=work,
+        source=request.source,
+        request_id=request.id,
+        receipt_id=request.receipt_id,
         now=tx.now,
         error=alert.detail,
         alert=alert,
@@ -76,8 +83,8 @@ def _open(tx: Transaction, work: Run | Request, controls: Controls, alert: Alert
     in_all = int(tx.value("failures.count_about", subject=subject))
     if alerts.raise_alert(tx, _standing_for(alert, in_all), audience=audience(controls)):
         return True
-    is_another_item = bool(item) and replaced is None
-    return is_another_item and alerts.add_news(tx, subject, is_urgent=in_all <= TOLD_ONE_BY_ONE)
+    is_another = bool(item or work) and replaced is None
+    return is_another and alerts.add_news(tx, subject, is_urgent=in_all <= TOLD_ONE_BY_ONE)
 
 
 def _standing_for(latest: Alert, in_all: int) -> Alert:
@@ -89,10 +96,11 @@ def _close_for(tx: Transaction, run: Run) -> bool:
     subject = alert_wording.runs_subject(run.source, run.binding_id, run.lane, run.item)
     if not alerts.is_raised(tx, subject):
         return False  # The one query that a healthy job's run pays.
-    closed = _take(tx, subject, run.item or "")
+    works = {work_of(_request_of(tx, run)), ""}
+    closed = [_take(tx, subject, run.item or "", work) for work in works]
     if _others_are_open(tx, subject):
         return False
-    was_retried = closed is not None and closed.request_id == run.id
+    was_retried = any(each and each.request_id == run.id for each in closed)
     return alerts.clear_alert(tx, subject, run=run, by_person=was_retried)
 
 
@@ -104,8 +112,8 @@ def _others_are_open(tx: Transaction, subject: str) -> bool:
     return latest is not None
 
 
-def _take(tx: Transaction, subject: str, item: str) -> OpenFailure | None:
-    taken = tx.one(OpenFailure, "failures.delete", subject=subject, item=item)
+def _take(tx: Transaction, subject: str, item: str, work: str) -> OpenFailure | None:
+    taken = tx.one(OpenFailure, "failures.delete", subject=subject, item=item, work=work)
     if taken:
         _call_off_retry(tx, taken)
     return taken
@@ -148,12 +156,19 @@ def resume(tx: Transaction, run: Run, request: Request, today: Controls) -> bool
     return line.join_as_failed(tx, run)
 
 
+def resume_with_disk(tx: Transaction, source: str) -> None:
+    """A disk is back, so the runs go on whose retries ran out while they could not begin."""
+    for run in tx.all(Run, "failures.with_error", source=source, pattern=f"{DISK_AWAY}%"):
+        if run.controls.retries != 0:
+            line.join_as_failed(tx, run)
+
+
 def asked_again(tx: Transaction, failure: OpenFailure, again: Request) -> None:
     """It stays open, and now stands or falls with the new request."""
     subject = alert_wording.runs_subject(
         again.source, again.binding.binding_id, again.lane, again.item
     )
-    if subject != failure.subject:
+    if (subject, work_of(again)) != (failure.subject, failure.work):
         dismiss(tx, [failure], "It was asked for again, under another binding or lane.")
     elif of_request(tx, failure.request_id):  # Else the new one has been rejected already.
         _call_off_retry(tx, failure)
@@ -161,7 +176,7 @@ def asked_again(tx: Transaction, failure: OpenFailure, again: Request) -> None:
 
 
 def dismiss(tx: Transaction, chosen: Iterable[OpenFailure], why: str) -> None:
-    taken = [each for failure in chosen if (each := _take(tx, failure.subject, failure.item))]
+    taken = [found for each in chosen if (found := _take(tx, each.subject, each.item, each.work))]
     for subject in {each.subject for each in taken}:
         if not _others_are_open(tx, subject):
             alerts.call_off(tx, subject, why)
@@ -180,6 +195,6 @@ def forget_old(tx: Transaction, now: Timestamp) -> None:
     """In silence: the last reminder was a day ago, and nothing has been mended."""
     before = clock.after(now, -REMEMBERED_SECONDS)
     for failure in tx.all(OpenFailure, "failures.old_of_lanes", before=before):
-        _take(tx, failure.subject, failure.item)
+        _take(tx, failure.subject, failure.item, failure.work)
     for (subject,) in tx.rows("alerts.forget", before=before):
         notices.forget(tx, subject)

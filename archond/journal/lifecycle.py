@@ -105,9 +105,14 @@ def _retry_or_fail(tx: Transaction, run: Run, error: str | None) -> Run:
         error=error,
         **{"free_retries_used" if retry.is_free else "retries_used": retry.number},
     )
-    if not steps:
+    if not steps or _is_for_a_push(tx, run):
         line.join_aside(tx, run)
     return run
+
+
+def _is_for_a_push(tx: Transaction, run: Run) -> bool:
+    """Then no newer push may pass it, or its retry would deploy the old commit last."""
+    return any(each.pushed_ref for each in tx.all(Request, "requests.by_id", id=run.id))
 
 
 def supersede_older_runs(tx: Transaction, newer: Request) -> None:

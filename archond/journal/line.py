@@ -15,6 +15,7 @@ What failed before any step began stands aside until its retry, so that it holds
 binding. It must not be overtaken by its own, though, or an older deploy could follow a newer one.
 So such a run has its row from the moment that it fails, and when a later request of its binding
 would start, that one and all after it stand aside too, *behind* it, until it is due or gone.
+The run of a push does the same wherever it failed.
 A request also stands aside at a limit on what agents spend (`spending.py`).
 
 To wake a lane is to announce `LaneChanged`, which makes each daemon apply the rule to it again.
@@ -163,7 +164,7 @@ def join_as_continuation(tx: Transaction, run: Run) -> None:
 
 
 def join_aside(tx: Transaction, run: Run) -> None:
-    """For a run that failed before any step began, and will be retried."""
+    """For a run that will be retried, and that no later one of its binding may pass."""
     _join(tx, run)
     stand_aside(tx, run.id, _binding_of(run))
 

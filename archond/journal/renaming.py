@@ -12,7 +12,7 @@ crash at any point leaves only work to finish. There are two stages:
 
 from msgspec.structs import replace
 
-from archond.journal import held, listing, notices, receipts, requests, triggers
+from archond.journal import deferred, listing, notices, receipts, requests, triggers
 from archond.journal.transaction import Transaction
 from archond.model import alert_wording
 from archond.model.base import Record
@@ -86,7 +86,7 @@ def move_present(tx: Transaction, renaming: Renaming) -> None:
     triggers.disable(tx, sources["new"], forget=True)
     tx.run("renaming.progress", **sources, binding=renaming.of_binding_id(binding))
     tx.run("renaming.watched_files", **sources)
-    _move_held(tx, renaming)
+    _move_deferred(tx, renaming)
     unfinished = tx.rows("renaming.unfinished", source=sources["old"])
     _move_alerts(tx, renaming, binding)
     for (receipt_id,) in unfinished:
@@ -124,11 +124,11 @@ def move_delivery(tx: Transaction, renaming: Renaming, delivery_id: str) -> None
     tx.run("renaming.drop_delivery", **key)
 
 
-def _move_held(tx: Transaction, renaming: Renaming) -> None:
-    while signal := held.oldest(tx, renaming.sources["old"]):
-        held.drop(tx, signal)
+def _move_deferred(tx: Transaction, renaming: Renaming) -> None:
+    while signal := deferred.oldest(tx, renaming.sources["old"]):
+        deferred.drop(tx, signal)
         matches = [replace(m, binding=renaming.of_binding(m.binding)) for m in signal.matches]
-        held.hold(tx, replace(signal, source=renaming.sources["new"], matches=matches))
+        deferred.add(tx, replace(signal, source=renaming.sources["new"], matches=matches))
 
 
 def _move_receipt(tx: Transaction, renaming: Renaming, receipt: Receipt) -> None:

@@ -164,6 +164,8 @@ class Binding(Controls, frozen=True, kw_only=True):
     """Each value of this input gets its own lane of the resource."""
     defined_in: str | None = None
     """Names the live file that holds this binding. Only its reload changes the capacity."""
+    events_outdate: bool = False
+    """Whether each event outdates all before it whatever its inputs, as a schedule's does."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -2,6 +2,8 @@
 
 from archond.clock import Timestamp
 from archond.model.base import View
+from archond.model.receipt import Request
+from archond.model.values import digest
 
 
 class OpenFailure(View, frozen=True):
@@ -12,8 +14,24 @@ class OpenFailure(View, frozen=True):
     receipt_id: str
     source: str
     item: str
-    """The poll's item or the file that it was about. Without one, a lane has one open failure."""
+    """The poll's item or the file that it was about, if any."""
+    work: str
+    """Without an item, a digest that tells it from its lane's other work. See `work_of`."""
     subject: str
     """That of the alert which stands for it."""
     failed_at: Timestamp
     error: str
+
+
+def work_of(request: Request) -> str:
+    """Equal for two requests of a lane if the later one's success makes up for the other's failure.
+
+    One order's success says nothing of another's, so as a rule they need the same inputs. But a
+    push outdates the earlier ones of its branch. It is empty if any later success will do.
+    """
+    binding = request.binding
+    any_will_do = binding.overlap == "latest" or binding.events_outdate or not request.event_inputs
+    if request.item or any_will_do:
+        return ""
+    inputs = {**request.event_inputs, **request.large_inputs}
+    return digest(request.pushed_ref or [(name, inputs[name]) for name in sorted(inputs)])

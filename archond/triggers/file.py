@@ -107,6 +107,8 @@ class TriggersFile(Record, frozen=True, dict=True):
             else users.find_or_add(tx, "cli", cli_identity())
         )
         binding = table.as_binding(host, user.id, self.path, paths.file_of(host, home))
+        if trigger.mapping and trigger.events_outdate:
+            binding = replace(binding, events_outdate=True)
         source = trigger_source(host, trigger.name)
         if renamed := self._renaming(host, trigger):
             renaming.move_present(tx, renamed)

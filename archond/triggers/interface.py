@@ -198,6 +198,11 @@ class Trigger(
         """Whether `sample_signals` reads a body."""
         return self.has_deliveries
 
+    @property
+    def events_outdate(self) -> bool:
+        """Whether each event outdates all before it, so that its success closes their failures."""
+        return False
+
     def last_look(self, progress: Progress) -> Timestamp | None:
         """When it last went to see whether there is anything new, if it does that."""
         return None

@@ -35,7 +35,7 @@ class LoopRuntime(TriggerRuntime, Protocol):
 
     keeper: "Keepers"
     behind: set[str]
-    """The sources whose live deliveries are held, as `missed/` explains."""
+    """The sources whose live deliveries are deferred, as `missed/` explains."""
 
     def time(self) -> float:
         """The wall clock, in seconds since the epoch."""

@@ -298,3 +298,42 @@ def test_notify_and_routes_choose_what_is_told_and_to_whom(site, heard):
     assert heard.titles("secret-topic") == ["private failed", *heard.titles()]
     assert view(site, "never")["status"] == "failing"
     assert "secret-topic" not in (site.home / "triggers.toml").read_text()
+
+
+def test_only_the_same_inputs_or_a_newer_push_of_the_branch_make_up_for_a_failure(any_site):
+    site, job = any_site, '[ -e mended ] || [ "${INPUTS_N#good}" != "$INPUTS_N" ]'
+    define_hook(site, "hook", "--map", "n=/n", "--overlap", "queue", run=job)
+    sender = Sender(site.serve(host=None))
+
+    def open_after(n, ref=None):
+        event = {"x-github-event": "push" if ref else "release"}
+        run_id = sender.post("hook", {"n": n, "ref": ref}, headers=event).json()["job"]
+        until(lambda: site.sql("SELECT 1 FROM runs WHERE id = :id AND slot IS NULL", id=run_id))
+        return view(site, "hook")["openFailures"]
+
+    assert [open_after(n) for n in ("bad1", "bad2", "bad1", "good")] == [1, 2, 2, 2]
+    pushes = [("bad3", "main"), ("bad4", "main"), ("good1", "dev"), ("good2", "main")]
+    assert [open_after(*each) for each in pushes] == [3, 3, 3, 2]
+    site.write("mended", "")
+    assert [open_after(n) for n in ("bad1", "bad2")] == [1, 0]
+    assert view(site, "hook")["status"] == "active"
+
+
+def test_a_schedules_success_makes_up_for_its_failure_at_another_time(site):
+    define(site, "tick", "--every", "1s", "--map", "n=/time", run="! mkdir once")
+    site.serve(host=None)
+    site.wait_for_runs(1)
+    assert site.sql("SELECT status FROM runs ORDER BY started_at LIMIT 1") == [("failed",)]
+    assert view(site, "tick")["openFailures"] == 0
+
+
+def test_no_push_passes_an_older_one_that_waits_for_its_retry(site):
+    keys = ("--map", "n=/n", "--retries", "1", "--retry-delay", "1h")
+    define_hook(site, "deploy", *keys, run='! mkdir once && echo "$INPUTS_N" >> ran')
+    sender, push = Sender(site.serve(host=None)), {"x-github-event": "push"}
+    sender.post("deploy", {"n": "old", "ref": "main"}, headers=push)
+    site.wait_for_runs(1, "paused")
+    sender.post("deploy", {"n": "new", "ref": "main"}, headers=push)
+    until(lambda: site.sql("SELECT 1 FROM line WHERE aside = 'behind'"))
+    site.archon("trigger", "retry", "deploy")
+    assert ran(site, 2) == ["old", "new"]

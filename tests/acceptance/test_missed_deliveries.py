@@ -79,17 +79,19 @@ def test_250_missed_deliveries_run_once_and_in_order_through_a_kill(site, github
 
 
 @on_postgresql
-def test_a_held_delivery_runs_though_its_trigger_is_renamed_and_stops_fetching(any_site, github):
+def test_a_deferred_delivery_runs_though_its_trigger_is_renamed_and_stops_fetching(
+    any_site, github
+):
     site = any_site
     define(site, github)
     github.interfere = lambda call: github.resume.wait() and None
     sender = Sender(site.serve(host=None))
-    assert sender.post("push", {"n": "held"}, "one").json() == {"status": "queued", "job": None}
+    assert sender.post("push", {"n": "deferred"}, "one").json() == {"status": "queued", "job": None}
     site.archon("trigger", "rename", "push", "site")
     site.archon("trigger", "set", "site", "--unset", "missed")
-    assert [line.removesuffix(TOKEN) for line in ran(site, 1)] == ["held"]
-    assert sender.post("site", {"n": "held"}, "one").json()["status"] == "duplicate"
-    assert site.sql("SELECT * FROM held_deliveries") == []
+    assert [line.removesuffix(TOKEN) for line in ran(site, 1)] == ["deferred"]
+    assert sender.post("site", {"n": "deferred"}, "one").json()["status"] == "duplicate"
+    assert site.sql("SELECT * FROM deferred_deliveries") == []
 
 
 @on_postgresql

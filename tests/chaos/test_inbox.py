@@ -129,6 +129,27 @@ def pull_under_a_run(site):
     until_status(site, "inbox", "active")
 
 
+def test_a_file_is_taken_however_long_its_disk_was_away(tmp_path):
+    in_namespace(outlast_the_retries, tmp_path)
+
+
+def outlast_the_retries(site):
+    disk = Disk(site, "inbox")
+    site.serve(host=None)
+    keys = ("--path", "inbox", "--each", "--debounce", "100ms", "--retry-delay", "100ms")
+    define(site, "inbox", *keys, run='cat "$INPUTS_PATH" >> ran')
+    site.archon("pause")
+    site.write(disk.point / "a", "a\n")
+    until(lambda: status(site, "inbox")["fired"])
+    disk.unmount()
+    site.archon("unpause")
+    site.wait_for_runs(1, "failed")
+    until_status(site, "inbox", "unavailable")
+    disk.mount()
+    assert ran(site, 1) == ["a"]
+    until_status(site, "inbox", "active")
+
+
 def test_a_disk_that_is_away_is_told_from_files_that_are_gone(tmp_path):
     in_namespace(lose_disks, tmp_path)
 

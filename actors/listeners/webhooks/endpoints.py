@@ -1,4 +1,4 @@
-"""Taking in a delivery. Each path of the webhook port leads to a destination, and `take_in`
+"""Taking in a delivery. Each path of the webhook port leads to a recipient, and `take_in`
 does the same for all: verify, count a refusal, commit, answer.
 """
 
@@ -15,7 +15,7 @@ from actors.listeners.webhooks.app import Endpoint, examine, refusal
 from actors.runtime.live import Live
 from archond import clock
 from archond.errors import ArchonError, ConfigError, Hung, Invalid, TooLarge, Unauthenticated
-from archond.journal import held, large_inputs, receipts, triggers
+from archond.journal import deferred, large_inputs, receipts, triggers
 from archond.journal.transaction import Transaction
 from archond.model.health import REFUSALS_IN_A_ROW
 from archond.model.receipt import Accepted
@@ -60,33 +60,33 @@ class Recipient(Protocol[Event]):
         """Called once a refusal has been counted."""
 
 
-async def take_in(runtime: Live, destination: Recipient[Event], delivery: Delivery) -> Response:
+async def take_in(runtime: Live, recipient: Recipient[Event], delivery: Delivery) -> Response:
     cause: str
     try:
-        event = await examine(await destination.reader(), delivery)
+        event = await examine(await recipient.reader(), delivery)
     except Unauthenticated as error:
         if is_certificate_check(delivery):  # Under any name, so that it gives none away.
             return Response(200, content_type=b"text/plain")
         cause = error.cause if isinstance(error, Refused) else "wrong_signature"
-        answer = destination.refused
+        answer = recipient.refused
     except Hung:  # It may be authentic, so its sender should try again.
-        runtime.refusals.add(destination.name, "secret_unavailable")
+        runtime.refusals.add(recipient.name, "secret_unavailable")
         return refusal(503, "Try again later")
     except (Invalid, TooLarge) as error:
         cause = "unpacks_too_large" if isinstance(error, TooLarge) else "unreadable_body"
         answer = refusal(error.status, error.message)
     else:
-        answer = await destination.commit(delivery, event)
+        answer = await recipient.commit(delivery, event)
         # A malformed delivery has its receipt by now, so that the operator can see what came.
         return _MALFORMED if isinstance(event, Signal) and event.outcome == "malformed" else answer
-    runtime.refusals.add(destination.name, cause)
-    await destination.note_refusal(delivery, cause)
+    runtime.refusals.add(recipient.name, cause)
+    await recipient.note_refusal(delivery, cause)
     return answer
 
 
-def _held(runtime: Live, tx: Transaction, signal: Signal) -> Accepted | None:
-    """Put it by, if older deliveries may have to be fetched first."""
-    return held.hold(tx, signal) if signal.source in runtime.behind else None
+def _defer(runtime: Live, tx: Transaction, signal: Signal) -> Accepted | None:
+    """Put it aside, if older deliveries may have to be fetched first."""
+    return deferred.add(tx, signal) if signal.source in runtime.behind else None
 
 
 class Endpoints:
@@ -180,7 +180,7 @@ class _Trigger:
         def record(tx: Transaction) -> Accepted:
             if was_noted:
                 triggers.note_verified(tx, self._bound.source)
-            return _held(self._runtime, tx, event) or self._bound.record(tx, event)
+            return _defer(self._runtime, tx, event) or self._bound.record(tx, event)
 
         accepted = await self._runtime.commit(large_inputs.sized(event, record))
         self._may_be_noted = self._noted_at > -math.inf
@@ -242,7 +242,7 @@ class _Source(_Unnamed):
 
     async def commit(self, delivery: Delivery, event: Signal) -> Response:
         def record(tx: Transaction) -> Accepted:
-            return _held(self._runtime, tx, event) or receipts.accept(tx, event)
+            return _defer(self._runtime, tx, event) or receipts.accept(tx, event)
 
         await self._runtime.commit(large_inputs.sized(event, record))
         return _OK

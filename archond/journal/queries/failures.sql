@@ -1,9 +1,9 @@
 -- name: insert
-INSERT INTO failures (subject, item, source, request_id, receipt_id, failed_at, error, alert)
-VALUES (:subject, :item, :source, :request_id, :receipt_id, :now, :error, :alert);
+INSERT INTO failures (subject, item, work, source, request_id, receipt_id, failed_at, error, alert)
+VALUES (:subject, :item, :work, :source, :request_id, :receipt_id, :now, :error, :alert);
 
 -- name: delete
-DELETE FROM failures WHERE subject = :subject AND item = :item RETURNING *;
+DELETE FROM failures WHERE subject = :subject AND item = :item AND work = :work RETURNING *;
 
 -- name: follow
 UPDATE failures SET request_id = :new, receipt_id = :receipt WHERE request_id = :old;
@@ -29,6 +29,11 @@ ORDER BY failed_at, request_id LIMIT :limit;
 
 -- name: old_of_lanes
 SELECT * FROM failures WHERE item = '' AND failed_at < :before;
+
+-- name: with_error
+SELECT runs.* FROM failures JOIN runs ON runs.id = failures.request_id
+WHERE failures.source = :source AND failures.error LIKE :pattern AND runs.status = 'failed'
+ORDER BY failures.failed_at;
 
 -- name: is_failed_run
 SELECT 1 FROM runs WHERE id = :id AND status = 'failed';

@@ -26,12 +26,13 @@ from archond.model.binding import Binding
 from archond.model.failure import OpenFailure
 from archond.model.receipt import WAITING
 from archond.model.run import LIVE
-from archond.model.signal import Match, Signal, trigger_source
+from archond.model.signal import Match, trigger_source
 from archond.model.user import Caller
 from archond.model.values import digest
 from archond.operations.base import Context, Nothing, Runtime, operation, own_host
 from archond.operations.runs import dispatch
 from archond.operations.runs.edits import EditCheck, edit_check
+from archond.operations.triggers.replaying import ask_again
 from archond.triggers.file import NoHost, NoTrigger, check_triggers, read_triggers
 
 T = TypeVar("T")
@@ -116,8 +117,7 @@ def _retry(
         binding = replace(binding, overlap="queue")
     receipt = receipts.get(tx, request.receipt_id)
     match = Match(binding, digest(binding), large_inputs.whole_request(tx, request).event_inputs)
-    signal = Signal(receipt.source, None, receipt.digest, "matched", "retry", [match])
-    accepted = receipts.accept(tx, replace(signal, replay_of=receipt.id, item=request.item))
+    accepted = ask_again(tx, receipt, request, [match], "retry")
     (again,) = requests.of_receipt(tx, accepted.receipt_id)
     actions.note_replay(tx, caller, receipt.id, accepted.receipt_id, "")
     failures.asked_again(tx, failure, again)

@@ -1,13 +1,11 @@
 """Asking again for what a receipt asked for."""
 
-from msgspec.structs import replace
-
 from archond.errors import Invalid, NotFound
 from archond.journal import actions, large_inputs, receipts, requests
 from archond.journal.receipt_views import ReceiptView
 from archond.journal.transaction import Transaction
 from archond.model.base import View
-from archond.model.receipt import Accepted
+from archond.model.receipt import Accepted, Receipt, Request
 from archond.model.signal import Match, Signal, trigger_of
 from archond.model.values import digest
 from archond.operations.base import Context, operation, own_host
@@ -41,10 +39,7 @@ async def replay(context: Context, request: Replay) -> ReceiptView:
         )
 
     def accept(tx: Transaction, matches: list[Match]) -> Accepted:
-        again = Signal(
-            receipt.source, None, receipt.digest, "matched", None, matches, replay_of=receipt.id
-        )
-        accepted = receipts.accept(tx, replace(again, item=made[0].item))
+        accepted = ask_again(tx, receipt, made[0], matches)
         actions.note_replay(tx, context.caller, receipt.id, accepted.receipt_id, request.comment)
         return accepted
 
@@ -70,3 +65,25 @@ async def replay(context: Context, request: Replay) -> ReceiptView:
 
     accepted = await runtime.commit(accept_as_of_today)
     return await dispatch_and_show(context, accepted.receipt_id, host)
+
+
+def ask_again(
+    tx: Transaction,
+    receipt: Receipt,
+    first: Request,
+    matches: list[Match],
+    reason: str | None = None,
+) -> Accepted:
+    """Record a receipt that repeats another, and is about the same item or push as `first`."""
+    again = Signal(
+        receipt.source,
+        None,
+        receipt.digest,
+        "matched",
+        reason,
+        matches,
+        replay_of=receipt.id,
+        item=first.item,
+        pushed_ref=first.pushed_ref,
+    )
+    return receipts.accept(tx, again)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from archond import clock
 from archond.config.secrets import look_up_secrets, secrets_of
 from archond.errors import ArchonError, Invalid, NotFound
-from archond.journal import held, large_inputs, receipts, triggers
+from archond.journal import deferred, large_inputs, receipts, triggers
 from archond.journal.transaction import Transaction
 from archond.journal.triggers import Progress
 from archond.log import log
@@ -133,8 +133,8 @@ class MissedLoop:
         order, unfetched = order_of(listed), list[str]()
         overtaking = Overtaking(runtime, source, order)
         for attempt in sorted(lacking, key=lambda each: order[each.guid]):
-            find_held = partial(held.find, source=source, delivery_id=attempt.guid)
-            if arrived := await runtime.read(find_held):
+            find_deferred = partial(deferred.find, source=source, delivery_id=attempt.guid)
+            if arrived := await runtime.read(find_deferred):
                 await self._let_unlisted_through(order, before=attempt.guid)
             try:
                 signal = arrived or await self._fetch(hook, attempt)
@@ -149,8 +149,8 @@ class MissedLoop:
             raise Invalid(f"The delivery {unfetched[-1]} is listed, but: {cause}")
 
     async def _let_unlisted_through(self, order: dict[str, Order], before: str) -> None:
-        """Those that GitHub does not list yet, and that arrived before a held one was sent."""
-        oldest = partial(held.oldest, source=self._source)
+        """Those that GitHub does not list yet, and that arrived before a deferred one was sent."""
+        oldest = partial(deferred.oldest, source=self._source)
         while (signal := await self._runtime.read(oldest)) and signal.delivery_id not in order:
             if not (signal.occurred_at and clock.seconds(signal.occurred_at) < order[before][0]):
                 return
@@ -183,17 +183,17 @@ class MissedLoop:
 
     async def _record(self, signal: Signal) -> None:
         def record(tx: Transaction) -> None:
-            held.drop(tx, signal)
+            deferred.drop(tx, signal)
             self._intake.record(tx, signal)
 
         await self._runtime.commit(large_inputs.sized(signal, record))
 
     async def _let_through(self) -> None:
-        """Give the held deliveries their receipts. The source is then no longer behind."""
-        runtime, oldest = self._runtime, partial(held.oldest, source=self._source)
+        """Give the deferred deliveries their receipts. The source is then no longer behind."""
+        runtime, oldest = self._runtime, partial(deferred.oldest, source=self._source)
 
         def conclude(tx: Transaction) -> bool:
-            """In a commit, so that no delivery is held after the last one was looked for."""
+            """In a commit, so that no delivery is deferred after the last one was looked for."""
             if oldest(tx) is None:
                 runtime.behind.discard(self._source)
                 return True

@@ -1,7 +1,7 @@
 """A delivery that is taken in late yields to a newer one that outdates it.
 
 Under `overlap = "latest"` any newer one of its lane does. Otherwise only a newer push of the same
-branch does, or the old commit would be deployed last. Under `queue` everything is to run.
+branch does, or the old commit would be deployed last.
 """
 
 import math
@@ -27,7 +27,7 @@ _Rivals = tuple[str, str, str | None]
 def _rivals(binding: Binding, lane: str, pushed_ref: str | None) -> _Rivals | None:
     if binding.overlap == "latest":
         return binding.binding_id, lane, None
-    if binding.overlap != "queue" and pushed_ref:
+    if pushed_ref:
         return binding.binding_id, lane, pushed_ref
     return None
 

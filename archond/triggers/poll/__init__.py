@@ -60,6 +60,10 @@ class Poll(PollSettings, frozen=True):
     def takes_samples(self) -> bool:
         return self.has_target
 
+    @property
+    def events_outdate(self) -> bool:
+        return not self.has_items
+
     def last_look(self, progress: Progress) -> clock.Timestamp | None:
         return progress.recall(PollMemory).looked_at
 

@@ -48,6 +48,10 @@ class Schedule(ScheduleSettings, frozen=True):
     def check_ready(self, home: Home) -> None:
         """It needs nothing but the clock."""
 
+    @property
+    def events_outdate(self) -> bool:
+        return True
+
     def next_times(
         self, progress: Progress, now: float, count: int = NEXT_TIMES
     ) -> list[Timestamp]:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from archond.blocking.jobs import PATIENCE_SECONDS, WatchedThread, no_answer
 from archond.errors import Overloaded, Unavailable
-from archond.journal import timers, triggers
+from archond.journal import failures, timers, triggers
 from archond.journal.transaction import Transaction
 from archond.model.duration import duration
 from archond.model.signal import Signal
@@ -169,6 +169,7 @@ class WatchLoop:
             triggers.announce(tx, source)
             if set(self._memory.lacks) - set(memory.lacks):
                 timers.retry_all_from(tx, source)
+                failures.resume_with_disk(tx, source)
 
         if (memory, note, problem) != self._reported:
             await self._runtime.commit(store)

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from archond.errors import Invalid
-from archond.journal import held
+from archond.journal import deferred
 from archond.operations.triggers.failures import WhichFailures, dismiss_failures
 from archond.sources.interface import Delivery
 from archond.triggers.file import read_triggers
@@ -37,7 +37,7 @@ async def define(bench, github, binding=None, **keys):
     await bench.set(binding, auth="github", missed=missed, **{"inputs": {"n": "/n"}} | keys)
 
 
-async def arrives(bench, guid, payload, event="push", *, is_held=False):
+async def arrives(bench, guid, payload, event="push", *, is_deferred=False):
     """Record it as the listener would."""
     home = bench.runtime.home
     config = read_triggers(home)
@@ -46,7 +46,7 @@ async def arrives(bench, guid, payload, event="push", *, is_held=False):
         bound = config.bind(tx, home, "lab", config.trigger("t"))
         delivery = Delivery({"x-github-delivery": guid, "x-github-event": event}, payload.encode())
         signal = WebhookReceiver(home, config.trigger("t"), bound).read_unsigned(delivery)
-        return (held.hold if is_held else bound.record)(tx, signal).status
+        return (deferred.add if is_deferred else bound.record)(tx, signal).status
 
     return await bench.runtime.commit(record)
 
@@ -148,8 +148,8 @@ async def to_run(bench):
     return [n for each, n in made if each.status not in ("superseded", "coalesced")]
 
 
-@pytest.mark.parametrize(("overlap", "stale"), [("coalesce", []), ("queue", ["old"])])
-async def test_an_old_push_yields_to_a_newer_one_of_its_branch_alone(bench, github, overlap, stale):
+@pytest.mark.parametrize("overlap", ["coalesce", "queue"])
+async def test_an_old_push_yields_to_a_newer_one_of_its_branch_alone(bench, github, overlap):
     await define(bench, github, {"overlap": overlap})
     async with bench.running():
         for missed in (push("old"), push("branch", "dev"), push("repository", "main", "acme/docs")):
@@ -157,9 +157,9 @@ async def test_an_old_push_yields_to_a_newer_one_of_its_branch_alone(bench, gith
         github.deliver(push("event"), "workflow_dispatch")
         await arrives(bench, github.deliver(push("new")), json.dumps(push("new")))
         await bench.wait(61)
-    assert await to_run(bench) == ["new", *stale, "branch", "repository", "event"]
+    assert await to_run(bench) == ["new", "branch", "repository", "event"]
     recent = (await bench.status()).recent
-    assert sum("took its place" in (each.detail or "") for each in recent) == (not stale)
+    assert sum("took its place" in (each.detail or "") for each in recent) == 1
 
 
 async def test_a_push_that_rolls_back_runs_after_the_one_that_it_undoes(bench, github):
@@ -171,14 +171,14 @@ async def test_a_push_that_rolls_back_runs_after_the_one_that_it_undoes(bench, g
     assert await to_run(bench) == list("aDba")
 
 
-async def test_held_pushes_keep_their_order_while_only_the_newer_is_listed(bench, github):
+async def test_deferred_pushes_keep_their_order_while_only_the_newer_is_listed(bench, github):
     await define(bench, github, {"overlap": "coalesce"})
     async with bench.running():
         for n in range(4):
             guid = github.deliver(push(n))
             github.unlisted |= {guid} if n in (0, 3) else set()
             if n != 2:
-                await arrives(bench, guid, json.dumps(push(n)), is_held=True)
+                await arrives(bench, guid, json.dumps(push(n)), is_deferred=True)
             await bench.wait(2)
         await bench.wait(61)
     assert await to_run(bench) == [0, 1, 2, 3]

@@ -16,7 +16,7 @@ class _Row(Record, frozen=True):
     signal: Signal
 
 
-def hold(tx: Transaction, signal: Signal) -> Accepted | None:
+def add(tx: Transaction, signal: Signal) -> Accepted | None:
     """None if it need not wait, as it starts nothing or has no place in its sender's order."""
     source, delivery_id = signal.source, signal.delivery_id
     if not (signal.matches and delivery_id) or receipts.id_for_delivery(tx, source, delivery_id):
@@ -24,24 +24,24 @@ def hold(tx: Transaction, signal: Signal) -> Accepted | None:
     for match in signal.matches:  # Once it is answered, it is too late to refuse it.
         receipts.require_user(tx, match.binding)
     signal = replace(signal, occurred_at=signal.occurred_at or tx.now)
-    is_new = tx.changed("held.insert", source=source, delivery_id=delivery_id, signal=signal)
+    is_new = tx.changed("deferred.insert", source=source, delivery_id=delivery_id, signal=signal)
     return Accepted("", "queued" if is_new else "duplicate")
 
 
 def find(tx: Transaction, source: str, delivery_id: str) -> Signal | None:
-    row = tx.one(_Row, "held.by_delivery", source=source, delivery_id=delivery_id)
+    row = tx.one(_Row, "deferred.by_delivery", source=source, delivery_id=delivery_id)
     return row.signal if row else None
 
 
 def oldest(tx: Transaction, source: str) -> Signal | None:
-    row = tx.one(_Row, "held.oldest", source=source)
+    row = tx.one(_Row, "deferred.oldest", source=source)
     return row.signal if row else None
 
 
 def drop(tx: Transaction, signal: Signal) -> None:
-    tx.run("held.delete", source=signal.source, delivery_id=signal.delivery_id)
+    tx.run("deferred.delete", source=signal.source, delivery_id=signal.delivery_id)
 
 
 def sources(tx: Transaction) -> list[str]:
     """Those that have any."""
-    return [source for (source,) in tx.rows("held.sources")]
+    return [source for (source,) in tx.rows("deferred.sources")]
