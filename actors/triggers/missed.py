@@ -46,7 +46,7 @@ def left_over(runtime: Live, fetching: Collection[str], tx: Transaction) -> list
 
 
 async def wind_up(runtime: Live, sources: list[str]) -> None:
-    """Deferred deliveries were acknowledged, so they get their receipts whatever has changed since."""
+    """Deferred deliveries were answered, so they get their receipts whatever has changed since."""
 
     def step(source: str, tx: Transaction) -> bool:
         if signal := deferred.oldest(tx, source):

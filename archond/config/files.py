@@ -13,6 +13,7 @@ import msgspec
 from archond.blocking.at_hand import NotAtHand, is_at_hand, on_the_loop, status_at_hand
 from archond.errors import ConfigError
 from archond.model.base import new_id
+from archond.model.nesting import MAX_NESTING, is_too_deep
 
 T = TypeVar("T")
 
@@ -41,9 +42,10 @@ def read_json(path: Path, kind: type[T]) -> T:
 
 def from_json(text: str | bytes | msgspec.Raw, kind: type[T], *, where: str) -> T:
     try:
-        return msgspec.json.decode(text, type=kind)
-    except RecursionError as error:
-        raise ConfigError(f"{where}: nested too deeply") from error
+        json = text.encode() if isinstance(text, str) else text
+        if is_too_deep(json):
+            raise ConfigError(f"{where}: nested too deeply, over {MAX_NESTING} levels")
+        return msgspec.json.decode(json, type=kind)
     except (msgspec.DecodeError, UnicodeError) as error:
         raise ConfigError(f"{where}: {re.sub(r'`[$][.]', '`', str(error))}") from error
 

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Raw
 
 from archond.errors import Invalid
+from archond.model.nesting import pieces_of
 
 Inputs = dict[str, Raw]
 MESSAGE = "$ARGUMENTS"
@@ -36,9 +37,7 @@ def is_string(value: Raw) -> bool:
 def text_in_pieces(value: Raw) -> Iterator[str]:
     """`as_text`, a little at a time. One emoji makes a whole Python string four times as large."""
     if not is_string(value):
-        json = memoryview(_compact(value))
-        parts = (json[at : at + _PIECE_BYTES] for at in range(0, len(json), _PIECE_BYTES))
-        yield from codecs.iterdecode(map(bytes, parts), "utf-8")
+        yield from codecs.iterdecode(pieces_of(_compact(value)), "utf-8")
         return
     rest = memoryview(msgspec.json.decode(value, type=Raw))[1:-1]
     while rest:

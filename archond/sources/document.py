@@ -2,10 +2,9 @@
 
 import codecs
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from io import BytesIO
-from itertools import accumulate
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl
 
@@ -14,27 +13,26 @@ from msgspec import Raw
 
 from archond.errors import Invalid
 from archond.model.base import new_id
+from archond.model.nesting import is_too_deep, pieces_of
 from archond.model.pointer import field_in, header_in, pointer_step, query_in
 from archond.model.values import as_value
 
 T = TypeVar("T")
 
 MAX_DEPTH = 100
+"""Of a value that is mapped or compared."""
 MAX_HALF_CHARACTERS = 10_000
 
 _OPENED_WHOLE_BYTES = 64 * 1024
 """Listing an array's or an object's members serves many pointers in one pass, but takes up to
 thirty times its size. In a longer body, each pointer makes a pass that keeps only its own value."""
 _HIGHEST_PICKED_INDEX = 10_000
-_PIECE_BYTES = 64 * 1024
 
 _ANY = msgspec.json.Decoder(Raw)
 _OBJECT = msgspec.json.Decoder(dict[str, Raw])
 _ARRAY = msgspec.json.Decoder(list[Raw])
 _OPENING = re.compile(rb"[ \t\r\n]*([\[{]?)")
 _INDEX = re.compile(r"0|[1-9][0-9]{0,17}")
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
-_DEPTH_CHANGES = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NO_FIELD_NAME = re.compile(r'["\\\x00-\x1f]')
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 _SURROGATE_IN_CONTEXT = re.compile(
@@ -67,6 +65,7 @@ class Document:
         body = body.removeprefix(codecs.BOM_UTF8)
         self._body = _mark_half_characters(body) if _SURROGATE.search(body) else body
         self._has_surrogates = self._body is not body
+        self._is_too_deep = is_too_deep(body)
         self._headers = headers or {}
         self._query = query
         self._opened: dict[str, _Members] = {}
@@ -84,7 +83,7 @@ class Document:
             self._members("")
 
     def decode(self, decoder: msgspec.json.Decoder[T]) -> T:
-        return _decode(decoder, self._body)
+        return _decode(decoder, self._json)
 
     def get(self, reference: str) -> Raw | None:
         """The exact value at a reference, as `model/pointer.py` has them. None if missing."""
@@ -111,9 +110,16 @@ class Document:
         compact = msgspec.json.format(value, indent=-1)
         if self._has_surrogates and _HALF_CHARACTER in compact:
             raise Inexact("holds half of a surrogate pair, which is not text")
-        if len(compact) > 2 * MAX_DEPTH and _too_deep(compact):
+        if is_too_deep(compact, MAX_DEPTH):
             raise Inexact(f"is nested more than {MAX_DEPTH} deep")
         return Raw(compact)
+
+    @property
+    def _json(self) -> bytes:
+        """The body, for a decoder."""
+        if self._is_too_deep:
+            raise Malformed("nested_too_deeply")
+        return self._body
 
     @cached_property
     def _parameters(self) -> dict[str, str]:
@@ -125,7 +131,7 @@ class Document:
         parent, key = _last_step(pointer)
         if len(self._body) > _OPENED_WHOLE_BYTES and _can_pick(key):
             if pointer not in self._picked:
-                holder = self._find(parent) if parent else self._body
+                holder = self._find(parent) if parent else self._json
                 self._picked[pointer] = None if holder is None else _pick(holder, key)
             return self._picked[pointer]
         members = self._members(parent)
@@ -149,7 +155,7 @@ class Document:
 
     def _members(self, pointer: str) -> _Members:
         if pointer not in self._opened:
-            value = self._find(pointer) if pointer else self._body
+            value = self._find(pointer) if pointer else self._json
             self._opened[pointer] = None if value is None else _open(value)
         return self._opened[pointer]
 
@@ -175,14 +181,10 @@ def _from_latin1(sent: str | None) -> Raw | None:
 
 def _require_utf8(body: bytes) -> None:
     try:
-        for _ in codecs.iterdecode(_pieces(body), "utf-8"):
+        for _ in codecs.iterdecode(pieces_of(body), "utf-8"):
             pass
     except UnicodeDecodeError as error:
         raise Invalid("Body is not UTF-8") from error
-
-
-def _pieces(body: bytes) -> Iterator[bytes]:
-    return (body[at : at + _PIECE_BYTES] for at in range(0, len(body), _PIECE_BYTES))
 
 
 def _mark_half_characters(body: bytes) -> bytes:
@@ -207,8 +209,6 @@ def _decode(decoder: msgspec.json.Decoder[T], json: bytes | Raw) -> T:
         raise Malformed(f"invalid_payload: {error}"[:200]) from error
     except msgspec.DecodeError as error:
         raise Malformed("invalid_json") from error
-    except RecursionError as error:
-        raise Malformed("nested_too_deeply") from error
 
 
 def opening(json: bytes | Raw) -> bytes:
@@ -254,24 +254,3 @@ def _picker(key: str, *, in_array: bool) -> msgspec.json.Decoder[Any]:
 def _last_step(pointer: str) -> tuple[str, str]:
     parent, _, token = pointer.rpartition("/")
     return parent, token.replace("~1", "/").replace("~0", "~")
-
-
-def _too_deep(json: bytes) -> bool:
-    depth = 0
-    for brackets in _brackets(json):
-        depths = list(accumulate(memoryview(brackets).cast("b"), initial=depth))
-        if max(depths) > MAX_DEPTH:
-            return True
-        depth = depths[-1]
-    return False
-
-
-def _brackets(json: bytes) -> Iterator[bytes]:
-    """Those outside strings, a piece at a time, as 1 for an opening one and -1 for a closing."""
-    in_string, backslash = False, b""
-    for piece in _pieces(json):
-        unescaped = (backslash + piece).replace(b"\\\\", b"").replace(b'\\"', b"")
-        backslash = b"\\" if unescaped.endswith(b"\\") else b""
-        parts = unescaped.translate(_DEPTH_CHANGES, _NOT_STRUCTURE).split(b'"')
-        yield b"".join(parts[in_string::2])
-        in_string ^= len(parts) % 2 == 0

@@ -6,6 +6,7 @@ import signal
 import sys
 from contextlib import suppress
 from io import BytesIO
+from itertools import accumulate
 from typing import Any
 from urllib.parse import urljoin
 from xml.parsers import expat
@@ -37,32 +38,22 @@ def parse_feed(request: FeedToParse) -> Feed:
     entries = [_entry(each, request.base) for each in parsed.entries]
     links = parsed.feed.get("links", [])
     next_link = next((each.get("href") for each in links if each.get("rel") == "next"), None)
-    if not request.by_date:
-        return Feed(entries, next_link, None)
-    dates = [_date(each) for each in entries]
-    if all(dates):
-        entries = _newest_first(entries)
-    written = (dict(each).get("published") or dict(each).get("updated") for each in parsed.entries)
-    bad = next((text for text, date in zip(written, dates, strict=True) if text and not date), None)
-    problem = bad and (
-        f"An entry's date, {bad[:60]!r}, can't be read, so they fire by their places in the feed "
-        '(if the newest is always at the top, set new_items = "first")'
-    )
-    return Feed(entries, next_link, problem)
+    return Feed(_newest_first(entries), next_link)
 
 
 def _newest_first(entries: list[Entry]) -> list[Entry]:
-    """Those of one second go by their numbers, which Gitea gives them, or else by their places."""
+    """One with no date that can be read counts as of the same second as the one above it.
+
+    Those of one second go by their numbers, which Gitea gives them, or else by their places.
+    """
+    first = next((each.date for each in entries if each.date), "")
+    dates = list(accumulate(entries, lambda above, each: each.date or above, initial=first))[1:]
     numbers = [int(found[1]) for each in entries if (found := _NUMBERED.match(each.id))]
-    if len(numbers) != len(entries):
-        rises = _date(entries[0]) < _date(entries[-1])
+    if len(numbers) != len(entries) or not first:
+        rises = bool(dates) and dates[0] < dates[-1]
         numbers = [place if rises else -place for place in range(len(entries))]
-    ranked = zip(numbers, entries, strict=True)
-    return [each for _, each in sorted(ranked, key=lambda at: (_date(at[1]), at[0]), reverse=True)]
-
-
-def _date(entry: Entry) -> str:
-    return entry.published or entry.updated or ""
+    places = sorted(range(len(entries)), key=lambda at: (dates[at], numbers[at]), reverse=True)
+    return [entries[at] for at in places]
 
 
 def _parse(body: bytes, content_type: str) -> Any:

@@ -31,12 +31,15 @@ class Entry(Record, frozen=True):
     tags: list[str]
     enclosure: str
 
+    @property
+    def date(self) -> Timestamp | None:
+        return self.published or self.updated
+
 
 class Feed(Record, frozen=True):
     entries: list[Entry]
     """Newest first."""
     next_link: str | None
-    problem: str | None
 
 
 class FeedToParse(Record, frozen=True):
@@ -44,8 +47,6 @@ class FeedToParse(Record, frozen=True):
     content_type: str = ""
     base: str = ""
     """For relative links."""
-    by_date: bool = True
-    """Whether dates give the entries' order, and not their places."""
 
 
 def read_feed(request: FeedToParse) -> Feed:

@@ -52,6 +52,8 @@ class Scheme(Record, frozen=True, kw_only=True):
     """A start of header names, and another that the sender may use in its place."""
     encoded_keys: bool = False
     """Secrets are `whsec_` and base64, or `whpk_` and an Ed25519 public key."""
+    or_signed: "Scheme | None" = None
+    """A way of signing that the sender may use instead, with a secret that begins `whsec_`."""
     signs_form_payload: bool = False
     """A form's signature may cover the JSON in it, rather than the body."""
     any_case: tuple[str, ...] = ()
@@ -77,6 +79,17 @@ def _gitea(brand: str) -> Scheme:
     )
 
 
+_STANDARD = Scheme(
+    header="webhook-signature",
+    prefix="v1,",
+    separator=" ",
+    encoding="base64",
+    signed="{id}.{timestamp}.",
+    timestamp_header="webhook-timestamp",
+    id_header="webhook-id",
+    alias=("webhook-", "svix-"),
+    encoded_keys=True,
+)
 SCHEMES: dict[Auth, Scheme] = {
     "hmac-sha256": Scheme(header="x-hub-signature-256", prefix="sha256="),
     "token": Scheme(header="x-archon-token", signed=None, methods=_WITH_GET),
@@ -96,19 +109,10 @@ SCHEMES: dict[Auth, Scheme] = {
         header="x-gitlab-token",
         signed=None,
         id_header="idempotency-key",
+        or_signed=_STANDARD,
         push=PushMarks("x-gitlab-event", "Push Hook", "/project/path_with_namespace"),
     ),
-    "standard-webhooks": Scheme(
-        header="webhook-signature",
-        prefix="v1,",
-        separator=" ",
-        encoding="base64",
-        signed="{id}.{timestamp}.",
-        timestamp_header="webhook-timestamp",
-        id_header="webhook-id",
-        alias=("webhook-", "svix-"),
-        encoded_keys=True,
-    ),
+    "standard-webhooks": _STANDARD,
     "slack": Scheme(
         header="x-slack-signature",
         prefix="v0=",

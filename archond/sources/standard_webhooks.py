@@ -16,7 +16,7 @@ from archond.sources.document import Document, Malformed
 from archond.sources.interface import Delivery, SourceContext
 from archond.sources.matching import Matcher, check_unique, signal_of
 from archond.sources.schemes import SCHEMES
-from archond.sources.verifier import check_secrets
+from archond.sources.verifier import SHARED_KEY, check_secrets
 
 # Archon's source takes neither Svix's headers nor public keys. A webhook trigger takes both.
 _SCHEME = replace(SCHEMES["standard-webhooks"], alias=None)
@@ -69,7 +69,7 @@ def _shared_keys(context: SourceContext, variable: str) -> list[str]:
     keys = context.secrets(variable)
     with suppress(ConfigError):
         check_secrets(_SCHEME, keys)
-        if all(key.startswith("whsec_") for key in keys):
+        if all(key.startswith(SHARED_KEY) for key in keys):
             return keys
     raise ConfigError(
         f"{variable} is not a Standard Webhooks secret", hint="it is whsec_ followed by base64"

@@ -24,6 +24,7 @@ MAX_PUBLIC_KEY_CHECKS = 4
 MAX_UNPROVEN_RATIO = 100
 """How far a body is unpacked to check its signature. JSON packs to a tenth or so of its size."""
 
+SHARED_KEY = "whsec_"
 _PUBLIC_KEY, _PUBLIC_KEY_SIGNATURE = "whpk_", "v1a,"
 
 Cause = Literal[
@@ -215,10 +216,10 @@ def _ed25519(public_key: bytes, signature: bytes, message: bytes) -> bool:
 def _key(secret: str, encoded: bool) -> bytes:
     if not encoded:
         return secret.encode(errors="surrogateescape")
-    prefix, _, text = secret.partition("_")
+    text = secret.partition("_")[2]
     is_public = secret.startswith(_PUBLIC_KEY)
     try:
-        key = _from_base64(text) if is_public or prefix == "whsec" else b""
+        key = _from_base64(text) if is_public or secret.startswith(SHARED_KEY) else b""
     except ValueError:
         key = b""
     if not key or (is_public and len(key) != 32):

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from archond.errors import Invalid
+from archond.model.nesting import MAX_NESTING
 from archond.sources import document
 from archond.sources.bodies import form_payload, read_body
 from archond.sources.document import (
@@ -84,8 +85,19 @@ def test_depth_is_limited_only_for_what_is_mapped():
     assert at(nested(MAX_DEPTH), "/id") == b'"[[["'
     with pytest.raises(Inexact, match="nested more than"):
         at(nested(MAX_DEPTH // 2), "")
-    with pytest.raises(Malformed, match="nested_too_deeply"):
-        Document(nested(100_000)).check()
+
+
+@pytest.mark.parametrize("width", [1, 100_000])
+def test_a_body_may_be_nested_up_to_the_limit_and_no_further(width):
+    def nested(depth):
+        wide = b",".join([b'{"\\"[": []}'] * width)
+        return b'{"id": 1, "wide": [%b], "deep": %b%b}' % (wide, b"[" * depth, b"]" * depth)
+
+    assert at(nested(MAX_NESTING - 1), "/id") == b"1"
+    for depth in (MAX_NESTING, 100_000):
+        for read in (Document.check, lambda document: document.get("/id")):
+            with pytest.raises(Malformed, match="nested_too_deeply"):
+                read(Document(nested(depth)))
 
 
 @pytest.mark.parametrize("body", [b"", b"{", b'{"a":NaN}', b"{} {}", b"a=1", b'{"a":[01]}'])

@@ -21,9 +21,9 @@ def dated(name, date):
     return f"<guid>{name}</guid><pubDate>{date}</pubDate>"
 
 
-def ids(body, **options):
-    feed = parse_feed(FeedToParse(body, **options))
-    return [entry.id for entry in feed.entries], feed.problem
+def ids(body):
+    feed = parse_feed(FeedToParse(body))
+    return [entry.id for entry in feed.entries]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "iso-8859-1"])
@@ -55,22 +55,22 @@ def test_dates_give_the_order_and_places_break_ties():
         )
     )
     for items in ((d, c, b, a), (a, b, c, d), (c, d, b, a)):
-        assert ids(rss(*items)) == (list("dcba"), None)
+        assert ids(rss(*items)) == list("dcba")
     numbered = [dated(f"{n}: issue", "2027-01-04") for n in (9, 10, 11)]
-    assert ids(rss(*numbered))[0] == ["11: issue", "10: issue", "9: issue"]
+    assert ids(rss(*numbered)) == ["11: issue", "10: issue", "9: issue"]
 
 
 @pytest.mark.parametrize("date", ["yesterday", "Mon, 45 Jan 2027 10:00 GMT"])
-def test_a_bad_date_is_named_and_loses_no_entry(date):
-    body = rss(dated("b", date), dated("a", "2027-01-04"))
-    found, problem = ids(body)
-    assert (found, repr(date) in problem) == (["b", "a"], True)
-    assert ids(body, by_date=False) == (["b", "a"], None)
+def test_an_entry_with_a_bad_date_keeps_its_place_among_the_others(date):
+    for bad in range(4):
+        items = [dated(f"e{n}", date if n == bad else f"2027-01-0{n + 1}") for n in range(4)]
+        assert ids(rss(*items)) == ids(rss(*items[::-1])) == ["e3", "e2", "e1", "e0"]
+    assert (ids(rss()), ids(rss(dated("1", date), dated("2", date)))) == ([], ["1", "2"])
 
 
 def test_a_sloppy_feed_is_read():
     body = rss("<link>https://a.example/?x&y</link>", "<title>R&nbsp;&amp; D</title>", prolog="\n ")
-    assert ids(body) == (["https://a.example/?x&y", "R\xa0& D"], None)
+    assert ids(body) == ["https://a.example/?x&y", "R\xa0& D"]
 
 
 ENTITIES = [

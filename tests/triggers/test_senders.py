@@ -11,7 +11,7 @@ import pytest
 from tests.support.gitea import free_port
 from tests.support.programs import need
 from tests.support.site import Site, until
-from tests.support.triggers import Sender, status, until_status
+from tests.support.triggers import Sender, define_hook, status, until_status
 
 TOKEN = "q7+Zk/2vX9mLw4Rt8bN1yA=="
 HOOKS = {
@@ -190,3 +190,14 @@ def test_gitlab_is_given_no_cause_to_suspend_a_disabled_triggers_hook(daemon):
     assert [each["detail"] for each in seen["recent"]] == ["it was disabled"]
     assert gitlab.post("lab", {}, "first", push).json()["status"] == "queued"
     assert ran(daemon, "lab") == ["ran"]
+
+
+def test_gitlabs_signing_token_works_under_its_own_name_and_keeps_the_port_open(site):
+    define_hook(site, "lab", auth="gitlab")
+    daemon, push = site.serve(host=None), {"x-gitlab-event": "Push Hook"}
+    gitlab = Sender(daemon, "standard-webhooks")
+    statuses = [gitlab.post("lab", {}, "one", push).json()["status"] for _ in range(2)]
+    assert statuses == ["queued", "duplicate"]
+    assert Sender(daemon, "standard-webhooks", "whsec_b3RoZXI=").post("lab", {}).status_code == 401
+    site.archon("trigger", "disable", "lab")
+    assert gitlab.post("lab", {}, "two", push).status_code == 202

@@ -18,7 +18,7 @@ from archond.triggers.bound import BoundTrigger
 from archond.triggers.poll.command import masked, run_command, stop_leftover_command
 from archond.triggers.poll.memory import PollMemory
 from archond.triggers.poll.receipts import ItemReceipts
-from archond.triggers.poll.results import Result, ResultReader, as_baseline
+from archond.triggers.poll.results import ItemPage, Result, ResultReader, as_baseline
 from archond.triggers.poll.settings import PollSettings
 from archond.triggers.poll.walk import Look, Walk
 from archond.triggers.runtime import LoopRuntime
@@ -57,6 +57,8 @@ class PollLoop:
         self._reader = ResultReader(bound.source, poll, bound.binding)
         self._settled: _Settled | None = None
         self._not_modified = 0
+        self._asked_wait = 0.0
+        """The seconds for which the server has asked to be left alone, during this look."""
         self._receipts = ItemReceipts(runtime, bound)
 
     async def run(self) -> None:
@@ -67,13 +69,16 @@ class PollLoop:
             await runtime.offload(partial(import_module, "archond.triggers.poll.server"))
         while True:
             progress = await self._wait_until_due()
-            held_for = 0.0
+            self._asked_wait = 0
             try:
                 problem = await self._look(progress)
             except ArchonError as error:
                 problem = str(error)
-                held_for = error.retry_after if isinstance(error, Undelivered) else 0
-            await self._plan_next_look(problem, held_for)
+                self._note_wait(error)
+            await self._plan_next_look(problem, self._asked_wait)
+
+    def _note_wait(self, error: ArchonError) -> None:
+        self._asked_wait = error.retry_after if isinstance(error, Undelivered) else 0
 
     async def _wait_until_due(self) -> Progress:
         runtime = self._runtime
@@ -152,20 +157,25 @@ class PollLoop:
     ) -> str | None:
         """Nothing fires before the last page is read. So a failure leaves the next look the same
         known item to page to, and a crash leaves it a newer one, with nothing missing below it."""
-        result, problem, recorded = first, None, set[str]()
+        page = await self._page_in(first)
+        problem, recorded, unread = page.problem, set[str](), page.sign_of_more
         while True:
-            page = await self._runtime.offload(partial(self._reader.read_items, result))
-            problem, link = problem or page.problem, page.next if server else None
+            link = page.next if server else None
             recorded |= (of_page := await self._receipts.among(page.items))
-            if not (walk.add(page.items, of_page, has_next=bool(link)) and server and link):
+            if not (walk.add(page, of_page, has_next=bool(link)) and server and link):
                 break
             if why_not := server.turn_to(link):
-                walk.cut_short = why_not
+                walk.stop(why_not)
                 break
-            result = await self._further_page(server)
+            if not walk.has_enough:
+                page = await self._page_in(await self._further_page(server))
+                problem = problem or page.problem
+            elif spare := await self._spare_page(server):
+                page = spare
+            else:
+                break
         if walk.cut_short and walk.look == "baseline":
             raise Invalid(walk.cut_short, hint=_WAYS_OUT)
-        unread = page.sign_of_more if walk.pages == 1 else None
         found = await self._runtime.offload(partial(walk.findings, has_more=bool(unread)))
         await self._receipts.record(found, recorded)
         problem = walk.cut_short or problem
@@ -174,6 +184,18 @@ class PollLoop:
         if not problem and (found.shows_news_on_top or walk.pages == 1):
             self._settled = _Settled(first.digest, first.conditions, not found.shows_news_on_top)
         return problem
+
+    async def _page_in(self, result: Result) -> ItemPage:
+        return await self._runtime.offload(partial(self._reader.read_items, result))
+
+    async def _spare_page(self, server: "PolledServer") -> ItemPage | None:
+        """One that a sweep can do without, so it is not worth a failure or a rate limit."""
+        try:
+            result = None if server.is_rationed else await server.fetch({})
+            return await self._page_in(result) if result else None
+        except ArchonError as error:
+            self._note_wait(error)
+            return None
 
     async def _further_page(self, server: "PolledServer") -> Result:
         """A rate limit is waited out here. A look that began again might never get past it."""

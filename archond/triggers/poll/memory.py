@@ -19,7 +19,7 @@ class ListMemory(Record, frozen=True):
     passed_over: list[str] = []
     """Fingerprints of the items that `match` left out, which have no receipt to be known by."""
     has_reached_end: bool = False
-    """Until a look has read the last page, the list may hold old items that were never seen."""
+    """Until a look has had to read the last page, old items may never have been seen."""
     order: Order = "unknown"
     newest: dict[str, float] = {}
     """The latest value of each time that the list may be sorted by."""

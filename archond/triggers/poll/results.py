@@ -7,6 +7,7 @@ from typing import TypeGuard
 import msgspec
 from msgspec.structs import replace
 
+from archond.clock import Timestamp
 from archond.errors import Invalid
 from archond.model.base import Record
 from archond.model.binding import Binding
@@ -66,6 +67,8 @@ class ItemPage(Record, frozen=True):
     next: NextPage | None = None
     sign_of_more: str | None = None
     """On a first page with no way to a next: the place that shows that there is one."""
+    span: tuple[Timestamp, Timestamp] | None = None
+    """The earliest and the latest date of a feed's entries."""
 
 
 class ResultReader:
@@ -106,11 +109,12 @@ class ResultReader:
         return replace(page, sign_of_more=sign_of_more(around, len(elements), result.total))
 
     def _entries(self, result: Result) -> ItemPage:
-        by_date = self._trigger.new_items != "first"
-        feed = read_feed(FeedToParse(result.body, result.content_type, result.base, by_date))
+        feed = read_feed(FeedToParse(result.body, result.content_type, result.base))
         page = self._page_of([Document.of(entry) for entry in feed.entries])
         link = self._trigger.next and (feed.next_link or result.next_link)
-        return ItemPage(page.items, feed.problem or page.problem, NextPage(link) if link else None)
+        dates = [each.date for each in feed.entries if each.date]
+        span = (min(dates), max(dates)) if dates else None
+        return replace(page, next=NextPage(link) if link else None, span=span)
 
     def _page_of(self, documents: list[Document]) -> ItemPage:
         if len(documents) > MAX_ITEMS:

@@ -13,6 +13,7 @@ from archond.triggers.paging import NOT_MODIFIED, BadLink, Pages, WebPage
 from archond.triggers.poll.next_page import NextPage
 from archond.triggers.poll.results import Result
 from archond.triggers.poll.settings import PollSettings
+from archond.triggers.poll.walk import MAX_PAGES
 from archond.triggers.runtime import LoopRuntime
 
 
@@ -41,6 +42,14 @@ class PolledServer:
             total=page.headers.get("x-total-count", ""),
             conditions=_conditions_for(page),
         )
+
+    @property
+    def is_rationed(self) -> bool:
+        """Whether the server allows so few more requests that a sweep could use them up."""
+        assert self._page
+        headers = self._page.headers
+        left = headers.get("x-ratelimit-remaining") or headers.get("ratelimit-remaining", "")
+        return left.isdecimal() and float(left) < MAX_PAGES
 
     def turn_to(self, to: NextPage) -> str | None:
         """Go on from the last page, or say why not."""

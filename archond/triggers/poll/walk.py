@@ -1,7 +1,8 @@
 """How far to read a list of many pages, and what to make of it. There is no I/O here.
 
 A feed, or a list with `new_items = "first"`, is read up to the first page that *ends* in a known
-item. A known item further up proves nothing, as it may be pinned there.
+item. A known item further up proves nothing, as it may be pinned there. A feed must first have
+shown that its second page is not the newer one. If it is, the feed is read whole.
 
 Any other list is read whole until it shows that it has the newest first: its ids or its times fall,
 or new items have come in above all the others. From then on a look may stop early:
@@ -11,24 +12,29 @@ or new items have come in above all the others. From then on a look may stop ear
   they stood. One that has moved up may have new ones below it, as in a list sorted by change;
 - otherwise after ten pages, since a new item may have an old date, as a merged commit has.
 
-All that is only evidence, so once a day a sweep takes neither of the first two short cuts. If it
-finds an item that they would have hidden, they are never taken again.
+All that is only evidence, so the baseline, and then one look each day, is a sweep. That takes
+neither of the first two short cuts. If it finds an item that they would have hidden, they are never
+taken again. When a sweep *has enough* by the rules above, it still reads on for as long as it can,
+and whatever stops it then is no fault.
 
-A baseline stops after ten pages too, so a long list has old items that were never seen. They move
-up when others are deleted, and must not pass for new. They are told by their place: after the last
-known item. In a list that was once read to its end, whatever is unknown is new.
+So a long list may have old items that were never seen. They move up when others are deleted, and
+must not pass for new. They are told by their place: after the last known item. The end of a long
+list proves nothing, since servers cut such lists off. In a list that had to be read to its end,
+whatever is unknown is new.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
+from itertools import pairwise
 from typing import Literal
 
 from msgspec.structs import replace
 
+from archond.clock import Timestamp
 from archond.model.base import Record
 from archond.model.signal import Signal
 from archond.triggers.poll.memory import ListMemory, Order
 from archond.triggers.poll.order import falls, newest_times, rises
-from archond.triggers.poll.results import MAX_ITEMS, Item
+from archond.triggers.poll.results import MAX_ITEMS, Item, ItemPage
 from archond.triggers.poll.settings import PollSettings
 
 MAX_PAGES = 100
@@ -77,34 +83,51 @@ class Walk:
         self._repeats = 0
         self._has_reached_end = False
         self._is_long_and_falls = False
+        self._first_span: tuple[Timestamp, Timestamp] | None = None
+        self._pages_rise = False
+        """Whether it is a feed whose second page is newer than its first."""
         self.pages = 0
+        self.has_enough = False
         self.cut_short: str | None = None
         """Why it stopped before it should have."""
 
-    def add(self, page: Sequence[Item], recorded: Collection[str], *, has_next: bool) -> bool:
+    def add(self, page: ItemPage, recorded: Collection[str], *, has_next: bool) -> bool:
         """Take a page, of whose items `recorded` have receipts. Says whether to read on."""
         self.pages += 1
         if self.pages == 1:
-            self._top = [item.fingerprint for item in page[:MAX_REMEMBERED]]
+            self._top = [item.fingerprint for item in page.items[:MAX_REMEMBERED]]
+            self._first_span = page.span
+        elif self.pages == 2 and self._first_span and page.span and not self._poll.new_items:
+            self._pages_rise = self._first_span[1] <= page.span[0] and self._first_span < page.span
         before = len(self._items)
-        for item in page:
+        for item in page.items:
             self._items.setdefault(item.id, item)
         self._page_ends.add(len(self._items))
         self._recorded.update(recorded)
         self._repeats = self._repeats + 1 if len(self._items) == before else 0
         # Some servers link to a next page for ever, and mark the end with an empty one.
-        self._has_reached_end = not (has_next and page)
-        if self._has_reached_end or self._has_enough(page[-1]):
+        self._has_reached_end = not (has_next and page.items)
+        if self._has_reached_end:
             return False
+        self.has_enough = self.has_enough or self._may_stop_at(page.items[-1])
         if self._repeats == REPEATS_IN_A_LOOP:
-            self.cut_short = "The pages loop: each shows the same items again"
+            self.stop("The pages loop: each shows the same items again")
         elif self.pages == MAX_PAGES or len(self._items) >= MAX_ITEMS:
-            self.cut_short = f"A look reads at most {MAX_PAGES} pages, or {MAX_ITEMS:,} items"
-        return self.cut_short is None
+            self.stop(f"A look reads at most {MAX_PAGES} pages, or {MAX_ITEMS:,} items")
+        else:
+            return not self.has_enough or (self._is_sweep and not self._poll.new_items)
+        return False
+
+    def stop(self, why: str) -> None:
+        """The next page is out of reach."""
+        self.cut_short = None if self.has_enough else why
 
     def findings(self, *, has_more: bool = False) -> WalkResult:
         """`has_more` is for a server that has further pages, and shows no way to them."""
         items = list(self._items.values())
+        if self._pages_rise:
+            pages = [items[start:end] for start, end in pairwise(sorted({0, *self._page_ends}))]
+            items = [item for page in reversed(pages) for item in page]
         known = [place for place, item in enumerate(items) if self._is_known(item)]
         first_old = self._where_history_begins(known)
         new, old = (
@@ -119,7 +142,8 @@ class Walk:
         memory = self._memory(items, self._order(items, known, arrivals))
         if self._fires_from_the_bottom(items, known, memory.order):
             new.reverse()
-        is_on_top = self._poll.has_new_items_first or memory.order == "newest_first"
+        is_given = self._poll.has_new_items_first and not self._pages_rise
+        is_on_top = is_given or memory.order == "newest_first"
         found = WalkResult(old, new, memory, memory != self._before, is_on_top)
         if self.look == "baseline" or self._poll.new_items == "anywhere":
             return found
@@ -132,12 +156,13 @@ class Walk:
     def _is_known(self, item: Item) -> bool:
         return item.id in self._recorded or item.fingerprint in self._passed_over
 
-    def _has_enough(self, last: Item) -> bool:
-        if self._poll.new_items == "anywhere" or self.look == "first":
+    def _may_stop_at(self, last: Item) -> bool:
+        if self._poll.new_items == "anywhere" or self.look == "first" or self._pages_rise:
             return False
         is_baseline, is_deep = self.look == "baseline", self.pages >= DEEP_PAGES
         if self._poll.has_new_items_first:
-            return is_deep if is_baseline else self._is_known(last)
+            is_sure = self._poll.new_items or self.pages > 1 or self._before.order == "newest_first"
+            return is_deep if is_baseline else bool(is_sure) and self._is_known(last)
         before, items = self._before, list(self._items.values())
         if self.pages == DEEP_PAGES:
             self._is_long_and_falls = falls(items)
@@ -169,8 +194,10 @@ class Walk:
 
     def _order(self, items: list[Item], known: list[int], arrivals: list[int]) -> Order:
         before = self._before
-        if not self._poll.guesses_order:
+        if self._poll.new_items or self._pages_rise:
             return "unknown"
+        if self._poll.format == "feed":
+            return "newest_first" if self.pages > 1 else before.order
         was_hidden = self._is_sweep and arrivals and self._top == before.top
         if before.order == "scattered" or (before.order == "newest_first" and was_hidden):
             return "scattered"
@@ -192,7 +219,7 @@ class Walk:
             before.paging,
             self._top,
             passed_over[:MAX_REMEMBERED],
-            self._has_reached_end or before.has_reached_end,
+            (self._has_reached_end and not self.has_enough) or before.has_reached_end,
             order,
             newest_times(items, kept),
             self._swept_at,

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from archond.model.nesting import is_too_deep
 from archond.workflow.language.schema import JsonSchema
 
 _FENCE = re.compile(r"^```(?:json)?[ \t\r]*\n(.*?)\n[ \t]*```", re.DOTALL | re.MULTILINE)
@@ -17,8 +18,8 @@ _FENCE = re.compile(r"^```(?:json)?[ \t\r]*\n(.*?)\n[ \t]*```", re.DOTALL | re.M
 def as_json(text: str) -> str | None:
     """The text as compact JSON with its digits untouched, or None if it is not JSON."""
     try:
-        return msgspec.json.format(text, indent=-1)
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return None if is_too_deep(text.encode()) else msgspec.json.format(text, indent=-1)
+    except (msgspec.DecodeError, UnicodeError):
         return None
 
 

@@ -171,6 +171,39 @@ async def test_a_daily_sweep_finds_what_an_unchanged_first_page_hides(bench, ser
     assert await bench.inputs() == [0]
 
 
+@pytest.mark.parametrize(
+    ("status", "headers"),
+    [(422, {}), (429, {"Retry-After": "600"}), (200, {"X-RateLimit-Remaining": "48"})],
+)
+async def test_a_sweep_ends_quietly_where_the_server_objects(bench, server, status, headers):
+    server.answer.ids = list(range(60, 0, -1))
+    link = {"Link": f'<{server.url}/list?page=13>; rel="next"'}
+    server.answer.troubles = {12: (status, headers | link, b'{"items": [{"id": 27}]}')}
+    await define(bench, server)
+    async with bench.running():
+        await bench.wait(1)
+        assert (len(server.asked), (await bench.status()).status) == (12, "active")
+        assert await look(bench, server) == ([] if status == 429 else [304])
+
+
+async def test_a_feed_with_the_oldest_first_fires_in_order(bench, server):
+    days = ["01", "02", "03"]
+
+    def answer(path, _):
+        start = int(urlsplit(path).query or 0)
+        items = (f"<guid>e{n}</guid><pubDate>2027-01-{n}</pubDate>" for n in days[start:][:2])
+        feed = "".join(f"<item>{each}</item>" for each in items)
+        link = {"Link": f"<?{start + 2}>; rel=next"} if days[start + 2 :] else {}
+        return 200, link, f'<rss version="2.0"><channel>{feed}</channel></rss>'.encode()
+
+    server.answer = answer
+    await bench.set(url=server.url, every="1m", format="feed", inputs={"n": "/id"})
+    async with bench.running():
+        days += ["04", "05"]
+        await bench.wait(MINUTE)
+    assert (await bench.inputs(), (await bench.status()).status) == (["e04", "e05"], "active")
+
+
 async def test_a_podcasts_feed_may_be_larger_than_other_results(bench, server):
     feed = f'<rss version="2.0"><channel><!--{" " * 5 * 2**20}--></channel></rss>'.encode()
     server.answer = lambda *_: (200, {}, feed)

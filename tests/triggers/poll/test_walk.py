@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from archond.model.signal import Signal
 from archond.triggers.poll import Poll
 from archond.triggers.poll.memory import SWEEP_SECONDS
-from archond.triggers.poll.results import Item
+from archond.triggers.poll.results import Item, ItemPage
 from archond.triggers.poll.walk import DEEP_PAGES, MAX_PAGES, REPEATS_IN_A_LOOP, Walk
 
 
@@ -31,7 +31,11 @@ class Poller:
         ]
         while True:
             page, items = items[: self.size], items[self.size :]
-            if not self.walk.add(page, {i.id for i in page} & self.recorded, has_next=bool(items)):
+            dates = [i.id.zfill(9) for i in page if self.poll.format == "feed"]
+            if dates:  # As its parser gives it.
+                page.sort(key=lambda item: -int(item.id))
+            read = ItemPage(page, None, span=(min(dates), max(dates)) if dates else None)
+            if not self.walk.add(read, {i.id for i in page} & self.recorded, has_next=bool(items)):
                 break
         self.found = found = self.walk.findings()
         self.recorded |= {signal.delivery_id for signal in found.old + found.new}
@@ -95,7 +99,7 @@ def test_times_show_the_order_and_how_far_the_changes_go():
     ids = [f"c{n * 37 % 101}" for n in range(100)]
     times = {each: 1000 - place for place, each in enumerate(ids)}
     poller = Poller(ids, times=times)
-    assert (poller.walk.pages, poller.look(ids), poller.walk.pages) == (DEEP_PAGES, [], 1)
+    assert (poller.walk.pages, poller.look(ids), poller.walk.pages) == (34, [], 1)
 
     times |= {"merge": 1001, "merged": 990.5}
     ids = sorted(times, key=times.get, reverse=True)
@@ -119,10 +123,32 @@ def test_a_list_is_trusted_once_new_items_came_on_top_and_never_again_if_it_hid_
 
 
 def test_old_items_beyond_the_baseline_do_not_fire_as_they_move_up():
-    poller = Poller(newest_first(60))
-    assert poller.walk.pages == DEEP_PAGES
-    assert poller.look([61, *newest_first(31)]) == [61]
-    assert poller.look(newest_first(20)) == []
+    poller = Poller(newest_first(600))
+    assert (poller.walk.pages, poller.walk.cut_short) == (MAX_PAGES, None)
+    assert poller.look([601, *newest_first(301)]) == [601]
+    assert poller.look(newest_first(290)) == []
+
+
+def test_old_items_do_not_fire_as_they_enter_a_list_that_its_server_cuts_off():
+    poller = Poller(newest_first(100, 41))
+    poller.now += SWEEP_SECONDS
+    assert poller.look(newest_first(95, 36)) == []
+
+
+@pytest.mark.parametrize("keys", [{}, {"format": "feed"}], ids=["list", "feed"])
+def test_an_item_that_is_added_far_down_fires_within_a_day(keys):
+    poller = Poller([n for n in newest_first(200) if n != 20], **keys)
+    assert (poller.look(newest_first(200)), poller.walk.pages) == ([], 1)
+    poller.now += SWEEP_SECONDS
+    assert (poller.look(newest_first(200)), poller.found.gap) == ([20], None)
+
+
+@pytest.mark.parametrize("at_first", [2, 3, 40])
+def test_a_feed_whose_pages_have_the_oldest_first_is_read_to_its_end(at_first):
+    poller = Poller(list(range(at_first)), format="feed")
+    for last in (at_first, at_first + 5):
+        assert poller.look(list(range(last + 5))) == list(range(last, last + 5))
+        assert not poller.found.shows_news_on_top
 
 
 def test_what_looks_at_one_page_missed_long_ago_does_not_fire():
