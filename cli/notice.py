@@ -5,7 +5,7 @@ import sys
 import asyncclick as click
 
 from archond.operations.base import Nothing
-from archond.operations.notices import routes
+from archond.operations.notices import routes, trials
 from archond.system.owners import daemon_of
 from archond.text import gist
 from cli.support.calls import call, call_here_on_trio, home
@@ -21,13 +21,13 @@ notice = Group("notice", "Try the routes that notices take.")
 def test(route: str | None) -> None:
     """Send a test notice to ROUTE (slack:C0123, slack, web-push), or to every route."""
     send = call if daemon_of(home()) else call_here_on_trio
-    trials = send(routes.try_route, routes.TryRoute(route))
+    tried = send(trials.try_route, trials.TryRoute(route))
     if flags.json:
-        print_json(trials)
+        print_json(tried)
     else:
-        for trial in trials:
+        for trial in tried:
             say(f"{trial.route}: {trial.error or 'sent'}")
-    sys.exit(any(trial.error for trial in trials))
+    sys.exit(any(trial.error for trial in tried))
 
 
 @notice.command()

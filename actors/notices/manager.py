@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import trio
 
+from actors.notices.heartbeat import beat
 from actors.notices.plugin import keep_plugin, report
 from actors.notices.route import serve_browser, serve_chat
-from actors.notices.watchers import beat
 from actors.runtime.live import Children, Live, Wanted
 from archond.blocking.waiting import look_at_file
 from archond.config.settings import Settings, read_settings

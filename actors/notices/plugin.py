@@ -46,10 +46,8 @@ async def keep_plugin(
                 nursery.cancel_scope.cancel()
             raise Undelivered(fault)
     except Undelivered as error:
-        if error.retryable:
-            await report(runtime, route_ids, "plugin_down", str(error))
-        else:
-            await report(runtime, route_ids, "misconfigured", str(error))
+        state: PluginState = "plugin_down" if error.retryable else "misconfigured"
+        await report(runtime, route_ids, state, str(error))
         await trio.sleep(error.retry_after if error.retryable else REFUSED_START_SECONDS)
         raise
 

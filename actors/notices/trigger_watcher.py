@@ -12,7 +12,9 @@ from functools import partial
 
 import trio
 
+from actors.notices.binding_watcher import watch_unnamed_bindings
 from actors.notices.disk_probe import DISK_SEEN, PROBE_SECONDS, DiskProbe
+from actors.notices.waking import Waking
 from actors.runtime.live import Live
 from archond.journal import alerts
 from archond.journal.global_pause import PAUSE_CHANGED
@@ -23,16 +25,11 @@ from archond.model.changes import ReceiptRecorded, Sweep, TopicChanged
 from archond.model.health import LEAST_WAIT_SECONDS, Status
 from archond.model.notice import Alert
 from archond.model.signal import trigger_of
-from archond.operations.notices.unnamed_bindings import Stuck, stuck_bindings
 from archond.operations.triggers.health import Assessment, assess
 from archond.triggers.file import RELOADED, TriggersFile
 
 CONFIRM_SECONDS = 1
 """Trouble must outlast this, as a port that is still opening or a file being saved does not."""
-SLEEP_SECONDS = 60
-"""If the wall clock has run this much further than ours, the machine has slept."""
-AFTER_SLEEP_SECONDS = 300
-"""Runs stood still meanwhile, and get this long to end before they are called stuck or overdue."""
 
 
 async def watch_triggers(runtime: Live) -> None:
@@ -44,45 +41,6 @@ async def watch_triggers(runtime: Live) -> None:
             await TriggerWatcher(runtime, probe).run()
         finally:
             runtime.trigger_statuses = None
-
-
-async def watch_unnamed_bindings(runtime: Live) -> None:
-    """Their limits are a quarter of an hour or more, so the sweep of each minute is enough."""
-    watch, machine = f"bindings:{runtime.home.id}", _Machine(time.time)
-
-    def record(found: list[Stuck], ended: set[str], tx: Transaction) -> None:
-        for alert, routes in found:
-            alerts.raise_alert(tx, alert, watch, routes)
-        for subject in ended:
-            alerts.clear_alert(tx, subject)
-
-    with runtime.changes.subscribe(look_first=False) as sweeps:
-        while True:
-            await sweeps.take()
-            if machine.rested_at() > time.time():
-                continue
-            found = await stuck_bindings(runtime)
-            known = await runtime.read(partial(alerts.watched, watch=watch))
-            ended = {alert.subject for alert in known} - {alert.subject for alert, _ in found}
-            if found or ended:
-                await runtime.commit(partial(record, found, ended))
-
-
-class _Machine:
-    """Notices that it has slept, by the wall clock having run ahead of ours."""
-
-    def __init__(self, wall_time: Callable[[], float]) -> None:
-        self._time = wall_time
-        self._offset = wall_time() - trio.current_time()
-        self._woke_at = -math.inf
-
-    def rested_at(self) -> float:
-        """From when a run that takes too long can't blame that on a sleep."""
-        now = self._time()
-        if (offset := now - trio.current_time()) - self._offset > SLEEP_SECONDS:
-            self._woke_at = now
-        self._offset = offset
-        return self._woke_at + AFTER_SLEEP_SECONDS if self._woke_at <= now else -math.inf
 
 
 class TriggerWatcher:
@@ -99,7 +57,7 @@ class TriggerWatcher:
         """When each trigger needs a look even if nothing is announced."""
         self._suspected: dict[str, float] = {}
         """For each trouble that is not yet an alert, from when it may be one."""
-        self._machine = _Machine(wall_time)
+        self._waking = Waking(wall_time)
 
     async def run(self) -> None:
         with self._runtime.changes.subscribe(TopicChanged, ReceiptRecorded) as mailbox:
@@ -183,7 +141,7 @@ class TriggerWatcher:
 
     def _confirmed(self, new: list[Alert], names: set[str] | None) -> list[Alert]:
         """Those that have lasted. The others get another look."""
-        now, rested_at = self._time(), self._machine.rested_at()
+        now, rested_at = self._time(), self._waking.rested_at()
         earlier = self._suspected
         self._suspected = {
             subject: at

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from archond.config.files import from_data, until_changed
+from archond.config.slips import folded
 from archond.errors import ConfigError, Hung, Invalid
 from archond.log import log
 
@@ -76,12 +77,12 @@ def _sift(data: object, kind: type) -> tuple[Any, list[str]]:
     def walk(value: object, shape: inspect.Type, at: str) -> object:
         match value, shape:
             case dict(entries), inspect.StructType(fields=fields):
-                known = {_folded(field.encode_name): field for field in fields}
-                unused.extend(f"{at}{key}" for key in entries if _folded(key) not in known)
+                known = {folded(field.encode_name): field for field in fields}
+                unused.extend(f"{at}{key}" for key in entries if folded(key) not in known)
                 return {
                     field.encode_name: walk(item, field.type, f"{at}{key}.")
                     for key, item in entries.items()
-                    if item is not None and (field := known.get(_folded(key)))
+                    if item is not None and (field := known.get(folded(key)))
                 }
             case dict(entries), inspect.DictType(value_type=inner):
                 return {
@@ -96,7 +97,3 @@ def _sift(data: object, kind: type) -> tuple[Any, list[str]]:
         return value
 
     return walk(data, inspect.type_info(kind), ""), unused
-
-
-def _folded(key: object) -> str:
-    return str(key).replace("_", "").lower()

@@ -10,9 +10,8 @@ from collections.abc import Iterator
 
 from archond.importing.entry import ImportedEntry
 from archond.importing.hooks_file import HookRule, Test, has_template, looked_up
-from archond.model.pointer import query_in
+from archond.model.pointer import PARAMETER_NAME, query_in
 
-_PARAMETER_NAME = re.compile(r"[A-Za-z0-9._~-]+")
 _SHA256 = ("payload-hmac-sha256", "payload-hash-sha256")
 _SHA1 = ("payload-hmac-sha1", "payload-hash-sha1")
 _BARE_DIGESTS = {"x-forgejo-signature", "x-gitea-signature", "x-gogs-signature"}
@@ -71,7 +70,7 @@ def _scheme(test: Test) -> tuple[dict[str, str], str | None] | None:
         if header:
             return {"auth": "token", "header": header}, None
         name = query_in(test.parameter.reference() or "") or ""
-        if _PARAMETER_NAME.fullmatch(name):
+        if PARAMETER_NAME.fullmatch(name):
             return {"auth": "url"} | ({} if name == "token" else {"parameter": name}), None
         return {"auth": "token"}, f"The secret in {test.parameter} must now be in X-Archon-Token"
     if test.type in _SHA1 and header.lower() == "x-hub-signature":

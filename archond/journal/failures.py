@@ -18,7 +18,7 @@ from archond.journal import alerts, line, notices, triggers
 from archond.journal.transaction import Transaction
 from archond.model import alert_wording
 from archond.model.binding import Controls, audience, control_values
-from archond.model.failure import OpenFailure, work_of
+from archond.model.failure import PUSH, OpenFailure, work_of
 from archond.model.notice import Alert
 from archond.model.receipt import Request
 from archond.model.retry import DISK_AWAY
@@ -27,7 +27,8 @@ from archond.model.run import LIVE, Run
 TOLD_ONE_BY_ONE = 3
 """So many failures of a subject each get a notice. Further ones are gathered."""
 REMEMBERED_SECONDS = 30 * 86_400
-"""Then one without an item is dropped, since the same work may never come again."""
+"""Then a lane's or a branch's failure is dropped, since that may never run again. One of an item,
+or of inputs of its own, stays."""
 
 
 class _Worded(OpenFailure, frozen=True):
@@ -194,7 +195,7 @@ def dismiss_run(tx: Transaction, run_id: str, why: str) -> None:
 def forget_old(tx: Transaction, now: Timestamp) -> None:
     """In silence: the last reminder was a day ago, and nothing has been mended."""
     before = clock.after(now, -REMEMBERED_SECONDS)
-    for failure in tx.all(OpenFailure, "failures.old_of_lanes", before=before):
+    for failure in tx.all(OpenFailure, "failures.old_of_lanes", before=before, push=f"{PUSH}%"):
         _take(tx, failure.subject, failure.item, failure.work)
     for (subject,) in tx.rows("alerts.forget", before=before):
         notices.forget(tx, subject)

@@ -21,6 +21,7 @@ from archond.model.values import digest
 MAX_DETAIL_CHARACTERS = 500
 MAX_ITEM_CHARACTERS = 120
 PAUSE_SUBJECT = "pause"
+DISMISSED = "It was dismissed."
 
 _TROUBLED = {
     "missed": "The trigger {name} missed a slot",

@@ -5,6 +5,9 @@ from archond.model.base import View
 from archond.model.receipt import Request
 from archond.model.values import digest
 
+PUSH = "push:"
+"""How the `work` of a push begins."""
+
 
 class OpenFailure(View, frozen=True):
     """It stays open until the same work completes, or a person dismisses it."""
@@ -33,5 +36,7 @@ def work_of(request: Request) -> str:
     any_will_do = binding.overlap == "latest" or binding.events_outdate or not request.event_inputs
     if request.item or any_will_do:
         return ""
+    if request.pushed_ref:
+        return PUSH + digest(request.pushed_ref)
     inputs = {**request.event_inputs, **request.large_inputs}
-    return digest(request.pushed_ref or [(name, inputs[name]) for name in sorted(inputs)])
+    return digest([(name, inputs[name]) for name in sorted(inputs)])

@@ -12,6 +12,7 @@ QUERY = "query:"
 FIELD = "field:"
 HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 
+PARAMETER_NAME = re.compile(r"[A-Za-z0-9._~-]+")
 _POINTER = re.compile(r"(/([^~/]|~[01])*)*")
 _INPUT_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]*")
 

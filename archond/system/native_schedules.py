@@ -1,14 +1,24 @@
-"""Commands that the system's own scheduler repeats: LaunchAgents, and systemd user timers."""
+"""Commands that the system's own scheduler repeats: LaunchAgents, and systemd user timers.
 
+Both count an interval from when they load the job, and not while the machine sleeps. So a weekly
+job on a machine that boots each day would never run. A long interval is therefore cut into *ticks*.
+Each runs the command only if the whole interval has passed since the time on a file, its *stamp*.
+"""
+
+import math
 import sys
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from archond.config.files import read_text, write_atomically
 from archond.errors import ConfigError, Conflict
 from archond.model.base import Record
 from archond.system import service_managers
+
+LONGEST_TICK_SECONDS = 15 * 60
 
 _call = partial(
     service_managers.call,
@@ -23,6 +33,29 @@ class ScheduledCommand(Record, frozen=True):
     home: str
     interval_seconds: int
     run_at_load: bool
+    stamp: Path | None = None
+
+
+def in_ticks(job: ScheduledCommand, tick: list[str], stamp: Path) -> ScheduledCommand:
+    """`tick` starts the command that calls `take_turn`. A job that runs at load needs none."""
+    seconds = job.interval_seconds
+    if job.run_at_load or seconds <= LONGEST_TICK_SECONDS:
+        return job
+    argv = [*tick, str(stamp), str(seconds), "--", *job.argv]
+    return replace(job, argv=argv, interval_seconds=_tick_of(seconds), stamp=stamp)
+
+
+def take_turn(stamp: Path, seconds: int, now: float) -> bool:
+    """Whether this is the tick that is nearest to the end of the interval, or a later one."""
+    with suppress(FileNotFoundError):
+        if 0 <= now - stamp.stat().st_mtime < seconds - _tick_of(seconds) / 2:
+            return False
+    stamp.touch()
+    return True
+
+
+def _tick_of(seconds: int) -> int:
+    return round(seconds / math.ceil(seconds / LONGEST_TICK_SECONDS))
 
 
 class Launchd:
@@ -44,13 +77,9 @@ class Launchd:
         return []
 
     def load(self, job: ScheduledCommand) -> None:
-        if not service_managers.is_loaded(service_managers.login_domain(), job.label):
-            _call(
-                "launchctl",
-                "bootstrap",
-                service_managers.login_domain(),
-                str(service_managers.launch_agent(job.label)),
-            )
+        domain = service_managers.login_domain()
+        if not service_managers.is_loaded(domain, job.label):
+            _call("launchctl", "bootstrap", domain, str(service_managers.launch_agent(job.label)))
 
     def unload(self, job: ScheduledCommand) -> None:
         if service_managers.is_loaded(service_managers.login_domain(), job.label):
@@ -117,6 +146,8 @@ def install(scheduler: Scheduler, job: ScheduledCommand) -> None:
         for path in new:
             path.parent.mkdir(parents=True, exist_ok=True)
             write_atomically(path, files[path])
+        if new and job.stamp:
+            job.stamp.touch()
         scheduler.load(job)
     except BaseException:
         if new:

@@ -1,4 +1,4 @@
-"""All that differs between Linux and macOS."""
+"""The calls to the kernel and the C library that differ between Linux and macOS."""
 
 import os
 import select

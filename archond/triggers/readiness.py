@@ -6,24 +6,20 @@ from functools import partial
 from pathlib import Path
 from typing import Protocol
 
-import msgspec
-from msgspec.structs import replace
-
 from archond.blocking.jobs import BRIEF_SECONDS, Job, Reach
-from archond.blocking.waiting import in_thread, look_at, look_at_each
+from archond.blocking.waiting import look_at, look_at_each
 from archond.config.binding_table import BindingTable
 from archond.config.credentials import credential_files
 from archond.config.files import version_of
-from archond.config.home import Home, project_root
-from archond.config.settings import read_settings, run_settings
+from archond.config.home import Home
+from archond.config.settings import read_settings
 from archond.config.variables import read_env_file
 from archond.errors import ArchonError, ConfigError, Hung
 from archond.journal import routes, users
 from archond.journal.transaction import Transaction
 from archond.model.base import new_id
-from archond.model.binding import Binding, Environment
+from archond.model.binding import Binding
 from archond.model.notice import WEB_PUSH
-from archond.model.plan import Plan
 from archond.triggers.file import NoHost, TriggersFile
 from archond.triggers.interface import Trigger
 from archond.triggers.runtime import TriggerRuntime
@@ -59,7 +55,7 @@ async def what_is_missing(
             checks[key] = table.cwd, partial(_about_launch, home, host, binding, trigger)
         what = f"What the trigger {trigger.name!r} reads"
         checks[trigger.name] = what, partial(_about_kind, home, config, trigger)
-    found = await _look(checks)
+    found = await check_each(checks)
     return {
         trigger.name: [
             *_about_host(runtime, host),
@@ -85,45 +81,7 @@ def needed_paths(home: Home, config: TriggersFile) -> list[Path]:
     return sorted(paths.union(credential_files(home)))
 
 
-async def workflow_warnings(
-    home: Home, config: TriggersFile, chosen: Sequence[Trigger]
-) -> dict[str, list[str]]:
-    """By trigger: what is doubtful in its commands, its workflow and those that it calls."""
-    host, about = config.host_in(home), partial(_warnings_about, home, config.path)
-    tables = {trigger.name: config.bindings[trigger.binding] for trigger in chosen}
-    used = {
-        name: (Path(table.cwd).expanduser(), table.workflow, _variables_of(table))
-        for name, table in tables.items()
-        if table.workflow and table.host in (None, host)
-    }
-    found = await _look({key: (str(key[0]), partial(about, *key)) for key in used.values()})
-    commands = {each.name: _commands_of(tables[each.name], each) for each in chosen}
-    doubts = {key: await in_thread(partial(_doubts, home, *key)) for key in {*commands.values()}}
-    return {name: [*found.get(used.get(name), []), *doubts[key]] for name, key in commands.items()}
-
-
-def _commands_of(
-    table: BindingTable, trigger: Trigger
-) -> tuple[str | None, str | None, frozenset[str] | None, bool]:
-    """With the inputs that they get. A workflow adds defaults, so then those are not known."""
-    inputs = None if table.workflow else frozenset((*table.inputs, *trigger.inputs))
-    return table.run, table.finally_, inputs, table.runs_values
-
-
-def _doubts(
-    home: Home, run: str | None, finally_: str | None, inputs: frozenset[str] | None, is_meant: bool
-) -> list[str]:
-    from archond.triggers.command_warnings import doubts_about
-
-    return [
-        f"`{key}`: {problem} ({fix})"
-        for key, command in (("run", run), ("finally", finally_))
-        if command
-        for problem, fix in doubts_about(home, command, inputs, runs_values=is_meant)
-    ]
-
-
-async def _look(checks: _Checks) -> dict[Hashable, list[str]]:
+async def check_each(checks: _Checks) -> dict[Hashable, list[str]]:
     """One thread does them all. If it hangs, each gets its own, to show which is at fault."""
 
     def check_all() -> dict[Hashable, list[str]]:
@@ -140,31 +98,6 @@ async def _look(checks: _Checks) -> dict[Hashable, list[str]]:
         except ArchonError as error:
             found[key] = [str(error)]
     return found
-
-
-def _variables_of(table: BindingTable) -> bytes:
-    """Its `Environment`, in a form that can be a key."""
-    return msgspec.json.encode(table.as_binding("host", "user", None, "").launch.environment)
-
-
-def _warnings_about(
-    home: Home, path: str | None, folder: Path, workflow: str, variables: bytes
-) -> list[str]:
-    from archond.workflow.agents.lacks import lacks_of
-    from archond.workflow.needs import all_problems
-    from archond.workflow.preparation import capture
-
-    try:
-        project, cwd = str(project_root(folder)), str(folder.resolve())
-        settings = run_settings(home, project)
-        units = capture(home, str(folder), workflow).units
-        problems = [each for unit in units for each in all_problems(unit, settings, folder, path)]
-        environment = replace(msgspec.json.decode(variables, type=Environment), path=path)
-        plan = Plan(workflow, "", project, cwd, cwd, "", environment=environment)
-        lacks = lacks_of(home, plan, [unit.linked for unit in units if unit.linked])
-    except (ArchonError, OSError):
-        return []  # Then the workflow is among what is missing.
-    return [*(str(problem) for problem in problems if problem.level == "warning"), *lacks]
 
 
 def _about_host(runtime: HostRuntime, host: str | None) -> list[str]:

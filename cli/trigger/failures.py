@@ -3,7 +3,7 @@
 import asyncclick as click
 
 from archond.errors import Invalid
-from archond.operations.triggers import failures
+from archond.operations.triggers import failures, hosts
 from cli.support.calls import call
 from cli.support.commands import command
 from cli.support.output import json_when_piped, print_json, print_table, say
@@ -38,7 +38,7 @@ def retry(name: str, only: tuple[str, ...]) -> None:
 def dismiss(name: str | None, only: tuple[str, ...], host: str | None) -> None:
     """Let a trigger's open failures go, or only those named."""
     if host and not name:
-        nothing = call(failures.dismiss_host, failures.GoneHost(host))
+        nothing = call(hosts.dismiss_host, hosts.GoneHost(host))
         print_json(nothing) if json_when_piped() else say(f"Dismissed the host {host}.")
     elif name and not host:
         done = call(failures.dismiss_failures, failures.WhichFailures(name, list(only)))

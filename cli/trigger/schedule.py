@@ -1,5 +1,7 @@
 """`trigger schedule`: having launchd or systemd fire one of Archon's JSON trigger files."""
 
+import os
+import time
 from pathlib import Path
 
 import asyncclick as click
@@ -7,6 +9,7 @@ import asyncclick as click
 from archond.config.files import read_json
 from archond.operations.triggers import native_schedules
 from archond.operations.triggers.fire_file import FireFile
+from archond.system.native_schedules import take_turn
 from cli.support.calls import call_here
 from cli.support.commands import Group
 from cli.support.options import FILE
@@ -31,6 +34,16 @@ def remove(config: Path) -> None:
     """Remove the file's job. Work that it has already asked for stays."""
     done = call_here(native_schedules.remove_schedule, _request(config))
     print_json(done) if json_when_piped() else say(f"{done.binding_id} is no longer scheduled.")
+
+
+@schedule.command(hidden=True)
+@click.argument("stamp", type=FILE)
+@click.argument("seconds", type=click.IntRange(min=1))
+@click.argument("argv", nargs=-1, required=True)
+def tick(stamp: Path, seconds: int, argv: tuple[str, ...]) -> None:
+    """Become the command, if its interval has passed."""
+    if take_turn(stamp, seconds, time.time()):
+        os.execv(argv[0], argv)
 
 
 def _request(config: Path) -> native_schedules.NativeSchedule:

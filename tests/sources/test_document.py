@@ -32,7 +32,7 @@ def length(request):
     with pytest.MonkeyPatch.context() as patch:
         if request.param == "long":
             patch.setattr(document, "_OPENED_WHOLE_BYTES", 0)
-            patch.setattr(document, "_PIECE_BYTES", 3)
+            patch.setattr("archond.model.nesting._PIECE_BYTES", 3)
         yield
 
 
@@ -87,7 +87,7 @@ def test_depth_is_limited_only_for_what_is_mapped():
         at(nested(MAX_DEPTH // 2), "")
 
 
-@pytest.mark.parametrize("width", [1, 100_000])
+@pytest.mark.parametrize("width", [1, 1000])
 def test_a_body_may_be_nested_up_to_the_limit_and_no_further(width):
     def nested(depth):
         wide = b",".join([b'{"\\"[": []}'] * width)

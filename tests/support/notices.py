@@ -15,6 +15,7 @@ from archond.model.notice import Subscription
 from archond.model.user import Caller
 from archond.operations.base import Context, Nothing
 from archond.operations.cold import Cold
+from archond.operations.notices import browsers
 from archond.operations.notices import routes as notices
 from archond.system import control_socket
 from tests.support import foreign_plugin
@@ -74,9 +75,9 @@ def as_user(site, operation, request, role="admin"):
 
 
 def subscribe(site, push, browser):
-    key = as_user(site, notices.push_key, Nothing()).public_key
+    key = as_user(site, browsers.push_key, Nothing()).public_key
     subscription = msgspec.convert(push.subscribe(browser, key), Subscription)
-    as_user(site, notices.subscribe_browser, subscription)
+    as_user(site, browsers.subscribe_browser, subscription)
     return subscription
 
 

@@ -1,5 +1,7 @@
+import json
 import os
 import plistlib
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -86,3 +88,25 @@ def test_a_job_that_the_system_refuses_leaves_no_file_or_link(job, tmp_path, mon
     with pytest.raises(ConfigError, match=r"(?s)systemctl --user enable.*Created symlink"):
         install(Systemd(), job)
     assert [path for path in units.rglob("*") if not path.is_dir()] == []
+
+
+def test_a_long_interval_is_kept_however_often_the_machine_boots(site, job, tmp_path):
+    """A boot only starts the ticks anew, and they go by the stamp."""
+    site.workflow("job", "nodes: [{id: a, bash: ':'}]")
+    config = site.fire_file("job")
+    weekly = {"schedule": {"intervalSeconds": 7 * 86_400, "runAtLoad": False}}
+    config.write_text(json.dumps(json.loads(config.read_text()) | weekly))
+    site.env |= {"PATH": f"{tmp_path}/bin:{site.env['PATH']}", "XDG_CONFIG_HOME": str(tmp_path)}
+    site.archon("trigger", "schedule", "install", "--config", config)
+    service, timer = (each.read_text() for each in sorted(tmp_path.glob("systemd/user/com.*")))
+    assert "OnActiveSec=900\nOnUnitActiveSec=900\n" in timer
+    argv = shlex.split(service.partition("ExecStart=")[2].replace(":", "", 1))
+    (stamp,) = site.home.glob("run/schedule-*")
+
+    def fired_after(days):
+        os.utime(stamp, (0, stamp.stat().st_mtime - days * 86_400))
+        subprocess.run(argv, env=site.env, check=True)
+        return len(site.sql("SELECT 1 FROM receipts"))
+
+    assert [fired_after(days) for days in (6, 1, 1, -30)] == [0, 1, 1, 2]
+    site.wait_for_runs(2)

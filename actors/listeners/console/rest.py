@@ -6,10 +6,17 @@ from actors.listeners.console import shapes
 from archond.lazy import Lazy, load
 from archond.operations.admin import access, daemon, devices, disk_use, pausing
 from archond.operations.base import Operation
-from archond.operations.notices import routes
+from archond.operations.notices import browsers, routes, trials
 from archond.operations.runs import files, graph, resources
 from archond.operations.runs.changes import run_changes
-from archond.operations.triggers import failures, fire_named, receipt_listing, receipts, status
+from archond.operations.triggers import (
+    failures,
+    fire_named,
+    hosts,
+    receipt_listing,
+    receipts,
+    status,
+)
 
 if TYPE_CHECKING:
     from archond.operations.runs import workflows
@@ -78,20 +85,20 @@ TABLE = {
         Endpoint("GET", "/api/resources", resources.list_resources),
     ],
     "Notices": [
-        Endpoint("GET", "/api/web-push/key", routes.push_key),
+        Endpoint("GET", "/api/web-push/key", browsers.push_key),
         Endpoint("POST", "/api/web-push/subscriptions", shapes.subscribe),
         Endpoint("DELETE", "/api/web-push/subscriptions", shapes.unsubscribe),
-        Endpoint("POST", "/api/web-push/recognize", routes.recognize_browser),
+        Endpoint("POST", "/api/web-push/recognize", browsers.recognize_browser),
         Endpoint("GET", "/api/devices", devices.list_devices),
         Endpoint("DELETE", "/api/devices/{id}", devices.revoke_device),
         Endpoint("GET", "/api/notices/routes", routes.list_routes),
-        Endpoint("POST", "/api/notices/test", routes.try_route),
+        Endpoint("POST", "/api/notices/test", trials.try_route),
         Endpoint("GET", "/api/alerts", routes.list_alerts),
     ],
     "Daemon": [
         Endpoint("GET", "/api/me", access.me),
         Endpoint("GET", "/api/status", daemon.status),
-        Endpoint("POST", "/api/hosts/{host}/dismiss", failures.dismiss_host),
+        Endpoint("POST", "/api/hosts/{host}/dismiss", hosts.dismiss_host),
         Endpoint("GET", "/api/disk", disk_use.disk_use),
         Endpoint("POST", "/api/pause", pausing.pause),
         Endpoint("POST", "/api/unpause", pausing.unpause),

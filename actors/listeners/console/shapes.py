@@ -18,7 +18,7 @@ from archond.model.run_view import RunView
 from archond.model.step_view import StepView
 from archond.model.values import Inputs, as_value
 from archond.operations.base import ById, Context, Limit, operation
-from archond.operations.notices import routes
+from archond.operations.notices import browsers
 from archond.operations.runs import answers, deleting, files, listing, starting, stopping
 from archond.operations.runs.answers import AnswerRun, Text
 from archond.operations.triggers import replaying
@@ -254,14 +254,14 @@ async def replay(context: Context, request: ReplayReceipt) -> ReceiptView:
 @operation("rest.subscribe", "act")
 async def subscribe(context: Context, request: Subscription) -> Done:
     """Push notices to this browser from now on."""
-    await routes.subscribe_browser(context, request)
+    await browsers.subscribe_browser(context, request)
     return Done("Subscribed")
 
 
 @operation("rest.unsubscribe", "act")
-async def unsubscribe(context: Context, request: routes.Unsubscribe) -> Done:
+async def unsubscribe(context: Context, request: browsers.Unsubscribe) -> Done:
     """Stop pushing to a browser."""
-    await routes.unsubscribe_browser(context, request)
+    await browsers.unsubscribe_browser(context, request)
     return Done("Unsubscribed")
 
 

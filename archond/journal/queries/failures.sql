@@ -28,7 +28,7 @@ SELECT * FROM failures WHERE source = :source AND (failed_at, request_id) > (:fa
 ORDER BY failed_at, request_id LIMIT :limit;
 
 -- name: old_of_lanes
-SELECT * FROM failures WHERE item = '' AND failed_at < :before;
+SELECT * FROM failures WHERE item = '' AND failed_at < :before AND (work = '' OR work LIKE :push);
 
 -- name: with_error
 SELECT runs.* FROM failures JOIN runs ON runs.id = failures.request_id

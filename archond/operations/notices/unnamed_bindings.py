@@ -63,12 +63,12 @@ def _first_in(lanes: Sequence[LaneChanged], tx: Transaction) -> list[Request]:
 
 
 def _judged(tx: Transaction, request: Request) -> list[Stuck]:
-    survey, binding, pace = FactReader(tx), request.binding, _pace(tx, request)
-    waiting = survey.waiting(Progress(request.source), binding.key)
+    reader, binding, pace = FactReader(tx), request.binding, _pace(tx, request)
+    waiting = reader.waiting(Progress(request.source), binding.key)
     if waiting and waiting.blocker and waiting.blocker.is_own:
         waiting = replace(waiting, blocker=replace(waiting.blocker, pace=pace))
     facts = Facts(
-        name=binding.binding_id, running=survey.run(request.id), waiting=waiting, pace=pace
+        name=binding.binding_id, running=reader.run(request.id), waiting=waiting, pace=pace
     )
     if not (concerns := judge(facts, clock.seconds(tx.now)).concerns):
         return []

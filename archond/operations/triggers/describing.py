@@ -13,7 +13,7 @@ from archond.journal import activity, users
 from archond.journal.activity import RunSpan
 from archond.journal.transaction import Transaction
 from archond.model.base import View
-from archond.model.secret import EnvCredential
+from archond.model.secret import Credential, EnvCredential
 from archond.model.values import as_text, as_value
 from archond.operations.base import Context, operation
 from archond.operations.runs.masked_inputs import mask_for_launch
@@ -60,7 +60,6 @@ async def describe_trigger(context: Context, request: AskDescription) -> Descrip
     (status,) = (await status_of(runtime, config, [trigger], asked)).triggers
     mask = await _mask(context, config, table)
     remote = trigger if isinstance(trigger, RemoteTrigger) else None
-    credential = remote.credential if remote else None
     is_admin = context.caller.may_see_secrets
     own = msgspec.to_builtins(trigger) if is_admin else trigger.shown_settings()
     rest = msgspec.to_builtins(msgspec.structs.replace(table, inputs={}, env={}))
@@ -81,11 +80,7 @@ async def describe_trigger(context: Context, request: AskDescription) -> Descrip
         fixed_inputs=texts(table.inputs),
         event_inputs=trigger.mapping,
         rules=remote.wanted() if remote else {},
-        secret=credential.name
-        if isinstance(credential, EnvCredential)
-        else credential.path
-        if credential
-        else None,
+        secret=_where_is(remote.credential) if remote and remote.credential else None,
         path=trigger.hook.url_path if trigger.hook else None,
         takes_samples=trigger.takes_samples,
         trigger_keys=texts(
@@ -93,6 +88,10 @@ async def describe_trigger(context: Context, request: AskDescription) -> Descrip
         ),
         binding_keys=texts(rest | variables, "name", "run"),
     )
+
+
+def _where_is(credential: Credential) -> str:
+    return credential.name if isinstance(credential, EnvCredential) else credential.path
 
 
 async def _mask(

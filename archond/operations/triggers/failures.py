@@ -11,7 +11,6 @@ from archond.journal import (
     actions,
     alerts,
     failures,
-    hosts,
     large_inputs,
     listing,
     receipts,
@@ -20,7 +19,7 @@ from archond.journal import (
     triggers,
 )
 from archond.journal.transaction import Transaction
-from archond.model.alert_wording import finally_subjects, runs_subject
+from archond.model.alert_wording import DISMISSED, finally_subjects, runs_subject
 from archond.model.base import Name, View
 from archond.model.binding import Binding
 from archond.model.failure import OpenFailure
@@ -29,16 +28,16 @@ from archond.model.run import LIVE
 from archond.model.signal import Match, trigger_source
 from archond.model.user import Caller
 from archond.model.values import digest
-from archond.operations.base import Context, Nothing, Runtime, operation, own_host
+from archond.operations.base import Context, Runtime, operation, own_host
 from archond.operations.runs import dispatch
 from archond.operations.runs.edits import EditCheck, edit_check
+from archond.operations.triggers.lookup import named_trigger
 from archond.operations.triggers.replaying import ask_again
-from archond.triggers.file import NoHost, NoTrigger, check_triggers, read_triggers
+from archond.triggers.file import NoTrigger, read_triggers
 
 T = TypeVar("T")
 
 FAILURES_AT_ONCE = 50
-_DISMISSED = "It was dismissed."
 
 
 class WhichFailures(View, frozen=True):
@@ -64,10 +63,6 @@ class Dismissed(View, frozen=True):
     dismissed: int
 
 
-class GoneHost(View, frozen=True):
-    host: Name
-
-
 @operation("trigger.retry", "admin")
 async def retry_failures(context: Context, request: WhichFailures) -> Retried:
     """Go on with each open failed run, and ask again for what was rejected. They wait in line.
@@ -75,10 +70,7 @@ async def retry_failures(context: Context, request: WhichFailures) -> Retried:
     Unless some are named, the retries that were to come later come now too.
     """
     runtime = context.runtime
-    config = await runtime.offload(lambda: check_triggers(runtime.home))
-    trigger, host = config.trigger(request.name), own_host(runtime)
-    if host is None:
-        raise NoHost
+    config, trigger, host = await named_trigger(runtime, request.name)
     today = config.bindings[trigger.binding].as_binding(host, "", config.path, "")
     is_edited = await edit_check(runtime, today.launch)
 
@@ -148,9 +140,9 @@ async def dismiss_failures(context: Context, request: WhichFailures) -> Dismisse
         of_finally = [each.subject for each in alerts.starting_with(tx, finally_subjects(source))]
         its_own = [f"{kind}:{source}" for kind in ("missed", "gap", "refused")]
         for subject in (*its_own, lane, *of_finally):
-            alerts.call_off(tx, subject, _DISMISSED)
+            alerts.call_off(tx, subject, DISMISSED)
 
-    count = await dismiss_all(runtime, source, _DISMISSED, request.only)
+    count = await dismiss_all(runtime, source, DISMISSED, request.only)
     if not request.only:
         await runtime.commit(partial(the_rest, binding=trigger.binding if trigger else ""))
     return Dismissed(name, count)
@@ -162,23 +154,6 @@ async def dismiss_all(runtime: Runtime, source: str, why: str, only: list[str]) 
         return some
 
     return len(await _with_each(runtime, source, only, dismiss))
-
-
-@operation("host.dismiss", "admin")
-async def dismiss_host(context: Context, request: GoneHost) -> Nothing:
-    """Stop missing a silent host of a shared journal. If it returns, it is watched again."""
-
-    def dismiss(tx: Transaction) -> Nothing:
-        host = next((each for each in hosts.all_hosts(tx) if each.id == request.host), None)
-        if host is None:
-            raise NotFound(f"There is no host {request.host!r}", hint="`archon status` lists them")
-        if not host.silent:
-            raise Invalid(f"The host {host.id!r} is not silent")
-        hosts.forget(tx, host.id)
-        alerts.call_off(tx, f"silent:{host.id}", _DISMISSED)
-        return Nothing()
-
-    return await context.runtime.commit(dismiss)
 
 
 async def _with_each(

@@ -8,10 +8,10 @@ from archond.model.base import Name, View
 from archond.model.receipt import Accepted
 from archond.model.signal import Match, Signal
 from archond.model.values import Inputs, digest
-from archond.operations.base import Context, operation, own_host
+from archond.operations.base import Context, operation
+from archond.operations.triggers.lookup import named_trigger
 from archond.operations.triggers.submitting import conclude_firing
 from archond.sources.verifier import delivery_id
-from archond.triggers.file import NoHost, check_triggers
 
 
 class FireTrigger(View, frozen=True):
@@ -24,15 +24,12 @@ class FireTrigger(View, frozen=True):
 async def fire_trigger(context: Context, request: FireTrigger) -> ReceiptView:
     """Ask for a run of an enabled trigger's binding, now."""
     runtime = context.runtime
-    config = await runtime.offload(lambda: check_triggers(runtime.home))
-    trigger, host = config.trigger(request.name), own_host(runtime)
+    config, trigger, host = await named_trigger(runtime, request.name)
     if not trigger.enabled:
         raise Conflict(
             f"The trigger {trigger.name!r} is disabled",
             hint=f"run `archon trigger enable {trigger.name}`",
         )
-    if host is None:
-        raise NoHost
     trigger.check_fired_by_hand(request.inputs)
 
     def ask(tx: Transaction) -> tuple[Signal, Accepted]:

@@ -41,18 +41,18 @@ async def assess(
     """`missing` is what `what_is_missing` gave. This reads only the journal."""
     host = own_host(runtime) or ""
 
-    def one(tx: Transaction, survey: FactReader, trigger: Trigger) -> Assessment:
+    def one(tx: Transaction, reader: FactReader, trigger: Trigger) -> Assessment:
         source, now = trigger_source(host, trigger.name), clock.seconds(tx.now)
         progress = triggers.get(tx, source)
         binding = binding_key(config.bindings[trigger.binding].host or host, trigger.binding)
-        waiting = survey.waiting(progress, binding) if progress.fired else None
+        waiting = reader.waiting(progress, binding) if progress.fired else None
         failed_finally = alerts.starting_with(tx, finally_subjects(source))
         held = spending.held(tx, binding) if progress.fired else None
         facts = Facts(
             name=trigger.name,
             enabled=trigger.enabled,
             has_daemon=runtime.is_daemon,
-            pause=survey.pause,
+            pause=reader.pause,
             missing=_all_missing(runtime, trigger, progress, missing.get(trigger.name, [])),
             period=trigger.period(now) if waiting else None,
             expect_every=duration(trigger.expect_every) if trigger.expect_every else None,
@@ -63,13 +63,13 @@ async def assess(
             run_error=progress.run_error if progress.failed_runs else None,
             finally_error=failed_finally[0].detail if failed_finally else None,
             open_failures=failures.count(tx, source),
-            retry_at=survey.retries.get(source),
+            retry_at=reader.retries.get(source),
             missed_slot=progress.missed_slot,
             gap=progress.gap,
             refused=progress.refused,
             limit=held.reached if held else None,
             hold=held.hold if held else None,
-            running=survey.running(source),
+            running=reader.running(source),
             waiting=waiting,
             pace=progress.pace,
         )
@@ -77,8 +77,8 @@ async def assess(
         return Assessment(trigger, progress, facts, judge(facts, now), binding, spend)
 
     def page(first: int, tx: Transaction) -> list[Assessment]:
-        survey = FactReader(tx)
-        return [one(tx, survey, trigger) for trigger in chosen[first : first + JUDGED_AT_ONCE]]
+        reader = FactReader(tx)
+        return [one(tx, reader, trigger) for trigger in chosen[first : first + JUDGED_AT_ONCE]]
 
     found: list[Assessment] = []
     for first in range(0, len(chosen), JUDGED_AT_ONCE):

@@ -16,14 +16,17 @@ class NativeSchedule(View, frozen=True):
     def job(self, home: Home) -> native_schedules.ScheduledCommand:
         config = self.config
         key = digest([str(home.path), config.source_instance_id, config.binding.binding_id])
-        return native_schedules.ScheduledCommand(
+        trigger = [*program.installed_command(), "trigger"]
+        job = native_schedules.ScheduledCommand(
             label=f"com.archon.trigger.{key}",
-            argv=[*program.installed_command(), "trigger", "fire", "--config", self.path],
+            argv=[*trigger, "fire", "--config", self.path],
             cwd=config.binding.launch.cwd,
             home=str(home.path),
             interval_seconds=config.schedule.interval_seconds,
             run_at_load=config.schedule.run_at_load,
         )
+        stamp = home.run / f"schedule-{key}"
+        return native_schedules.in_ticks(job, [*trigger, "schedule", "tick"], stamp)
 
 
 class Scheduled(View, frozen=True):

@@ -24,7 +24,8 @@ from archond.operations.base import Context, Runtime, operation, own_host
 from archond.operations.triggers.health import Assessment, assess
 from archond.triggers.file import TriggersFile, read_triggers
 from archond.triggers.interface import Trigger
-from archond.triggers.readiness import what_is_missing, workflow_warnings
+from archond.triggers.readiness import what_is_missing
+from archond.triggers.warnings import workflow_warnings
 
 VIEWS_AT_ONCE = 10
 FAILURES_SHOWN = 20
@@ -143,7 +144,7 @@ def _view(
     tx: Transaction, runtime: Runtime, assessed: Assessment, asked: AskStatus, warnings: list[str]
 ) -> TriggerView:
     trigger, progress, facts = assessed.trigger, assessed.progress, assessed.facts
-    source, address = progress.source, runtime.addresses.get("webhooks")
+    source, address, hook = progress.source, runtime.addresses.get("webhooks"), trigger.hook
     recent = triggers.recent(tx, source, asked.recent) if asked.recent else []
     return TriggerView(
         name=trigger.name,
@@ -155,9 +156,7 @@ def _view(
         concerns=assessed.health.concerns,
         description=trigger.in_words(),
         settings=trigger.shown_settings(),
-        url=address + trigger.hook.url_path
-        if address and trigger.hook and trigger.enabled
-        else None,
+        url=address + hook.url_path if address and hook and trigger.enabled else None,
         missing=list(facts.missing),
         warnings=warnings,
         note=progress.note,

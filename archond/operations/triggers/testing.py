@@ -13,10 +13,11 @@ from archond.journal.transaction import Transaction
 from archond.model.base import Name, Strict, View, new_id
 from archond.model.signal import Match, Miss, Rule, Signal
 from archond.model.values import Inputs
-from archond.operations.base import Context, Runtime, operation, own_host
+from archond.operations.base import Context, Runtime, operation
+from archond.operations.triggers.lookup import named_trigger
 from archond.sources.interface import Delivery
 from archond.triggers.bound import BoundTrigger
-from archond.triggers.file import NoHost, check_triggers
+from archond.triggers.file import check_triggers
 from archond.triggers.interface import SampleEvent
 from archond.triggers.readiness import what_is_missing
 
@@ -81,10 +82,7 @@ class _Undo(Exception):
 async def try_trigger(context: Context, request: TryTrigger) -> TryResult:
     """What an event would do, its signature aside. Nothing is changed."""
     runtime = context.runtime
-    config = await runtime.offload(lambda: check_triggers(runtime.home))
-    trigger, host = config.trigger(request.name), own_host(runtime)
-    if host is None:
-        raise NoHost
+    config, trigger, host = await named_trigger(runtime, request.name)
 
     def bind(tx: Transaction) -> BoundTrigger:
         return config.bind(tx, runtime.home, host, trigger)
@@ -118,13 +116,8 @@ async def send_delivery(context: Context, request: SendDelivery) -> Sent:
     address = runtime.addresses.get("webhooks")
     if not (request.url or address):
         enable = f"run `archon trigger enable {trigger.name}`"
-        hint = (
-            "start `archon serve`"
-            if not runtime.is_daemon
-            else "see `archon status`"
-            if trigger.enabled
-            else enable
-        )
+        with_daemon = "see `archon status`" if trigger.enabled else enable
+        hint = with_daemon if runtime.is_daemon else "start `archon serve`"
         raise Conflict("The webhook port is not open", hint=hint)
 
     sent_id = request.delivery_id or new_id()

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from archond.model.binding import KnownMounts
 from archond.system.mounts import MountTable, as_folder, beneath, not_mounted, read_mounts
-from archond.triggers.watch.tree import Tree, TreeAway, printable
+from archond.triggers.watch.tree import Tree, TreeAway, as_shown
 
 _SHARED_FILE_SYSTEMS = ("nfs", "cifs", "smb", "afpfs", "webdav", "9p", "ceph", "fuse.", "virtiofs")
 _IF_FOR_GOOD = "mount it, or if it is gone for good, disable and enable the trigger"
@@ -53,7 +53,7 @@ class Mounts:
     def holding(self, paths: Iterable[str]) -> KnownMounts:
         """The mounts that these files are on, of those whose names can be stored."""
         points = {self._holder(self._path + path) for path in paths} & self.known.keys()
-        return {point: self.known[point] for point in sorted(points) if point == printable(point)}
+        return {point: self.known[point] for point in sorted(points) if point == as_shown(point)}
 
     def _read(self) -> tuple[MountTable, list[str]]:
         known = {point: each for point, each in self.known.items() if self._is_related(point)}
@@ -75,4 +75,4 @@ class Mounts:
 
 
 def _away(point: str) -> TreeAway:
-    return TreeAway(not_mounted(printable(point)), hint=_IF_FOR_GOOD)
+    return TreeAway(not_mounted(as_shown(point)), hint=_IF_FOR_GOOD)

@@ -44,7 +44,7 @@ class Settling:
         self._longest_burst = self._max_wait if watch.max_wait else self._times(BURST_FACTOR)
         self._long_rest = self._times(UNKNOWN_WRITER_FACTOR)
         self._files: dict[str, _File] = {}
-        self._held_since = math.inf
+        self._waiting_since = math.inf
 
     def finished(
         self,
@@ -59,11 +59,11 @@ class Settling:
             for path, file in self._files.items()
             if self._due_at(file, self._quiet) <= now
         ]
-        self._held_since = min(self._held_since, now) if due else math.inf
+        self._waiting_since = min(self._waiting_since, now) if due else math.inf
         if due and (burst_ends := self._burst_ends()) > now:
             self.next_look = burst_ends
             return []
-        self._held_since, finished = math.inf, []
+        self._waiting_since, finished = math.inf, []
         for _, path in sorted(due):
             if self._is_finished(path, now, writer_of):
                 finished.append(path)
@@ -110,7 +110,7 @@ class Settling:
         return min(
             max(min(file.last_change, file.first_change + quiet) for file in files) + quiet,
             min(file.first_change for file in files) + self._max_wait,
-            self._held_since - quiet + self._longest_burst,
+            self._waiting_since - quiet + self._longest_burst,
         )
 
     def _is_finished(

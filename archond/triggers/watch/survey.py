@@ -11,7 +11,7 @@ from archond.triggers.watch.file_events import FileEvents, NoEvents, open_events
 from archond.triggers.watch.mounts import Mounts
 from archond.triggers.watch.settings import WatchSettings
 from archond.triggers.watch.settling import Settling
-from archond.triggers.watch.tree import FileChange, Tree, printable
+from archond.triggers.watch.tree import FileChange, Tree, as_shown
 from archond.triggers.watch.writers import Writers
 
 RECHECK_SECONDS = 5
@@ -91,5 +91,5 @@ class Survey:
         return "; ".join([*shown, f"and {more:,} more"] if more else shown)
 
     def _shown(self, path: str) -> str:
-        text, half = printable(self.tree.whole_path(path)), LONGEST_PATH_SHOWN // 2
+        text, half = as_shown(self.tree.whole_path(path)), LONGEST_PATH_SHOWN // 2
         return repr(text if len(text) <= LONGEST_PATH_SHOWN else f"{text[:half]}…{text[-half:]}")

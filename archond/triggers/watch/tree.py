@@ -162,14 +162,14 @@ class Tree:
         kinds: dict[str, list[str]] = {"paths": [], "added": [], "modified": [], "removed": []}
         for path, change in sorted(changes.items()):
             kind = "added" if not change.before else "modified" if change.after else "removed"
-            shown = printable(self.whole_path(path))
+            shown = as_shown(self.whole_path(path))
             kinds["paths"].append(shown)
             kinds[kind].append(shown)
-        return {"root": printable(str(self.root)), **kinds}
+        return {"root": as_shown(str(self.root)), **kinds}
 
     def describe_one(self, path: str) -> dict[str, str]:
         """The event of a watch with `each`."""
-        return {"root": printable(str(self.root)), "path": printable(self.whole_path(path))}
+        return {"root": as_shown(str(self.root)), "path": as_shown(self.whole_path(path))}
 
     def _list(self, folder: str, old: _Listing, listener: FolderObserver | None) -> _Listing:
         if listener:
@@ -226,7 +226,7 @@ def folder_of(path: str) -> str:
     return path[: path.rfind("/") + 1]
 
 
-def printable(path: str) -> str:
+def as_shown(path: str) -> str:
     """A name that is not UTF-8 can't go into JSON, so its odd bytes are written as `\\xff`."""
     return os.fsencode(path).decode(errors="backslashreplace")
 

@@ -1,6 +1,5 @@
 """A webhook's keys."""
 
-import re
 from typing import Annotated, Literal
 
 from msgspec.structs import replace
@@ -8,6 +7,7 @@ from msgspec.structs import replace
 from archond.config.home import Home
 from archond.config.secrets import secrets_of
 from archond.model.flags import flag
+from archond.model.pointer import PARAMETER_NAME
 from archond.sources.missed import Missed
 from archond.sources.schemes import METHODS, SCHEMES, Auth, Scheme
 from archond.triggers.keys import RemoteTrigger, check_header
@@ -42,7 +42,7 @@ class WebhookSettings(RemoteTrigger, frozen=True, kw_only=True):
             raise ValueError(f"auth = {self.auth!r} sets `header`, `prefix` and `encoding` itself")
         if self.parameter is not None and self.auth != "url":
             raise ValueError('`parameter` names the token in the address, so it needs auth = "url"')
-        if self.parameter is not None and not re.fullmatch(r"[A-Za-z0-9._~-]+", self.parameter):
+        if self.parameter is not None and not PARAMETER_NAME.fullmatch(self.parameter):
             raise ValueError('`parameter` must be a name in an address, such as "key"')
         if unmapped := set(self.optional) - self.inputs.keys():
             raise ValueError(f"`optional` names {min(unmapped)!r}, which `inputs` does not map")

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from archond.errors import Invalid
 from archond.model.notice import BrowserKeys
-from archond.operations.notices import routes
+from archond.operations.notices import browsers
 from tests.support.notices import as_user, configure, pause, route, subscribe, wait_for_route
 from tests.support.site import until
 
@@ -43,7 +43,7 @@ def test_each_browser_hears_once_of_what_happens_after_it_subscribes(site, push)
         asked, ended = (call.data for call in push.seen(browser) if call.data["runId"])
         assert (asked["kind"], ended["ending"]) == ("gate", "completed")
 
-    as_user(site, routes.unsubscribe_browser, routes.Unsubscribe(phone.endpoint))
+    as_user(site, browsers.unsubscribe_browser, browsers.Unsubscribe(phone.endpoint))
     site.archon("notice", "test", "web-push")
     assert (len(push.seen("phone")), push.seen("flaky")[-1].data["kind"]) == (3, "test")
 
@@ -69,7 +69,9 @@ def test_a_subscription_that_could_never_work_is_refused(site, push):
     configure(site, webPush=LOOPBACK)
     good = subscribe(site, push, "phone")
     with pytest.raises(Invalid, match="P-256"):
-        as_user(site, routes.subscribe_browser, replace(good, keys=BrowserKeys("B" * 87, "a" * 22)))
+        as_user(
+            site, browsers.subscribe_browser, replace(good, keys=BrowserKeys("B" * 87, "a" * 22))
+        )
     assert len(site.json("notice", "status")["routes"][0]["browsers"]) == 1
 
 

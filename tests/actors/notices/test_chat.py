@@ -5,7 +5,8 @@ from contextlib import closing
 from archond.model.changes import Sweep
 from archond.operations.admin.daemon import Announce, announce
 from archond.operations.base import Nothing
-from archond.operations.notices.routes import TryRoute, list_routes, try_route
+from archond.operations.notices.routes import list_routes
+from archond.operations.notices.trials import TryRoute, try_route
 from tests.support import slack as slack_api
 from tests.support import telegram as telegram_api
 from tests.support.notices import as_user, configure, operate, pause, route, wait_for_route

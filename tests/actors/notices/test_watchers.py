@@ -11,7 +11,8 @@ import trio
 from actors.journal.relay import sweep
 from actors.notices import watchers
 from actors.notices.disk_probe import DiskProbe
-from actors.notices.trigger_watcher import AFTER_SLEEP_SECONDS, TriggerWatcher
+from actors.notices.trigger_watcher import TriggerWatcher
+from actors.notices.waking import AFTER_SLEEP_SECONDS
 from actors.runtime.mailbox import Changes
 from archond import clock
 from archond.journal import (
@@ -29,7 +30,7 @@ from archond.model.run import Ending
 from archond.model.user import OPERATOR
 from archond.operations.base import Context
 from archond.operations.cold import Cold
-from archond.operations.triggers.failures import GoneHost, dismiss_host
+from archond.operations.triggers.hosts import GoneHost, dismiss_host
 from archond.triggers.file import read_triggers
 from archond.workflow.preparation import prepare
 

@@ -8,7 +8,8 @@ from archond.errors import Unavailable
 from archond.model.notice import WEB_PUSH
 from archond.operations.admin import access, daemon, devices
 from archond.operations.base import ById, Nothing
-from archond.operations.notices.routes import TryRoute, list_alerts, list_routes, try_route
+from archond.operations.notices.routes import list_alerts, list_routes
+from archond.operations.notices.trials import TryRoute, try_route
 
 routes = Blueprint("settings_pages", __name__)
 
