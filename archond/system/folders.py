@@ -2,8 +2,9 @@
 
 import fcntl
 import os
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY
@@ -29,3 +30,34 @@ def locked(folder: Path) -> Iterator[None]:
     with opened(folder) as descriptor:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield
+
+
+def walk(top: Path) -> Iterator[tuple[Path, os.stat_result]]:
+    """A folder is given before it is opened."""
+    waiting = [top]
+    while waiting:
+        with suppress(OSError):
+            status = (path := waiting.pop()).lstat()
+            yield path, status
+            if stat.S_ISDIR(status.st_mode):
+                waiting += path.iterdir()
+
+
+def remove_tree(path: Path) -> int:
+    """Remove a folder or a file, if it is there, and give the size of what went."""
+    import shutil  # `archon status` only walks.
+
+    size = 0
+    for entry, status in walk(path):
+        size += status.st_size
+        if stat.S_ISDIR(status.st_mode) and ~status.st_mode & stat.S_IRWXU:
+            entry.chmod(stat.S_IRWXU)  # Overlays and some caches are closed even to their owner.
+    with suppress(FileNotFoundError):
+        shutil.rmtree(path) if stat.S_ISDIR(path.lstat().st_mode) else path.unlink()
+    return size
+
+
+def discard(path: Path) -> None:
+    """As `remove_tree`, for what may as well stay until its run is pruned."""
+    with suppress(OSError, RecursionError):
+        remove_tree(path)

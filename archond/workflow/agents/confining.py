@@ -15,10 +15,10 @@ from archond.errors import Invalid
 from archond.model.run import Run
 from archond.workflow.agents.check import check_agent, confines_itself, find_program, provider_named
 from archond.workflow.agents.choice import choose
+from archond.workflow.agents.lacks import lacks_in
 from archond.workflow.agents.mcp_servers import Server, is_operators, read_servers
 from archond.workflow.agents.provider import Agent, Invocation, OwnSandbox
 from archond.workflow.agents.turn import Say, Turn
-from archond.workflow.sandbox import grants
 from archond.workflow.sandbox.access import made, spelled_out
 from archond.workflow.sandbox.aftermath import note_for_later
 from archond.workflow.sandbox.command import ProgramCall
@@ -105,8 +105,8 @@ def prepare_start(
         home, run, operator.agents, trusted=trusted, folder=folder, programs=[program], needed=hosts
     )
     confinement.access.readable.append(files)
-    lacks = grants.lacks(turn.prompt, operator.agents, confinement.remotes, env, withheld)
-    note_for_later(folder, (f"{message} ({hint})" for message, hint in lacks))
+    lacks = lacks_in(turn.prompt, operator.agents, confinement.remotes, env, withheld)
+    note_for_later(folder, lacks)
     if confines_itself(operator):
         if own := provider.own_folder:
             confinement.access.readable += [

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeVar
 
 import msgspec
 
@@ -14,6 +14,7 @@ from archond.workflow.agents.mcp_servers import Server
 from archond.workflow.agents.own_folder import OwnFolder
 from archond.workflow.agents.turn import AgentFailed, Reply, Say, Turn
 from archond.workflow.language.agent_options import AgentOptions
+from archond.workflow.language.problems import Level
 from archond.workflow.sandbox.access import Access
 from archond.workflow.sandbox.network import HostPort, Network
 
@@ -28,8 +29,7 @@ _TOOL_SUMMARY_LENGTH = 300
 
 
 class Objection(Record, frozen=True):
-    level: Literal["error", "refusal", "warning"]
-    """A refusal is about this machine or this provider: the workflow is valid, and can't start."""
+    level: Level
     field: str
     message: str
     hint: str | None = None

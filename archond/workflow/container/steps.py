@@ -7,8 +7,8 @@ from archond.config.environment import given_names, operator_environment
 from archond.config.home import Home
 from archond.config.settings import read_settings
 from archond.model.run import Run
+from archond.system.folders import discard
 from archond.workflow.sandbox.access import made
-from archond.workflow.sandbox.aftermath import remove_tree
 from archond.workflow.sandbox.command import ProgramCall
 from archond.workflow.sandbox.confinement import Confinement
 from archond.workflow.sandbox.variables import narrowed
@@ -26,7 +26,7 @@ def contained(
     agents = read_settings(home).within(run.plan.container).agents
     trusted = operator_environment(home, run.plan, run.user_id)
     made(run.files_path)
-    remove_tree(folder)
+    discard(folder)
     confinement = Confinement(home, run, agents, trusted=trusted, folder=made(folder))
     confinement.guard_checkout()
     own = narrowed(env, inherited, given_names(home, run.plan, run.user_id), agents.variables)

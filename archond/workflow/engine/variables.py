@@ -1,12 +1,11 @@
 """The variables that every step is given."""
 
-import shutil
-from functools import partial
 from pathlib import Path
 
 from archond.config.settings import run_settings
 from archond.model.base import new_id
 from archond.model.run import Run
+from archond.system.folders import discard
 from archond.workflow.engine.artifacts import node_outcomes, typed_artifacts
 from archond.workflow.engine.context import Execution, Visit
 from archond.workflow.language.references import TEXT_VARIABLES
@@ -65,7 +64,7 @@ def _step_files(visit: Visit) -> dict[str, str]:
     # Among the artifacts, where a confined agent can reach it too, but can't guess its name.
     is_new, visit.memo.folder = not visit.memo.folder, visit.memo.folder or f".step-{new_id()}"
     folder = Path(run.artifacts_path, visit.memo.folder)
-    visit.cleanup.callback(partial(shutil.rmtree, folder, ignore_errors=True))
+    visit.cleanup.callback(discard, folder)
     scratch, typed, outcomes = folder / "scratch", folder / "typed.json", folder / "outcomes.json"
     scratch.mkdir(parents=True, exist_ok=True)
     if _LISTINGS.isdisjoint(visit.execution.bundle.mentions):

@@ -10,6 +10,7 @@ from archond.model.container import WRITE_BACK, FolderChanges
 from archond.model.pause import Option, Pause
 from archond.model.run import RunOutcome
 from archond.model.step import Output, WriteBackProgress
+from archond.system.folders import discard
 from archond.workflow.container.changes import Change
 from archond.workflow.container.choosing import chosen
 from archond.workflow.container.review import review, summary, worth_showing
@@ -18,7 +19,6 @@ from archond.workflow.container.storage import Storage, save_review
 from archond.workflow.container.write_back import ChangedMeanwhile, write_back
 from archond.workflow.engine.context import Visit
 from archond.workflow.language.schema import Node
-from archond.workflow.sandbox.aftermath import remove_tree
 
 _OPTIONS = [Option("approve", "Write back"), Option("reject", "Discard")]
 _WITH_CONFLICTS = [
@@ -42,7 +42,7 @@ async def perform(visit: Visit, node: WriteBack) -> Output:
         progress.report = await _settle(visit, storage, progress)
         visit.log("note", progress.report)
         await visit.commit()  # Or a crash would leave a run that misses its container.
-    await in_thread(partial(remove_tree, storage.path))
+    await in_thread(partial(discard, storage.path))
     return await visit.keep(progress.report)
 
 

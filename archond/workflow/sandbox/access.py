@@ -50,6 +50,8 @@ class Access:
     """Writable by the operator's word."""
     hidden: list[Path] = field(default_factory=list)
     loans: list[Loan] = field(default_factory=list)
+    bare: list[Path] = field(default_factory=list)
+    """Hidden folders that get no stand-in: read-only, with nothing but what is shown in them."""
     shared: list[Path] = field(default_factory=list)
     """The writable folders in which we, or git, later write without looking for links."""
     trusted: list[Path] = field(default_factory=list)

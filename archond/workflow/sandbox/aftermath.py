@@ -2,8 +2,6 @@
 
 import json
 import os
-import shutil
-import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +12,7 @@ import msgspec
 from archond.config.settings import Agents
 from archond.errors import Invalid
 from archond.model.base import Record
+from archond.system.folders import discard
 from archond.workflow.sandbox import gitlinks, keeping, new_repositories
 from archond.workflow.sandbox.access import Access, Loan, Overlay, within
 from archond.workflow.sandbox.git.view import GitView
@@ -67,7 +66,7 @@ class Aftermath(Record, frozen=True):
         yield from filter(None, (cls.load(path.parent) for path in agents_path.glob(f"*/{_SAVED}")))
 
     def clear_up(self, errors: Errors) -> TurnNotes:
-        """Traps go first, since git then runs here."""
+        """Whatever git would obey is set aside first, since git then runs here."""
         found, access, working = TurnNotes([], []), self.access, self.guard.working
         traps = []
         for stand_in in self.gitlinks:
@@ -111,23 +110,11 @@ def clear_up(folder: Path, errors: Errors) -> TurnNotes:
     found = aftermath.clear_up(errors) if aftermath else TurnNotes([], [])
     with suppress(FileNotFoundError):
         found.notes[:0] = (folder / NOTES).read_text(errors="replace").splitlines()
-    remove_tree(folder)
+    discard(folder)
     return found
 
 
 def note_for_later(folder: Path, notes: Iterable[str]) -> None:
-    """A turn's rows must come in the same order for a daemon that takes it over."""
+    """For the log, once the turn has ended: a daemon that takes it over numbers rows anew."""
     with (folder / NOTES).open("a", errors="replace") as file:
         file.writelines(f"{note}\n" for note in notes)
-
-
-def remove_tree(folder: Path) -> None:
-    """An overlay's work folder, and some tools' caches, are closed even to their owner."""
-    shutil.rmtree(folder, ignore_errors=True)
-    if folder.exists():
-        for parent, folders, _ in os.walk(folder):
-            for path in (Path(parent, name) for name in folders):
-                if not path.is_symlink():
-                    with suppress(OSError):
-                        path.chmod(stat.S_IRWXU)
-        shutil.rmtree(folder, ignore_errors=True)

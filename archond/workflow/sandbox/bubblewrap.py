@@ -38,10 +38,12 @@ def options(access: Access, cwd: str, env: Mapping[str, str], *, shares_network:
     words = [*_apart(shares_network, access.has_namespaces), *_ROOT]
     # Linux renames no mount point, even one that a later mount hides, as those below do these.
     # In sight, each would be a border across which no file could be renamed.
-    for folder in map(str, access.pinned()):
-        words += "--ro-bind-try", folder, folder
+    for folder in access.pinned():
+        words += "--ro-bind-try", str(folder), str(folder)
     for _, mount in sorted(_mounts(access), key=lambda each: len(each[0].parts)):
         words += mount
+    for folder in access.bare:
+        words += "--remount-ro", str(folder)
     words += ["--chdir", cwd]
     for name, value in env.items():
         words += ["--setenv", name, value]
@@ -52,7 +54,7 @@ def options(access: Access, cwd: str, env: Mapping[str, str], *, shares_network:
 
 def _mounts(access: Access) -> Iterator[tuple[Path, tuple[str, ...]]]:
     """Each with its place. Of two at one place, the later holds."""
-    for folder in emptied():
+    for folder in (*emptied(), *access.bare):
         yield folder, ("--tmpfs", str(folder))
     needed = {_NEEDED_FROM_RUN[0].resolve(), _NEEDED_FROM_RUN[1]}
     for path in dict.fromkeys(access.writable):

@@ -1,10 +1,9 @@
-"""What `agents.allow` lends, and what a prompt would need that is not lent. Blocking."""
+"""What `agents.allow` lends. Blocking."""
 
 import os
-import re
 import shutil
 import subprocess
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -18,15 +17,6 @@ from archond.workflow.sandbox.network import HostPort
 GH_VARIABLES = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
 
 _ASKS_WITHIN = 20
-_USES_GH = re.compile(r"\bgh (api|auth|issue|label|pr|release|repo|run|search|workflow)\b")
-_USES_REMOTE = re.compile(r"\bgit (push|fetch|pull|ls-remote)\b")
-_VARIABLE = re.compile(r"\$\{?(\w+)")
-_IN = "in the home's config.yaml"
-
-
-class Lack(NamedTuple):
-    message: str
-    hint: str
 
 
 class SshHost(NamedTuple):
@@ -35,38 +25,6 @@ class SshHost(NamedTuple):
     alias: str
     host: HostPort
     options: list[str]
-
-
-def lacks(
-    prompt: str,
-    agents: Agents,
-    remotes: list[Remote],
-    env: Mapping[str, str],
-    withheld: Collection[str],
-) -> Iterator[Lack]:
-    """Judged by the commands and variables that the prompt names. `env` is the agent's."""
-    has_gh = "gh" in agents.allow or not env.keys().isdisjoint(GH_VARIABLES)
-    if _USES_GH.search(prompt) and not has_gh:
-        yield Lack("The agent is told to use gh, and has no login", f"add gh to agents.allow {_IN}")
-    if used := _USES_REMOTE.search(prompt):
-        told = f"The agent is told to {used[0]}"
-        if any(remote.uses_ssh for remote in remotes):
-            if "ssh-agent" not in agents.allow:
-                hint = f"add ssh-agent to agents.allow {_IN}"
-                yield Lack(f"{told}, and has no way to sign in by SSH", hint)
-        elif "git push" in prompt and "gh" not in agents.allow and _needs_login(remotes):
-            hint = f"add gh to agents.allow {_IN}, or use an SSH remote and ssh-agent"
-            yield Lack("The agent is told to git push, and has no login", hint)
-        if agents.network == "none" and any(remote.host for remote in remotes):
-            yield Lack(f"{told}, and has no network", f"change agents.network {_IN}")
-    for name in sorted(set(_VARIABLE.findall(prompt)).intersection(withheld)):
-        hint = f"add {name} to agents.variables {_IN}"
-        yield Lack(f"The agent is told of ${name}, which it does not get", hint)
-
-
-def _needs_login(remotes: list[Remote]) -> bool:
-    urls = [remote.url for remote in remotes if remote.host]
-    return bool(urls) and not any("@" in url for url in urls)
 
 
 def require_all(agents: Agents, env: Mapping[str, str]) -> None:

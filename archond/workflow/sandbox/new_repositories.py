@@ -1,12 +1,12 @@
 """What becomes of each `.git` that a turn left in the run's folder. Blocking."""
 
 import os
-import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from archond.errors import Invalid
+from archond.system.folders import discard
 from archond.workflow.sandbox.git.rebuilding import rebuild, source_of
 from archond.workflow.sandbox.git.view import GitView
 from archond.workflow.sandbox.traps import Trap, hide_from_git
@@ -50,7 +50,7 @@ def keep(traps: list[Trap], views: list[GitView], working: Path, folder: Path) -
         if not notes and not any(os.path.lexists(aside / n) for n in ("modules", "worktrees")):
             spent.append(aside.parent)
     for each in spent:
-        shutil.rmtree(each, ignore_errors=True)
+        discard(each)
     # Left where it is, git would take one for a part of the checkout around it.
     for each in sorted(worktrees, reverse=True):
         with suppress(FileNotFoundError):  # An agent beside this one has removed it.

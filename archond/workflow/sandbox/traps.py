@@ -104,8 +104,9 @@ def is_git(name: str) -> bool:
 def _list_below(top: Path, access: Access, known: dict[str, _Listing]) -> dict[str, _Listing]:
     """Every folder. This is most of what the sandbox costs, so few of them are read.
 
-    One that is as `known` has it is not. Nor is one without folders, on the many file systems where
-    a folder has two links and one more for each folder in it.
+    A folder whose ctime is still the one in `known` keeps its listing. On the many file systems
+    where a folder has two links and one more for each folder in it, one with two is only asked
+    whether it has a `.git`.
     """
     if any(overlay.target == top for overlay in access.overlays):
         return {}  # In a container, whatever is new there is the operator's.
@@ -153,7 +154,7 @@ def _read_into(listing: _Listing, folder: str) -> None:
 
 @lru_cache(maxsize=4)
 def _last_listed(working: Path) -> list[dict[str, _Listing]]:
-    """A place for them, for the next look at the same folder."""
+    """A cell that keeps the listings for the next look at the same folder."""
     return [{}]
 
 

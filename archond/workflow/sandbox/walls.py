@@ -71,6 +71,9 @@ def access_for(
     for number, place in enumerate(filter(Path.is_dir, dict.fromkeys(access.hidden))):
         name = "home" if place == user else f"hidden-{number}"
         access.loans.append(Loan(made(folder / name), place, writable=True))
+    # In the stand-in, the way to each of the run's folders would be made on the disk for each turn.
+    if not access.shows(workspaces := home.workspaces.resolve()):
+        access.bare.append(workspaces)
     if caches and bubblewrap.has_overlays(made(Path(run.agents_path).parent)):
         access.overlays += [Overlay(c, folder / f"cache-{n}") for n, c in enumerate(caches)]
         access.readable = [path for path in access.readable if not within(path, caches)]
@@ -98,7 +101,7 @@ def require_apart(working: Path, agents: Agents, trusted: Mapping[str, str]) -> 
 
 
 def show_unless_home(access: Access, folder: Path, trusted: Mapping[str, str]) -> bool:
-    """A home may be a repository, as one of dotfiles is, and hold every project below it."""
+    """Say whether it is shown. A home may be a repository, of dotfiles, and must stay hidden."""
     if folder in private_home.homes(trusted) and not access.shows(folder):
         return False
     if not access.shows(folder):

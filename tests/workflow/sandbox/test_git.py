@@ -179,6 +179,15 @@ async def test_a_forged_object_or_index_fails_the_turn_and_reaches_nothing(repo)
     git(repo.project, "fsck")
 
 
+async def test_a_split_index_carries_over_and_its_old_half_stays_as_it_was(repo):
+    git(repo.project, "config", "core.splitIndex", "true")
+    commit(repo.project, "second")
+    run, halves = await repo.start(), list(repo.project.glob(".git/sharedindex.*"))
+    await do(repo, run, "touch a b c; git add .; truncate -s 0 " + " ".join(map(str, halves)))
+    assert git(repo.project, "status", "-s") == "A  a\nA  b\nA  c"
+    assert halves and all(half.stat().st_size for half in halves)
+
+
 async def test_what_others_do_meanwhile_is_never_undone(repo):
     run = await repo.start()
     async with turn_held_after(repo, run, "touch README; git status") as failures:

@@ -22,7 +22,7 @@ from archond.workflow.sandbox.git.reading import OBJECT_ID, Files, refs_in
 
 CHECKOUT_FILE = re.compile(
     r"(ORIG|FETCH|MERGE|CHERRY_PICK|REVERT|REBASE)_HEAD|MERGE_(MSG|MODE|AUTOSTASH)|SQUASH_MSG"
-    r"|AUTO_MERGE|logs/HEAD|info/exclude|sharedindex\.[0-9a-f]+"
+    r"|AUTO_MERGE|logs/HEAD|info/exclude"
     # A merge strategy is the name of a program.
     r"|(rebase-apply|rebase-merge|sequencer)/(?!strategy)\w[\w.-]*"
 )

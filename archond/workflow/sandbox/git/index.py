@@ -9,10 +9,16 @@ from pathlib import Path
 from archond.errors import Invalid
 from archond.model.base import new_id
 from archond.workflow.sandbox.git.folders import GitFolders
+from archond.workflow.sandbox.git.reading import Files
 
+SHARED_HALF = re.compile(r"sharedindex\.[0-9a-f]+")
+"""The name of the larger half of a split index."""
 _GITLINK = "160000"
-_SIGNS_OF_GITLINKS = (int(_GITLINK, 8).to_bytes(4), b"sdir\0\0\0\0", b"link\0")
-"""That mode as an entry stores it, and the marks of a sparse and of a split index."""
+_SIGNS_OF_GITLINKS = [*map(re.compile, (rb"\xe0\0(?<=\0\0..)", rb"sdir\0", rb"link\0"))]
+"""That mode as an entry stores it, and the marks of a sparse and of a split index.
+
+Few repositories have any, and looking for these takes a fifth of the time of asking git.
+"""
 _UNSEEN_BY_MACOS = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
 _LEADS_OUT = re.compile(r"/\.([gG][iI][tT]|\.)?/")
 
@@ -22,6 +28,14 @@ def of(real: GitFolders) -> bytes | None:
     return path.read_bytes() if path.exists() else None
 
 
+def bring_shared_halves(real: GitFolders, files: Files, own: str) -> None:
+    """Only new ones, which mean nothing until an index that names one has been checked."""
+    for path, content in files.items():
+        if SHARED_HALF.fullmatch(name := path.removeprefix(own)) and not (real.own / name).exists():
+            with _as_file(real, content) as copy:
+                copy.replace(real.own / name)
+
+
 def are_alike(real: GitFolders, one: bytes | None, other: bytes | None) -> bool:
     """By their entries, since merely looking at a checkout rewrites its index."""
     return one == other or _listed(real, one, "--stage") == _listed(real, other, "--stage")
@@ -29,7 +43,7 @@ def are_alike(real: GitFolders, one: bytes | None, other: bytes | None) -> bool:
 
 def require_inside(real: GitFolders, index: bytes | None) -> None:
     """Git checks a path as it is added, and then writes wherever the index says."""
-    paths = "/" + _listed(real, index, "--cached").replace("\0", "/\0/")
+    paths = "/" + _listed(real, index, "--cached").replace("\0", "/")
     paths = paths if paths.isascii() else _UNSEEN_BY_MACOS.sub("", paths)
     if "//" in paths or _LEADS_OUT.search(paths):
         raise Invalid("The agent's index has a path that leads out of the checkout's files")
@@ -37,7 +51,7 @@ def require_inside(real: GitFolders, index: bytes | None) -> None:
 
 def gitlinks(real: GitFolders, index: bytes | None) -> set[str]:
     """The paths at which it has a commit of another repository, as for a submodule."""
-    if index is None or not any(sign in index for sign in _SIGNS_OF_GITLINKS):
+    if index is None or not any(sign.search(index) for sign in _SIGNS_OF_GITLINKS):
         return set()
     entries = _listed(real, index, "--stage").split("\0")
     return {entry.partition("\t")[2] for entry in entries if entry.startswith(_GITLINK)}

@@ -15,7 +15,7 @@ from pathlib import Path
 from archond.errors import Invalid
 from archond.model.base import new_id
 from archond.system.folders import opened
-from archond.workflow.sandbox.git import config
+from archond.workflow.sandbox.git import config, index
 from archond.workflow.sandbox.git.carrying import CarryOver
 from archond.workflow.sandbox.git.config import Remote, Setting
 from archond.workflow.sandbox.git.folders import GitFolders
@@ -72,6 +72,7 @@ def rebuild(source: Path, place: Path, private: Path, *, keeps_remotes: bool) ->
         before["config"] = config.as_file([*usual, *remotes])
 
         bring_objects(source, fresh)
+        index.bring_shared_halves(fresh, files, "")
         carried = CarryOver(fresh, "")
         carried.apply(before, files, index_time)
         if carried.problems:

@@ -11,7 +11,7 @@ import msgspec
 
 from archond.errors import Invalid
 from archond.model.base import Record, new_id
-from archond.system.folders import locked
+from archond.system.folders import discard, locked
 from archond.workflow.sandbox.access import Access, Loan, within
 from archond.workflow.sandbox.git import config, index
 from archond.workflow.sandbox.git.carrying import CHECKOUT_FILE, UNFINISHED, CarryOver
@@ -67,6 +67,7 @@ class GitView(Record, frozen=True):
                 # Objects last: git writes them before whatever refers to them.
                 files, index_time = read_files(self.files, self._own)
                 bring_objects(self.files, self.real)
+                index.bring_shared_halves(self.real, files, self._own)
                 if is_shared and staged in files:
                     # The turns that go on can write there, and git would obey a `.git` of theirs.
                     files[staged] = index.without_new_gitlinks(self.real, files[staged])
@@ -80,7 +81,7 @@ class GitView(Record, frozen=True):
                 mark.unlink()
             else:
                 shutil.rmtree(mark.parent)
-                shutil.rmtree(self.folder, ignore_errors=True)
+                discard(self.folder)
         return carried
 
     @property
@@ -154,7 +155,8 @@ class GitView(Record, frozen=True):
     def _to_copy(self, branch: str) -> Iterator[str]:
         real, own = self.real, self._own
         for path, _ in files_in(real.own, lambda folder: folder in (*UNFINISHED, "info")):
-            if CHECKOUT_FILE.fullmatch(path) or path.startswith((*UNFINISHED, "info/")):
+            is_needed = path.startswith((*UNFINISHED, "info/")) or index.SHARED_HALF.fullmatch(path)
+            if is_needed or CHECKOUT_FILE.fullmatch(path):
                 yield own + path
         yield from (f"{own}index", f"{own}logs/HEAD", "shallow", "logs/refs/stash")
         if own:
