@@ -181,7 +181,7 @@ def _with_container(
 ) -> Plan:
     workflow = captured.workflow
     if is_asked or wants_container(home, workflow, plan.project):
-        from archond.workflow.container.choice import container_for
+        from archond.workflow.container.availability import container_for
 
         settings = run_settings(home, plan.project).container
         container = container_for(home, plan, run_id, workflow.container, settings)

@@ -1,4 +1,4 @@
-"""Whether a run gets a container, and whether this machine can give it the one that it asks for."""
+"""Whether this machine can give a run the container that it asks for."""
 
 from pathlib import Path
 
