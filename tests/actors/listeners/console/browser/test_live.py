@@ -35,6 +35,7 @@ def test_an_update_keeps_the_readers_selection_focus_and_place(console, page):
     assert page.evaluate("String(getSelection())").strip() == "Ship it?"
     expect(link).to_be_focused()
     console.admin.post("/api/unpause")
+    expect(page.locator("#paused")).to_have_count(0)
 
     console.site.archon("user", "role", member, "member")
     expect(card).to_contain_text("starter or an admin can answer")

@@ -15,7 +15,7 @@ LONG = r"""
           cd "$ARTIFACTS_DIR"; echo notes > notes.txt; echo %PDF-1.4 > a.pdf; echo odd > $'caf\xe9'
       - id: copy
         depends_on: [fetch]
-        bash: seq 20000; echo 'Needle in the middle'; seq 20001 50000; echo No space >&2; exit 3
+        bash: seq 20000; echo 'Needle in the middle'; seq 20001 60000; echo No space >&2; exit 3
       - {id: clean, depends_on: [copy], trigger_rule: all_done, bash: seq 25000}
 """
 LIVE = r"""
@@ -55,7 +55,7 @@ def test_a_log_opens_at_the_failure_and_all_of_it_is_in_reach(console, page, fai
         earlier.click()
         expect(log.locator(".part")).to_have_count(parts + 1)
     printed = "".join(log.locator(".stdout p").all_text_contents()).splitlines()
-    numbers = [*map(str, range(1, 50001))]
+    numbers = [*map(str, range(1, 60001))]
     assert printed == [*numbers[:20000], "Needle in the middle", *numbers[20000:]]
 
     page.get_by_label("Search the log").fill("needle")

@@ -100,6 +100,10 @@ def test_the_switch_and_the_test_speak_of_this_browser_and_revoking_ends_its_pus
         press(phone, TEST)
         expect(phone.locator("#toast")).to_have_text("A test notice was sent to this browser")
         assert (len(push.seen("phone")), push.seen("desk")) == (1, [])
+        press(page, TEST)
+        expect(page.locator("#toast")).to_have_text("A test notice was sent to this browser")
+        assert (len(push.seen("phone")), len(push.seen("desk"))) == (1, 1)
+        expect(page.locator("#try-push")).not_to_have_attribute("aria-busy", "true")
 
         push.refusals["desk"] = 410, {}, b""
         press(page, TEST)
