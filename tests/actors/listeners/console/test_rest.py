@@ -340,3 +340,16 @@ def test_openapi_describes_what_the_routes_answer(console):
             jsonschema.validate(answer.raise_for_status().json(), schema)
             checked += 1
     assert checked > 15
+
+
+def test_a_caller_that_hangs_up_leaves_nothing_half_done(console):
+    body = json.dumps({"settings": {"every": "300d"}, "binding": {"cwd": "/", "run": "true"}})
+    address = console.admin.base_url
+    with socket.create_connection((address.host, address.port)) as connection:
+        connection.sendall(
+            f"PUT /api/triggers/unheard HTTP/1.1\r\nHost: localhost\r\n"
+            f"Authorization: {console.admin.headers['Authorization']}\r\n"
+            f"Content-Length: {len(body)}\r\n\r\n{body}".encode()
+        )
+    until(lambda: console.admin.get("/api/triggers/unheard").is_success)
+    console.admin.delete("/api/triggers/unheard").raise_for_status()
