@@ -50,15 +50,15 @@ def signed(body, delivery_id=None):
 
 
 class Site:
-    def __init__(self, folder, program=ARCHON, **variables):
+    def __init__(self, folder, program=None, **variables):
         self.folder = folder
-        self.program = program
+        self._program = program
         self.home = folder / "home"
         self.project = folder / "project"
         self.loop_report = folder / "blocked-the-loop.txt"
         self.project.mkdir(parents=True)
         self.env = {
-            "PATH": f"{Path(program).parent}:{os.environ['PATH']}",
+            "PATH": f"{Path(self.program).parent}:{os.environ['PATH']}",
             "HOME": str(folder),
             "USER": "tester",
             "LANG": "C.UTF-8",
@@ -72,6 +72,11 @@ class Site:
         if MEASURING:
             self.env["COVERAGE_PROCESS_CONFIG"] = MEASURING
         self._user_id = None
+
+    @property
+    def program(self):
+        """Looked up each time, since a test may put another build in the place of `ARCHON`."""
+        return self._program or ARCHON
 
     def archon(self, *args, check=True, env=None, stdin=None):
         done = subprocess.run(
