@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from itertools import filterfalse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,7 +26,7 @@ from archond.keeper.protocol import (
     Stop,
     WriteRow,
 )
-from archond.keeper.records import Entry, History, Logged, RecordFile, Spawned, Unusable
+from archond.keeper.records import Entry, History, Logged, RecordFile, Spares, Spawned, Unusable
 from archond.model.masking.masker import NO_SECRETS
 from archond.system.marks import Mark
 
@@ -35,11 +36,14 @@ if TYPE_CHECKING:
 Peer = Callable[[Answer], None]
 """A client, as the way to answer it."""
 
+_SPARE_RECORDS = 8
+
 
 class Keeper:
     def __init__(self, loop: EventLoop, records: Path | None) -> None:
         self._loop = loop
         self._records = records
+        self._spares = Spares(_SPARE_RECORDS if loop.is_shared else 0)
         self._executions: dict[str, _Kept] = {}
 
     @property
@@ -70,6 +74,7 @@ class Keeper:
 
     def lose(self, peer: Peer) -> None:
         """A client has gone. Its attempts go on, for whoever takes over."""
+        self._spares.close()
         for name, kept in list(self._executions.items()):
             if kept.peer == peer:
                 kept.peer = None
@@ -82,7 +87,7 @@ class Keeper:
         name = request.execution
         if name not in self._executions:
             at_rest = partial(self._leave_to_record, name)
-            self._executions[name] = _Kept(self._loop, request, at_rest)
+            self._executions[name] = _Kept(self._loop, self._spares, request, at_rest)
         kept = self._executions[name]
         kept.peer = peer
         opened = kept.take_record(self._records and self._records / name, request)
@@ -100,10 +105,12 @@ class Keeper:
 class _Kept:
     """One execution."""
 
-    def __init__(self, loop: EventLoop, request: Open, at_rest: Callable[[], None]) -> None:
+    def __init__(
+        self, loop: EventLoop, spares: Spares, request: Open, at_rest: Callable[[], None]
+    ) -> None:
         self.peer: Peer | None = None
         self.children: dict[str, KeptProcess] = {}
-        self._loop, self._request, self._at_rest = loop, request, at_rest
+        self._loop, self._spares, self._request, self._at_rest = loop, spares, request, at_rest
         self._history = History()
         self._has_history = False
         self._record: RecordFile | None = None
@@ -127,7 +134,7 @@ class _Kept:
                     _path(request.artifacts).mkdir(exist_ok=True)
         elif path and (request.recorded or adopts):
             try:
-                self._record = self._record or RecordFile.take(path)
+                self._record = self._record or self._spares.take(path)
                 if self._record is None and not adopts:
                     # Left as it is, it would say of the steps to come that they never started.
                     path.unlink(missing_ok=True)
@@ -155,8 +162,10 @@ class _Kept:
         if self._log:
             return
         try:
-            for folder in (*request.folders, *filter(None, [request.artifacts])):
+            for folder in filterfalse(os.path.isdir, request.folders):
                 _path(folder).mkdir(parents=True, exist_ok=True)
+            if request.artifacts:
+                _path(request.artifacts).mkdir(parents=True, exist_ok=True)
             if request.log:
                 self._log = RunLog(self._loop, request.log, request.run_id)
                 self._log.masker = self._masker
@@ -220,8 +229,10 @@ class _Kept:
             if self._log:
                 self._log.close()
         finally:
-            if self._record:
-                self._record.close(remove=for_good)
+            if self._record and for_good:
+                self._spares.release(self._record)
+            elif self._record:
+                self._record.close(remove=False)
         for exit in self._history.exits.values() if for_good else ():
             started = self._history.started.get(exit.id)
             if exit.overflowed and started and started.spool:

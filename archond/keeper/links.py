@@ -11,9 +11,7 @@ from typing import Protocol
 import msgspec
 import trio
 
-from archond.keeper.protocol import Answer, Grew, Request, Unframer, frame
-
-_READ_BYTES = 256 * 1024
+from archond.keeper.protocol import READ_BYTES, Answer, Grew, Request, Unframer, frame
 
 
 class KeeperLost(Exception):
@@ -142,7 +140,7 @@ class SocketLink(Link):
     async def _read(self) -> bytes:
         await trio.lowlevel.wait_readable(self._connection)
         try:
-            return self._connection.recv(_READ_BYTES)
+            return self._connection.recv(READ_BYTES)
         except ConnectionError:
             return b""
 

@@ -1,6 +1,7 @@
 """The one way to run a process for a run: by asking a keeper."""
 
 import os
+import sys
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -35,6 +36,8 @@ MAX_OUTPUT_BYTES = 16 * 1024 * 1024
 
 _FOLLOWED_BYTES = 64 * 1024
 _BUSY_SECONDS = 0.2
+_AS_OS = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
+"""What `os.fsencode` passes, at a third of its cost for each variable."""
 
 
 class Processes:
@@ -81,7 +84,8 @@ class Processes:
         )
         self._is_open = True
         if not adopts:
-            self._link.send(request, now=False)
+            # An idle keeper makes the files while the engine gets ready. A busy one hears soon.
+            self._link.send(request, now=not self._link.is_awaited)
             return
         has_waited = False
         while isinstance(opened := await self._ask(request), Opened) and opened.busy:
@@ -132,7 +136,7 @@ class Processes:
             attempt or new_id(),
             [*map(os.fsencode, argv)],
             os.fsencode(cwd),
-            {os.fsencode(name): os.fsencode(value) for name, value in env.items()},
+            {name.encode(*_AS_OS): value.encode(*_AS_OS) for name, value in env.items()},
             keep=keep,
             spool=None if spool is None else bytes(spool),
             followed=follow is not None,

@@ -18,6 +18,8 @@ VERSION = 1
 
 GREETING = b"archond keeper %4d\n" % VERSION
 """A keeper's first words on a connection, which are the same length in every version."""
+READ_BYTES = 64 * 1024
+"""From a socket at once. A larger buffer would be mapped and unmapped for each read."""
 
 M = TypeVar("M")
 

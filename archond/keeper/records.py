@@ -114,6 +114,50 @@ class RecordFile:
                 self.path.unlink()
         os.close(self._descriptor)
 
+    def empty_into(self, path: Path) -> None:
+        """Give it another name, and take all out of it."""
+        self.path = self.path.rename(path)
+        os.ftruncate(self._descriptor, 0)
+
+
+class Spares:
+    """Released records, emptied and still locked, which later executions take over.
+
+    Making a file and deleting it costs more than all else that a record does. ext4 without a
+    journal even searches past each recently deleted file whenever it makes one.
+    """
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._kept: list[RecordFile] = []
+
+    def take(self, path: Path) -> RecordFile | None:
+        """As `RecordFile.take`."""
+        if not self._kept:
+            return RecordFile.take(path)
+        spare = self._kept.pop()
+        try:
+            os.link(spare.path, path)  # Unlike a rename, it never replaces a record that is there.
+        except OSError:
+            spare.close(remove=True)
+            return RecordFile.take(path)
+        with suppress(OSError):
+            spare.path.unlink()
+        spare.path = path
+        return spare
+
+    def release(self, record: RecordFile) -> None:
+        if len(self._kept) < self._most and not record.problem:
+            with suppress(OSError):
+                record.empty_into(record.path.with_name(f"spare-{record.path.name}"))
+                self._kept.append(record)
+                return
+        record.close(remove=True)
+
+    def close(self) -> None:
+        while self._kept:
+            self._kept.pop().close(remove=True)
+
 
 def read(path: Path) -> History:
     """The history in a record that no keeper is writing. Raises Unusable."""

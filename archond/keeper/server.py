@@ -17,10 +17,9 @@ import msgspec
 import archond.keeper.stopping  # noqa: F401 (now, since an upgrade may remove the files later)
 from archond.keeper.executions import Keeper
 from archond.keeper.loop import EventLoop, report
-from archond.keeper.protocol import GREETING, Answer, Grew, Request, Unframer, frame
+from archond.keeper.protocol import GREETING, READ_BYTES, Answer, Grew, Request, Unframer, frame
 
 _REQUESTS: msgspec.msgpack.Decoder[Request] = msgspec.msgpack.Decoder(Request)
-_READ_BYTES = 256 * 1024
 _RETRY_SECONDS = 0.2
 
 
@@ -96,7 +95,7 @@ class _Daemon:
     def receive(self) -> bool:
         """False once there is no more to read, for now or for good."""
         try:
-            data = self._connection.recv(_READ_BYTES)
+            data = self._connection.recv(READ_BYTES)
         except BlockingIOError:
             return False
         except OSError:

@@ -19,6 +19,10 @@ from tests.support.site import HOST, until
 HOLD = "hold() { echo $1 >> begun; until [ -e $1.go ]; do sleep 0.02; done; }; "
 
 
+def records(site):
+    return [path for path in site.home.glob("run/records/*") if not path.name.startswith("spare-")]
+
+
 def begun(site):
     return (site.project / "begun").read_text().split() if (site.project / "begun").exists() else []
 
@@ -92,7 +96,7 @@ def test_every_kind_of_running_step_is_taken_over_once(any_site):
     assert (site.project / "both").read_text() == f"kept{numbers}from child"
     events = [row[:2] for row in site.log_of(run_id) if row[0].startswith(("node", "workflow"))]
     assert len(events) == len(set(events)) == 2 + 2 * (len(nodes) + 1)
-    until(lambda: not [*site.home.glob("run/records/*"), *site.home.rglob("*.spool")])
+    until(lambda: not [*records(site), *site.home.rglob("*.spool")])
 
 
 def test_an_agent_is_taken_over_in_the_middle_of_its_turn(site):
@@ -190,7 +194,7 @@ def test_a_step_is_never_started_again_on_a_bad_record(site, damage, why):
     daemon.kill()
     site.write("a.go", "")
     until(lambda: not site.processes())
-    damage(*site.home.glob("run/records/*"))
+    damage(*records(site))
     site.serve()
     assert why in error_of(site, run_id)
     assert begun(site) == ["a"]

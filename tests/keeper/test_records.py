@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from archond.keeper import records
 from archond.keeper.protocol import Exit
-from archond.keeper.records import Logged, RecordFile, Spawned, Unusable, read, why_lost
+from archond.keeper.records import Logged, RecordFile, Spares, Spawned, Unusable, read, why_lost
 
 ENTRIES = [Logged("first"), Spawned("a"), Exit("a", 3, stdout=b"\xff\n")]
 
@@ -71,3 +71,21 @@ def test_a_record_that_misses_an_entry_is_emptied(tmp_path, monkeypatch):
     record.close(remove=False)
     with pytest.raises(Unusable, match="missing or empty"):
         RecordFile.take(record.path).load(adopted=["b"])
+
+
+def test_a_spare_starts_empty_and_locked_and_replaces_no_record(tmp_path):
+    spares = Spares(2)
+    for name in "abc":
+        spares.release(written(tmp_path / name))
+    assert {path.name for path in tmp_path.iterdir()} == {"spare-a", "spare-b"}
+
+    record = spares.take(tmp_path / "new")
+    assert not record.load(adopted=[]).started
+    record.add(Spawned("x"))
+    assert RecordFile.take(tmp_path / "new") is None
+    record.close(remove=False)
+    assert why_lost(tmp_path / "new") == "the keeper died while a step ran"
+
+    written(tmp_path / "old").close(remove=False)
+    assert spares.take(tmp_path / "old").load(adopted=["a"]).exits == {"a": ENTRIES[2]}
+    assert {path.name for path in tmp_path.iterdir()} == {"new", "old"}
