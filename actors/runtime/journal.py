@@ -87,7 +87,10 @@ class Journal:
         self._custody: Custody | None = None
         if not self.shared:
             self._prepare_sqlite()
-        elif serves_others:
+        self._use_batches(database)
+
+    def _use_batches(self, database: Database) -> None:
+        if self.shared and self._serves_others:
             cast("Postgres", database).use_batches()
 
     def _prepare_sqlite(self) -> None:
@@ -151,6 +154,7 @@ class Journal:
             reader = self._idle_readers.pop()
         except IndexError:
             reader = store.connect(self._home)
+            self._use_batches(reader)
         try:
             return store.read(reader, work)
         finally:

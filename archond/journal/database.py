@@ -1,6 +1,7 @@
 """What the journal needs of a database connection. An adapter holds each one's differences."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 from archond.config.home import Home
@@ -43,6 +44,15 @@ class Database(Protocol):
     """The home for which it was opened. None for a backup, or a journal being copied."""
     asked_at: float
     """When a server had been sent the last statement, on the monotonic clock."""
+
+    @property
+    def can_guess(self) -> bool: ...
+
+    def guessing(self) -> AbstractContextManager[None]:
+        """Within, a statement marked `-- usually` may give that result without being waited for.
+
+        All is sent at the end, which raises if a guess was wrong.
+        """
 
     def execute(self, sql: str, parameters: Mapping[str, object] = ...) -> Rows: ...
 

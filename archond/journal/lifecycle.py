@@ -35,11 +35,10 @@ def claim(tx: Transaction, run_id: str, owner: str) -> Run:
 
 def record(tx: Transaction, run: Run, steps: Sequence[Step]) -> bool:
     """Save progress. False tells the owner to stop: the run is cancelled, or no longer its own."""
-    match tx.rows("runs.touch", id=run.id, owner=run.owner, now=tx.now):
-        case [(None,)]:
-            _save_steps(tx, run, steps)
-            return True
-    return False
+    if not tx.changed("runs.touch", id=run.id, owner=run.owner, now=tx.now):
+        return False
+    _save_steps(tx, run, steps)
+    return True
 
 
 def _save_steps(tx: Transaction, run: Run, steps: Sequence[Step]) -> None:

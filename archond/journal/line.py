@@ -46,7 +46,8 @@ def place_of(tx: Transaction, place_id: str) -> Place:
     return place
 
 
-def join(tx: Transaction, request: Request, rank: int, twin: str | None) -> None:
+def join(tx: Transaction, request: Request, twin: str | None, *, rank: int | None) -> None:
+    """With no rank, at the back."""
     tx.run(
         "line.join",
         rank=rank,

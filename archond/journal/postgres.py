@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
-from typing import Any
+from typing import Any, NoReturn
 
 import msgspec
 import psycopg
@@ -15,19 +15,22 @@ from psycopg.types.string import StrDumperUnknown, TextLoader
 from archond.config.home import Home
 from archond.errors import ConfigError, Conflict, Unavailable
 from archond.journal.database import Corrupt, Rows
-from archond.journal.postgres_batches import PARAMETER, Batch
+from archond.journal.postgres_batches import PARAMETER, Batch, loaded_text, stored_text
 from archond.model.base import new_id
 from archond.model.changes import Change, Sweep
 
 # A server, database or role may have any defaults, so all that we rely on is set here.
 # A writer must see what was committed while it waited for the lock, hence `read committed`.
+# A statement's plan may be made while the line is empty, and must still serve when it is long. A
+# bitmap scan never marks dead rows in an index, so it would pass over them until the next vacuum.
 _SETTINGS = """
     SET search_path = archond; SET synchronous_commit = on; SET statement_timeout = '30s';
     SET lock_timeout = '5s'; SET idle_in_transaction_session_timeout = '30s';
     SET tcp_keepalives_idle = 15; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3;
     SET default_transaction_isolation = 'read committed'; SET default_transaction_deferrable = off;
     SET exit_on_error = off; SET standard_conforming_strings = on; SET extra_float_digits = 3;
-    SET transform_null_equals = off; SET jit = off
+    SET transform_null_equals = off; SET jit = off; SET enable_seqscan = off;
+    SET enable_bitmapscan = off
 """
 # By the first version that has each. The first would end the connection that holds a host's lock.
 _NEWER_SETTINGS = {14_00_00: "idle_session_timeout = 0", 17_00_00: "transaction_timeout = 0"}
@@ -38,7 +41,6 @@ _RISKS = {
 _SLOWEST_BYTES_A_SECOND = 1e6
 _LARGEST_IN_A_BATCH = 64 * 1024
 """Of one statement's values, which a batch would copy several times."""
-_LONGEST_BATCH = 64
 _CONNECTION = {
     "connect_timeout": 5,
     "keepalives_idle": 15,
@@ -82,6 +84,18 @@ class Postgres:
         """For a thread, since a signal can't interrupt the wait for a batch."""
         self._batch = Batch(self.connection)
 
+    @property
+    def can_guess(self) -> bool:
+        return self._batch is not None
+
+    @contextmanager
+    def guessing(self) -> Iterator[None]:
+        try:
+            with nullcontext() if self._batch is None else self._batch.guessing():
+                yield
+        except _TROUBLE as error:
+            self._fail(error)
+
     def _connect(self) -> None:
         try:
             self.connection = psycopg.connect(autocommit=True, **self._options)
@@ -111,15 +125,18 @@ class Postgres:
         batch = self._batch
         try:
             if batch is not None and size <= _LARGEST_IN_A_BATCH:
-                batch.add(sql, parameters)
-                return None if may_wait and len(batch) < _LONGEST_BATCH else batch.send()
+                guess = batch.add(sql, parameters)
+                return guess if (may_wait or guess) and not batch.is_full else batch.send()
             if batch:
                 batch.send()
             return self.connection.execute(_with_placeholders(sql), parameters or None)
         except _TROUBLE as error:
-            if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
-                self.close()  # After a failover, the address may lead to the new primary.
-            raise _unavailable(error) from error
+            self._fail(error)
+
+    def _fail(self, error: psycopg.Error) -> NoReturn:
+        if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
+            self.close()  # After a failover, the address may lead to the new primary.
+        raise _unavailable(error) from error
 
     def undo(self, sql: str) -> None:
         if self._batch:
@@ -253,12 +270,11 @@ def _unavailable(error: psycopg.Error) -> Unavailable:
     return kind(f"The PostgreSQL journal failed: {' '.join(str(error).split())}")
 
 
-# PostgreSQL's text can't hold NUL, and a step's output may. It travels behind a non-character.
 class _TextDumper(StrDumperUnknown):
     def dump(self, obj: str) -> Buffer | None:
-        return obj.replace("\uffff", "\uffff1").replace("\0", "\uffff0").encode()
+        return stored_text(obj)
 
 
 class _TextLoader(TextLoader):
     def load(self, data: Buffer) -> str:
-        return str(data, "utf-8").replace("\uffff0", "\0").replace("\uffff1", "\uffff")
+        return loaded_text(data)

@@ -239,15 +239,13 @@ def _join(
     replaced: Sequence[Place] = (),
 ) -> None:
     binding = request.binding
-    rank = requests.insert(tx, request)
+    requests.insert(tx, request)
     for place in replaced:
         requests.supersede(tx, place.id, by=request.id)
-        # It inherits the place, or a steady stream of newer requests would never reach the front.
-        rank = min(rank, place.rank)
-    is_full = {"resource": binding.resource, "rank": rank, "limit": MAX_WAITING}
-    if not replaced and tx.value("line.is_full", **is_full):
+    if not replaced and tx.value("line.is_full", resource=binding.resource, limit=MAX_WAITING):
         raise Overloaded(f"{MAX_WAITING:,} requests already wait for {binding.resource!r}")
-    line.join(tx, request, rank, twin)
+    # It inherits the place, or a steady stream of newer requests would never reach the front.
+    line.join(tx, request, twin, rank=min((place.rank for place in replaced), default=None))
     if binding.rate or binding.spend:
         rates.declare(tx, binding, is_replay=is_replay)
     if binding.rate or any(place.rated for place in replaced):

@@ -75,11 +75,9 @@ def received_at(tx: Transaction, request_id: str) -> Timestamp | None:
     return found
 
 
-def insert(tx: Transaction, request: Request) -> int:
-    """Give its rank."""
-    rank = int(tx.value("requests.insert", **asdict(request)))
+def insert(tx: Transaction, request: Request) -> None:
+    tx.run("requests.insert", **asdict(request))
     large_inputs.note_use(tx, request.large_inputs, request_id=request.id)
-    return rank
 
 
 def to_prepare(

@@ -16,12 +16,14 @@ def declare(tx: Transaction, name: str, capacity: int, defined_in: str | None) -
     This changes none. A request from the file that defines the resource may be older than the
     file's last reload, or be a replay, so whatever number it carries is passed over.
     """
+    if tx.value("resources.has_capacity", name=name, capacity=capacity):
+        return None
     known = tx.rows("resources.by_name", name=name)
     if not known:
         tx.run("resources.save", name=name, capacity=capacity, defined_in=defined_in)
         return None
     held, definer = known[0]
-    if held == capacity or is_same_file(defined_in, definer):
+    if is_same_file(defined_in, definer):
         return None
     return f"resource {name!r} has capacity {held}, not {capacity}; use a new resource name"
 

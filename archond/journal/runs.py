@@ -142,8 +142,7 @@ def move(tx: Transaction, before: Run, status: RunStatus, **changes: Any) -> Run
         retry_at=run.retry_at,
     )
     if status != before.status:
-        _count(tx, before, -1)
-        _count(tx, run, +1)
+        tx.run("runs.recount", project=run.plan.project, before=before.status, status=status)
     tx.announce(RunChanged(run.id, status))
     if wake_at:
         tx.announce(WakeTimeSet(run.home))

@@ -7,7 +7,7 @@ one process know nothing of each other's locks, and drop them.
 
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -34,7 +34,7 @@ _SETTINGS = (
 
 
 class SQLite:
-    shared = False
+    shared = can_guess = False
     home: Home | None = None
     asked_at = 0.0
     dialect: Mapping[str, str] = {
@@ -63,6 +63,9 @@ class SQLite:
             self.execute(f"PRAGMA {setting}")
         self.execute("PRAGMA schema_version")  # The first read opens the log and the shared memory.
         self.files = OpenFiles(path)
+
+    def guessing(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def execute(self, sql: str, parameters: Mapping[str, Any] = {}) -> "_Rows":
         # SQLite's own busy handler sleeps up to 100 ms at a time, and so would starve behind a

@@ -17,8 +17,10 @@ from archond.system.owners import daemon_of
 
 T = TypeVar("T")
 Work = Callable[[Transaction], T]
+_Applied = tuple[Any, list[Change]]
 
 EMBEDDED = "sqlite"
+_UNDO_WORK = "ROLLBACK TO work; RELEASE work"
 
 
 def connect(home: Home) -> Database:
@@ -166,21 +168,45 @@ def undone_on_error(database: Database) -> Iterator[None]:
 
 
 def apply_group(database: Database, works: Sequence[Work[Any]]) -> tuple[list[Any], list[Change]]:
-    """Do each work in the open transaction. One that raises is undone, and gives its exception."""
-    results: list[Any] = []
-    changes: list[Change] = []
-    database.execute("SAVEPOINT work")
-    for work in works:
-        tx = Transaction(database)
-        try:
-            result = work(tx)
-            database.execute("RELEASE work; SAVEPOINT work")  # With all that the work has sent.
-            changes += tx.changes
-        except Unavailable:
-            raise
-        except Exception as error:
-            database.undo("ROLLBACK TO work")
-            result = error
-        results.append(result)
+    """Do each work in the open transaction. One that raises is undone, and gives its exception.
+
+    As a rule none raises and no guess is wrong, so all are first tried under one savepoint. If that
+    fails it is undone, and each gets its own. So a work must be safe to call twice.
+    """
+    is_worth_a_try = len(works) > 1 or database.can_guess
+    applied = (is_worth_a_try and _apply_together(database, works)) or [
+        _apply_alone(database, work) for work in works
+    ]
+    return [result for result, _ in applied], [each for _, changes in applied for each in changes]
+
+
+def _apply_together(database: Database, works: Sequence[Work[Any]]) -> list[_Applied] | None:
+    database.send("SAVEPOINT work")
+    try:
+        with database.guessing():
+            applied = [_apply(database, work) for work in works]
+    except Unavailable:
+        raise
+    except Exception:
+        database.undo(_UNDO_WORK)
+        return None
     database.send("RELEASE work")
-    return results, changes
+    return applied
+
+
+def _apply_alone(database: Database, work: Work[Any]) -> _Applied:
+    database.execute("SAVEPOINT work")
+    try:
+        applied = _apply(database, work)
+        database.execute("RELEASE work")  # With all that the work has sent.
+    except Unavailable:
+        raise
+    except Exception as error:
+        database.undo(_UNDO_WORK)
+        return error, []
+    return applied
+
+
+def _apply(database: Database, work: Work[Any]) -> _Applied:
+    tx = Transaction(database)
+    return work(tx), tx.changes

@@ -2,6 +2,7 @@
 
 `"runs.by_id"` is the query under `-- name: by_id` in `queries/runs.sql`. A line that ends in
 `-- optional` is left out when its parameter is None. Structs, lists and dicts are stored as JSON.
+`-- usually none` and `-- usually one` spare a server's round trip (see `postgres_batches.py`).
 A run comes with its paths as they are today (see `paths.py`).
 """
 

@@ -25,6 +25,8 @@ PIECES = [
     "é",
 ]
 INSERT = "INSERT INTO kept VALUES (:id, :text, :number, :real, :data)"
+INSERT_IF_NEW = f"-- usually one\n{INSERT} ON CONFLICT DO NOTHING"
+KNOWN = "-- usually none\nSELECT 1 FROM kept WHERE id = :id"
 
 
 @pytest.fixture
@@ -71,6 +73,34 @@ def test_an_error_that_comes_late_undoes_only_its_own_work(database):
     kinds = [list, psycopg.errors.UniqueViolation, list, ZeroDivisionError, list]
     assert [type(result) for result in results] == kinds
     assert [key for key, *_ in kept(database)] == [1, 3, 5]
+
+
+def test_guesses_spare_round_trips_and_a_wrong_one_changes_no_result(database):
+    def insert_if_new(key):
+        def work(_):
+            is_known = database.execute(KNOWN, {"id": key}).fetchall()
+            tries.append(key)
+            return not is_known and database.execute(INSERT_IF_NEW, row(key)).rowcount
+
+        return work
+
+    def commit(*keys):
+        tries.clear()
+        return store.commit_group(database, [*map(insert_if_new, keys)])[0]
+
+    tries = []
+    assert (commit(*range(200)), tries) == ([1] * 200, [*range(200)])
+    assert (commit(200, 7, 201, 200), tries) == ([1, False, 1, False], [200, 7, 201, 200] * 2)
+    assert (commit(7, 202), tries) == ([False, 1], [7, 202])  # It has learned to ask.
+    assert [key for key, *_ in kept(database)] == [*range(203)]
+
+
+def test_a_work_that_raises_before_it_asks_undoes_nothing_of_an_earlier_group(database):
+    database.begin_write()
+    store.apply_group(database, [lambda _: database.send(INSERT, row(1))])
+    (result,), _ = store.apply_group(database, [lambda _: 1 / 0])
+    database.commit([])
+    assert (type(result), [key for key, *_ in kept(database)]) == (ZeroDivisionError, [1])
 
 
 def test_a_connection_that_the_server_has_ended_is_made_anew(database):

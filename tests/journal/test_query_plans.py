@@ -9,6 +9,8 @@ import pytest
 import archond.journal
 from archond.config.home import Home
 from archond.journal import store
+from archond.journal.postgres_batches import with_numbers
+from archond.journal.schema import apply_missing
 from archond.journal.transaction import named_sql, queries_in
 
 FILES = sorted(path.stem for path in Path(archond.journal.__file__).with_name("queries").iterdir())
@@ -28,6 +30,13 @@ COLD = {
     "routes.delete_unserved",
 }
 """For backups, metrics of what waits now, removing a route, moving a home, and upgrading."""
+AS_GOOD_ON_POSTGRESQL = {
+    "line.stalls_of_binding",
+    "line.unstall_binding",
+    "spending.held_ahead",
+    "timers.retries_by_source",
+}
+"""There they take another index, which also has only what waits or has failed."""
 
 
 @pytest.fixture(scope="module")
@@ -70,6 +79,28 @@ def test_no_hot_query_scans(database):
         if (scanned := scans(database, sql))
     }
     assert found.keys() == COLD, found
+
+
+def test_postgresql_takes_the_same_indexes_though_it_plans_on_empty_tables(database, postgres):
+    def indexes(connection, explain, sql, parameters):
+        plan = " ".join(row[-1] for row in connection.execute(explain + sql, parameters).fetchall())
+        found = re.findall(r"(?:INDEX|using) (\w+?)_(\w+)", plan)
+        return {(table, name) for table, name in found if table in GROWING and name[-3:] != "key"}
+
+    others = set()
+    with closing(store.connect_to(postgres.new_database())) as server:
+        store.commit(server, apply_missing)
+        server.connection.prepare_threshold = None
+        server.execute("SET plan_cache_mode = force_generic_plan")
+        for query in set(QUERIES) - COLD - {"schema.create"}:
+            sql, *_ = variants(named_sql(query))
+            numbered, names = with_numbers(sql)
+            server.execute(f"DEALLOCATE ALL; PREPARE query AS {numbered.decode()}")
+            values = f"({', '.join(['NULL'] * len(names))})" if names else ""
+            ours = indexes(database, "EXPLAIN QUERY PLAN ", sql, dict.fromkeys(names))
+            if indexes(server, "EXPLAIN EXECUTE query", values, {}) - ours:
+                others.add(query)
+    assert others == AS_GOOD_ON_POSTGRESQL
 
 
 def test_the_check_sees_a_scan(database):

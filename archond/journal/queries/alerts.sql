@@ -1,4 +1,5 @@
 -- name: by_subject
+-- usually none
 SELECT * FROM alerts WHERE subject = :subject;
 
 -- name: save

@@ -32,11 +32,11 @@ SELECT * FROM failures WHERE item = '' AND failed_at < :before AND (work = '' OR
 
 -- name: with_error
 SELECT runs.* FROM failures JOIN runs ON runs.id = failures.request_id
-WHERE failures.source = :source AND failures.error LIKE :pattern AND runs.status = 'failed'
+WHERE failures.source = :source AND failures.error LIKE :pattern AND runs.status || '' = 'failed'
 ORDER BY failures.failed_at;
 
 -- name: is_failed_run
-SELECT 1 FROM runs WHERE id = :id AND status = 'failed';
+SELECT 1 FROM runs WHERE id = :id AND status || '' = 'failed';
 
 -- name: renew_request
 UPDATE requests SET binding = :binding WHERE id = :id;

@@ -1,6 +1,9 @@
 -- name: join
 INSERT INTO line (rank, id, resource, lane, kind, host, twin, binding, rated, over_rate)
-VALUES (:rank, :id, :resource, :lane, 'unprepared', :host, :twin, :binding, :rated, :rated);
+VALUES (
+    coalesce(:rank, (SELECT seq FROM requests WHERE id = :id)), :id, :resource, :lane, 'unprepared',
+    :host, :twin, :binding, :rated, :rated
+);
 
 -- name: join_as_continuation
 INSERT INTO line (rank, id, resource, lane, kind, home, owner, binding, checkout, is_retry)
@@ -37,8 +40,10 @@ UPDATE line SET owner = :owner WHERE id = :id;
 SELECT max(rank) FROM line WHERE rank < :below;
 
 -- name: is_full
+-- usually none
 -- Counting is slow, and needless while the ranks in use span less than the limit.
-SELECT CASE WHEN :rank - (SELECT min(rank) FROM line WHERE rank > 0) >= :limit
+SELECT 1 WHERE CASE
+    WHEN (SELECT max(rank) FROM line) - (SELECT min(rank) FROM line WHERE rank > 0) + 1 >= :limit
     THEN (SELECT count(*) FROM line WHERE resource = :resource) >= :limit ELSE FALSE END;
 
 -- name: first_without_checkout
@@ -47,6 +52,7 @@ SELECT * FROM line WHERE resource = :resource AND lane = :lane AND aside = '' AN
 ORDER BY rank LIMIT :limit;
 
 -- name: first_for_next_checkout
+-- usually none
 SELECT * FROM line WHERE resource = :resource AND lane = :lane AND aside = '' AND over_rate = 0
     AND checkout > :after
 ORDER BY checkout, rank LIMIT 1;
@@ -62,25 +68,30 @@ WHERE resource = :resource AND binding = :binding
     AND (stalled_on_checkout = 1 OR stalled_on_home IS NOT NULL);
 
 -- name: watched
+-- usually none
 SELECT * FROM line
 WHERE resource = :resource AND lane = :lane AND aside = '' AND over_rate = 0
     AND (skip = 1 OR stalled_on_checkout = 1 OR stalled_on_home IS NOT NULL);
 
 -- name: rivals_for_room
+-- usually none
 SELECT rank FROM line
 WHERE stalled_on_home = :home AND NOT (resource = :resource AND lane = :lane)
 ORDER BY rank LIMIT :limit;
 
 -- name: rival_for_checkout
+-- usually none
 SELECT * FROM line
 WHERE stalled_on_checkout = 1 AND checkout = :checkout
     AND NOT (resource = :resource AND lane = :lane)
 ORDER BY rank LIMIT 1;
 
 -- name: first_stalled_on_home
+-- usually none
 SELECT resource, lane FROM line WHERE stalled_on_home = :home ORDER BY rank LIMIT 1;
 
 -- name: first_stalled_on_checkout
+-- usually none
 SELECT resource, lane FROM line WHERE stalled_on_checkout = 1 AND checkout = :checkout
 ORDER BY rank LIMIT 1;
 
@@ -95,7 +106,7 @@ SELECT resource, lane FROM line WHERE resource > :resource ORDER BY resource, la
 SELECT DISTINCT lane FROM line WHERE resource = :resource;
 
 -- name: continuations
-SELECT * FROM line WHERE rank < 0 AND home = :home AND owner IS NULL AND aside = ''
+SELECT * FROM line WHERE rank < 0 AND home = :home AND owner IS NULL AND aside || '' = ''
     AND (SELECT status FROM runs WHERE runs.id = line.id) = 'paused'
 ORDER BY rank;
 
@@ -114,6 +125,7 @@ FROM runs WHERE status IN ('pending', 'running') AND home = :home
     AND coalesce(parent_id, '') = '';
 
 -- name: due
+-- usually none
 SELECT * FROM runs WHERE home = :home AND wake_at <= :now
     AND retry_at || '' <= :only_retries_due_at -- optional
 ORDER BY wake_at LIMIT :limit;
@@ -122,19 +134,20 @@ ORDER BY wake_at LIMIT :limit;
 UPDATE line SET aside = :aside, binding = :binding WHERE id = :id;
 
 -- name: retry_ahead
+-- usually none
 SELECT * FROM line
-WHERE resource = :resource AND lane = :lane AND aside = 'retry' AND binding = :binding
+WHERE resource = :resource AND lane = :lane AND aside = 'retry' AND binding || '' = :binding
     AND rank + 0 < :rank
 LIMIT 1;
 
 -- name: stand_behind
 UPDATE line SET aside = 'behind'
-WHERE resource = :resource AND lane = :lane AND aside = '' AND binding = :binding
+WHERE resource = :resource AND lane = :lane AND aside = '' AND binding || '' = :binding
     AND rank + 0 >= :rank;
 
 -- name: step_forward
 UPDATE line SET aside = ''
-WHERE resource = :resource AND lane = :lane AND aside = 'behind' AND binding = :binding;
+WHERE resource = :resource AND lane = :lane AND aside = 'behind' AND binding || '' = :binding;
 
 -- name: woken
 UPDATE runs SET wake_at = NULL WHERE id = :id;

@@ -8,6 +8,7 @@ INSERT INTO notices (id, route, subject, closes, notice, due_at)
 VALUES (:id, :route, :subject, :closes, :notice, :now);
 
 -- name: open_routes
+-- usually none
 -- The routes whose latest notice about a subject does not close it.
 SELECT route FROM notices WHERE subject = :subject GROUP BY route
 HAVING max(seq) = max(CASE WHEN closes = 0 THEN seq END);
@@ -36,7 +37,7 @@ UPDATE notices SET due_at = NULL, conversation = :conversation WHERE seq = :seq 
 
 -- name: failed
 UPDATE notices SET due_at = :due_at, failures = failures + 1
-WHERE seq = :seq AND id = :id AND due_at IS NOT NULL;
+WHERE seq = :seq AND id = :id AND coalesce(due_at, '') <> '';
 
 -- name: reword
 UPDATE notices SET notice = :notice WHERE seq = :seq;

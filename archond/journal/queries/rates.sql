@@ -41,7 +41,8 @@ SELECT 1 FROM line WHERE rated = 1 AND binding = :binding AND over_rate = 1 LIMI
 
 -- name: first_held_back_in_lane
 SELECT * FROM line
-WHERE resource = :resource AND lane = :lane AND aside = '' AND over_rate = 1 AND binding = :binding
+WHERE resource = :resource AND lane = :lane AND aside = '' AND over_rate = 1
+    AND binding || '' = :binding
 LIMIT 1;
 
 -- name: impose

@@ -1,4 +1,5 @@
 -- name: remember_delivery
+-- usually one
 INSERT INTO deliveries (source, delivery_id, digest, receipt_id)
 VALUES (:source, :delivery_id, :digest, :receipt_id) ON CONFLICT DO NOTHING;
 

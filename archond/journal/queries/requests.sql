@@ -5,7 +5,7 @@ INSERT INTO requests (
 ) VALUES (
     :id, :receipt_id, :source, :host, :lane, :status, :binding, :revision, :event_inputs, :rules,
     :error, :item, :reason, :blocker, :large_inputs, :by_event, :pushed_ref
-) RETURNING seq;
+);
 
 -- name: by_id
 SELECT * FROM requests WHERE id = :id;
@@ -36,6 +36,7 @@ UPDATE requests SET status = 'pending', owner = NULL WHERE owner = :owner
 RETURNING host;
 
 -- name: prepared
+-- usually one
 UPDATE requests SET status = 'queued', owner = NULL, plan = :plan, reason = NULL
 WHERE id = :id AND status IN ('pending', 'preparing') AND retry_at IS NULL;
 
@@ -57,12 +58,14 @@ SELECT id FROM requests WHERE retry_at IS NOT NULL AND source = :source;
 UPDATE requests SET retry_at = NULL WHERE id = :id RETURNING host;
 
 -- name: settle
+-- usually one
 UPDATE requests
 SET status = :status, owner = NULL, error = :error, reason = :reason, blocker = :blocker,
     retry_at = NULL
 WHERE id = :id AND status IN ('pending', 'preparing', 'queued');
 
 -- name: has_snapshot
+-- usually one
 SELECT 1 FROM snapshots WHERE digest = :digest;
 
 -- name: insert_snapshot

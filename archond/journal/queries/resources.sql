@@ -1,6 +1,10 @@
 -- name: by_name
 SELECT capacity, defined_in FROM resources WHERE name = :name;
 
+-- name: has_capacity
+-- usually one
+SELECT 1 FROM resources WHERE name = :name AND capacity = :capacity;
+
 -- name: save
 INSERT INTO resources (name, capacity, defined_in) VALUES (:name, :capacity, :defined_in)
 ON CONFLICT (name) DO UPDATE SET capacity = excluded.capacity, defined_in = excluded.defined_in;

@@ -27,6 +27,10 @@ DELETE FROM runs WHERE id = :id;
 INSERT INTO run_counts (project, status, runs) VALUES (:project, :status, :change)
 ON CONFLICT (project, status) DO UPDATE SET runs = run_counts.runs + excluded.runs;
 
+-- name: recount
+INSERT INTO run_counts (project, status, runs) VALUES (:project, :before, -1), (:project, :status, 1)
+ON CONFLICT (project, status) DO UPDATE SET runs = run_counts.runs + excluded.runs;
+
 -- name: counts
 SELECT status, CAST(sum(runs) AS BIGINT) FROM run_counts WHERE TRUE
     AND project = :project -- optional
@@ -120,8 +124,10 @@ SELECT * FROM runs WHERE owner IS NOT NULL AND home = :home;
 SELECT * FROM runs WHERE status = 'pending' AND home = :home;
 
 -- name: touch
-UPDATE runs SET last_activity_at = :now WHERE id = :id AND owner = :owner AND status = 'running'
-RETURNING cancel_requested_at;
+-- usually one
+UPDATE runs SET last_activity_at = :now
+WHERE id = :id AND owner || '' = :owner AND status || '' = 'running'
+    AND cancel_requested_at IS NULL;
 
 -- name: steps
 SELECT path, kind, state, started_at, ended_at, output, error, cost_usd, memo

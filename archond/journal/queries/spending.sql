@@ -43,7 +43,7 @@ LIMIT 1;
 -- name: hold
 -- Under `skip`, the later ones are left to be skipped.
 UPDATE line SET aside = 'limit', was_held = 1
-WHERE resource = :resource AND lane = :lane AND aside = '' AND binding = :binding
+WHERE resource = :resource AND lane = :lane AND aside = '' AND binding || '' = :binding
     AND kind = 'request' AND (rank + 0 = :rank OR (rank + 0 > :rank AND skip = 0));
 
 -- name: first_held

@@ -2,6 +2,7 @@
 SELECT * FROM users WHERE id = :id;
 
 -- name: exists
+-- usually one
 SELECT 1 FROM users WHERE id = :id;
 
 -- name: by_identity
