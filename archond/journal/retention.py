@@ -29,8 +29,8 @@ from archond.model.run import LIVE, Run
 
 RUNS_DISCARDED = TopicChanged("discarded_runs")
 
-RUNS_AT_ONCE = 50
-ROWS_AT_ONCE = 250
+RUNS_AT_ONCE = 200
+ROWS_AT_ONCE = 500
 
 
 class Cursor(NamedTuple):

@@ -34,6 +34,7 @@ class Draft:
         self._path = home.triggers
         self._original = self._text = self._on_disk()
         self._data = parse_toml(self._text, str(self._path))
+        self._named_since: list[tuple[Section, object]] = []
 
     def table(self, section: Section, name: str) -> dict[str, Any] | None:
         """As the file had it. It may be one that is wrong, and about to be corrected."""
@@ -65,6 +66,7 @@ class Draft:
         start, end = self._find(section, name) or self._append(section, f"[[{section}]]\n")
         document: Any = tomlkit.parse(self._text[start:end])
         _assign(document[section][0], {"name": name, **values})
+        self._named_since.append((section, values.get("name", name)))
         self._splice(start, end, document.as_string())
 
     def remove(self, section: Section, name: str) -> None:
@@ -106,13 +108,16 @@ class Draft:
         return 0 if position is None else self._text.find("\n", position) + 1 or len(self._text)
 
     def _find(self, section: Section, name: str) -> tuple[int, int] | None:
+        was_there = self.table(section, name) is not None
+        if not was_there and (section, name) not in self._named_since:
+            return None  # Or an import would read the whole text for each table that it adds.
         for header, start, end in self._spans():
             table = self._text[start:end]
             if header == section and name in table:
                 match tomllib.loads(table)[section]:
                     case [{"name": found}] if found == name:
                         return start, end
-        if self.table(section, name) is not None:
+        if was_there:
             raise self._unusual(section)
         return None
 

@@ -16,16 +16,16 @@ LARGE = {"runs": 50_000, "queued": 50_000, "resources": 10_000}
 THIRD = "<= 0.33"
 
 
-def prune_ms(site, runs):
-    """Each run has a receipt, a step and a log."""
+def prune_ms(site, runs, *, with_logs=True):
+    """Each run has a receipt and a step."""
     history.fill(site, runs=runs)
     (log,) = site.home.glob("workspaces/*/*/logs/*.jsonl")
     content = log.read_bytes()
-    for (run_id,) in site.sql("SELECT id FROM runs"):
+    for (run_id,) in site.sql("SELECT id FROM runs") if with_logs else ():
         log.with_stem(run_id).write_bytes(content)
     site.write(site.home / "triggers.toml", "[retention]\nkeep_runs = 10\n")
     took = seconds(lambda: site.archon("prune"))
-    assert len(site.sql("SELECT id FROM runs")) == len(list(log.parent.glob("*.jsonl"))) == 10
+    assert len(site.sql("SELECT id FROM runs")) == 10 >= len(list(log.parent.glob("*.jsonl")))
     return 1000 * took
 
 
@@ -41,8 +41,10 @@ def report_third(what, ours, before=None):
 
 
 def main():
-    with now_and_before() as sites:
-        report_third(f"prune {PRUNED:,} runs", *(prune_ms(site, PRUNED) for site in sites))
+    for with_logs in (False, True):
+        with now_and_before() as sites:
+            took = [prune_ms(site, PRUNED, with_logs=with_logs) for site in sites]
+            report_third(f"prune {PRUNED:,} runs" + ", each with a log" * with_logs, *took)
     for store in STORES:
         with now_and_before(store) as sites, scratch(store) as site:
             large = [monitor(each, **LARGE) for each in sites]

@@ -1,7 +1,8 @@
 """Metrics for Prometheus, read from the journal at each scrape."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from operator import attrgetter
 from typing import Any, get_args
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, ProcessCollector, generate_latest
@@ -29,13 +30,21 @@ class _Snapshot:
 
     def add(self, name: str, text: str, labels: str, samples: Mapping[Any, float]) -> None:
         """`samples` is keyed by tuples, which have a value for each word of `labels`."""
+        self.add_series(name, text, _series(labels, samples), samples.values())
+
+    def add_series(self, name: str, text: str, series: list[str], values: Iterable[float]) -> None:
         kind = "counter" if name.endswith("_total") else "gauge"
         name = f"archond_{name}"
         self.lines.append(f"# HELP {name} {text}\n# TYPE {name} {kind}\n")
-        places = sorted((label, place) for place, label in enumerate(labels.split(), 1))
-        fields = ",".join(f'{label}="{{{place}}}"' for label, place in places)
-        line = (name + ("{{" + fields + "}}" if labels else "") + " {0}\n").format
-        self.lines += [line(float(n), *map(_escaped, values)) for values, n in samples.items()]
+        self.lines += [f"{name}{each} {float(n)}\n" for each, n in zip(series, values, strict=True)]
+
+
+def _series(labels: str, keys: Iterable[tuple[str, ...]]) -> list[str]:
+    """Such as `{status="active",trigger="backup"}` for each key, with the labels in order."""
+    places = sorted((label, place) for place, label in enumerate(labels.split()))
+    fields = ",".join(f'{label}="{{{place}}}"' for label, place in places)
+    write = ("{{" + fields + "}}" if labels else "").format
+    return [write(*map(_escaped, key)) for key in keys]
 
 
 def _escaped(value: str) -> str:
@@ -68,13 +77,13 @@ async def exposition(context: Context) -> bytes:
 
 
 def _add_resources(snapshot: _Snapshot, loads: Sequence[Load]) -> None:
+    series = _series("resource", ((load.name,) for load in loads))
     for field, text in (
         ("capacity", "Slots in each lane."),
         ("holders", "Runs that hold a slot."),
         ("waiting", "Requests and runs in line."),
     ):
-        samples = {(load.name,): getattr(load, field) for load in loads}
-        snapshot.add(f"resource_{field}", text, "resource", samples)
+        snapshot.add_series(f"resource_{field}", text, series, map(attrgetter(field), loads))
 
 
 def _add_triggers(snapshot: _Snapshot, found: TriggerList) -> None:

@@ -15,7 +15,9 @@ from archond.model.health import BY_DESIGN, Status
 from archond.model.resource import Load
 from archond.operations.base import Context, Nothing, operation
 from archond.operations.notices.routes import list_routes
-from archond.operations.triggers.status import AskStatus, trigger_status
+from archond.operations.triggers.health import assess
+from archond.triggers.file import read_triggers
+from archond.triggers.readiness import what_is_missing
 
 
 class Concurrency(View, frozen=True):
@@ -57,8 +59,11 @@ async def health(context: Context, request: Nothing) -> Health:
     platforms = {each.id.partition(":")[0] for each in routes if each.state == "active"}
     running = counts.get("running", 0)
     try:
-        found = await trigger_status(context, AskStatus(recent=0))
-        statuses, is_broken = Counter(each.status for each in found.triggers), bool(found.problem)
+        config = await runtime.offload(partial(read_triggers, runtime.home))
+        chosen = list(config.triggers.values())
+        missing = await what_is_missing(runtime, config, chosen)
+        assessed = await assess(runtime, config, chosen, missing)
+        statuses, is_broken = Counter(each.health.status for each in assessed), bool(config.problem)
     except ConfigError:
         statuses, is_broken = Counter(), True
     is_broken = is_broken or any(each.needs_attention for each in routes)

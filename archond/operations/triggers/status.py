@@ -179,7 +179,9 @@ def _view(
         duplicates=progress.duplicates,
         missed=progress.missed,
         refused=runtime.refusals.of(source),
-        recent=[_as_firing(tx, row) for row in recent],
+        recent=[
+            _as_firing(tx, row, explain=bool(asked.name) or row is recent[0]) for row in recent
+        ],
     )
 
 
@@ -188,12 +190,13 @@ def _next_times(trigger: Trigger, progress: Progress, now: float) -> list[Timest
     return trigger.next_times(progress if is_current else Progress(progress.source), now)
 
 
-def _as_firing(tx: Transaction, row: RecentReceipt) -> Firing:
+def _as_firing(tx: Transaction, row: RecentReceipt, *, explain: bool) -> Firing:
+    """To explain a wait takes ten statements, so a list does it for each trigger's newest alone."""
     miss = row.misses[0] if row.misses else None
     outcome = row.run_status or row.request_status or (miss.status if miss else row.outcome)
     detail = row.error or (miss.explanation if miss else row.reason)
     is_about_another = outcome in (*WAITING, "coalesced", "superseded")
-    if row.request_id and (is_about_another or (outcome == "paused" and detail)):
+    if explain and row.request_id and (is_about_another or (outcome == "paused" and detail)):
         detail = explain_request(tx, row.request_id)
     run_id = row.request_id if row.run_status else None
     return Firing(row.receipt_id, row.received_at, outcome, detail, run_id)

@@ -63,19 +63,23 @@ def _paths(home: Home, runs: Iterable[Run]) -> Iterator[Path]:
             paths += log, staged_path(log), run.files_path, run.artifacts_path, run.agents_path
             if run.plan.container and not run.parent_id:
                 paths.append(run.plan.container_path)
-        yield from map(Path, filter(os.path.lexists, paths))
+        for each in paths:
+            if os.access(each, os.F_OK, follow_symlinks=False):  # `lexists` raises within.
+                yield each if isinstance(each, Path) else Path(each)
 
 
 def _remove(path: Path) -> int:
     import shutil
 
-    size = 0
+    size, is_folder = 0, False
     for entry, status in _walk(path):
         size += status.st_size
-        if stat.S_ISDIR(status.st_mode) and ~status.st_mode & stat.S_IRWXU:
-            entry.chmod(stat.S_IRWXU)  # Some tools leave their caches read-only.
+        if stat.S_ISDIR(status.st_mode):
+            is_folder = True
+            if ~status.st_mode & stat.S_IRWXU:
+                entry.chmod(stat.S_IRWXU)  # Some tools leave their caches read-only.
     with suppress(FileNotFoundError):
-        shutil.rmtree(path) if stat.S_ISDIR(path.lstat().st_mode) else path.unlink()
+        shutil.rmtree(path) if is_folder else path.unlink()
     return size
 
 

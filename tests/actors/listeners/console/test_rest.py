@@ -353,3 +353,24 @@ def test_a_caller_that_hangs_up_leaves_nothing_half_done(console):
         )
     until(lambda: console.admin.get("/api/triggers/unheard").is_success)
     console.admin.delete("/api/triggers/unheard").raise_for_status()
+
+
+def test_a_list_of_triggers_explains_only_the_newest_wait(console):
+    api, path = console.admin, "/api/triggers/busy"
+    resource = 'a "b" \\ {c}'
+    binding = {"run": "sleep 600", "cwd": str(console.site.project), "overlap": "queue"}
+    api.put(path, json={"settings": {"every": "300d"}, "binding": binding | {"resource": resource}})
+    api.post(f"{path}/enable")
+    running, *_ = [api.post(f"{path}/fire").json()["bindings"][0]["requestId"] for _ in range(3)]
+
+    def explained(path):
+        (busy,) = (each for each in api.get(path).json()["triggers"] if each["name"] == "busy")
+        return ["is full" in (each["detail"] or "") for each in busy["recent"][:2]]
+
+    assert (explained("/api/triggers"), explained(path)) == ([True, False], [True, True])
+    families = text_string_to_metric_families(api.get("/metrics").text)
+    (waiting,) = (each for each in families if each.name == "archond_resource_waiting")
+    assert ({"resource": resource}, 2) in [(each.labels, each.value) for each in waiting.samples]
+    api.post(f"{path}/disable", json={"withdraw": True})
+    api.post(f"{RUNS}/{running}/cancel")
+    api.delete(path).raise_for_status()
