@@ -47,13 +47,15 @@ def remove_tree(path: Path) -> int:
     """Remove a folder or a file, if it is there, and give the size of what went."""
     import shutil  # `archon status` only walks.
 
-    size = 0
+    size, is_folder = 0, False
     for entry, status in walk(path):
         size += status.st_size
-        if stat.S_ISDIR(status.st_mode) and ~status.st_mode & stat.S_IRWXU:
-            entry.chmod(stat.S_IRWXU)  # Overlays and some caches are closed even to their owner.
+        if stat.S_ISDIR(status.st_mode):
+            is_folder = True
+            if ~status.st_mode & stat.S_IRWXU:  # As overlays and some caches leave theirs.
+                entry.chmod(stat.S_IRWXU)
     with suppress(FileNotFoundError):
-        shutil.rmtree(path) if stat.S_ISDIR(path.lstat().st_mode) else path.unlink()
+        shutil.rmtree(path) if is_folder else path.unlink()
     return size
 
 

@@ -1,9 +1,7 @@
 """The files that a run leaves in its home: measuring them, and removing them. Blocking."""
 
 import os
-import stat
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -11,10 +9,11 @@ from pathlib import Path
 from archond.config.home import Home
 from archond.keeper.log_file import staged_path
 from archond.model.run import Run
+from archond.system.folders import remove_tree, walk
 
 
 def measure(home: Home, runs: Iterable[Run]) -> int:
-    return sum(status.st_size for path in _paths(home, runs) for _, status in _walk(path))
+    return sum(status.st_size for path in _paths(home, runs) for _, status in walk(path))
 
 
 def disk_use(home: Home, runs: Iterable[Run], most_files: int) -> int:
@@ -22,7 +21,7 @@ def disk_use(home: Home, runs: Iterable[Run], most_files: int) -> int:
     return sum(
         status.st_blocks * 512
         for path in _paths(home, runs)
-        for _, status in islice(_walk(path), most_files)
+        for _, status in islice(walk(path), most_files)
     )
 
 
@@ -42,7 +41,7 @@ def remove_paths(paths: Iterable[Path]) -> int:
     size = 0
     for path in paths:
         try:
-            size += _remove(path)
+            size += remove_tree(path)
         except (OSError, RecursionError) as error:
             log.warning("file_not_removed", path=path, error=str(error))
     return size
@@ -66,29 +65,3 @@ def _paths(home: Home, runs: Iterable[Run]) -> Iterator[Path]:
         for each in paths:
             if os.access(each, os.F_OK, follow_symlinks=False):  # `lexists` raises within.
                 yield each if isinstance(each, Path) else Path(each)
-
-
-def _remove(path: Path) -> int:
-    import shutil
-
-    size, is_folder = 0, False
-    for entry, status in _walk(path):
-        size += status.st_size
-        if stat.S_ISDIR(status.st_mode):
-            is_folder = True
-            if ~status.st_mode & stat.S_IRWXU:
-                entry.chmod(stat.S_IRWXU)  # Some tools leave their caches read-only.
-    with suppress(FileNotFoundError):
-        shutil.rmtree(path) if is_folder else path.unlink()
-    return size
-
-
-def _walk(top: Path) -> Iterator[tuple[Path, os.stat_result]]:
-    """A folder is given before it is opened."""
-    waiting = [top]
-    while waiting:
-        with suppress(OSError):
-            status = (path := waiting.pop()).lstat()
-            yield path, status
-            if stat.S_ISDIR(status.st_mode):
-                waiting += path.iterdir()
