@@ -8,19 +8,14 @@ from functools import partial
 import trio
 
 from actors.journal import relay
-from actors.runs.finally_commands import run_finally
 from actors.runs.owner import Observer, execute, heed_cancellations
 from actors.runtime.live import Live
 from archond import clock
 from archond.coroutines import without_loop
 from archond.journal import finally_commands, lifecycle, runs
-from archond.model.changes import LaneChanged, Sweep
-from archond.model.finally_command import FinallyCommand
+from archond.model.changes import Sweep
 from archond.model.run import Run
 from archond.operations.cold import Cold
-from archond.operations.runs import dispatch
-from archond.operations.runs.answers import ResumeRun, resume_run
-from archond.operations.runs.finally_commands import AT_ONCE, claim_startable
 from archond.system.owners import LOOK_AT_JOURNAL
 
 _WAIT_POLL_SECONDS = 0.1
@@ -45,26 +40,8 @@ def execute_here(
     return ended, interrupted
 
 
-def run_owed_finally(cold: Cold, host: str | None) -> None:
-    """Run each `finally` whose turn comes, and then start what has waited for them."""
-    for each_host, lane in trio.run(_run_owed_finally, cold, host):
-        without_loop(dispatch.admit(cold, each_host, [lane]))
-
-
-async def _run_owed_finally(cold: Cold, host: str | None) -> set[tuple[str, LaneChanged]]:
-    cold.home.records.mkdir(mode=0o700, exist_ok=True)
-    done: list[FinallyCommand] = []
-    async with _live(cold) as (runtime, _):
-        while claimed := await claim_startable(runtime, host, (), AT_ONCE):
-            async with trio.open_nursery() as nursery:
-                for command in claimed:
-                    nursery.start_soon(run_finally, runtime, command)
-            done += claimed
-    return {(each.host, LaneChanged(each.resource, each.lane)) for each in done}
-
-
 @asynccontextmanager
-async def _live(cold: Cold) -> AsyncIterator[tuple[Live, trio.Nursery]]:
+async def with_actors(cold: Cold) -> AsyncIterator[tuple[Live, trio.Nursery]]:
     """A runtime, and the nursery of the actors that it needs."""
     runtime = Live(cold)
     async with trio.open_nursery() as helpers:
@@ -85,7 +62,7 @@ async def _execute_with_actors(
     # A command under `nohup` must go on ignoring SIGHUP.
     heeded = [number for number in listened_for if signal.getsignal(number) != signal.SIG_IGN]
     with trio.open_signal_receiver(*heeded) as signals:
-        async with _live(cold) as (runtime, helpers), trio.open_nursery() as executing:
+        async with with_actors(cold) as (runtime, helpers), trio.open_nursery() as executing:
             helpers.start_soon(_heed, signals, runtime, executing.cancel_scope)
             for run in claimed:
                 executing.start_soon(_execute_through_waits, runtime, run, observer, stay)
@@ -107,6 +84,8 @@ async def _execute_through_waits(
         if run.status == "running":
             run = await execute(runtime, run, hold=stay, observer=observer)
         elif run.is_ready(clock.now()):
+            from archond.operations.runs.answers import ResumeRun, resume_run
+
             run = (await resume_run(runtime.operator, ResumeRun(run.id, "claim"))).run
         if run.status == "paused" and run.owner:
             await trio.sleep(_WAIT_POLL_SECONDS)

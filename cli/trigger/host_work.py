@@ -40,10 +40,10 @@ def run_finally(host: str | None) -> None:
     import gc
 
     from archond.operations.base import own_host
-    from supervisors import foreground
+    from supervisors.finally_runner import run_owed_finally
 
     gc.enable()
-    foreground.run_owed_finally(cold(), host or own_host(cold()))
+    run_owed_finally(cold(), host or own_host(cold()))
 
 
 @command("recover-preparation")
