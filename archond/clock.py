@@ -6,6 +6,7 @@ from functools import lru_cache
 
 Timestamp = str
 """UTC to the millisecond: `2027-01-02T09:30:00.000Z`."""
+TIMESTAMP_PATTERN = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z"
 
 DAY_SECONDS = 86_400
 SKEW_SECONDS = 60

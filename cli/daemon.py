@@ -10,6 +10,7 @@ from typing import Literal
 import asyncclick as click
 import msgspec
 
+from archond import __version__
 from archond.errors import NotFound
 from archond.model.actor import ActorState
 from archond.operations.admin import daemon, pausing
@@ -18,7 +19,15 @@ from archond.operations.base import Nothing
 from cli.support.calls import call, call_here, home
 from cli.support.commands import command
 from cli.support.invocation import flags
-from cli.support.output import ago, note, print_facts, print_json, print_table, say
+from cli.support.output import (
+    ago,
+    note,
+    print_facts,
+    print_json,
+    print_table,
+    say,
+    with_local_times,
+)
 
 
 @command()
@@ -65,8 +74,11 @@ def stop(steps: Literal["wait", "cancel"] | None) -> None:
     """Stop the daemon, also under a service. Running steps go on, for the next one to adopt."""
     from archond.system import daemon_client
 
-    def tell(count: int) -> None:
-        note(f"Waiting for {_steps(count)}. A plain `archon stop` ends the wait.")
+    def tell(count: int | None) -> None:
+        if count is None:
+            note("Its version can't hand steps over. It waits 30 seconds for them, then ends them.")
+        else:
+            note(f"Waiting for {_steps(count)}. A plain `archon stop` ends the wait.")
 
     done = daemon_client.stop(home(), steps or "leave", tell)
     if flags.json:
@@ -107,8 +119,10 @@ def status() -> None:
                 if found.pid
                 else "not running; start it with `archon serve`",
                 "stopping": "once its running steps have ended" if found.stopping else None,
-                "paused": found.paused and str(found.paused),
-                "version": found.version,
+                "paused": found.paused and with_local_times(str(found.paused)),
+                "version": found.version
+                if found.version == __version__
+                else f"{found.version}, and this command is {__version__}; run `archon restart`",
                 "home": found.home,
                 "journal": found.store,
                 "disk": disk and str(disk),
@@ -133,14 +147,14 @@ def status() -> None:
 def pause(length: str | None) -> None:
     """Keep recording signals, and start nothing, on any host. What is running goes on."""
     state = call(pausing.pause, pausing.BeginPause(length))
-    print_json(state) if flags.json else say(f"{state.paused}.")
+    print_json(state) if flags.json else say(with_local_times(f"{state.paused}."))
 
 
 @command()
 def unpause() -> None:
     """End a pause, and start what has waited."""
     state = call(pausing.unpause, Nothing())
-    print_json(state) if flags.json else say("archond is not paused.")
+    print_json(state) if flags.json else say("Unpaused: work starts again.")
 
 
 def _steps(count: int) -> str:

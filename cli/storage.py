@@ -13,7 +13,7 @@ from cli.support.calls import call_here, home
 from cli.support.commands import Group, command
 from cli.support.invocation import flags
 from cli.support.options import FILE
-from cli.support.output import note, print_json, say
+from cli.support.output import note, print_json, say, with_local_times
 
 
 @command()
@@ -46,7 +46,8 @@ def restore_backup(path: Path, replace: bool, dry_run: bool) -> None:
     if flags.json:
         print_json(done)
         return
-    content = f"{done.runs:,} runs and {len(done.files):,} files, as of {done.backup.made_at}"
+    made_at = with_local_times(done.backup.made_at)
+    content = f"{done.runs:,} runs and {len(done.files):,} files, as of {made_at}"
     if dry_run:
         say(f"The backup is sound. It holds {content}.")
     elif done.journal == "kept":
@@ -61,6 +62,8 @@ def restore_backup(path: Path, replace: bool, dry_run: bool) -> None:
                 " they have run since, withdraw or cancel them before `archon serve`:"
                 " see `archon resources`."
             )
+    if done.url_changed:
+        say(f"{home().dotenv} named another database, and now names this one.")
     if done.set_aside:
         say(f"What it replaced is in {done.set_aside}.")
 

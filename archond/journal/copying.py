@@ -32,12 +32,16 @@ def unfinished_runs(tx: Transaction) -> list[str]:
 
 
 def copy(source: Database, target: Database, tables: Tables) -> dict[str, int]:
-    """Make `target` hold what `source` does at one moment, all or nothing, and count the rows."""
+    """Make `target` hold what `source` does at one moment, all or nothing, and count the rows.
+
+    An empty PostgreSQL database is given today's schema. A SQLite file must have the source's.
+    """
 
     def write(tx: Transaction) -> dict[str, int]:
-        if target.shared and schema_of(tx):
-            raise Conflict("The PostgreSQL database holds a journal", hint="name an empty one")
-        apply_missing(tx)
+        if target.shared:
+            if schema_of(tx):
+                raise Conflict("The PostgreSQL database holds a journal", hint="name an empty one")
+            apply_missing(tx)
         for table in reversed(list(tables)):
             target.execute(f"DELETE FROM {table}")
         for table, columns in tables.items():

@@ -223,6 +223,8 @@ def _own_fate(tx: Transaction, request: Request, run: Run | None) -> tuple[Block
         return _why_it_waits(tx, request)
     if run and run.retry_at and run.pause:
         return None, f"{run.pause.message}: {run.error}"
+    if run and (pause := run.open_pause) and pause.needs_person:
+        return None, "its run waits for an answer"
     other = f"{request.blocker.kind} {request.blocker.id}" if request.blocker else ""
     if (joined := requests.joined_in_vain(tx, request)) is not None:
         why = f": {joined.reason}" if joined.reason else ""

@@ -13,7 +13,7 @@ from archond.journal.database import Database
 from archond.journal.schema import VERSION, Schema, apply_missing, schema_of
 from archond.journal.transaction import Transaction
 from archond.model.changes import Change
-from archond.system.owners import daemon_of
+from archond.system.owners import daemon_of, living_owners, pid_of
 
 T = TypeVar("T")
 Work = Callable[[Transaction], T]
@@ -63,17 +63,23 @@ def require_openable(home: Home) -> None:
     if not (home.store.exists() or variable(home, "DATABASE_URL")):
         return
     with closing(connect(home)) as database:
-        schema = read(database, schema_of)
-        name = schema and store_name(database, schema.journal_id)
-        if home.store.exists() and read_text(home.store).strip() != name:
-            raise _another_journal(home)
+        schema = own_schema(home, database) if home.store.exists() else read(database, schema_of)
         if schema and schema.version < VERSION:
+            read(database, lambda tx: _require_no_older_run(tx, home))
             for host in read(database, hosts.all_hosts):
                 if host.home != home.id and not host.silent:
                     raise Conflict(
                         f"The journal needs an upgrade, and the host {host.id!r} is still using it",
                         hint="stop its daemon first",
                     )
+
+
+def own_schema(home: Home, database: Database) -> Schema:
+    """That of the journal which this home has always used, without migrating it."""
+    schema = read(database, schema_of)
+    if not schema or read_text(home.store).strip() != store_name(database, schema.journal_id):
+        raise _another_journal(home)
+    return schema
 
 
 def store_name(database: Database, journal_id: str) -> str:
@@ -127,12 +133,29 @@ def migrate(database: Database, home: Home) -> str:
                 "The journal needs an upgrade, and an older daemon is still using it",
                 hint="stop the daemon first",
             )
+        if found:
+            _require_no_older_run(tx, home)
         return apply_missing(tx)
 
     schema = read(database, schema_of)
     if schema is None or schema.version < VERSION:
         schema, _ = commit(database, upgrade)
     return schema.journal_id
+
+
+def _require_no_older_run(tx: Transaction, home: Home) -> None:
+    """A detached or foreground process could not record its run's end in tables that have changed.
+
+    The daemon's own runs don't count, since the next daemon takes them over.
+    """
+    daemon = daemon_of(home)
+    alive = set(living_owners(home)) - {daemon and daemon.owner}
+    for run_id, owner in tx.rows("schema.owned_runs"):
+        if owner in alive:
+            raise Conflict(
+                f"The journal needs an upgrade, but an old process still executes the run {run_id}",
+                hint=f"let it end, or cut it short with `kill {pid_of(owner)}` and resume it later",
+            )
 
 
 def read(database: Database, work: Work[T]) -> T:

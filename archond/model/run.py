@@ -106,8 +106,10 @@ class Run(Record, frozen=True, kw_only=True):
     def executing_since(self) -> Timestamp:
         return self.resumed_at or self.started_at
 
-    def worked_until(self, now: Timestamp) -> float:
-        """With the present execution."""
+    def worked_until(self, now: Timestamp) -> float | None:
+        """With the present execution. None for a run that began before this was recorded."""
+        if self.resumed_at and self.worked_seconds is None:
+            return None
         present = clock.seconds(now) - clock.seconds(self.executing_since)
         return round((self.worked_seconds or 0) + max(0, present), 3)
 

@@ -55,10 +55,11 @@ def running_daemon(home: Home) -> RunningDaemon | None:
     return None
 
 
-def stop(home: Home, steps: StepsAtStop, tell: Callable[[int], None]) -> DaemonStopped:
+def stop(home: Home, steps: StepsAtStop, tell: Callable[[int | None], None]) -> DaemonStopped:
     """Return once the daemon has gone, and its service will not bring it back.
 
-    `tell` gets the count of running steps, if they are waited for.
+    `tell` gets the count of running steps, if they are waited for, or None from a daemon that is
+    too old to leave them running.
     """
     from archond.system.service import installed_service  # The daemon has no use for it.
 
@@ -76,6 +77,8 @@ def stop(home: Home, steps: StepsAtStop, tell: Callable[[int], None]) -> DaemonS
         if steps != "leave":
             raise
         count, status = None, None
+        if running_daemon(home):  # Else it was only still starting.
+            tell(None)
         if service:
             service.halt()
         else:

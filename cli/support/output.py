@@ -1,6 +1,7 @@
 """Printing. Whatever came from a user or a step stays text: a terminal obeys none of it."""
 
 import os
+import re
 import sys
 import time
 from collections.abc import Iterable, Sequence
@@ -90,6 +91,13 @@ def from_now(moment: clock.Timestamp) -> str:
 
 def local_time(moment: clock.Timestamp, zone: tzinfo | None = None) -> str:
     return f"{datetime.fromisoformat(moment).astimezone(zone):%a %Y-%m-%d %H:%M:%S %Z}"
+
+
+def with_local_times(explanation: str) -> str:
+    """Our explanations give times in UTC. A terminal gets them in the machine's zone."""
+    if not sys.stdout.isatty():
+        return explanation
+    return re.sub(clock.TIMESTAMP_PATTERN, lambda found: local_time(found[0]), explanation)
 
 
 def start_of(text: str | None, width: int) -> str:

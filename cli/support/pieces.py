@@ -9,7 +9,7 @@ from archond.operations.runs.printing import Piece
 from archond.system.owners import daemon_of
 from cli.support.calls import home
 from cli.support.invocation import flags
-from cli.support.output import note, print_json
+from cli.support.output import note, print_json, with_local_times
 
 _WAITS_BEFORE_DOUBT = 15
 """About three seconds."""
@@ -39,7 +39,8 @@ def _print(piece: Piece) -> None:
     if flags.json:
         print_json(piece, indent=0)
     elif piece.is_remark:
-        note(f"-- {piece.text}", even_if_quiet=piece.outcome not in (None, "completed"))
+        is_bad = piece.outcome not in (None, "completed")
+        note(f"-- {with_local_times(piece.text)}", even_if_quiet=is_bad)
     else:
         sys.stdout.write(piece.text)
         sys.stdout.flush()

@@ -2,7 +2,15 @@
 
 from archond.journal.receipt_views import ReceiptView, RequestView
 from archond.model.signal import Rule
-from cli.support.output import ago, json_when_piped, print_facts, print_json, print_table, say
+from cli.support.output import (
+    ago,
+    json_when_piped,
+    print_facts,
+    print_json,
+    print_table,
+    say,
+    with_local_times,
+)
 
 
 def print_receipt(receipt: ReceiptView) -> None:
@@ -14,7 +22,7 @@ def print_receipt(receipt: ReceiptView) -> None:
             "receipt": receipt.id,
             "source": receipt.source_instance_id,
             "delivery": receipt.delivery_id,
-            "received": f"{receipt.received_at} ({ago(receipt.received_at)})",
+            "received": f"{with_local_times(receipt.received_at)} ({ago(receipt.received_at)})",
             "repeat": "yes, so nothing new was asked for" if receipt.repeat else None,
             "replay of": receipt.replay_of,
             "outcome": receipt.outcome,
@@ -23,7 +31,7 @@ def print_receipt(receipt: ReceiptView) -> None:
     )
     for action in receipt.actions:
         made = f" (as {action.receipt_id})" if action.replay_of == receipt.id else ""
-        say(f"{action.at}  {action}{made}")
+        say(f"{with_local_times(action.at)}  {action}{made}")
     for each in receipt.bindings:
         print()
         print_facts(
@@ -31,7 +39,7 @@ def print_receipt(receipt: ReceiptView) -> None:
                 "binding": f"{each.binding_id} on {each.host_id}",
                 "request": each.request_id,
                 "status": each.request_status or each.status,
-                "why": each.explanation,
+                "why": with_local_times(each.explanation),
             }
         )
         print_rules(each.rules)
@@ -51,7 +59,7 @@ def print_request(request: RequestView) -> None:
             "lane": request.lane,
             "overlap": request.overlap,
             "status": request.status,
-            "why": request.explanation,
+            "why": with_local_times(request.explanation),
             "see": request.run and request.run.inspect_command,
             "to retry": recovery and " ".join(recovery.retry_pending_argv or ()),
             "to give up": recovery and recovery.abandon_command,

@@ -16,7 +16,7 @@ from cli.support.calls import call, call_as_host, cold
 from cli.support.commands import command
 from cli.support.invocation import flags
 from cli.support.options import FILE
-from cli.support.output import json_when_piped, note, print_facts, print_json, say
+from cli.support.output import json_when_piped, note, print_facts, print_json, say, with_local_times
 from cli.trigger.receipt_views import print_receipt, print_request
 
 
@@ -59,7 +59,8 @@ def fire(
     if follow:
         _follow(receipt)
     elif name and not (json_when_piped() or flags.verbose or receipt.repeat or _rejected(receipt)):
-        say(f"Fired {name}: {'; '.join(each.explanation for each in receipt.bindings)}.")
+        became = "; ".join(each.explanation for each in receipt.bindings)
+        say(f"Fired {name}: {with_local_times(became)}.")
         note(f"To see what it prints: archon logs {name} --follow")
     else:
         _finish_with(receipt)

@@ -18,6 +18,7 @@ from cli.support.output import (
     print_json,
     print_table,
     say,
+    with_local_times,
 )
 
 _NONE_YET = "No triggers yet. Try: archon trigger set NAME --run COMMAND --every 1h --enable"
@@ -39,7 +40,7 @@ def print_triggers(found: TriggerList, *, in_detail: bool) -> None:
     for warning in (warning for each in found.triggers for warning in each.warnings):
         note(f"Warning: {warning}")
     if found.paused:
-        note(f"\n{found.paused}.", even_if_quiet=True)
+        note(with_local_times(f"\n{found.paused}."), even_if_quiet=True)
     if found.problem:
         note(f"\nThe last good version of the file is in force, because: {found.problem}")
     if not found.daemon and any(each.enabled for each in found.triggers):
@@ -120,7 +121,7 @@ def _print_one(trigger: TriggerView) -> None:
         print_table(
             ("ID", "SIGNAL", "RESULT", "DETAIL"),
             (
-                (f.receipt_id, ago(f.received_at), f.outcome, gist(f.detail or ""))
+                (f.receipt_id, ago(f.received_at), f.outcome, _briefly(f.detail or ""))
                 for f in trigger.recent
             ),
         )
@@ -129,7 +130,11 @@ def _print_one(trigger: TriggerView) -> None:
 def _worth_a_line(trigger: TriggerView) -> list[Concern]:
     """Without a pause, a stopped daemon and a retry, which are each printed in another place."""
     wanted = (each for each in trigger.concerns if each.status not in (*BY_DESIGN, "stopped"))
-    return [replace(each, detail=gist(each.detail)) for each in wanted]
+    return [replace(each, detail=_briefly(each.detail)) for each in wanted]
+
+
+def _briefly(explanation: str) -> str:
+    return with_local_times(gist(explanation))
 
 
 def _in_its_zone(trigger: TriggerView, moment: Timestamp) -> str:

@@ -19,7 +19,16 @@ from cli.support.calls import call, home, project
 from cli.support.commands import command
 from cli.support.invocation import flags
 from cli.support.options import pairs
-from cli.support.output import ago, note, print_facts, print_json, print_table, say, start_of
+from cli.support.output import (
+    ago,
+    note,
+    print_facts,
+    print_json,
+    print_table,
+    say,
+    start_of,
+    with_local_times,
+)
 
 _everywhere = click.option(
     "--all", "everywhere", is_flag=True, help="Of every project, not only this."
@@ -107,13 +116,13 @@ def get(run_id: str, events: bool) -> None:
             "now": fate_without_owner(run),
             "outcome": run.outcome,
             "error": run.metadata.get("error"),
-            "waits for": pause and _awaited(pause),
+            "waits for": pause and with_local_times(_awaited(pause)),
             "options": (
                 pause and pause.needs_person and ", ".join(option.id for option in pause.options)
             )
             or None,
-            "started": f"{run.started_at} ({ago(run.started_at)})",
-            "ended": run.completed_at,
+            "started": f"{with_local_times(run.started_at)} ({ago(run.started_at)})",
+            "ended": run.completed_at and with_local_times(run.completed_at),
             "started by": run.metadata.get("source"),
             "folder": run.working_path,
             "artifacts": detail.artifacts_path,
@@ -123,7 +132,7 @@ def get(run_id: str, events: bool) -> None:
     if detail.actions:
         print()
     for action in detail.actions:
-        say(f"{action.at}  {action}")
+        say(f"{with_local_times(action.at)}  {action}")
     if detail.nodes:
         print()
         print_table(
@@ -236,4 +245,13 @@ def _print_runs(found: RunList, *, empty: str) -> None:
 
 def _note(run: RunView) -> str:
     text = str(run.metadata.get("error") or (run.attention or {}).get("message") or "")
-    return start_of(fate_without_owner(run) or text, 60)
+    return start_of(fate_without_owner(run) or text or _waiting(run), 60)
+
+
+def _waiting(run: RunView) -> str:
+    """What a run that needs nobody is paused for."""
+    wait = run.metadata.get("wait") or {}
+    if event := wait.get("event"):
+        return f"waits for the event {event}"
+    due = wait.get("resumeAt")
+    return with_local_times(f"waits until {due}") if due else ""

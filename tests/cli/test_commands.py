@@ -51,6 +51,25 @@ def test_runs_get_and_logs(either):
     assert (missing.returncode, json.loads(missing.stdout)["error"]) == (1, "not_found")
 
 
+def test_a_terminal_gets_times_in_the_zone_of_the_machine(site):
+    site.env["TZ"] = "Asia/Tokyo"
+    site.workflow("later", "nodes: [{id: nap, wait: {until: '2127-01-02T03:00:00Z'}}]")
+    site.serve()
+    run_id = site.fire("later")["requestId"]
+    site.wait_for(run_id, "paused")
+    for command in (("runs",), ("get", run_id)):
+        assert "until Thu 2127-01-02 12:00:00 JST" in on_terminal(site, "workflow", *command)
+    assert "until 2127-01-02T03:00:00.000Z" in site.archon("workflow", "get", run_id).stdout
+    assert " JST." in on_terminal(site, "pause", "--for", "1h")
+
+
+def test_a_request_says_that_its_run_waits_for_an_answer(site):
+    site.workflow("asks", "nodes: [{id: ask, approval: {message: Proceed}}]")
+    run_id = site.fire("asks")["requestId"]
+    site.wait_for(run_id, "paused")
+    assert "its run waits for an answer" in on_terminal(site, "trigger", "inspect", run_id)
+
+
 def test_users(either):
     site = either
     me = site.json("trigger", "whoami")

@@ -209,7 +209,8 @@ def test_a_job_that_was_renamed_or_edited_is_not_imported_again(site):
         ("present", "photos"),
         ("present", "tidy"),
     ]
-    assert again[0]["notes"] == ["It is left as it is, and differs in $TOKEN"]
+    (note,) = again[0]["notes"]
+    assert note.startswith("It is left as it is, and differs in $TOKEN. To replace it")
     assert config.read_text() == text
     assert [each.name for each in site.home.glob("imported/*")] == ["crontab.env"]
 

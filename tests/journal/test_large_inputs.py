@@ -65,12 +65,11 @@ def test_a_run_by_hand_and_its_child_get_it_whole_after_a_pause(site):
 @pytest.mark.parametrize("store_kind", ["sqlite", "postgresql"])
 def test_the_upgrade_moves_it_out_of_old_rows(request, store_kind):
     word = "w" * 20_000
-    with release.stored_site() as site:
+    url = store_kind == "postgresql" and request.getfixturevalue("postgres").new_database()
+    with release.stored_site(url) as site:
         for table, column in (("runs", "plan"), ("requests", "plan")):
             grown = f"""replace({column}, '"word":"late"', '"word":"{word}"')"""
             site.sql(f"UPDATE {table} SET {column} = {grown} RETURNING id")
-        if store_kind == "postgresql":
-            release.move_to_postgres(site, request.getfixturevalue("postgres").new_database())
         (site.folder / "mended").touch()
         run_id = site.facts["ids"]["breaks"]
         site.archon("workflow", "resume", run_id)

@@ -23,7 +23,7 @@ from archond.text import gist, printable
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
 _ROUGH_UNITS = (("d", 86400, 3), ("h", 3600, 2), ("min", 60, 1))
 """Each with how many of it there must be, so that 34 hours are not called a day."""
-_TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z")
+_TIMESTAMP = re.compile(clock.TIMESTAMP_PATTERN)
 _ORDINARY_WORD = re.compile(r"(?!archon)[a-z']+[,:;]?( |$)")
 _MENTION = re.compile(r"\b(run|request) ([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\b")
 

@@ -34,6 +34,12 @@ CREATE TABLE failures (
 CREATE INDEX failures_by_subject ON failures (subject, failed_at);
 CREATE INDEX failures_by_source ON failures (source, failed_at, request_id);
 CREATE INDEX failures_of_lanes ON failures (failed_at) WHERE item = '';
+-- Until now a lane's last failure was only an alert, whose JSON ends with the run's id and two marks.
+INSERT INTO failures
+SELECT alerts.subject, '', runs.source, runs.id, runs.receipt_id, runs.completed_at,
+    coalesce(runs.error, ''), alerts.alert
+FROM alerts JOIN runs ON runs.id = substr(alerts.alert, length(alerts.alert) - 37, 36)
+WHERE alerts.watch IS NULL AND runs.status = 'failed' AND runs.receipt_id IS NOT NULL;
 
 -- The names of the routes that hear of it. NULL for all.
 ALTER TABLE alerts ADD COLUMN audience TEXT;

@@ -6,3 +6,6 @@ SELECT number AS version, journal_id FROM migrations ORDER BY number DESC LIMIT 
 
 -- name: record
 INSERT INTO migrations (number, journal_id) VALUES (:number, :journal_id);
+
+-- name: owned_runs
+SELECT id, owner FROM runs WHERE owner IS NOT NULL;

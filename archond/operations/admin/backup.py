@@ -109,15 +109,18 @@ def _back_up(home: Home, path: Path) -> BackedUp:
 
 
 def _snapshot(home: Home, path: Path) -> list[str]:
-    """Copy the journal, and give the ids of the runs that have not ended in the copy."""
+    """Copy the journal, and give the ids of the runs that have not ended in the copy.
+
+    It is not migrated, so a backup that is made first thing after an install is still a way back.
+    """
     if read_text(home.store).strip() == store.EMBEDDED:
-        # Not `open_journal`: a backup is wanted before a migration, and not after.
         store.require_embedded(home)
         with closing(SQLite(home.journal)) as journal:
             journal.copy_to(path)
     else:
-        with closing(store.open_journal(home)) as shared, closing(SQLite(path)) as copy:
-            store.commit(copy, schema.apply_missing)
+        with closing(store.connect(home)) as shared, closing(SQLite(path)) as copy:
+            version = store.own_schema(home, shared).version
+            store.commit(copy, partial(schema.apply_missing, up_to=version))
             copying.copy(shared, copy, copy.tables())
     with closing(SQLite(path)) as copy:
         copy.check()

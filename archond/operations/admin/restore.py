@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from archond.config.files import read_json, sync, write_atomically
 from archond.config.home import Home
-from archond.config.variables import variable
+from archond.config.variables import append_variables, read_env_file, variable
 from archond.errors import Conflict, Invalid, Unavailable
 from archond.journal import copying, homes, store
 from archond.journal.sqlite import SQLite
@@ -48,6 +48,8 @@ class Restored(View, frozen=True):
     journal: str | None = None
     """`sqlite`, `postgresql`, or `kept` when PostgreSQL still has it. None in a dry run."""
     set_aside: str | None = None
+    url_changed: bool = False
+    """Whether `.env` was given the `DATABASE_URL` of the environment in place of its own."""
 
 
 @operation("backup.restore", "operator")
@@ -119,8 +121,13 @@ def _install(home: Home, staged: Home, found: Restored, may_replace: bool) -> Re
             hint="pass --replace, which keeps the present files in a folder of the home",
         )
 
-    url = variable(staged if staged.dotenv.exists() else home, "DATABASE_URL")
+    configured = staged if staged.dotenv.exists() else home
+    url = variable(configured, "DATABASE_URL")
     kind, store_name = _to_postgres(staged, url) if url else (store.EMBEDDED, store.EMBEDDED)
+    if url and (read_env_file(configured.dotenv).get("DATABASE_URL") or url) != url:
+        # The other database may have the same journal, so nothing would notice the return to it.
+        append_variables(configured.dotenv, {"DATABASE_URL": url})
+        found = replace(found, url_changed=True)
     aside = home.path / f"{SET_ASIDE}{name_for_now()}"
     # The journal goes first and comes last, so the next command reports a restore that was cut off.
     for name in in_the_way:
@@ -160,6 +167,7 @@ def _to_postgres(staged: Home, url: str) -> tuple[str, str]:
             copying.copy(source, target, source.tables())
         if location.is_served(staged, target):
             raise Conflict("The daemon of the backup's own home is running", hint="stop it first")
+        store.migrate(target, staged)  # One that survived may be of an earlier version.
         # To restore is to say that the home is here now, on whatever machine it was.
         store.commit(target, partial(homes.forget_machine, home_id=staged.id))
         return "kept" if survived else "postgresql", store.store_name(target, journal_id)

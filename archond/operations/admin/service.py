@@ -69,7 +69,7 @@ def _restart(home: Home) -> RunningDaemon:
     if daemon:
         with suppress(NotFound):
             return daemon_client.restart(home, daemon, RestartDaemon())
-        hint = "run `archon service install`" if service else "stop it, and run `archon serve`"
+        hint = "run `archon service install`" if service else "run `archon stop` and `archon serve`"
         raise Conflict(f"The daemon (pid {daemon.pid}) can't restart itself", hint=hint)
     if service is None:
         raise NotFound("No daemon is running", hint="start it with `archon serve`")

@@ -55,7 +55,8 @@ async def printed_by(
         family, owes_finally, finally_error = await runtime.read(look)
         run = family[0]
         if not readers:
-            yield remark(run.id, f"run {run.id} started at {run.started_at}")
+            about = f" for {run.item}" if run.item else ""
+            yield remark(run.id, f"run {run.id} started at {run.started_at}{about}")
         is_here = run.home == runtime.home.id
         for member in family:
             reader = readers.setdefault(
@@ -93,12 +94,13 @@ def check_step(tx: Transaction, run: Run, step: str) -> None:
 
 class _Reader:
     def __init__(self, run: Run, step: str | None) -> None:
-        self.has_ending = self._has_failed = False
+        self.has_rows = self.has_ending = self._has_failed = False
         self._run, self._step, self._offset = run, step, 0
 
     def read(self) -> tuple[list[Piece], bool]:
         page = read_rows(self._run.transcript_path, self._offset)
         self._offset = page.next
+        self.has_rows |= bool(page.rows)
         if events := [row for row in page.rows if row.type.startswith("workflow_")]:
             self.has_ending = events[-1].type in _ENDING_ROWS
         return [*filter(None, map(self._piece, page.rows))], page.more
@@ -159,5 +161,9 @@ def _standing(run: Run) -> str:
 def _gaps(run: Run, reader: _Reader, is_here: bool) -> Iterator[str]:
     if not is_here:
         yield f"its log stays on {run.host or 'another host'}"
-    elif run.status in ("completed", "failed") and not reader.has_ending:
+    elif run.status not in ("completed", "failed") or reader.has_ending:
+        return
+    elif reader.has_rows:
         yield "the log's end is missing, as after a full disk or a crash; see the daemon's own log"
+    else:
+        yield "its log is missing, as after a restore or a full disk"

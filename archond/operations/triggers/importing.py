@@ -187,7 +187,8 @@ class _Batch:
         has = {k: v for file in files for k, v in read_env_file(Path(file).expanduser()).items()}
         wanted = {k: v for block in entry.variables for k, v in block.items()}
         keys += [f"${key}" for key, value in wanted.items() if has.get(key) != value]
-        return [f"It is left as it is, and differs in {', '.join(keys)}"] if keys else []
+        fix = f"To replace it, run `archon trigger remove {name}` and import again"
+        return [f"It is left as it is, and differs in {', '.join(keys)}. {fix}"] if keys else []
 
     def _file_for(self, block: dict[str, str], entry: ImportedEntry, name: str) -> Path:
         """The file that has these variables, or else a new one."""

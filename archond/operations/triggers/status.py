@@ -195,8 +195,7 @@ def _as_firing(tx: Transaction, row: RecentReceipt, *, explain: bool) -> Firing:
     miss = row.misses[0] if row.misses else None
     outcome = row.run_status or row.request_status or (miss.status if miss else row.outcome)
     detail = row.error or (miss.explanation if miss else row.reason)
-    is_about_another = outcome in (*WAITING, "coalesced", "superseded")
-    if explain and row.request_id and (is_about_another or (outcome == "paused" and detail)):
+    if explain and row.request_id and outcome in (*WAITING, "coalesced", "superseded", "paused"):
         detail = explain_request(tx, row.request_id)
     run_id = row.request_id if row.run_status else None
     return Firing(row.receipt_id, row.received_at, outcome, detail, run_id)

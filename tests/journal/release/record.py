@@ -1,4 +1,4 @@
-"""Has a release write the stored site: `python -m tests.journal.release.record ITS_ARCHON`."""
+"""Has a release write the stored sites: `python -m tests.journal.release.record ITS_ARCHON`."""
 
 import json
 import os
@@ -6,10 +6,10 @@ import subprocess
 import sys
 import tarfile
 import textwrap
-from pathlib import Path
+from contextlib import closing
 
-from tests.journal.release import ARCHIVE, FOLDER, empty_site
-from tests.support import site as site_module
+from tests.journal.release import DUMP, FOLDER, archive_of, empty_site
+from tests.support.postgres import Server
 from tests.support.site import HOST, SECRET, until
 from tests.support.triggers import Sender
 
@@ -57,6 +57,15 @@ WORKFLOWS = {
     - {id: child, workflow: gate, with: {word: child}}
     """,
 }
+TIMER = """
+    - {id: soak, wait: {duration_ms: 30000}}
+    - {id: say, depends_on: [soak], bash: echo $soak.output.status}
+"""
+STOPPED = """
+    - id: first
+      bash: echo once >> first-of-stopped; until test -e ~/stopping; do sleep 0.1; done
+    - {id: second, depends_on: [first], bash: cat first-of-stopped}
+"""
 WORKTREE = """
     - {id: edit, bash: echo edited > notes.txt}
     - {id: ask, depends_on: [edit], approval: {message: Proceed}}
@@ -90,6 +99,16 @@ TRIGGERS = f"""
     name = "event"
     cwd = "~/project"
     workflow = "event"
+
+    [[bindings]]
+    name = "timer"
+    cwd = "~/project"
+    workflow = "timer"
+
+    [[bindings]]
+    name = "stopped"
+    cwd = "~/project"
+    workflow = "stopped"
 
     [[bindings]]
     name = "breaks"
@@ -135,7 +154,7 @@ TRIGGERS = f"""
     enabled = true
     every = "3650d"
     """
-    for name in ("slow", "deploy", "event", "breaks")
+    for name in ("slow", "deploy", "event", "timer", "stopped", "breaks")
 )
 
 
@@ -152,7 +171,7 @@ def set_up(site):
         text = f"name: {name}\ndescription: A test.\n{inputs}\n{head}nodes:{textwrap.dedent(nodes)}"
         site.write(site.home / f"workflows/{name}.yaml", text)
 
-    for name, nodes in WORKFLOWS.items():
+    for name, nodes in (WORKFLOWS | {"timer": TIMER, "stopped": STOPPED}).items():
         workflow(name, nodes, "mutates_checkout: false\n")
     workflow("deploy", WORKFLOWS["gate"])
     workflow("worktree", WORKTREE)
@@ -195,7 +214,15 @@ def make_history(site, daemon):
     ids["breaks"], ids["event"] = fire("breaks", "failed"), fire("event", "paused")
     ids["deploy"], ids["behind-checkout"] = fire("deploy", "paused"), fire("deploy")
     ids["killed"], ids["behind-slot"] = fire("slow", "running"), fire("slow")
+    ids["timer"], ids["stopped"] = fire("timer", "paused"), fire("stopped", "running")
     until((site.folder / "slow").exists)
+    until((site.project / "first-of-stopped").exists)
+
+    # The daemon now waits for its steps. One ends in time, and the other will be killed with it.
+    daemon.process.terminate()
+    until(lambda: daemon.events("daemon_stopping"))
+    (site.folder / "stopping").touch()
+    site.wait_for(ids["stopped"], "paused")
     return ids
 
 
@@ -231,10 +258,20 @@ def anonymous(member):
     return member
 
 
+def dump(url):
+    """Plain SQL, without the lines that only `psql` understands."""
+    command = ["pg_dump", "--inserts", "--no-owner", url]
+    lines = subprocess.check_output(command, text=True).splitlines(keepends=True)
+    return "".join(line for line in lines if not line.startswith(("\\restrict", "\\unrestrict")))
+
+
 if __name__ == "__main__":
-    site_module.ARCHON = sys.argv[1]
-    with empty_site() as site:
-        record(site)
-        with tarfile.open(ARCHIVE, "w:xz") as archive:
-            for path in sorted(Path(FOLDER).iterdir()):
-                archive.add(path, path.name, filter=anonymous)
+    with closing(Server()) as server:
+        for url in (None, server.new_database()):
+            with empty_site(url, sys.argv[1]) as site:
+                record(site)
+                if url:
+                    DUMP.write_text(dump(url))
+                with tarfile.open(archive_of(url), "w:xz") as archive:
+                    for path in sorted(FOLDER.iterdir()):
+                        archive.add(path, path.name, filter=anonymous)

@@ -122,6 +122,20 @@ def test_postgresql_is_filled_only_when_it_is_empty(quick, postgres):
     site.archon("trigger", "whoami")
 
 
+def test_a_restore_into_another_database_stays_there(quick, postgres):
+    site, earlier = quick, postgres.new_database()
+    site.write(site.home / ".env", f"DATABASE_URL={earlier}\n")
+    site.archon("workflow", "run", "quick")
+    backup = back_up(site)
+    site.archon("workflow", "run", "quick")
+
+    done = site.archon(
+        "restore", backup, "--replace", env={"DATABASE_URL": postgres.new_database()}
+    )
+    assert "now names this one" in done.stdout
+    assert site.json("status", check=False)["runs"] == {"completed": 1}
+
+
 def cut_short(path):
     path.write_bytes(path.read_bytes()[:-200])
 
