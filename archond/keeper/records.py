@@ -149,7 +149,7 @@ class Spares:
     def release(self, record: RecordFile) -> None:
         if len(self._kept) < self._most and not record.problem:
             with suppress(OSError):
-                record.empty_into(record.path.with_name(f"spare-{record.path.name}"))
+                record.empty_into(record.path.with_name(f"spare-{os.urandom(8).hex()}"))
                 self._kept.append(record)
                 return
         record.close(remove=True)

@@ -77,7 +77,7 @@ def test_a_spare_starts_empty_and_locked_and_replaces_no_record(tmp_path):
     spares = Spares(2)
     for name in "abc":
         spares.release(written(tmp_path / name))
-    assert {path.name for path in tmp_path.iterdir()} == {"spare-a", "spare-b"}
+    assert [path.name.partition("-")[0] for path in tmp_path.iterdir()] == ["spare", "spare"]
 
     record = spares.take(tmp_path / "new")
     assert not record.load(adopted=[]).started
