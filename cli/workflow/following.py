@@ -29,7 +29,8 @@ TIMED_OUT = 3
 )
 def logs(run_id: str, follow: bool, form: str | None) -> None:
     """Print a run's log."""
-    from archond.workflow.engine.transcript import cancellation_row, read_rows, render
+    from archond.model.log_wording import render
+    from archond.workflow.engine.transcript import cancellation_row, read_rows
 
     detail, offset = get_run(run_id), 0
     if not detail.on_this_home:

@@ -13,13 +13,14 @@ from msgspec.structs import replace
 from archond.keeper.log_file import end_offset, rows_from
 from archond.model.base import View
 from archond.model.log_row import Row
+from archond.model.log_wording import render, words_of
 from archond.model.run import Run, RunStatus
 from archond.operations.base import Context, SearchText, operation
 from archond.operations.runs.files import Offset, run_of_this_home
 from archond.operations.runs.printing import is_within
 from archond.text import printable
 from archond.workflow.engine import screen
-from archond.workflow.engine.transcript import cancellation_row, render, words_of
+from archond.workflow.engine.transcript import cancellation_row
 
 PART_SIZE = 128 * 1024
 """In characters. Each row counts as some more, as a browser has more work with many short ones."""

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from archond.clock import Timestamp
 from archond.keeper.log_file import last_rows, rows_from
 from archond.model.log_row import Row
-from archond.text import gist, printable
 
 PRINTED = ("stdout", "stderr", "assistant")
 """The types of row that hold what a step printed."""
@@ -54,39 +53,3 @@ def cancellation_row(path: str, at: Timestamp, reason: str | None) -> Row | None
         return None
     run_id, name = events[-1].workflow_id, events[-1].workflow_name
     return Row("workflow_cancel", run_id, at, workflow_name=name, error=reason)
-
-
-def words_of(row: Row, *, briefly: bool = False) -> str:
-    """What happened, or what was said.
-
-    `briefly` drops what repeats earlier rows: the middle of a failure's text, and that of the
-    question with which a whole run pauses.
-    """
-    said = (row.error or row.content or "").replace("\r\n", "\n").removesuffix("\n")
-    if not row.is_event:
-        return said
-    took = "" if row.duration_ms is None else f" in {row.duration_ms / 1000:.2f} s"
-    cost = f", ${row.cost_usd:.4f}" if row.cost_usd else ""
-    event = row.type.partition("_")[2]
-    said = gist(said) if briefly and (event == "error" or row.type == "workflow_pause") else said
-    detail = f": {said}" if said and row.type not in ("node_start", "node_complete") else ""
-    return f"{_EVENTS.get(event, event)}{took}{cost}{detail}"
-
-
-def render(row: Row) -> str:
-    """A row as lines for a person, with nothing in them that a terminal would obey."""
-    said = words_of(row)
-    if row.type in ("stdout", "stderr"):
-        said = "| " + said.replace("\n", "\n| ")
-    head = f"{row.ts[11:19]} {row.step or row.workflow_name or 'run'} "
-    return printable("\n".join(head + line for line in said.split("\n")))
-
-
-_EVENTS = {
-    "start": "started",
-    "resume": "resumed",
-    "pause": "paused",
-    "complete": "completed",
-    "cancel": "cancelled",
-    "error": "failed",
-}

@@ -13,7 +13,8 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from archond.keeper.logs import KEPT_BYTES
-from archond.workflow.engine import outputs, transcript
+from archond.model.log_wording import render
+from archond.workflow.engine import outputs
 from tests.support.programs import need
 
 R = "$v.output"
@@ -266,7 +267,7 @@ async def test_inputs_arrive_exactly_by_variable_or_file(shop):
     assert (run.output("long"), run.output("nul")) == (long, "unset\na0b")
     assert run.output("many") == "100000 100000"
     assert "NUL byte" in run.error("nul-reference")
-    assert len(list(transcript.Path(run.run.files_path).iterdir())) == 1
+    assert len(list(Path(run.run.files_path).iterdir())) == 1
 
 
 async def test_a_script_longer_than_an_argument_runs(shop):
@@ -314,6 +315,6 @@ async def test_the_transcript_renders_safely_for_a_terminal(shop):
     )
     with Path(run.run.transcript_path).open("a") as file:
         file.write('{"torn\n{"type":')
-    lines = [line[9:] for row in run.rows for line in transcript.render(row).split("\n")]
+    lines = [line[9:] for row in run.rows for line in render(row).split("\n")]
     assert lines[:4] == ["main started", "a started", r"a | red\x1b]0;title\x07", "a | b\ufffd"]
     assert lines[4].startswith("a failed: bash exited with code 3")

@@ -13,9 +13,9 @@ from actors.listeners.console.downloads import TEXT, file_response
 from actors.listeners.console.exchange import context, from_query, runtime
 from actors.listeners.console.rendering import render
 from archond.model.log_row import Row
+from archond.model.log_wording import words_of
 from archond.operations.runs.files import run_of_this_home
 from archond.operations.runs.log_excerpts import ReadExcerpt, plain_text, read_excerpt
-from archond.workflow.engine.transcript import words_of
 
 routes = Blueprint("logs_pages", __name__)
 
