@@ -22,6 +22,8 @@ class Replay(View, frozen=True):
     """The host that a cold command acts as, for a recorded binding."""
     as_recorded: bool = False
     comment: Text = ""
+    only: str | None = None
+    """The id of one of its requests, if the other bindings are not to run again."""
 
 
 @operation("receipt.replay", "admin")
@@ -30,7 +32,11 @@ async def replay(context: Context, request: Replay) -> ReceiptView:
     runtime = context.runtime
     receipt = await runtime.read(lambda tx: receipts.get(tx, request.id))
     made = await runtime.read(
-        lambda tx: [large_inputs.whole_request(tx, r) for r in requests.of_receipt(tx, receipt.id)]
+        lambda tx: [
+            large_inputs.whole_request(tx, each)
+            for each in requests.of_receipt(tx, receipt.id)
+            if request.only in (None, each.id)
+        ]
     )
     if not made:
         raise Invalid(

@@ -93,8 +93,8 @@ async def resume(run_id: str) -> Response:
 async def again(run_id: str) -> Response:
     earlier = (await listing.get_run(context(), ById(run_id))).run
     if start := earlier.metadata.get("resource_start"):
-        receipt = await perform(replaying.replay, replaying.Replay(start["receiptId"]))
-        return land_on(receipt, or_its_run=True)
+        asked = replaying.Replay(start["receiptId"], only=earlier.id)
+        return land_on(await perform(replaying.replay, asked), or_its_run=True)
     started = await perform(starting.start_again, ById(earlier.id))
     return done("This is the new run.", go_to=f"/runs/{started.id}")
 

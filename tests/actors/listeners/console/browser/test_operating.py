@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import PHONE, press, sign_in, visit
+from tests.support.browser import PHONE, accessibility_faults, press, sign_in, visit
 from tests.support.console import RUNS, Console
 from tests.support.site import HOST, Site, until
 
@@ -147,6 +147,7 @@ def test_a_webhook_explains_itself_in_plain_words(lab, page):
     page.get_by_role("link", name="push").click()
     for shown in (url, "HOOK_SECRET", "its body is not JSON", "wanted main, saw 'main '"):
         expect(page.locator("main")).to_contain_text(shown)
+    assert accessibility_faults(page) == []
     expect(page.locator("#rules")).to_have_text("/refmain")
     page.get_by_text("Try a sample").click()
     for ref, verdict in (("dev", "start nothing"), ("main", "ask for a run")):
@@ -169,12 +170,6 @@ def test_a_webhook_explains_itself_in_plain_words(lab, page):
     expect(page.locator("#toast")).to_contain_text("rejected")
     expect(page.locator("#status")).to_have_text("rejected")
 
-    lab.daemon.deliver().raise_for_status()
-    visit(page, lab, "/receipts?search=order")
-    expect(page.locator("a.row")).to_contain_text(re.compile("bad: its run failed.*failed", re.S))
-    expect(page.locator("a.row .mark")).to_have_class("mark bad")
-    lab.admin.post("/api/triggers/orders/dismiss").raise_for_status()
-
     file = site.home / "triggers.toml"
     good = file.read_text()
     file.write_text(good + "[[[")
@@ -182,6 +177,25 @@ def test_a_webhook_explains_itself_in_plain_words(lab, page):
     expect(page.locator("main")).to_contain_text("triggers.toml is broken")
     file.write_text(good)
     lab.admin.delete("/api/triggers/push").raise_for_status()
+
+
+def test_one_failed_binding_fails_its_receipt_and_starts_anew_alone(lab, page):
+    lab.daemon.deliver().raise_for_status()
+    sign_in(page, lab, at="/receipts?search=order")
+    expect(page.locator("a.row")).to_contain_text(re.compile("bad: its run failed.*failed", re.S))
+    expect(page.locator("a.row .mark")).to_have_class("mark bad")
+    page.locator("a.row").click()
+    replay = page.get_by_role("button", name="Replay")
+    expect(replay).to_have_attribute("data-sure", re.compile("all 2 of its bindings"))
+
+    page.locator("article", has_text="bad").get_by_role("link", name="Open the run").click()
+    expect(page.locator("#connection")).to_have_text("Live")
+    press(page, "Start anew")
+    expect(page.locator("#actions")).to_contain_text("an earlier receipt")
+    expect(page.locator("#status")).to_have_text("failed")
+    ran = lab.admin.get(RUNS, params={"source": "orders"}).json()["runs"]
+    assert sorted(run["workflow_name"] for run in ran) == ["bad", "bad", "good"]
+    lab.admin.post("/api/triggers/orders/dismiss").raise_for_status()
 
 
 def test_resources_say_what_waits_and_for_what(lab, page):
@@ -211,6 +225,7 @@ def test_resources_say_what_waits_and_for_what(lab, page):
     expect(row_of(page.locator("#checkouts"), asking)).to_contain_text("waits for an answer")
     expect(page.locator("article h2")).to_have_text(["test-host/release", "zz-nas"])
     assert fits_a_phone(page)
+    assert accessibility_faults(page) == []
     assert "key=${HOOK_SECRET}" in lab.reader.get("/resources").text
     row_of(page, second).click()
     press(page, "Withdraw")
