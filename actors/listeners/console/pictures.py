@@ -9,7 +9,7 @@ from urllib.parse import quote
 from markupsafe import Markup
 
 from actors.listeners.console.exchange import root
-from actors.listeners.console.rendering import span, took
+from actors.listeners.console.times import span, took
 from archond import clock
 from archond.journal.activity import BusyPeriod, RunSpan
 from archond.operations.triggers.timeline import HOUR, HOURS, DueHour, Timeline

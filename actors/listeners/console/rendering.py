@@ -1,7 +1,6 @@
-"""Templates, and the words for times and sizes in them. Every value is escaped."""
+"""Templates and their filters. Every value is escaped."""
 
 import re
-import time
 from functools import cache
 from pathlib import Path
 from urllib.parse import urlencode
@@ -10,7 +9,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 from quart import Response, request
 
-from actors.listeners.console import words
+from actors.listeners.console import times, words
 from actors.listeners.console.assets import asset_url
 from actors.listeners.console.exchange import root
 from actors.listeners.console.folding import fold
@@ -20,9 +19,6 @@ from archond.model.signal import visibly
 from archond.model.values import as_text
 from archond.text import gist, printable
 
-_UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
-_ROUGH_UNITS = (("d", 86400, 3), ("h", 3600, 2), ("min", 60, 1))
-"""Each with how many of it there must be, so that 34 hours are not called a day."""
 _TIMESTAMP = re.compile(clock.TIMESTAMP_PATTERN)
 _ORDINARY_WORD = re.compile(r"(?!archon)[a-z']+[,:;]?( |$)")
 _MENTION = re.compile(r"\b(run|request) ([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\b")
@@ -44,9 +40,10 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(asset=asset_url, here=_here, to=_to, took=took)
+    environment.globals.update(asset=asset_url, here=_here, to=_to, took=times.took)
     environment.filters.update(
         as_text=as_text,
+        breakable=_breakable,
         brief=_brief,
         cause=words.cause,
         concern=words.concern,
@@ -55,9 +52,9 @@ def _environment() -> Environment:
         gist=_gist,
         origin=_origin,
         reason=words.reason,
-        relative=_relative,
+        relative=times.relative,
         sentence=_sentence,
-        span=span,
+        span=times.span,
         timed=_timed,
         visibly=visibly,
     )
@@ -78,33 +75,6 @@ def _here(**changes: object) -> str:
     return _to(request.path, **(request.args.to_dict() | changes))
 
 
-def span(seconds: float) -> str:
-    """Such as `40 ms`, `2.5 s` or `3 h 20 min`."""
-    if seconds < 10:
-        return f"{max(0, seconds) * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
-    parts: list[str] = []
-    left = int(seconds)
-    for unit, length in _UNITS:
-        count, left = divmod(left, length)
-        if count or parts:
-            parts.append(f"{count} {unit}" if count else "")
-    return " ".join(parts[:2]).strip()
-
-
-def took(worked: float | None, start: clock.Timestamp, end: clock.Timestamp) -> float:
-    """A run's time at work. For one that ended under 0.1.0, only its start and end are known."""
-    return clock.seconds(end) - clock.seconds(start) if worked is None else worked
-
-
-def _relative(moment: clock.Timestamp) -> str:
-    ahead = clock.seconds(moment) - time.time()
-    if abs(ahead) < 60:
-        return "within a minute" if ahead > 1 else "just now"
-    unit, length, _ = next(each for each in _ROUGH_UNITS if abs(ahead) >= each[1] * each[2])
-    rough = f"{abs(ahead) / length:.0f} {unit}"
-    return f"in {rough}" if ahead > 0 else f"{rough} ago"
-
-
 def _origin(source: str | None) -> str:
     """A trigger's source is `trigger:HOST/NAME`, and people know it by its name."""
     if source and source.startswith("trigger:"):
@@ -120,6 +90,11 @@ def _gist(error: str, length: int = 500) -> str:
 def _sentence(text: str) -> str:
     """Begins with a capital, unless its first word is our name, a file's or a key's."""
     return text[0].upper() + text[1:] if _ORDINARY_WORD.match(text) else text
+
+
+def _breakable(text: str) -> Markup:
+    """Lets a path or an address wrap at its slashes."""
+    return Markup("/<wbr>").join(str(_shown(text)).split("/"))
 
 
 def _brief(text: str) -> str:

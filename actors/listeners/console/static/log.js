@@ -90,6 +90,8 @@ function readOn(isAsked = false) {
       part.dataset.start = last.dataset.start;
       last.remove();
     }
+    const [above, name] = [parts.lastElementChild?.lastElementChild, part].map((each) => each?.querySelector("b"));
+    name?.classList.toggle("repeated", name.textContent === above?.textContent);
     parts.append(part);
     if (!isFollowing) return;
     while (parts.childElementCount > MAX_PARTS || box.scrollHeight > MAX_HEIGHT_PX) parts.firstElementChild.remove();

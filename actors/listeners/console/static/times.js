@@ -16,7 +16,7 @@ function short(moment) {
   return (days < 3 ? THIS_WEEK : days < 150 ? THIS_YEAR : ANY_YEAR).format(moment);
 }
 
-// The same words as `relative` in rendering.py, which the page has before this runs.
+// The same words as `relative` in times.py, which the page has before this runs.
 function relative(moment) {
   const ahead = (moment - Date.now()) / 1000;
   if (Math.abs(ahead) < 60) return ahead > 1 ? "within a minute" : "just now";

@@ -256,6 +256,7 @@ def test_a_run_from_the_command_line_pauses_is_answered_and_finishes(console, pa
     expect(page.locator("#status")).to_have_text("completed")
     expect(page.locator("#log .line").last).to_contain_text("formscompleted")
     expect(page.locator("#log .stdout")).to_have_count(1)
+    expect(page.locator("#actions li", has_text="at few")).to_contain_text("Chose Canary")
     expect(page.locator(".graph > .wide .node.good")).to_have_count(7)
 
     go, *answers, _ = (node["outputPreview"] for node in console.run(run_id)["nodes"])
@@ -308,3 +309,5 @@ def test_dismiss_lasts_until_a_reload_and_abandon_for_good(console, page):
     press(card, "Abandon")
     expect(page.locator("#toast")).to_have_text("Abandoned gate")
     assert console.run(run_id)["status"] == "cancelled"
+    visit(page, console, f"/runs/{run_id}")
+    expect(page.locator(".steps .aside")).to_have_text(["cancelled"])

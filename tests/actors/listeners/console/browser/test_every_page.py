@@ -1,4 +1,4 @@
-"""Each page, crowded: axe-core passes it, it fits a phone, and it rests."""
+"""Each page, empty and crowded: axe-core passes it, it fits a phone, and it rests."""
 
 import re
 
@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import PHONE, accessibility_faults, press, sign_in, visit
+from tests.support.console import Console
 from tests.support.crowd import crowd
 from tests.support.site import until
 
@@ -25,6 +26,23 @@ QUIET_STREAM = """
     };
 """
 """The daemon's heartbeat, on the page's clock, which the test can wind on."""
+
+
+def sections(page):
+    return page.locator(".side nav a").evaluate_all("(all) => all.map((a) => a.pathname)")
+
+
+def test_each_page_of_a_new_home_is_accessible_on_a_desktop(site, page):
+    console, faults = Console(site), []
+    page.set_viewport_size(DESKTOP)
+    sign_in(page, console)
+    for path in (*sections(page), "/resources/all"):
+        visit(page, console, path)
+        faults.extend((path, each) for each in accessibility_faults(page))
+    assert faults == []
+
+    page.locator("h1").evaluate("(heading) => heading.style.color = '#222'")
+    assert accessibility_faults(page) == ["dark: color-contrast at h1"]
 
 
 @pytest.mark.timeout(300)
@@ -47,9 +65,9 @@ def test_each_page_is_accessible_fits_a_phone_and_makes_no_request_at_rest(conso
     page.goto(console.url)
     inspect("/sign-in")
     sign_in(page, console)
-    sections = page.locator(".side nav a").evaluate_all("(all) => all.map((a) => a.pathname)")
     details = ["/triggers/nightly-backup", "/resources/all", f"/receipts/{runs['triggered']}"]
-    for path in (*sections, *details, f"/runs/{runs['failed']}", f"/runs/{runs['release']}"):
+    details += [f"/runs/{runs[name]}" for name in ("failed", "release", "restart-regions")]
+    for path in (*sections(page), *details):
         page.goto(console.url + path)
         expect(page.locator("#connection")).to_have_text("Live")
         until(is_at_rest, what=f"{path} to rest")

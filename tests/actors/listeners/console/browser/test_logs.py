@@ -91,3 +91,4 @@ def test_a_log_opens_at_the_failure_and_all_of_it_is_in_reach(console, page, fai
         expect(log.locator(".stdout p")).to_have_text(["begun", state])
         console.site.write(file, "")
     expect(log.locator(".line").last).to_contain_text("completed")
+    expect(log.locator("b:visible")).to_have_text(["live", "sync", "live"])

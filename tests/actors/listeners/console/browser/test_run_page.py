@@ -66,7 +66,10 @@ def test_steps_show_what_became_of_their_run(console, page):
 def test_a_phone_shows_whole_names_and_the_failed_node(console, page):
     names = [f"deploy-to-region-{region}" for region in REGIONS]
     nodes = [{"id": name, "bash": f"test {name} != {names[-1]}"} for name in names]
-    run_id = console.start("wide", f"mutates_checkout: false\nnodes: {json.dumps(nodes)}")
+    run_id = console.start(
+        "deploy-to-every-region-at-the-same-time",
+        f"mutates_checkout: false\nnodes: {json.dumps(nodes)}",
+    )
     console.wait_for(run_id, "failed")
     page.set_viewport_size(PHONE)
     sign_in(page, console, at=f"/runs/{run_id}")
@@ -75,6 +78,12 @@ def test_a_phone_shows_whole_names_and_the_failed_node(console, page):
     assert 0 <= box["x"] <= PHONE["width"] - box["width"]
     is_whole = "(all) => all.map((name) => name.scrollWidth <= name.clientWidth)"
     assert page.locator(".steps strong").evaluate_all(is_whole) == [True] * len(names)
+    page.get_by_label("Step", exact=True).select_option("")
+    speakers = page.locator("#log b:visible")
+    expect(speakers.filter(has_text=names[0]).first).to_be_attached()
+    assert all(speakers.evaluate_all(is_whole))
+    visit(page, console, "/runs")
+    assert all(page.locator("a.row strong").evaluate_all(is_whole))
 
 
 def test_a_write_back_shows_its_diff_and_is_applied(console, page):
