@@ -1,4 +1,4 @@
-"""Opening, locking and removing folders, without following a link in them. Blocking."""
+"""Opening, locking, adding to and removing folders, without following a link in them. Blocking."""
 
 import fcntl
 import os
@@ -30,6 +30,15 @@ def locked(folder: Path) -> Iterator[None]:
     with opened(folder) as descriptor:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield
+
+
+def append(path: Path, content: bytes, *, is_new: bool = False) -> None:
+    """To a file, which is made if it is missing. With `is_new` it must be."""
+    flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW | os.O_NONBLOCK
+    with opened(Path("/"), str(path.parent)) as parent:
+        descriptor = os.open(path.name, flags | (os.O_EXCL if is_new else 0), 0o666, dir_fd=parent)
+    with os.fdopen(descriptor, "ab") as file:
+        file.write(content)
 
 
 def walk(top: Path) -> Iterator[tuple[Path, os.stat_result]]:

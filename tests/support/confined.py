@@ -1,5 +1,11 @@
 """A shell stands in for a confined agent: whatever it is prompted with, it tries."""
 
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import trio
+
+from archond.workflow.agents.turn import AgentFailed
 from tests.support.services import Service
 
 
@@ -30,6 +36,31 @@ def attempts(**commands):
 async def succeeding(repo, run, **commands):
     lines = (await repo.turn(run, attempts(**commands))).text.splitlines()
     return {line for line in lines if not line.startswith("!")}
+
+
+async def do(repo, run, script):
+    return (await repo.turn(run, f"set -e\n{{ {script}\n}} >&2; echo done")).text
+
+
+@asynccontextmanager
+async def turn_held_after(repo, run, script, then="true"):
+    """The body runs while the agent, having done `script`, waits to do `then`."""
+    signs = Path(run.artifacts_path)
+    wait = "(cd $ARTIFACTS_DIR; touch ready; until [ -e go ]; do sleep 0.02; done; rm ready go)"
+    failures = []
+
+    async def take():
+        try:
+            await do(repo, run, f"{script}\n{wait}\n{then}")
+        except AgentFailed as failure:
+            failures.append(str(failure))
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(take)
+        while not (signs / "ready").exists() and not failures:
+            await trio.sleep(0.01)
+        yield failures
+        (signs / "go").touch()
 
 
 def notes(repo):

@@ -1,7 +1,7 @@
 """Taking one turn: start the program, follow it, and clear up after it."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -19,11 +19,13 @@ from archond.workflow.agents.confining import TurnStart, configure, prepare_star
 from archond.workflow.agents.turn import AgentFailed, Reply, Say, Turn
 from archond.workflow.sandbox.access import made
 from archond.workflow.sandbox.aftermath import Aftermath, clear_up, note_for_later
+from archond.workflow.sandbox.lapses import Lookout
 from archond.workflow.sandbox.refusals import Errors
 
 DEFAULT_IDLE_TIMEOUT_MS = 30 * 60 * 1000
 MAX_STREAM_BYTES = 2**30
 """Of all that a turn prints, its tools' results included."""
+_LOOK_SECONDS = 0.2
 
 
 async def take_turn(
@@ -60,7 +62,10 @@ async def take_turn(
             )
             start = await in_thread(set_up)
             processes.mask([(name, os.fsencode(value)) for name, value in start.secrets.items()])
-            reply = await _follow(start, errors, run, processes, attempt, step)
+            reply = await _first_of(
+                partial(_follow, start, errors, run, processes, attempt, step),
+                partial(_lapse, folder),
+            )
         finally:
             if not processes.were_let_go:  # Then the turn goes on, and needs its files.
                 with trio.CancelScope(shield=True):
@@ -69,11 +74,44 @@ async def take_turn(
                     say("note", note)
     except (Invalid, OSError, RecursionError) as error:
         raise AgentFailed(str(error), "fatal") from error
+    if isinstance(reply, str):  # A retry gets guards that fit.
+        stopped = ". ".join([f"The agent was stopped: {reply}", *problems])
+        raise AgentFailed(stopped, "fatal" if problems else "transient")
     if problems:
         raise AgentFailed(". ".join(problems), "fatal", reply.cost_usd)
     if not reply.text.strip():
         raise AgentFailed("The agent's reply is empty", "unknown", reply.cost_usd)
     return reply
+
+
+async def _first_of(*parts: Callable[[], Awaitable[Reply | str]]) -> Reply | str:
+    """What the first to end gives or raises. The others are cancelled."""
+    endings: list[Reply | str | Exception] = []
+
+    async def take(part: Callable[[], Awaitable[Reply | str]]) -> None:
+        try:
+            endings.append(await part())
+        except Exception as error:
+            endings.append(error)
+        nursery.cancel_scope.cancel()
+
+    async with trio.open_nursery() as nursery:
+        for part in parts:
+            nursery.start_soon(take, part)
+    if isinstance(endings[0], Exception):
+        raise endings[0]
+    return endings[0]
+
+
+async def _lapse(folder: Path) -> str:
+    """Wait until the sandbox no longer guards what it should, and say why."""
+    await trio.sleep(_LOOK_SECONDS)
+    if not (saved := await in_thread(partial(Aftermath.load, folder))):
+        await trio.sleep_forever()  # It is not confined.
+    lookout = Lookout(saved.premises, saved.guard.working, saved.access)
+    while not (lapse := await in_thread(lookout.lapse)):  # noqa: ASYNC110
+        await trio.sleep(_LOOK_SECONDS)
+    return lapse
 
 
 async def _follow(

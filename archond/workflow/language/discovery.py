@@ -11,7 +11,7 @@ from archond.workflow.language.problems import Problem, suggest
 
 _YAML = (".yaml", ".yml")
 _SCRIPTS = (".ts", ".js", ".py")
-_SKIPPED_FOLDERS = ("node_modules", "__pycache__", ".git", ".venv")
+SKIPPED_FOLDERS = ("node_modules", "__pycache__", ".git", ".venv")
 
 
 class Stamps:
@@ -61,6 +61,13 @@ def _read_document(path: Path) -> YamlFile:
         return YamlFile(problem=Problem("error", str(path), error.line, error.problem, error.hint))
     except ConfigError as error:
         return YamlFile(problem=Problem("error", str(path), 1, error.message, error.hint))
+
+
+def _has_entries(folder: Path) -> bool:
+    try:
+        return any(folder.iterdir())
+    except OSError:
+        return os.access(folder, os.F_OK)
 
 
 class Catalog:
@@ -135,14 +142,17 @@ class Catalog:
         for path, is_file in entries:
             if is_file:
                 yield path
-            elif depth and path.name not in _SKIPPED_FOLDERS:
+            elif depth and path.name not in SKIPPED_FOLDERS:
                 yield from self.tree(path, depth - 1)
 
     def _project_of(self, folder: Path) -> Path:
-        """The nearest folder with `.archon`, looking no higher than the repository's top."""
+        """The nearest folder with `.archon`, looking no higher than the repository's top.
+
+        An empty one does not count: the sandbox leaves those, to keep an agent from making one.
+        """
         nearest = None
         for candidate in (folder, *folder.parents):
-            if os.access(self.stamps.note(candidate / ".archon"), os.F_OK):
+            if _has_entries(self.stamps.note(candidate / ".archon")):
                 if candidate == folder:
                     break
                 nearest = nearest or candidate

@@ -7,6 +7,6 @@ An `Access` says which files it gets and a `Network` which hosts, and `command.c
 into a command for the keeper. Nothing of that lives in the daemon, so the program outlives it.
 
 `confinement` puts together what an agent gets: a private home, few variables, its grants and a
-`checkout` with a private view of git's folder. The `aftermath` carries over what is safe, and says
-what was refused.
+`checkout` with a private view of git's folder, `holding` what is `obeyed` outside. The turn stops
+if a guard `lapses`. The `aftermath` carries over what is safe, and says what was refused.
 """

@@ -16,6 +16,7 @@ from archond.system.folders import discard
 from archond.workflow.sandbox import gitlinks, keeping, new_repositories
 from archond.workflow.sandbox.access import Access, Loan, Overlay, within
 from archond.workflow.sandbox.git.view import GitView
+from archond.workflow.sandbox.lapses import Premises
 from archond.workflow.sandbox.refusals import Errors, refusals, refused_writes
 from archond.workflow.sandbox.traps import TrapGuard
 
@@ -42,10 +43,11 @@ class Aftermath(Record, frozen=True):
     """Of the run's repository, and then of its submodules."""
     held: list[Overlay]
     """Over the folders of the checkout that are obeyed later."""
-    archon: Path | None
-    """The `.archon` of the folder, if the agent works in place."""
+    archon: list[Path]
+    """What later runs read in the folder, if the agent works in place."""
     gitlinks: list[Loan]
     """The stand-ins for submodules that are not checked out."""
+    premises: Premises
 
     def save(self) -> None:
         # Python's own JSON, since a file's name need not be text.
@@ -79,7 +81,7 @@ class Aftermath(Record, frozen=True):
             made = (
                 f"The agent made {trap.path}, which would be trusted. It is now {trap.aside.name}"
             )
-            if trap.path == self.archon:
+            if trap.path in self.archon:
                 found.problems.append(f"{made} (look it over and rename it back)")
             else:
                 found.notes.append(made)
@@ -92,11 +94,11 @@ class Aftermath(Record, frozen=True):
             found.notes.extend(where + note for note in carried.notes)
             found.problems.extend(where + problem for problem in carried.problems)
         for overlay in self.held:
-            told = found.problems if overlay.target == self.archon else found.notes
+            told = found.problems if overlay.target in self.archon else found.notes
             told.extend(keeping.held_back(overlay, self.artifacts))
         found.notes.extend(refusals(errors, access, self.agents, working, self.user_home))
         for path in refused_writes(errors, access, working, self.user_home):
-            told = found.problems if self.archon and within(path, [self.archon]) else found.notes
+            told = found.problems if within(path, self.archon) else found.notes
             place = next(filter(os.path.exists, (path, *path.parents)))
             told.append(f"The sandbox refused a write to {path} (add {place} to agents.writable)")
         for loan in access.stand_ins():

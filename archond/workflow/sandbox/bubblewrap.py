@@ -40,6 +40,10 @@ def options(access: Access, cwd: str, env: Mapping[str, str], *, shares_network:
     # In sight, each would be a border across which no file could be renamed.
     for folder in access.pinned():
         words += "--ro-bind-try", str(folder), str(folder)
+    # These too are hidden. They keep the inodes in use, so that no replacement gets the same one.
+    words += "--tmpfs", str(emptied()[0])
+    for number, path in enumerate(access.trusted):
+        words += "--ro-bind-try", str(path), f"{emptied()[0]}/{number}"
     for _, mount in sorted(_mounts(access), key=lambda each: len(each[0].parts)):
         words += mount
     for folder in access.bare:

@@ -5,15 +5,21 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from archond.config.binding_folders import binding_folders
+from archond.config.home import Home
 from archond.model.plan import Plan
 from archond.system import platform
-from archond.workflow.sandbox import gitlinks, new_repositories, obeyed
+from archond.workflow.sandbox import gitlinks, new_repositories
 from archond.workflow.sandbox.access import Access, Loan, Overlay, made, within
 from archond.workflow.sandbox.aftermath import Aftermath
+from archond.workflow.sandbox.git import index
 from archond.workflow.sandbox.git.folders import GitFolders, GitSettings
 from archond.workflow.sandbox.git.submodules import Repository, with_submodules
 from archond.workflow.sandbox.git.view import GitView
-from archond.workflow.sandbox.traps import TrapGuard
+from archond.workflow.sandbox.holding import Holding
+from archond.workflow.sandbox.lapses import Premises
+from archond.workflow.sandbox.obeyed import archons_above
+from archond.workflow.sandbox.traps import ARCHON, TrapGuard, is_git, marks_in
 from archond.workflow.sandbox.walls import put_in_container, show_unless_home
 
 
@@ -23,13 +29,15 @@ class Guarded(NamedTuple):
     guard: TrapGuard
     views: list[GitView]
     held: list[Overlay]
-    archon: Path | None
+    archon: list[Path]
     gitlinks: list[Loan]
+    premises: Premises
 
 
 class Checkout:
     def __init__(
         self,
+        home: Home,
         plan: Plan,
         access: Access,
         settings: GitSettings,
@@ -37,38 +45,75 @@ class Checkout:
         folder: Path,
     ) -> None:
         """Guarding it changes `access`. `folder` is the turn's own."""
-        self._plan, self._access, self._settings = plan, access, settings
+        self._home, self._plan, self._access, self._settings = home, plan, access, settings
         self._trusted, self._folder, self._working = trusted, folder, Path(plan.working_path)
 
     def guard(self) -> Guarded:
         plan, access, working = self._plan, self._access, self._working
         if plan.container:  # Its write-back decides what may come out.
             put_in_container(access, plan)
-            return Guarded(TrapGuard.before(working, access), [], [], None, [])
-        # An agent that is at work here may have made a `.git`, which must not count as the user's.
+            guard = TrapGuard.before(working, access, [], is_in_place=False)
+            return Guarded(guard, [], [], [], [], Premises())
         beside = next(Aftermath.all_in(self._folder.parent), None)
+        own = self._own_repositories(beside)
+        marks = self._users_marks(beside, own)
+        nested = self._nested_repositories(marks, own)
+        repositories = own + nested
+        holding = Holding(working, repositories, access)
+        archon = holding.add_archons(self._archons(marks))
+        holding.add_gits_own()
+        obeyed, held = holding.hold(self._folder)
+        views = self._open_git(own) if own else []
+        stand_ins = gitlinks.cover(self._not_checked_out(repositories), access, self._folder)
+        gits = [mark for mark in marks if is_git(mark.name)]
+        access.trusted += gits
+        guard = TrapGuard.before(working, access, marks, is_in_place=not plan.worktree)
+        guard.repositories.update(beside.guard.repositories if beside else {})
+        is_open = [*access.opened, *(each.target for each in held)]
+        fixed = [*guard.repositories, *(each.folders.common for each in nested)]
+        access.guard(working, [path for path in fixed if not within(path, is_open)])
+        mounted = [*obeyed, *gits, *(each.target for each in stand_ins)]
+        premises = Premises.of(mounted, repositories, access)
+        return Guarded(guard, views, held, archon, stand_ins, premises)
+
+    def _own_repositories(self, beside: Aftermath | None) -> list[Repository]:
+        """The run's repository, and then its submodules."""
+        working = self._working
+        # An agent that is at work here may have made a `.git`, which must not count as the user's.
         real = beside.views[0].real if beside and beside.views else GitFolders.of(working)
         if real and beside and within(real.top, [working]):
             real = real if real.top / ".git" in beside.guard.repositories else None
-        if real and not show_unless_home(access, real.top, self._trusted):
-            real = None
-        repositories = list(with_submodules(real, self._settings)) if real else []
-        held = obeyed.hold(plan, repositories, access, self._folder)
-        views = self._open_git(repositories) if real else []
-        stand_ins = gitlinks.cover(self._not_checked_out(repositories), access, self._folder)
-        guard = self._trap_guard(beside, {view.real.top / ".git" for view in views})
-        is_open = [*access.opened, *(each.target for each in held)]
-        access.guard(working, [path for path in guard.repositories if not within(path, is_open)])
-        return Guarded(guard, views, held, obeyed.archon_of(plan), stand_ins)
+        if real and show_unless_home(self._access, real.top, self._trusted):
+            return list(with_submodules(real, self._settings))
+        return []
 
-    def _trap_guard(self, beside: Aftermath | None, viewed: set[Path]) -> TrapGuard:
-        """It trusts no repository that an agent of this run made, unless that now has a view."""
-        guard = TrapGuard.before(self._working, self._access)
-        theirs = guard.repositories if beside else new_repositories.of_the_run(self._folder.parent)
-        for path in set(theirs) - viewed:
-            guard.repositories.pop(path, None)
-        guard.repositories.update(beside.guard.repositories if beside else {})
-        return guard
+    def _users_marks(self, beside: Aftermath | None, own: list[Repository]) -> list[Path]:
+        """Not those that an agent of this run made, unless they now belong to a submodule."""
+        marks = marks_in(self._working, self._access, is_in_place=not self._plan.worktree)
+        tops = {each.folders.top for each in own}
+        if beside:
+            known = {*beside.guard.repositories, *(top / ".git" for top in tops)}
+            return [mark for mark in marks if mark in known]
+        clones = {git.parent for git in new_repositories.of_the_run(self._folder.parent)} - tops
+        return [mark for mark in marks if not within(mark, clones)]
+
+    def _nested_repositories(self, marks: list[Path], own: list[Repository]) -> list[Repository]:
+        """The others in the folder. They get no view, but their hooks are obeyed all the same."""
+        tops = {mark.parent for mark in marks if is_git(mark.name)} - {r.folders.top for r in own}
+        found = (GitFolders.of(top) for top in sorted(tops) if self._working in top.parents)
+        return [
+            Repository(real, GitSettings.of(real.top), index.places(real))
+            for real in found
+            if real and real.top in tops and not within(real.top, self._access.opened)
+        ]
+
+    def _archons(self, marks: list[Path]) -> list[Path]:
+        """Those that exist, and those that this run's folder or a binding's could get."""
+        if self._plan.worktree:
+            return []
+        existing = [mark for mark in marks if mark.name.lower() == ARCHON]
+        starts = [self._working, *binding_folders(self._home)]
+        return sorted({*existing, *archons_above(starts, self._working)})
 
     def _not_checked_out(self, repositories: list[Repository]) -> list[Path]:
         """The gitlinks that the agent could write to, and that lead to none of `repositories`."""

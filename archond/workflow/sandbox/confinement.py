@@ -43,6 +43,7 @@ class Confinement:
         """What is set over the program's other variables."""
         self.secrets: dict[str, str] = {}
         """Those among them that the run's log does not know yet."""
+        self._home = home
         self._run, self._agents, self._trusted, self._folder = run, agents, trusted, folder
         self._working, self._user = Path(run.plan.working_path), private_home.user_home(trusted)
         self._tools = made(folder / "tools")
@@ -64,7 +65,9 @@ class Confinement:
     def guard_checkout(self) -> None:
         """The last thing before the command is made. What is to do afterwards is saved."""
         run, access = self._run, self.access
-        guarded = Checkout(run.plan, access, self._settings, self._trusted, self._folder).guard()
+        guarded = Checkout(
+            self._home, run.plan, access, self._settings, self._trusted, self._folder
+        ).guard()
         Aftermath(
             folder=self._folder,
             execution=run.execution_name,

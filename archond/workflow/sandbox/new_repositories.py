@@ -7,6 +7,7 @@ from pathlib import Path
 
 from archond.errors import Invalid
 from archond.system.folders import discard
+from archond.workflow.sandbox.git.pointers import reconnect
 from archond.workflow.sandbox.git.rebuilding import rebuild, source_of
 from archond.workflow.sandbox.git.view import GitView
 from archond.workflow.sandbox.traps import Trap, hide_from_git
@@ -32,6 +33,9 @@ def keep(traps: list[Trap], views: list[GitView], working: Path, folder: Path) -
         # The remotes of the run's own repository would open their hosts to the next turn.
         is_nested = place.parent != working
         try:
+            if reconnect(place, aside, [view.real.common for view in views]):
+                spent.append(aside.parent)
+                continue
             source = source_of(place, aside, moved)
             if is_nested and os.path.lexists(source / "commondir"):
                 worktrees.append(place.parent)

@@ -15,8 +15,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from archond.model.base import Record, new_id
+from archond.workflow.language.discovery import SKIPPED_FOLDERS
 from archond.workflow.sandbox.access import Access, within
 
+ARCHON = ".archon"
 IGNORE_ALL = "*\n"
 """A `.gitignore` that hides its folder from git, itself included."""
 
@@ -30,7 +32,8 @@ class _Listing(NamedTuple):
     changed_at: int
     """Its ctime, which no program can set. 0 if that is too recent to tell a further change."""
     folders: list[str]
-    repositories: list[str]
+    marks: list[str]
+    """Its `.git` and its `.archon`."""
 
 
 class Trap(NamedTuple):
@@ -49,18 +52,27 @@ class TrapGuard(Record, frozen=True):
     repositories: dict[Path, int]
     """And all else that is trusted, each with its inode."""
     links: dict[Path, Path]
+    is_in_place: bool = False
+    """No run reads a worktree's `.archon`."""
 
     @classmethod
-    def before(cls, working: Path, access: Access) -> "TrapGuard":
-        return cls(working, dict(_trusted(working, access)), dict(_links(access)))
+    def before(
+        cls, working: Path, access: Access, marks: list[Path], *, is_in_place: bool
+    ) -> "TrapGuard":
+        """`marks` are those that are not an agent's."""
+        known = dict(_with_inodes([*access.trusted, *marks]))
+        return cls(working, known, dict(_links(access)), is_in_place)
 
     def set_aside_new(self, access: Access) -> list[Trap]:
         """Rename each `.git`, or whatever else is trusted, that was not there before."""
-        traps = []
-        for path, inode in _trusted(self.working, access):
-            if self.repositories.get(path) != inode:
-                # An agent that works beside this one may have ended, and got there first.
-                with suppress(FileNotFoundError):
+        marks = marks_in(self.working, access, is_in_place=self.is_in_place)
+        found = _with_inodes([*access.trusted, *marks])
+        new, traps = [path for path, inode in found if self.repositories.get(path) != inode], []
+        clones = [p.parent for p in new if is_git(p.name) and p.parent != self.working]
+        for path in new:
+            # An agent that works beside this one may have ended, and got there first.
+            with suppress(FileNotFoundError):
+                if path in access.trusted or not _is_harmless(path, clones):
                     traps.append(set_aside(path))
         return traps
 
@@ -76,6 +88,15 @@ class TrapGuard(Record, frozen=True):
                 link.unlink(missing_ok=True)
                 notes.append(f"Removed the agent's link {link}, which led out to {target}")
         return notes
+
+
+def _is_harmless(mark: Path, clones: list[Path]) -> bool:
+    """An `.archon` that came with a clone, or an empty one, as a turn beside this one makes."""
+    if mark.name.lower() != ARCHON:
+        return False
+    with suppress(OSError):
+        return within(mark, clones) or not (mark.is_symlink() or any(mark.iterdir()))
+    return False
 
 
 def set_aside(path: Path) -> Trap:
@@ -106,7 +127,7 @@ def _list_below(top: Path, access: Access, known: dict[str, _Listing]) -> dict[s
 
     A folder whose ctime is still the one in `known` keeps its listing. On the many file systems
     where a folder has two links and one more for each folder in it, one with two is only asked
-    whether it has a `.git`.
+    whether it has a mark.
     """
     if any(overlay.target == top for overlay in access.overlays):
         return {}  # In a container, whatever is new there is the operator's.
@@ -122,7 +143,7 @@ def _list_below(top: Path, access: Access, known: dict[str, _Listing]) -> dict[s
                 step = _FINE_STEP_NS if changed_at % 10**7 else _COARSE_STEP_NS
                 listing = _Listing(changed_at if changed_at < now - step else 0, [], [])
                 is_leaf = status.st_nlink == 2 and status.st_dev in counts_folders
-                if not (is_leaf and _surely_lacks_git(folder)):
+                if not (is_leaf and _surely_lacks_marks(folder)):
                     _read_into(listing, folder)
             if listing.folders and status.st_nlink == 2 + len(listing.folders):
                 counts_folders.add(status.st_dev)
@@ -136,20 +157,21 @@ def _list_below(top: Path, access: Access, known: dict[str, _Listing]) -> dict[s
     return listings
 
 
-def _surely_lacks_git(folder: str) -> bool:
-    try:
-        os.lstat(f"{folder}/.git")
-    except FileNotFoundError:
-        return True
-    return False
+def _surely_lacks_marks(folder: str) -> bool:
+    for name in (".git", ARCHON):
+        with suppress(FileNotFoundError):
+            os.lstat(f"{folder}/{name}")
+            return False
+    return True
 
 
 def _read_into(listing: _Listing, folder: str) -> None:
     for entry in os.scandir(folder):
-        if is_git(entry.name):
-            listing.repositories.append(entry.name)
-        elif entry.is_dir(follow_symlinks=False):
-            listing.folders.append(entry.name)
+        name = entry.name
+        if name[0] == "." and name.lower() in (".git", ARCHON):
+            listing.marks.append(name)
+        if entry.is_dir(follow_symlinks=False) and not is_git(name):
+            listing.folders.append(name)
 
 
 @lru_cache(maxsize=4)
@@ -158,13 +180,25 @@ def _last_listed(working: Path) -> list[dict[str, _Listing]]:
     return [{}]
 
 
-def _trusted(working: Path, access: Access) -> Iterator[tuple[Path, int]]:
+def marks_in(working: Path, access: Access, *, is_in_place: bool) -> list[Path]:
+    """Each `.git`, each `.archon` that a run might read, and each folder that may hide one."""
     last = _last_listed(working)
     listings = last[0] = _list_below(working, access, last[0])
-    found = [Path(folder, name) for folder, each in listings.items() for name in each.repositories]
-    for path in dict.fromkeys((*access.trusted, *found)):
+    found = [Path(folder, name) for folder, each in listings.items() for name in each.marks]
+    return [
+        path
+        for path in found
+        if path.name.lower() != ARCHON
+        or (is_in_place and set(path.relative_to(working).parts).isdisjoint(SKIPPED_FOLDERS))
+    ]
+
+
+def _with_inodes(paths: list[Path]) -> Iterator[tuple[Path, int]]:
+    for path in dict.fromkeys(paths):
         with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
-            yield path, path.lstat().st_ino
+            status = path.lstat()
+            # No mount keeps a link's inode from going to the link that replaces it.
+            yield path, status.st_ctime_ns if stat.S_ISLNK(status.st_mode) else status.st_ino
 
 
 def _links(access: Access) -> Iterator[tuple[Path, Path]]:

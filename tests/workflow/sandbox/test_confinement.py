@@ -212,9 +212,10 @@ async def test_a_home_inside_the_working_folder_stays_hidden(repo):
 
 async def test_a_link_in_the_repository_uncovers_nothing(repo):
     write(repo.home.run / "marker", "x")
-    (repo.project / ".archon").symlink_to(repo.home.run)
-    git(repo.project, "config", "core.hooksPath", ".archon")
-    assert not await succeeding(repo, await repo.start(), read="cat .archon/marker")
+    (repo.project / ".archon").mkdir()
+    (repo.project / ".archon/scripts").symlink_to(repo.home.run)
+    git(repo.project, "config", "core.hooksPath", ".archon/scripts")
+    assert not await succeeding(repo, await repo.start(), read="cat .archon/scripts/marker")
 
 
 async def test_a_repositorys_variables_move_no_wall(repo):
@@ -256,13 +257,6 @@ async def test_what_is_guarded_can_not_be_moved_from_under_its_rule(repo):
     assert "add namespaces to agents.allow" in notes(repo)
     configure(repo, allow=["namespaces"])
     assert await succeeding(repo, run, namespace="unshare -U true") == {"namespace"}
-
-
-async def test_a_folder_within_the_project_gets_no_workflows_from_it(repo):
-    (folder := repo.project / "service").mkdir()
-    with pytest.raises(AgentFailed, match="which would be trusted"):
-        await repo.turn(await repo.start(cwd=folder), "mkdir -p .archon/workflows; echo Saved")
-    assert not (folder / ".archon").exists()
 
 
 async def test_a_repository_that_it_makes_is_not_trusted_afterwards(repo):

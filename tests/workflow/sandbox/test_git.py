@@ -3,11 +3,9 @@
 import shutil
 import tempfile
 import zlib
-from contextlib import asynccontextmanager
 from pathlib import Path
 
 import pytest
-import trio
 from msgspec.structs import replace
 
 from archond.model.binding import Worktree
@@ -16,7 +14,7 @@ from archond.workflow.agents.turn import AgentFailed
 from archond.workflow.sandbox.aftermath import TurnNotes
 from archond.workflow.sandbox.git import config
 from archond.workflow.sandbox.git.config import Setting
-from tests.support.confined import configure, notes, succeeding
+from tests.support.confined import configure, do, notes, succeeding, turn_held_after
 from tests.support.programs import need
 from tests.support.repository import commit, git, repository, write
 
@@ -28,31 +26,6 @@ def repo(repo):
     need("bwrap")
     configure(repo)
     return repo
-
-
-async def do(repo, run, script):
-    return (await repo.turn(run, f"set -e\n{{ {script}\n}} >&2; echo done")).text
-
-
-@asynccontextmanager
-async def turn_held_after(repo, run, script):
-    """The body runs while the agent, having done `script`, waits."""
-    signs = Path(run.artifacts_path)
-    wait = "cd $ARTIFACTS_DIR; touch ready; until [ -e go ]; do sleep 0.02; done; rm ready go"
-    failures = []
-
-    async def take():
-        try:
-            await do(repo, run, f"{script}\n{wait}")
-        except AgentFailed as failure:
-            failures.append(str(failure))
-
-    async with trio.open_nursery() as nursery:
-        nursery.start_soon(take)
-        while not (signs / "ready").exists() and not failures:
-            await trio.sleep(0.01)
-        yield failures
-        (signs / "go").touch()
 
 
 @anywhere
@@ -267,8 +240,13 @@ async def test_a_submodule_that_it_checks_out_arrives_only_after_the_turn(repo):
     commit(repo.project, "deps/notes")
     add_submodule(repo, "deps/lib")
     run, library = await repo.start(), repo.project / "deps/lib"
+    moves = {"folder": "mv deps/lib a", "parent": "mv deps b", "removal": "rmdir deps/lib"}
+    moves |= {"unmount": "umount deps/lib", "namespace": "unshare -Urm true"}
+    assert await succeeding(repo, run, **moves, beside="mv deps/notes c; mv c deps/notes") == {
+        "beside"
+    }
     script = f"""git -c protocol.file.allow=always submodule update --init
-        {marking(repo, "deps/lib")}; git mv deps/notes notes; mv deps other || true"""
+        {marking(repo, "deps/lib")}; git mv deps/notes notes"""
     async with turn_held_after(repo, run, script) as failures:
         assert not list(library.iterdir())
     assert not failures and git(library, "log", "--format=%s") == "Write README"
@@ -306,6 +284,41 @@ async def test_a_new_submodule_is_staged_once_no_turn_can_write_to_it(repo):
         await do(repo, run, f"git clone {library} lib; touch a; git add a lib")
         assert git(repo.project, "ls-files").split() == ["README", "a"]
     assert not failures and git(repo.project, "ls-files").split() == ["README", "a", "lib"]
+
+
+async def test_a_new_submodule_is_not_staged_under_a_turn_of_another_run(repo):
+    run, library = await repo.start(), repository(repo.root / "library")
+    async with turn_held_after(repo, await repo.start(), "true") as failures:
+        with pytest.raises(AgentFailed, match="lib is not staged, since another turn is at work"):
+            await do(repo, run, f"git clone {library} lib; touch a; git add a lib")
+        assert git(repo.project, "ls-files").split() == ["README", "a"]
+    assert not failures and git(repo.project / "lib", "log", "--format=%s") == "Write README"
+
+
+async def test_a_turn_is_stopped_if_the_operator_stages_a_submodule_that_it_can_write(repo):
+    library, run = repository(repo.root / "library"), await repo.start()
+    repository(repo.project / "vendored")
+    async with turn_held_after(repo, run, "true", then="sleep 0.5") as failures:
+        git(repo.project, "add", "vendored")
+    assert not failures
+
+    add = ("-c", "protocol.file.allow=always", "submodule", "add", "-q", library, "lib")
+    async with turn_held_after(repo, run, "true", then="sleep 600") as failures:
+        git(repo.project, *add)
+    assert f"stopped: A submodule was staged at {repo.project}/lib" in failures[0]
+    assert git(repo.project / "lib", "status", "-sb") == "## main...origin/main"
+    assert not notes(repo)
+    await do(repo, await repo.start(), marking(repo, "lib"))
+    git(repo.project, "status")
+    assert not (repo.root / "sprung").exists()
+
+
+async def test_a_worktree_that_the_operator_adds_meanwhile_is_kept(repo):
+    forge = "mkdir forged; cp side/.git forged"
+    async with turn_held_after(repo, await repo.start(), "true", then=forge) as failures:
+        git(repo.project, "worktree", "add", "-q", "side")
+    assert not failures and git(repo.project / "side", "status", "-sb") == "## side"
+    assert not (repo.project / "forged/.git").exists()
 
 
 async def test_a_clone_is_kept_on_another_file_system(repo):

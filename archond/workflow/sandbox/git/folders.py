@@ -102,7 +102,7 @@ class GitSettings(Record, frozen=True):
             setting = config.parse(entry)
             if setting.key.startswith(("include.", "includeif.")):
                 # Whether or not it exists yet.
-                beside = (folder / origin.removeprefix("file:")).parent
+                beside = _including(folder, origin.removeprefix("file:")).parent
                 found.files.add(beside / os.path.expanduser(setting.value))  # noqa: PTH111
             elif scope == "global":
                 found.operators.append(setting)
@@ -112,3 +112,8 @@ class GitSettings(Record, frozen=True):
 
     def remotes(self) -> list[config.Remote]:
         return config.remotes(self.operators + self.repositorys)
+
+
+def _including(folder: Path, origin: str) -> Path:
+    """Git names a file of settings from the repository's top, wherever in it git was asked."""
+    return next(filter(Path.exists, (up / origin for up in (folder, *folder.parents))), folder)

@@ -57,14 +57,21 @@ def gitlinks(real: GitFolders, index: bytes | None) -> set[str]:
     return {entry.partition("\t")[2] for entry in entries if entry.startswith(_GITLINK)}
 
 
-def without_new_gitlinks(real: GitFolders, index: bytes) -> bytes:
-    """Without those that the repository's own index lacks."""
-    new = gitlinks(real, index) - gitlinks(real, of(real))
-    if not new:
-        return index
+def places(real: GitFolders) -> list[Path]:
+    """The folders at which the repository's own index has a gitlink."""
+    return [real.top / path for path in sorted(gitlinks(real, of(real)))]
+
+
+def new_gitlinks(real: GitFolders, index: bytes | None) -> set[str]:
+    """Those that the repository's own index lacks."""
+    found = gitlinks(real, index)
+    return found and found - gitlinks(real, of(real))
+
+
+def without(real: GitFolders, index: bytes, paths: set[str]) -> bytes:
     with _as_file(real, index) as copy:
-        paths = os.fsencode("".join(f"{path}\0" for path in new))
-        real.git("update-index", "--force-remove", "-z", "--stdin", stdin=paths, index=copy)
+        listed = os.fsencode("".join(f"{path}\0" for path in paths))
+        real.git("update-index", "--force-remove", "-z", "--stdin", stdin=listed, index=copy)
         return copy.read_bytes()
 
 

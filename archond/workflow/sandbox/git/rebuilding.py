@@ -20,6 +20,7 @@ from archond.workflow.sandbox.git.carrying import CarryOver
 from archond.workflow.sandbox.git.config import Remote, Setting
 from archond.workflow.sandbox.git.folders import GitFolders
 from archond.workflow.sandbox.git.objects import bring_objects
+from archond.workflow.sandbox.git.pointers import named_by
 from archond.workflow.sandbox.git.reading import read_files
 from archond.workflow.workspace import git
 
@@ -28,8 +29,6 @@ _SET_BY_INIT = re.compile(
     r"|precomposeunicode)"
 )
 _OF_A_REMOTE = re.compile(r"remote\.(?P<name>\w[\w.-]*)\.(?P<key>url|fetch)")
-_POINTER = b"gitdir: "
-_LONGEST_POINTER = 4096
 
 
 def source_of(place: Path, aside: Path, moved: Mapping[Path, Path]) -> Path:
@@ -39,12 +38,9 @@ def source_of(place: Path, aside: Path, moved: Mapping[Path, Path]) -> Path:
     could write, by the names that it knew them by. No other is read: it may be hidden from it.
     """
     found = aside
-    if aside.is_file() and not aside.is_symlink():
-        with aside.open("rb") as file:
-            named = os.fsdecode(file.read(_LONGEST_POINTER).removeprefix(_POINTER).strip())
-        target = Path(os.path.normpath(place.parent / named))
-        if above := next((each for each in target.parents if each in moved), None):
-            found = moved[above] / target.relative_to(above)
+    target = named_by(place, aside)
+    if target and (above := next((each for each in target.parents if each in moved), None)):
+        found = moved[above] / target.relative_to(above)
     if not os.path.isdir(found) or Path(os.path.realpath(found)) != found:  # noqa: PTH112
         raise Invalid("it leads to another git folder")
     return found

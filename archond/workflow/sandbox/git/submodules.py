@@ -14,10 +14,13 @@ class Repository(NamedTuple):
     gitlinks: list[Path]
     """Where its index has a submodule, whether or not that is checked out."""
 
+    def not_checked_out(self) -> list[Path]:
+        return [place for place in self.gitlinks if not (place / ".git").exists()]
+
 
 def with_submodules(real: GitFolders, settings: GitSettings) -> Iterator[Repository]:
     """A repository, and then those of its submodules that are checked out, each before its own."""
-    places = [real.top / path for path in sorted(index.gitlinks(real, index.of(real)))]
+    places = index.places(real)
     yield Repository(real, settings, places)
     for folder in real.modules():
         own = GitSettings.of(folder)

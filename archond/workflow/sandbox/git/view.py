@@ -12,6 +12,7 @@ import msgspec
 from archond.errors import Invalid
 from archond.model.base import Record, new_id
 from archond.system.folders import discard, locked
+from archond.text import some
 from archond.workflow.sandbox.access import Access, Loan, within
 from archond.workflow.sandbox.git import config, index
 from archond.workflow.sandbox.git.carrying import CHECKOUT_FILE, UNFINISHED, CarryOver
@@ -62,20 +63,24 @@ class GitView(Record, frozen=True):
             carried = CarryOver(self.real, self._own)
             if not (mark := self.folder / "users" / user).exists():
                 return carried
-            is_shared, staged = [mark] != list(mark.parent.iterdir()), f"{self._own}index"
+            is_shared = [mark] != list(mark.parent.iterdir())
             try:
                 # Objects last: git writes them before whatever refers to them.
                 files, index_time = read_files(self.files, self._own)
                 bring_objects(self.files, self.real)
                 index.bring_shared_halves(self.real, files, self._own)
-                if is_shared and staged in files:
-                    # The turns that go on can write there, and git would obey a `.git` of theirs.
-                    files[staged] = index.without_new_gitlinks(self.real, files[staged])
-                carried.apply(self._carried(), files, index_time)
+                before = self._carried()
+                withheld = self._withhold_gitlinks(before, files, mark)
+                carried.apply(before, files, index_time)
             except (Invalid, OSError) as error:
                 shutil.rmtree(mark.parent)
                 carried.problems.append(f"{error}. The agent's git folder is kept in {self.files}")
                 return carried
+            if withheld and not is_shared:  # Else the last to leave this view stages them.
+                carried.problems.append(
+                    f"The new submodule {some(withheld)} is not staged, since another turn is at"
+                    f" work in {self.real.top} (`git add` it once that has ended)"
+                )
             if is_shared:
                 self._note_carried(files)
                 mark.unlink()
@@ -96,6 +101,21 @@ class GitView(Record, frozen=True):
     def _own(self) -> str:
         """What the paths of this checkout's own files begin with."""
         return "" if self.real.own == self.real.common else f"worktrees/{self.real.own.name}/"
+
+    def _withhold_gitlinks(self, before: Files, files: Files, mark: Path) -> set[str]:
+        """Take the new ones out of the index in `files`, if any other turn is in this checkout.
+
+        That turn can write there, and git would obey a `.git` of its making.
+        """
+        staged, name = f"{self._own}index", self.folder.name.rpartition("-")[0]
+        if files.get(staged) == before.get(staged):
+            return set()
+        new = index.new_gitlinks(self.real, files.get(staged))
+        marks = self.folder.parents[1].glob(f"*/{name}-*/users/*")  # Of all the project's runs.
+        if not new or all(each == mark for each in marks):
+            return set()
+        files[staged] = index.without(self.real, files[staged], new)
+        return new
 
     def _carried(self) -> Files:
         """The files as they were when the repository last agreed with them."""
