@@ -68,7 +68,7 @@ trigger = Group(
     execute=cli.trigger.host_work.execute,
     run_finally=cli.trigger.host_work.run_finally,
     recover_preparation=cli.trigger.host_work.recover_preparation,
-    whoami=cli.trigger.receipts.whoami,
+    whoami=cli.user.whoami,
     schedule=cli.trigger.schedule.schedule,
 )
 

@@ -1,14 +1,15 @@
-"""`archon user`."""
+"""`archon user`, and `trigger whoami`."""
 
 import asyncclick as click
 
+from archond.config.home import cli_identity
 from archond.model.user import Role
 from archond.operations.admin import users
 from archond.operations.base import Nothing
 from cli.support.calls import call
-from cli.support.commands import Group
+from cli.support.commands import Group, command
 from cli.support.invocation import flags
-from cli.support.output import print_json, say
+from cli.support.output import json_when_piped, print_facts, print_json, say
 
 user = Group("user", "Manage users, roles and identities.")
 _ROLE = click.Choice(["admin", "member"])
@@ -54,3 +55,13 @@ def link(user_id: str, identity: str, move: bool) -> None:
     """Let an identity such as slack:U123 act as a user."""
     linked = call(users.link_user, users.LinkUser(user_id, identity, move))
     print_json(linked) if flags.json else say(f"{identity} now acts as {linked.display_name}.")
+
+
+@command()
+def whoami() -> None:
+    """Print your user id, for runAsUserId in Archon's files."""
+    me = call(users.whoami, users.Identify(cli_identity()))
+    if json_when_piped():
+        print_json(me)
+    else:
+        print_facts({"runAsUserId": me.run_as_user_id, "cliIdentity": me.cli_identity})

@@ -12,6 +12,7 @@ from actors.listeners.console.port import serve_console
 from actors.listeners.control import serve_control_socket
 from actors.listeners.webhooks.port import serve_webhooks
 from actors.notices import watchers
+from actors.notices.host_watcher import watch_hosts
 from actors.notices.manager import NoticeManager
 from actors.notices.route import FINISH_SECONDS
 from actors.notices.route_watcher import watch_routes
@@ -40,7 +41,7 @@ def daemon_tree(runtime: Live, sources: Mapping[str, WebhookSource] | None) -> B
     ]
     watching = [
         Worker("triggers", partial(watch_triggers, runtime)),
-        Worker("hosts", partial(watchers.watch_hosts, runtime)),
+        Worker("hosts", partial(watch_hosts, runtime)),
         Worker("routes", partial(watch_routes, runtime)),
         Worker("standstills", partial(watchers.watch_standstills, runtime)),
         Worker("reminders", partial(watchers.remind, runtime)),

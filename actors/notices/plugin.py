@@ -9,7 +9,7 @@ import trio
 from actors.runtime.live import Live
 from archond.journal import routes
 from archond.log import log
-from archond.model.notice import PluginState
+from archond.model.notice import PluginState, destination_of
 from archond.notices import protocol
 from archond.notices.errors import Undelivered
 from archond.notices.process import PluginProcess, Setup, open_plugin
@@ -63,7 +63,7 @@ async def report(
 async def _check(runtime: Live, connection: PluginProcess, route_id: str) -> bool:
     """One wrong destination leaves the platform's other routes working."""
     try:
-        await connection.call(protocol.CHECK, protocol.Check(route_id.partition(":")[2]))
+        await connection.call(protocol.CHECK, protocol.Check(destination_of(route_id)))
     except Undelivered as error:
         if connection.peer.closed:
             raise

@@ -17,7 +17,7 @@ from archond.journal.notices import OwedNotice
 from archond.journal.transaction import Transaction
 from archond.log import log
 from archond.model.changes import NoticeOwed
-from archond.model.notice import Notice, Subscription, kind_of
+from archond.model.notice import Notice, Subscription, destination_of, kind_of
 from archond.notices.errors import Undelivered, Unsubscribed
 from archond.notices.vapid import key_pair
 
@@ -36,7 +36,7 @@ async def serve_chat(
     runtime: Live, route_id: str, plugin: trio.MemoryReceiveChannel["PluginProcess"]
 ) -> None:
     async def ready() -> Send:
-        return partial((await plugin.receive()).deliver, route_id.partition(":")[2])
+        return partial((await plugin.receive()).deliver, destination_of(route_id))
 
     await _serve(runtime, route_id, ready)
 

@@ -19,6 +19,7 @@ from archond.model.notice import (
     Gate,
     Notice,
     follow_up,
+    platform_of,
     question,
     retry_delay,
     subject_of,
@@ -78,7 +79,7 @@ def routes_that_hear(tx: Transaction, audience: list[str] | None) -> set[str]:
     """
     known = tx.rows("routes.names")
     if audience is not None:
-        named = {route for route, name in known if {name, route.partition(":")[0]} & {*audience}}
+        named = {route for route, name in known if {name, platform_of(route)} & {*audience}}
         if named or not audience or WEB_PUSH in audience:
             return named
     return {route for route, _ in known}

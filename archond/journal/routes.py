@@ -6,7 +6,7 @@ from archond.journal import alerts, notices
 from archond.journal.transaction import Transaction
 from archond.model.alert_wording import browser_gone
 from archond.model.changes import NoticeOwed, TopicChanged
-from archond.model.notice import PluginState, Route, Subscription, browser_route
+from archond.model.notice import PluginState, Route, Subscription, browser_route, platform_of
 
 ROUTES_CHANGED = TopicChanged("routes")
 
@@ -18,7 +18,7 @@ def of_home(tx: Transaction, home: str) -> list[Route]:
 def names_elsewhere(tx: Transaction, home: str) -> set[str]:
     """The names and platforms of the routes that other homes serve."""
     found = tx.rows("routes.names_elsewhere", home=home)
-    return {word for route, name in found for word in (route.partition(":")[0], name) if word}
+    return {word for route, name in found for word in (platform_of(route), name) if word}
 
 
 def add(tx: Transaction, route_id: str, home: str, name: str | None = None) -> None:

@@ -11,7 +11,7 @@ from archond.model.base import View, new_id
 from archond.model.damping import STEADY_SECONDS, Word
 from archond.model.duration import roughly
 from archond.model.health import Concern
-from archond.model.notice import MAX_REPORT_CHARACTERS, Alert, Route, masked, run_path
+from archond.model.notice import MAX_REPORT_CHARACTERS, Alert, Route, masked, platform_of, run_path
 from archond.model.receipt import Request
 from archond.model.run import Run
 from archond.model.signal import trigger_of
@@ -228,7 +228,7 @@ def browser_gone(home: str, route: Route) -> Alert:
 def _name_of(route: Route) -> str:
     """Other routes have other readers, so this is never its destination."""
     name = route.name or route.device
-    return f"{name} ({route.id.partition(':')[0]})" if name else masked(route.id)
+    return f"{name} ({platform_of(route.id)})" if name else masked(route.id)
 
 
 def trial() -> Alert:

@@ -125,9 +125,17 @@ def chat_route(platform: str, destination: str) -> str:
     return f"{platform}:{destination}"
 
 
+def platform_of(route_id: str) -> str:
+    return route_id.partition(":")[0]
+
+
+def destination_of(route_id: str) -> str:
+    return route_id.partition(":")[2]
+
+
 def masked(route_id: str) -> str:
     """Tells routes apart without their destinations: an ntfy topic is as good as a password."""
-    platform = route_id.partition(":")[0]
+    platform = platform_of(route_id)
     if platform == "apprise":  # Its destination only names the variable that holds the secret.
         return route_id
     return f"{platform}:#{digest(route_id)[:8]}"

@@ -6,7 +6,6 @@ from pathlib import Path
 import asyncclick as click
 
 from archond.config.files import read_json
-from archond.config.home import cli_identity
 from archond.errors import Invalid, NotFound
 from archond.journal.receipt_views import BindingView, ReceiptView
 from archond.model.values import MESSAGE, Inputs, as_value
@@ -16,7 +15,7 @@ from cli.support.calls import call, call_as_host, cold
 from cli.support.commands import command
 from cli.support.invocation import flags
 from cli.support.options import FILE
-from cli.support.output import json_when_piped, note, print_facts, print_json, say, with_local_times
+from cli.support.output import json_when_piped, note, print_json, say, with_local_times
 from cli.trigger.receipt_views import print_receipt, print_request
 
 
@@ -125,15 +124,3 @@ def withdraw(request_id: str) -> None:
     """Take a waiting request out of the line."""
     withdrawn = call(receipts.withdraw, ById(request_id))
     print_json(withdrawn) if json_when_piped() else say(f"Withdrew {request_id}.")
-
-
-@command()
-def whoami() -> None:
-    """Print your user id, for runAsUserId in Archon's files."""
-    from archond.operations.admin import users
-
-    me = call(users.whoami, users.Identify(cli_identity()))
-    if json_when_piped():
-        print_json(me)
-    else:
-        print_facts({"runAsUserId": me.run_as_user_id, "cliIdentity": me.cli_identity})

@@ -213,19 +213,12 @@ def get_run(run_id: str) -> RunDetail:
 
 
 def _as_json(detail: RunDetail) -> dict[str, object]:
-    run = detail.run
-    ended = {
-        "status": run.status,
-        "outcome": run.outcome,
-        "error": run.metadata.get("error"),
-        "result": detail.result,
-    }
     return {
-        **msgspec.structs.asdict(run),
+        **msgspec.structs.asdict(detail.run),
         "transcript_path": detail.transcript_path,
         "artifacts_path": detail.artifacts_path,
         "actions": detail.actions,
-        "terminal_record": None if run.status in LIVE else ended,
+        "terminal_record": detail.terminal_record,
         **({"nodes": detail.nodes} if flags.verbose else {}),
     }
 

@@ -33,6 +33,8 @@ from archond.operations.runs.masked_artifacts import masked_chunks, refuse_if_se
 routes = Blueprint("api", __name__)
 
 _PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_UNBUFFERED = {"X-Accel-Buffering": "no"}
+"""Or nginx holds a stream back until its buffer is full."""
 
 
 async def _translate(route: Endpoint, /, **given: str) -> Response:
@@ -73,8 +75,7 @@ async def well() -> Response:
 async def stream() -> Response:
     events.require_room(runtime())
     frames = events.frames(runtime(), g.get("look_again"))
-    # Without the header, nginx holds events back until its buffer is full.
-    return lasting(frames, "text/event-stream", {"X-Accel-Buffering": "no"})
+    return lasting(frames, "text/event-stream", _UNBUFFERED)
 
 
 @routes.get("/api/artifacts/<run_id>/<path:path>")
@@ -124,7 +125,7 @@ async def trigger_logs(name: str) -> Response:
                 elif look_again and not await look_again():
                     return
 
-    return lasting(chunks(), TEXT, {"X-Accel-Buffering": "no"})
+    return lasting(chunks(), TEXT, _UNBUFFERED)
 
 
 @routes.get("/api/openapi.json")

@@ -10,6 +10,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, ProcessCollector, genera
 from archond import clock
 from archond.model.actor import each_actor
 from archond.model.health import Status
+from archond.model.notice import platform_of
 from archond.model.resource import Load
 from archond.model.run import RunStatus
 from archond.operations.admin import daemon, health
@@ -61,9 +62,7 @@ async def exposition(context: Context) -> bytes:
     add("runs", "Runs in the journal.", "status", runs)
     add("open_questions", "Runs that wait for a person.", "", {(): questions})
     # A route's id may hold a secret, such as an ntfy topic.
-    routes = Counter(
-        (r.id.partition(":")[0], r.state) for r in await list_routes(context, Nothing())
-    )
+    routes = Counter((platform_of(r.id), r.state) for r in await list_routes(context, Nothing()))
     add("notice_routes", "Routes for notices.", "platform state", routes)
     restarts: Counter[tuple[str, ...]] = Counter()
     for path, actor in each_actor(status.actors):

@@ -7,10 +7,11 @@ from typing import Any
 
 import msgspec
 
-from actors.listeners.console.rest import TABLE, Endpoint
+from actors.listeners.console.rest import TABLE
 from archond import __version__
 from archond.config.binding_table import BindingTable
 from archond.operations.admin.health import Health
+from archond.operations.triggers.logs import ReadLogs
 from archond.system.control_socket import ErrorBody
 
 Schema = dict[str, Any]
@@ -22,12 +23,7 @@ _WHO = {
 }
 _REFUSALS = (400, 401, 403, 404, 409, 413, 429, 503)
 _REFERENCE = "#/components/schemas/{name}"
-_LOGS_QUERY = (
-    ("failed", "boolean"),
-    ("since", "string"),
-    ("step", "string"),
-    ("follow", "boolean"),
-)
+_LOGS = "/api/triggers/{name}/logs"
 _PUBLISHED_AS = {
     "StepView": "Node",
     "ErrorBody": "archond.control.Refusal",
@@ -55,7 +51,7 @@ def document(root: str) -> Schema:
             "tags": [tag],
             "summary": route.operation.summary,
             "description": _WHO[route.operation.access],
-            **_inputs(route, schemas[asked["$ref"].rpartition("/")[2]]),
+            **_inputs(route.method, route.path, schemas[asked["$ref"].rpartition("/")[2]]),
             "responses": {"200": _content(answer, "OK")} | refusals,
         }
     return {
@@ -90,12 +86,12 @@ def _as_changes(table: Schema) -> Schema:
     return {"type": "object", "properties": keys, "additionalProperties": False}
 
 
-def _inputs(route: Endpoint, asked: Schema) -> Schema:
-    in_path = re.findall(r"{(\w+)}", route.path)
+def _inputs(method: str, path: str, asked: Schema) -> Schema:
+    in_path = re.findall(r"{(\w+)}", path)
     others = {name: each for name, each in asked["properties"].items() if name not in in_path}
     required = [name for name in asked["required"] if name in others]
     parameters = [_parameter(name, "path", {"type": "string"}, True) for name in in_path]
-    if route.method == "GET":
+    if method == "GET":
         parameters += [
             _parameter(name, "query", _without_null(each), name in required)
             for name, each in others.items()
@@ -161,17 +157,11 @@ def _other_paths(health: Schema, refusals: Schema) -> dict[str, Schema]:
                 _content({}, "OK", "application/x-ndjson"),
             ),
             get(
-                "/api/triggers/{name}/logs",
+                _LOGS,
                 "What a trigger's latest run printed.",
                 _content({}, "OK", "text/plain"),
                 tags=["Triggers"],
-                parameters=[
-                    _parameter("name", "path", {"type": "string"}, True),
-                    *(
-                        _parameter(name, "query", {"type": kind}, False)
-                        for name, kind in _LOGS_QUERY
-                    ),
-                ],
+                **_inputs("GET", _LOGS, _schemas([ReadLogs])[1]["ReadLogs"]),
             ),
         ]
     )

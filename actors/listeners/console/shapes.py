@@ -13,7 +13,7 @@ from archond.model.base import Name, Record, View
 from archond.model.binding import DefaultIsolation, Isolation, Launch
 from archond.model.log_row import Row
 from archond.model.notice import Subscription
-from archond.model.run import LIVE, RunStatus
+from archond.model.run import RunStatus
 from archond.model.run_view import RunView
 from archond.model.step_view import StepView
 from archond.model.values import Inputs, as_value
@@ -116,6 +116,11 @@ class Started(View, frozen=True):
     accepted: bool = True
 
 
+class ReplayReceipt(ById, frozen=True):
+    as_recorded: bool = False
+    comment: Text = ""
+
+
 @operation("rest.list_runs", "read")
 async def list_runs(context: Context, request: RunQuery) -> Runs:
     """Runs, newest first."""
@@ -133,8 +138,6 @@ async def get_run(context: Context, request: ById) -> RunWithEvents:
     """One run, with its steps and the end of its log."""
     detail = await listing.get_run(context, request)
     run = detail.run
-    ending = {"error": run.metadata.get("error"), "result": detail.result}
-    record = None if run.status in LIVE else {"status": run.status, "outcome": run.outcome} | ending
     here = detail.on_this_home
     rows = (await files.read_log(context, files.ReadLog(run.id))).rows if here else []
     whole = WholeRun(
@@ -142,7 +145,7 @@ async def get_run(context: Context, request: ById) -> RunWithEvents:
         nodes=detail.nodes,
         occurrence=detail.occurrence,
         actions=detail.actions,
-        terminal_record=record,
+        terminal_record=detail.terminal_record,
     )
     return RunWithEvents(whole, rows)
 
@@ -237,11 +240,6 @@ async def start_run(context: Context, request: Start) -> Started:
 async def start_again(context: Context, request: ById) -> Started:
     """Start a run's workflow anew, as its file is today, with the same inputs and message."""
     return Started((await starting.start_again(context, request)).id)
-
-
-class ReplayReceipt(ById, frozen=True):
-    as_recorded: bool = False
-    comment: Text = ""
 
 
 @operation("rest.replay", "admin")

@@ -13,7 +13,7 @@ from archond.errors import ArchonError
 from archond.model.actor import each_actor
 from archond.model.base import Strict, View
 from archond.model.health import BY_DESIGN, fix_at_sender
-from archond.model.notice import WEB_PUSH
+from archond.model.notice import WEB_PUSH, platform_of
 from archond.model.retention import FOR_A_NEW_HOME, Retention
 from archond.operations.admin import checkup
 from archond.operations.admin.checkup import Finding, from_error
@@ -187,7 +187,7 @@ def _disk(used: DiskUse, limits: Retention | None) -> Finding:
 def _routes(routes: list[RouteView], in_daemon: bool) -> Iterator[Finding]:
     """Named by platform, since the rest of an id may be a secret."""
     for route in routes:
-        platform = route.id.partition(":")[0]
+        platform = platform_of(route.id)
         fix = f"correct that, then `archon notice test {platform}`"
         if route.detail and (in_daemon or route.id == WEB_PUSH):
             level: Literal["error", "warning"] = "error" if route.needs_attention else "warning"

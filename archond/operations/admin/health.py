@@ -12,6 +12,7 @@ from archond.model.actor import each_actor
 from archond.model.base import View
 from archond.model.global_pause import GlobalPause
 from archond.model.health import BY_DESIGN, Status
+from archond.model.notice import WEB_PUSH, platform_of
 from archond.model.resource import Load
 from archond.operations.base import Context, Nothing, operation
 from archond.operations.notices.routes import list_routes
@@ -56,7 +57,7 @@ async def health(context: Context, request: Nothing) -> Health:
         lambda tx: (listing.counts(tx), resources.count_waiting(tx), global_pause.current(tx))
     )
     routes = await list_routes(context, Nothing())
-    platforms = {each.id.partition(":")[0] for each in routes if each.state == "active"}
+    platforms = {platform_of(each.id) for each in routes if each.state == "active"}
     running = counts.get("running", 0)
     try:
         config = await runtime.offload(partial(read_triggers, runtime.home))
@@ -76,7 +77,7 @@ async def health(context: Context, request: Nothing) -> Health:
         concurrency=Concurrency(running, waiting, read_settings(runtime.home).max_concurrent_runs),
         running_workflows=running,
         open_questions=await count_questions(context, request),
-        active_platforms=sorted(platforms - {"web-push"}),
+        active_platforms=sorted(platforms - {WEB_PUSH}),
         attention_destinations=[Destination(each.id, each.state) for each in routes],
         restarting=[path for path, actor in each_actor(runtime.actors()) if not actor.running],
         paused=paused,

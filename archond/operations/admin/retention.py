@@ -184,7 +184,7 @@ def _delete(find: Callable[[Transaction], _Page], cleared: set[str], tx: Transac
 
 async def _shrink_journal(runtime: Runtime) -> None:
     """Give SQLite's free pages back to the disk. PostgreSQL's autovacuum does its own."""
-    if not await runtime.read(lambda tx: tx.database.shared):
+    if not runtime.is_shared:
         with closing(await runtime.offload(partial(SQLite, runtime.home.journal))) as journal:
             while await runtime.offload(journal.shrink):
                 await runtime.sleep(0.002)  # The daemon's writer gets its turn.

@@ -7,10 +7,7 @@ from archond.errors import Overloaded, Unauthenticated
 from archond.journal import routes
 from archond.journal.transaction import Transaction
 from archond.model.base import View
-from archond.model.notice import (
-    Subscription,
-    browser_route,
-)
+from archond.model.notice import Subscription, browser_route
 from archond.notices import vapid
 from archond.notices.addresses import check_endpoint
 from archond.operations.base import Context, Nothing, operation

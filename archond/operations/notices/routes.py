@@ -12,12 +12,7 @@ from archond.journal import alerts, notices, routes
 from archond.journal.transaction import Transaction
 from archond.model.alert_wording import OpenAlert
 from archond.model.base import View
-from archond.model.notice import (
-    WEB_PUSH,
-    Route,
-    chat_route,
-    masked,
-)
+from archond.model.notice import WEB_PUSH, Route, chat_route, masked
 from archond.notices import vapid
 from archond.operations.base import Context, Nothing, Runtime, operation
 
@@ -56,7 +51,7 @@ async def list_routes(context: Context, request: Nothing) -> list[RouteView]:
     def look(tx: Transaction) -> list[RouteView]:
         known = known_routes(tx, runtime)
         chats = [_chat_view(tx, runtime, route) for route in known if not route.subscription]
-        if caller.role != "admin" or caller.read_only:
+        if not caller.may_see_secrets:
             chats = [replace(chat, id=masked(chat.id)) for chat in chats]
         return [_push_view(tx, _browsers(known), warning), *chats]
 

@@ -9,10 +9,7 @@ from archond.journal import notices, routes
 from archond.journal.transaction import Transaction
 from archond.model import alert_wording
 from archond.model.base import View
-from archond.model.notice import (
-    Alert,
-    Route,
-)
+from archond.model.notice import Alert, Route, destination_of, platform_of
 from archond.notices import vapid
 from archond.operations.base import Context, Runtime, operation
 from archond.operations.notices.routes import known_routes
@@ -38,7 +35,7 @@ async def try_route(context: Context, request: TryRoute) -> list[Trial]:
     chosen = [
         route
         for route in await runtime.read(partial(known_routes, runtime=runtime))
-        if request.route in (None, route.id, route.id.partition(":")[0])
+        if request.route in (None, route.id, platform_of(route.id))
         and (caller.role == "admin" or route.user_id == caller.user_id)
     ]
     if not chosen:
@@ -93,12 +90,11 @@ async def _try_here(runtime: Runtime, route: Route, trial: Alert) -> str | None:
             async with aclosing(Pusher(route.subscription, vapid.key_pair(runtime.home))) as pusher:
                 await pusher.send(trial, read_settings(runtime.home))
         else:
-            platform, _, destination = route.id.partition(":")
-            setup = plugin_setup(runtime.home, platform)
+            setup = plugin_setup(runtime.home, platform_of(route.id))
             descriptor = setup.plugin.descriptor
             async with open_plugin(setup.plugin.argv, setup.environment) as connection:
                 await connection.start(descriptor, partial(act, runtime, descriptor))
-                await connection.deliver(destination, trial, None)
+                await connection.deliver(destination_of(route.id), trial, None)
                 if connection.deafness:
                     return f"It was sent. {connection.deafness}"
     except ArchonError as error:

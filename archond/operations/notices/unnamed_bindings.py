@@ -21,7 +21,7 @@ from archond.model.notice import Alert
 from archond.model.pace import Pace, learn_from
 from archond.model.receipt import Request
 from archond.model.signal import trigger_of
-from archond.operations.base import Runtime
+from archond.operations.base import Runtime, read_in_pages
 
 AT_ONCE = 20
 RUNS_LEARNED_FROM = 50
@@ -34,26 +34,20 @@ async def stuck_bindings(runtime: Runtime) -> list[Stuck]:
     """Those of this host."""
     lanes = await runtime.read(lambda tx: list(line.busy_lanes(tx)))
     at_work = await runtime.read(partial(_executing, home=runtime.home.id))
-    for first in range(0, len(lanes), AT_ONCE):
-        at_work += await runtime.read(partial(_first_in, lanes[first : first + AT_ONCE]))
-        await runtime.sleep(0)
+    at_work += await read_in_pages(runtime, lanes, AT_ONCE, _first_in)
     unnamed = {
         (each.source, each.binding.binding_id): each
         for each in reversed(at_work)  # So that a binding's oldest run stands for it.
         if each.host == runtime.host and not trigger_of(each.source)
     }
-    found = []
-    for request in unnamed.values():
-        found += await runtime.read(partial(_judged, request=request))
-        await runtime.sleep(0)
-    return found
+    return await read_in_pages(runtime, [*unnamed.values()], 1, lambda tx, one: _judged(tx, *one))
 
 
 def _executing(tx: Transaction, home: str) -> list[Request]:
     return [requests.get(tx, run_id) for run_id in FactReader(tx).triggered_runs(home)]
 
 
-def _first_in(lanes: Sequence[LaneChanged], tx: Transaction) -> list[Request]:
+def _first_in(tx: Transaction, lanes: Sequence[LaneChanged]) -> list[Request]:
     return [
         requests.get(tx, place.id)
         for each in lanes

@@ -14,12 +14,19 @@ from archond.model.action import Action
 from archond.model.base import View
 from archond.model.moment import moment
 from archond.model.pause import Pause
-from archond.model.run import Run, RunStatus
+from archond.model.run import LIVE, Run, RunStatus
 from archond.model.run_view import RunView, occurrence_of, run_view
-from archond.model.signal import trigger_source
 from archond.model.step import Step
 from archond.model.step_view import PREVIEW_LENGTH, StepView, step_views
-from archond.operations.base import ById, Context, Limit, Runtime, SearchText, operation, own_host
+from archond.operations.base import (
+    ById,
+    Context,
+    Limit,
+    Runtime,
+    SearchText,
+    operation,
+    own_source,
+)
 
 
 class RunFilters(View, frozen=True):
@@ -72,6 +79,13 @@ class RunDetail(View, frozen=True):
     actions: list[Action]
     ancestors: list[RunView]
     """Its parent first."""
+
+    @property
+    def terminal_record(self) -> dict[str, Any] | None:
+        """How it ended, as Archon's command and REST both say it."""
+        run = self.run
+        ending = {"status": run.status, "outcome": run.outcome, "error": run.metadata.get("error")}
+        return None if run.status in LIVE else ending | {"result": self.result}
 
 
 class ListQuestions(View, frozen=True):
@@ -140,7 +154,7 @@ async def source_of(runtime: Runtime, name: str) -> str:
     """A removed trigger's runs are still found, and a slip in the name is not taken for one."""
     from archond.triggers.file import read_triggers
 
-    source = trigger_source(own_host(runtime) or "", name)
+    source = own_source(runtime, name)
     if not await runtime.read(lambda tx: listing.receipts(tx, listing.ReceiptCriteria(source), 1)):
         (await runtime.offload(lambda: read_triggers(runtime.home))).trigger(name)
     return source

@@ -16,8 +16,7 @@ from archond.journal import actions, lifecycle, requests, retention, triggers
 from archond.journal.transaction import Lengthy, Transaction
 from archond.model.base import Name, Strict, View
 from archond.model.retention import FOR_A_NEW_HOME
-from archond.model.signal import trigger_source
-from archond.operations.base import Context, Nothing, Runtime, operation, own_host
+from archond.operations.base import Context, Nothing, Runtime, operation, own_source
 from archond.operations.triggers.default_isolation import default_isolation
 from archond.operations.triggers.failures import dismiss_all
 from archond.operations.triggers.reloading import until_listening, until_loaded, until_started
@@ -165,7 +164,7 @@ async def remove_trigger(context: Context, request: Named) -> Removed:
 
     await edit_file(context.runtime, edit)
     await _disable_in_journal(context, [name], forget=True)
-    source = trigger_source(own_host(context.runtime) or "", name)
+    source = own_source(context.runtime, name)
     await dismiss_all(context.runtime, source, "Its trigger was removed.", only=[])
     return Removed(name)
 
@@ -221,7 +220,7 @@ async def _disable_in_journal(
 ) -> int:
     """A daemon does this for itself. Without one, a slot that passes meanwhile would be overdue."""
     runtime = context.runtime
-    sources = [trigger_source(own_host(runtime) or "", name) for name in names]
+    sources = [own_source(runtime, name) for name in names]
     for source in sources:
         await runtime.commit(Lengthy(partial(triggers.disable, source=source, forget=forget)))
 

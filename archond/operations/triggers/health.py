@@ -1,7 +1,6 @@
 """Gathering each trigger's facts, and having `model/health.py` judge them."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 
 from archond import clock
 from archond.clock import Timestamp
@@ -15,7 +14,7 @@ from archond.model.binding import binding_key
 from archond.model.duration import duration
 from archond.model.health import Facts, TriggerHealth, judge
 from archond.model.signal import trigger_source
-from archond.operations.base import Runtime, own_host
+from archond.operations.base import Runtime, own_host, read_in_pages
 from archond.triggers.file import TriggersFile
 from archond.triggers.interface import Trigger
 
@@ -76,15 +75,11 @@ async def assess(
         spend = config.bindings[trigger.binding].spend
         return Assessment(trigger, progress, facts, judge(facts, now), binding, spend)
 
-    def page(first: int, tx: Transaction) -> list[Assessment]:
+    def page(tx: Transaction, some: Sequence[Trigger]) -> list[Assessment]:
         reader = FactReader(tx)
-        return [one(tx, reader, trigger) for trigger in chosen[first : first + JUDGED_AT_ONCE]]
+        return [one(tx, reader, trigger) for trigger in some]
 
-    found: list[Assessment] = []
-    for first in range(0, len(chosen), JUDGED_AT_ONCE):
-        found += await runtime.read(partial(page, first))
-        await runtime.sleep(0)  # Lets deliveries in between.
-    return found
+    return await read_in_pages(runtime, chosen, JUDGED_AT_ONCE, page)
 
 
 def _all_missing(

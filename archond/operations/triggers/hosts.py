@@ -1,10 +1,7 @@
 """Giving up a host of a shared journal that is gone for good."""
 
 from archond.errors import Invalid, NotFound
-from archond.journal import (
-    alerts,
-    hosts,
-)
+from archond.journal import alerts, hosts
 from archond.journal.transaction import Transaction
 from archond.model.alert_wording import DISMISSED
 from archond.model.base import Name, View

@@ -10,8 +10,7 @@ from archond.journal.transaction import Transaction
 from archond.model.base import View
 from archond.model.duration import asked_seconds
 from archond.model.receipt import WAITING, Request
-from archond.model.signal import trigger_source
-from archond.operations.base import Context, Runtime, own_host
+from archond.operations.base import Context, Runtime, own_source
 from archond.operations.runs.printing import FOLLOW_SECONDS, Piece, check_step, printed_by, remark
 
 _RUNS_AT_ONCE = 500
@@ -76,8 +75,7 @@ async def _chosen_runs(runtime: Runtime, request: ReadLogs) -> list[str]:
     """Their ids, newest first."""
     back = asked_seconds("since", request.since)
     since = clock.after(clock.now(), -back) if back else None
-    host = await runtime.offload(partial(own_host, runtime))
-    source = trigger_source(host or "", request.name)
+    source = await runtime.offload(partial(own_source, runtime, request.name))
     read = partial(listing.of_source, source=source, failed=request.failed)
     found: list[str] = []
     before = None

@@ -5,12 +5,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from archond.journal import actions, receipts, requests
-from archond.journal.receipt_views import (
-    ReceiptView,
-    RequestView,
-    receipt_view,
-    request_view,
-)
+from archond.journal.receipt_views import ReceiptView, RequestView, receipt_view, request_view
 from archond.journal.transaction import Transaction
 from archond.model.base import View
 from archond.model.receipt import Request

@@ -1,6 +1,6 @@
 """How each named trigger is doing, and why."""
 
-from functools import partial
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from msgspec import Meta
@@ -20,7 +20,7 @@ from archond.model.refusals import Refusal
 from archond.model.run import RunStatus
 from archond.model.signal import Outcome
 from archond.model.spending import Spent
-from archond.operations.base import Context, Runtime, operation, own_host
+from archond.operations.base import Context, Runtime, operation, own_host, read_in_pages
 from archond.operations.triggers.health import Assessment, assess
 from archond.triggers.file import TriggersFile, read_triggers
 from archond.triggers.interface import Trigger
@@ -124,16 +124,10 @@ async def status_of(
         warnings = await workflow_warnings(runtime.home, config, chosen)
     assessed = await assess(runtime, config, chosen, missing)
 
-    def view(tx: Transaction, each: Assessment) -> TriggerView:
-        return _view(tx, runtime, each, request, warnings.get(each.trigger.name, []))
+    def page(tx: Transaction, some: Sequence[Assessment]) -> list[TriggerView]:
+        return [_view(tx, runtime, a, request, warnings.get(a.trigger.name, [])) for a in some]
 
-    def page(first: int, tx: Transaction) -> list[TriggerView]:
-        return [view(tx, each) for each in assessed[first : first + VIEWS_AT_ONCE]]
-
-    views: list[TriggerView] = []
-    for first in range(0, len(chosen), VIEWS_AT_ONCE):
-        views += await runtime.read(partial(page, first))
-        await runtime.sleep(0)  # Lets deliveries in between.
+    views = await read_in_pages(runtime, assessed, VIEWS_AT_ONCE, page)
     refused = runtime.refusals.all().items()
     elsewhere = {name: each for name, each in refused if not name.startswith("trigger:")}
     paused = await runtime.read(global_pause.current)

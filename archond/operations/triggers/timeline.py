@@ -10,8 +10,7 @@ from archond.journal.activity import BusyPeriod
 from archond.journal.transaction import Transaction
 from archond.journal.triggers import Progress
 from archond.model.base import View
-from archond.model.signal import trigger_source
-from archond.operations.base import Context, operation, own_host
+from archond.operations.base import Context, operation, own_source
 from archond.operations.triggers.upcoming import times_of
 from archond.triggers.file import read_triggers
 from archond.triggers.interface import Trigger
@@ -56,7 +55,7 @@ async def timeline(context: Context, request: AskTimeline) -> Timeline:
     start = (clock.seconds(now) // HOUR - HOURS_EACH_WAY) * HOUR
     config = await runtime.offload(lambda: read_triggers(runtime.home))
     chosen = [config.triggers[name] for name in request.names if name in config.triggers]
-    sources = [trigger_source(own_host(runtime) or "", each.name) for each in chosen]
+    sources = [own_source(runtime, each.name) for each in chosen]
 
     def look(tx: Transaction) -> tuple[list[list[BusyPeriod]], list[Progress]]:
         edges, numbers = [], listing.seqs(tx)

@@ -1,8 +1,7 @@
 """What fires next."""
 
 import heapq
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterator, Sequence
 from itertools import islice, takewhile
 
 from archond import clock
@@ -14,7 +13,7 @@ from archond.model.base import View
 from archond.model.duration import asked_seconds
 from archond.model.global_pause import GlobalPause
 from archond.model.signal import trigger_source
-from archond.operations.base import Context, Limit, operation, own_host
+from archond.operations.base import Context, Limit, operation, own_host, read_in_pages
 from archond.triggers.file import read_triggers
 from archond.triggers.interface import Trigger
 
@@ -52,7 +51,7 @@ async def upcoming(context: Context, request: AskUpcoming) -> Upcoming:
     enabled = [each for each in config.triggers.values() if each.enabled]
     host = own_host(runtime) or ""
 
-    def stored(some: list[Trigger], tx: Transaction) -> list[Progress]:
+    def stored(tx: Transaction, some: Sequence[Trigger]) -> list[Progress]:
         return [triggers.get(tx, trigger_source(host, each.name)) for each in some]
 
     def dues_of(trigger: Trigger, progress: Progress) -> Iterator[Due]:
@@ -67,9 +66,7 @@ async def upcoming(context: Context, request: AskUpcoming) -> Upcoming:
         merged = heapq.merge(*map(dues_of, enabled, progress), key=lambda due: due.at)
         return list(islice(merged, request.limit + 1))
 
-    progress: list[Progress] = []
-    for at in range(0, len(enabled), _READ_AT_ONCE):
-        progress += await runtime.read(partial(stored, enabled[at : at + _READ_AT_ONCE]))
+    progress = await read_in_pages(runtime, enabled, _READ_AT_ONCE, stored)
     found, paused = await runtime.offload(first), await runtime.read(global_pause.current)
     return Upcoming(found[: request.limit], len(found) > request.limit, runtime.is_daemon, paused)
 

@@ -9,7 +9,7 @@ import pytest
 import trio
 
 from actors.journal.relay import sweep
-from actors.notices import watchers
+from actors.notices import host_watcher, watchers
 from actors.notices.disk_probe import DiskProbe
 from actors.notices.trigger_watcher import TriggerWatcher
 from actors.notices.waking import AFTER_SLEEP_SECONDS
@@ -112,7 +112,7 @@ async def host(bare_home, nursery, monkeypatch):
         await host.commit(lambda tx: routes.add(tx, ROUTE, bare_home.id))
         await host.commit(lambda tx: host.bound(tx).progress(tx))
         nursery.start_soon(TriggerWatcher(host, DiskProbe(host), host.time).run)
-        for actor in (sweep, watchers.remind, watchers.watch_hosts):
+        for actor in (sweep, watchers.remind, host_watcher.watch_hosts):
             nursery.start_soon(actor, host)
         yield host
         nursery.cancel_scope.cancel()
@@ -176,7 +176,7 @@ async def test_a_silent_host_is_missed_if_it_has_enabled_triggers(host, autojump
         triggers.enable(tx, "trigger:attic/backup", "backup", "1")
 
     await host.commit(join)
-    await trio.sleep(MINUTE + watchers.GONE_SECONDS - 5)
+    await trio.sleep(MINUTE + host_watcher.GONE_SECONDS - 5)
     assert host.heard == []
     await trio.sleep(2 * MINUTE)
     title = "The host attic is silent, so its triggers don't fire"
