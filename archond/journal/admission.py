@@ -65,6 +65,7 @@ from msgspec.structs import replace
 
 from archond.errors import Conflict
 from archond.journal import finally_commands, line, requests, resources, runs, spending
+from archond.journal.settling import settle
 from archond.journal.transaction import Transaction
 from archond.model.admission import (
     Blocker,
@@ -139,7 +140,7 @@ def advance(tx: Transaction, resource: str, lane: str, starter: Starter) -> list
                         break
                     started.append(run)
                 case MustSkip(blocker):
-                    requests.settle(tx, place.id, "skipped", blocker=blocker)
+                    settle(tx, place.id, "skipped", blocker=blocker)
                     settled = False
                 case MustWait("host"):
                     if place.stalled_on_home == starter.home:
@@ -267,7 +268,7 @@ def _start(tx: Transaction, place: Place, starter: Starter) -> Run | None:
         if not _is_within_limits(tx, place, request, starter):
             return None
         binding = replace(binding, spend=spending.in_force(tx, binding))  # It also caps the run.
-    requests.settle(tx, request.id, "admitted")
+    settle(tx, request.id, "admitted")
     owner = None if binding.detach else starter.owner
     run = Run(
         id=request.id,
@@ -302,7 +303,7 @@ def _is_within_limits(tx: Transaction, place: Place, request: Request, starter: 
     """If not, the request is held. Under `skip`, one of a lane is, or they would pile up."""
     ahead = spending.held_ahead_of(tx, place)
     if ahead and place.skip:
-        requests.settle(tx, place.id, "skipped", blocker=ahead.as_blocker)
+        settle(tx, place.id, "skipped", blocker=ahead.as_blocker)
     elif ahead or not spending.has_room(tx, request, starter.home, starter.event_rate):
         spending.hold_back(tx, place, starter.home, starter.event_rate)
     else:

@@ -4,7 +4,7 @@ A failure is about an item, or else about some work of its lane (`work_of`). Onl
 same closes it, and a newer failure of the same takes its place. The failures of one subject share
 an alert, which is raised for as long as any is open. Retention keeps their runs and receipts.
 
-A failed run that `trigger retry` has put in line leaves it when its failure closes or is replaced,
+What `trigger retry` has put in line leaves it when its failure closes or is replaced,
 so that old work never follows the newer work that has made it needless.
 """
 
@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from archond import clock
 from archond.clock import Timestamp
 from archond.journal import alerts, line, notices, triggers
+from archond.journal.settling import settle
 from archond.journal.transaction import Transaction
 from archond.model import alert_wording
 from archond.model.binding import Controls, audience, control_values
@@ -123,6 +124,8 @@ def _take(tx: Transaction, subject: str, item: str, work: str) -> OpenFailure | 
 def _call_off_retry(tx: Transaction, failure: OpenFailure) -> None:
     if tx.value("failures.is_failed_run", id=failure.request_id):
         line.leave(tx, failure.request_id)
+    else:
+        settle(tx, failure.request_id, "withdrawn")  # If it was asked for anew, and still waits.
 
 
 def of_source(
@@ -136,6 +139,17 @@ def of_source(
 
 def newest(tx: Transaction, source: str, limit: int) -> list[OpenFailure]:
     return tx.all(OpenFailure, "failures.newest", source=source, limit=limit)
+
+
+def overtaken(tx: Transaction, source: str) -> set[str]:
+    """The requests that failed with inputs of their own, and that a later one of their lane has
+    passed: it has completed, or still may."""
+    failed = tx.rows("failures.with_own_inputs", source=source, push=f"{PUSH}%")
+    if not failed:
+        return set()
+    oldest = min(seq for _, _, seq in failed)
+    newest = dict(tx.rows("failures.newest_unfailed", source=source, after=oldest))
+    return {request_id for request_id, lane, seq in failed if newest.get(lane, seq) > seq}
 
 
 def count(tx: Transaction, source: str) -> int:

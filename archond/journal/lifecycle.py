@@ -125,12 +125,15 @@ def supersede_older_runs(tx: Transaction, newer: Request) -> None:
         if (run.host, run.binding_id) != (binding.host_id, binding.binding_id):
             continue
         if run.retry_at:
-            # It did fail. To call it cancelled would hide a job that fails every time.
-            error = f"{run.error} (not retried, since the newer request {newer.id} has come)"
-            runs.move(tx, run, "failed", pause=None, error=error)
+            fail_for_good(tx, run, f"the newer request {newer.id} has come")
         elif run.open_pause and _waits_for_person(tx, run, run.open_pause):
             _cancel_as_superseded(tx, run, newer.id)
         tx.run("runs.supersede", id=run.id, request_id=newer.id)
+
+
+def fail_for_good(tx: Transaction, run: Run, why: str) -> None:
+    """End the wait for a retry. To call the run cancelled would hide a job that always fails."""
+    runs.move(tx, run, "failed", pause=None, error=f"{run.error} (not retried, since {why})")
 
 
 def call_off_retries(tx: Transaction, source: str, reason: str) -> int:

@@ -15,6 +15,7 @@ from archond.journal import (
     requests,
     resources,
 )
+from archond.journal.settling import settle
 from archond.journal.transaction import Transaction
 from archond.model.admission import Place
 from archond.model.base import Record, new_id, new_ordered_id
@@ -176,7 +177,7 @@ def _request(tx: Transaction, receipt_id: str, signal: Signal, match: Match) -> 
     elif binding.overlap == "coalesce":
         twin = twin_of(request)
         if waiting := tx.one(Place, "line.by_twin", twin=twin):
-            if not _would_pass_a_push(tx, request, waiting):
+            if not _would_pass_another(tx, request, waiting):
                 return _coalesce(tx, request, waiting)
             tx.run("line.forget_twin", id=waiting.id)
         _join(tx, request, twin, is_replay=is_replay)
@@ -186,7 +187,7 @@ def _request(tx: Transaction, receipt_id: str, signal: Signal, match: Match) -> 
         first = rates.first_held_back(tx, binding, request.lane) if piles_up else None
         _join(tx, request, None, is_replay=is_replay)
         if first:
-            requests.settle(tx, request.id, "skipped", blocker=first.as_blocker)
+            settle(tx, request.id, "skipped", blocker=first.as_blocker)
     return request
 
 
@@ -205,12 +206,15 @@ def twin_in_line(request: Request, *, is_replay: bool) -> str | None:
     return digest((*lane, "replay") if is_replay else lane)
 
 
-def _would_pass_a_push(tx: Transaction, request: Request, waiting: Place) -> bool:
-    """A push that rolls a branch back must run after the push that it undoes."""
-    if request.pushed_ref is None:
+def _would_pass_another(tx: Transaction, request: Request, waiting: Place) -> bool:
+    """Of "on", "off" and "on", the last must run last. So must a push that rolls a branch back.
+
+    Items are no states of one thing, and nor are the pushes of different branches.
+    """
+    if request.item or not (request.event_inputs or request.pushed_ref):
         return False
-    behind = {"binding": request.binding.key, "rank": waiting.rank}
-    return bool(tx.rows("line.has_push_behind", **behind, pushed_ref=request.pushed_ref))
+    behind = {"binding": request.binding.key, "rank": waiting.rank, "lane": request.lane}
+    return bool(tx.rows("line.has_rival_behind", **behind, pushed_ref=request.pushed_ref or ""))
 
 
 def _coalesce(tx: Transaction, request: Request, waiting: Place) -> Request:

@@ -3,8 +3,9 @@
 from msgspec.structs import replace
 
 from archond.config.home import Home
-from archond.journal import hosts, lifecycle, line, listing, paths, receipts, requests, runs
+from archond.journal import hosts, lifecycle, line, listing, paths, receipts, runs
 from archond.journal.homes import IdAndPlan
+from archond.journal.settling import settle
 from archond.journal.transaction import Transaction
 from archond.model.receipt import Request
 
@@ -46,7 +47,7 @@ def leave_work_to_original(tx: Transaction, new_home_id: str, reason: str) -> in
     """
     waiting = [request_id for (request_id,) in tx.rows("homes.waiting_requests")]
     for request_id in waiting:
-        requests.settle(tx, request_id, "withdrawn", reason=reason)
+        settle(tx, request_id, "withdrawn", reason=reason)
     unfinished = [run_id for (run_id,) in tx.rows("homes.unfinished_runs")]
     for run_id in unfinished:
         if (run := runs.get(tx, run_id)).status != "cancelled":  # Along with its parent.

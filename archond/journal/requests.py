@@ -9,20 +9,17 @@ from archond.clock import Timestamp
 from archond.errors import Invalid, NotFound
 from archond.journal import (
     failures,
-    finally_commands,
     global_pause,
     large_inputs,
     line,
-    rates,
-    spending,
     triggers,
 )
+from archond.journal.settling import settle
 from archond.journal.transaction import Transaction
 from archond.model.admission import Blocker
 from archond.model.changes import LaneChanged, ReceiptRecorded, RequestArrived, WakeTimeSet
-from archond.model.finally_command import WITHOUT_A_RUN
 from archond.model.plan import Plan, Snapshot
-from archond.model.receipt import Receipt, Request, RequestStatus
+from archond.model.receipt import Receipt, Request
 from archond.model.retry import LONGEST_DELAY_SECONDS, next_preparation
 
 PREPARED_AT_ONCE = 32
@@ -213,33 +210,3 @@ def withdraw_page(
     for source in set(ours.values()):
         tx.announce(ReceiptRecorded(source))
     return [*ours], page[-1][0] if page else None
-
-
-def settle(
-    tx: Transaction,
-    request_id: str,
-    status: RequestStatus,
-    *,
-    error: str | None = None,
-    reason: str | None = None,
-    blocker: Blocker | None = None,
-) -> bool:
-    """Take a request out of the line for good. False if it had already left."""
-    if not tx.changed(
-        "requests.settle", id=request_id, status=status, error=error, reason=reason, blocker=blocker
-    ):
-        return False
-    if status in WITHOUT_A_RUN:
-        finally_commands.owe_for_request(tx, get(tx, request_id))
-    # Admission looks at the lane again by itself.
-    place = line.leave(tx, request_id, wake=status not in ("admitted", "skipped"))
-    if place and place.rated:
-        if status == "admitted":
-            rates.note_start(tx, place)
-        if status != "superseded":  # Its turn under the rate goes to the one that replaces it.
-            rates.let_through(tx, place.binding)
-    # One that is replaced where it is held changes nothing, and must not end the alert.
-    is_replaced = place and place.aside == "limit" and status == "superseded"
-    if place and place.was_held and status != "admitted" and not is_replaced:
-        spending.review(tx, place.binding)
-    return True

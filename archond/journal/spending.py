@@ -11,7 +11,7 @@ asks again. A review follows whatever can make room, or leave room unused:
     time passes                                   the row's `wake_at`
     a run ends, or stops at a question            `runs.move`
     a limit is edited                             `rates.py`, and `follow_event_rate`
-    one that was let go starts, or leaves         `admission.py`, and `requests.settle`
+    one that was let go starts, or leaves         `admission.py`, and `settling.py`
 
 The alert opens when a limit is reached, and ends when nothing is held any more.
 """

@@ -18,17 +18,21 @@ _ACTIONS = {
 @command()
 @click.argument("name")
 @click.argument("only", metavar="[ITEM_OR_ID]...", nargs=-1)
-def retry(name: str, only: tuple[str, ...]) -> None:
+@click.option("--overtaken", is_flag=True, help="Also deliveries that a later one has passed.")
+def retry(name: str, only: tuple[str, ...], overtaken: bool) -> None:
     """Try a trigger's open failures again, or only those named."""
-    done = call(failures.retry_failures, failures.WhichFailures(name, list(only)))
+    done = call(failures.retry_failures, failures.Retry(name, list(only), overtaken))
     if json_when_piped():
         print_json(done)
         return
-    print_table(
-        ("RUN", "ITEM", "NOW"),
-        ((each.request_id, each.item, _ACTIONS[each.action]) for each in done.retries),
-        empty=f"{name} has no open failure.",
-    )
+    rows = [(each.request_id, each.item, _ACTIONS[each.action]) for each in done.retries]
+    rows += [(each, "", "is left, as it could undo a later delivery's work") for each in done.left]
+    print_table(("RUN", "ITEM", "NOW"), rows, empty=f"{name} has no open failure.")
+    if done.left:
+        say(
+            "To run what is left all the same, name it or pass --overtaken."
+            f" To let it go, run `archon trigger dismiss {name}`."
+        )
 
 
 @command()

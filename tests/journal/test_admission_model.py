@@ -184,9 +184,7 @@ class Admission(RuleBasedStateMachine):
             accepted.request_id, (resource, lane), name, checkout, overlap, value, rated, is_replay
         )
         alike = [each for each in self.among(*UNSTARTED) if each.is_sibling_of(item)]
-        twins = [each for each in alike if each.value == value]
-        if overlap == "coalesce" and twins:
-            (twin,) = twins
+        if overlap == "coalesce" and alike and (twin := alike[-1]).value == value:
             assert (accepted.status, accepted.request_id) == ("coalesced", twin.id)
             twin.state = "pending" if twin.state == "put off" else twin.state
             return

@@ -35,6 +35,18 @@ SELECT runs.* FROM failures JOIN runs ON runs.id = failures.request_id
 WHERE failures.source = :source AND failures.error LIKE :pattern AND runs.status || '' = 'failed'
 ORDER BY failures.failed_at;
 
+-- name: with_own_inputs
+SELECT request_id, (SELECT lane FROM requests WHERE id = request_id),
+    (SELECT seq FROM receipts WHERE id = receipt_id)
+FROM failures WHERE source = :source AND work <> '' AND work NOT LIKE :push;
+
+-- name: newest_unfailed
+SELECT lane, max(receipts.seq) FROM receipts JOIN requests ON receipt_id = receipts.id
+WHERE receipts.source = :source AND receipts.seq > :after
+    AND coalesce((SELECT status FROM runs WHERE id = requests.id), status)
+        IN ('pending', 'preparing', 'queued', 'running', 'paused', 'completed')
+GROUP BY lane;
+
 -- name: is_failed_run
 SELECT 1 FROM runs WHERE id = :id AND status || '' = 'failed';
 

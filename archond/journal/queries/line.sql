@@ -20,9 +20,10 @@ SELECT * FROM line WHERE id = :id;
 -- name: by_twin
 SELECT * FROM line WHERE twin = :twin;
 
--- name: has_push_behind
+-- name: has_rival_behind
 SELECT 1 FROM line JOIN requests ON requests.id = line.id
-WHERE line.binding = :binding AND rank > :rank AND pushed_ref = :pushed_ref LIMIT 1;
+WHERE line.binding = :binding AND rank > :rank AND requests.lane = :lane
+    AND coalesce(pushed_ref, '') = :pushed_ref LIMIT 1;
 
 -- name: forget_twin
 UPDATE line SET twin = NULL WHERE id = :id;

@@ -12,6 +12,7 @@ from archond.journal import (
     alerts,
     failures,
     large_inputs,
+    lifecycle,
     listing,
     receipts,
     requests,
@@ -23,8 +24,8 @@ from archond.model.alert_wording import DISMISSED, finally_subjects, runs_subjec
 from archond.model.base import Name, View
 from archond.model.binding import Binding
 from archond.model.failure import OpenFailure
-from archond.model.receipt import WAITING
-from archond.model.run import LIVE
+from archond.model.receipt import WAITING, Request
+from archond.model.run import LIVE, Run
 from archond.model.signal import Match, trigger_source
 from archond.model.user import Caller
 from archond.model.values import digest
@@ -46,6 +47,11 @@ class WhichFailures(View, frozen=True):
     """Items, the ends of files' paths, or the starts of ids. Empty means all."""
 
 
+class Retry(WhichFailures, frozen=True):
+    overtaken: bool = False
+    """Also a webhook's failures that a later delivery has passed, though they are not named."""
+
+
 class RetriedFailure(View, frozen=True):
     request_id: str
     """The request, and run, that does the work."""
@@ -56,6 +62,8 @@ class RetriedFailure(View, frozen=True):
 class Retried(View, frozen=True):
     name: str
     retries: list[RetriedFailure]
+    left: list[str]
+    """The requests that were not retried, since they could undo a later delivery's work."""
 
 
 class Dismissed(View, frozen=True):
@@ -64,7 +72,7 @@ class Dismissed(View, frozen=True):
 
 
 @operation("trigger.retry", "admin")
-async def retry_failures(context: Context, request: WhichFailures) -> Retried:
+async def retry_failures(context: Context, request: Retry) -> Retried:
     """Go on with each open failed run, and ask again for what was rejected. They wait in line.
 
     Unless some are named, the retries that were to come later come now too.
@@ -73,35 +81,51 @@ async def retry_failures(context: Context, request: WhichFailures) -> Retried:
     config, trigger, host = await named_trigger(runtime, request.name)
     today = config.bindings[trigger.binding].as_binding(host, "", config.path, "")
     is_edited = await edit_check(runtime, today.launch)
+    source, left = trigger_source(host, trigger.name), set[str]()
 
     def retry(tx: Transaction, some: list[OpenFailure]) -> list[RetriedFailure]:
         binding = config.bind(tx, runtime.home, host, trigger).binding
-        return [_retry(tx, context.caller, failure, binding, is_edited) for failure in some]
+        wanted = (each for each in some if each.request_id not in left)
+        return [_retry(tx, context.caller, failure, binding, is_edited) for failure in wanted]
 
     def bring_forward(tx: Transaction) -> list[RetriedFailure]:
-        waiting = (requests.get(tx, each) for each in timers.retry_all_from(tx, source))
-        return [RetriedFailure(each.id, each.item or "", "resumed") for each in waiting]
+        """One that can't go on becomes an open failure, and so is asked for anew below."""
+        binding, going_on = config.bind(tx, runtime.home, host, trigger).binding, []
+        for each in timers.retry_all_from(tx, source):
+            asked, run = requests.get(tx, each), listing.find(tx, each)
+            if run and _is_outdated(tx, run, asked, binding, is_edited):
+                lifecycle.fail_for_good(tx, run, "its job has been changed")
+            else:
+                going_on.append(RetriedFailure(asked.id, asked.item or "", "resumed"))
+        return going_on
 
-    source = trigger_source(host, trigger.name)
     done = [] if request.only else await runtime.commit(bring_forward)
     early = {each.request_id for each in done}
+    if trigger.hook and not (request.only or request.overtaken):
+        left = await runtime.read(lambda tx: failures.overtaken(tx, source)) - early
     opened = await _with_each(runtime, source, request.only, retry)
     done += [each for each in opened if each.request_id not in early]
     if done and not runtime.is_daemon:
         await dispatch.drain(context, dispatch.Drain(host))
-    return Retried(trigger.name, done)
+    return Retried(trigger.name, done, sorted(left))
+
+
+def _is_outdated(
+    tx: Transaction, run: Run, request: Request, today: Binding, is_edited: EditCheck
+) -> bool:
+    """A run goes on as it was frozen. That is no use if its binding or workflow has been mended."""
+    launch = request.binding.launch
+    return launch != today.needing(launch.mounts).launch or is_edited(tx, run)
 
 
 def _retry(
     tx: Transaction, caller: Caller, failure: OpenFailure, binding: Binding, is_edited: EditCheck
 ) -> RetriedFailure:
-    """A run goes on as it was frozen. That is no use if its binding or workflow has been mended."""
     request, run = requests.get(tx, failure.request_id), listing.find(tx, failure.request_id)
     if request.status in WAITING or (run and run.status in LIVE):
         return RetriedFailure(request.id, failure.item, "under_way")
     binding = binding.needing(request.binding.launch.mounts)
-    has_same_launch = request.binding.launch == binding.launch
-    if run and run.status == "failed" and has_same_launch and not is_edited(tx, run):
+    if run and run.status == "failed" and not _is_outdated(tx, run, request, binding, is_edited):
         if is_new := failures.resume(tx, run, request, binding):
             actions.note_on_run(tx, caller, "resumed", run)
         return RetriedFailure(run.id, failure.item, "resumed" if is_new else "under_way")

@@ -85,7 +85,14 @@ async def disable(name: str) -> Response:
 
 @routes.post("/triggers/<name>/retry")
 async def retry(name: str) -> Response:
-    match (await perform(failures.retry_failures, await _which_failures(name))).retries:
+    which = await _which_failures(name)
+    retried = await perform(failures.retry_failures, failures.Retry(which.name, which.only))
+    if retried.left:
+        return done(
+            f"Tried again: {len(retried.retries)}. Left: {len(retried.left)}, which could undo a"
+            " later delivery's work. Each has its own Retry."
+        )
+    match retried.retries:
         case []:
             return done("There was nothing left to retry")
         case [one] if one.action == "resumed":
