@@ -62,6 +62,11 @@ def restore_backup(path: Path, replace: bool, dry_run: bool) -> None:
                 " they have run since, withdraw or cancel them before `archon serve`:"
                 " see `archon resources`."
             )
+    if done.backup.run_folders is None:
+        say(
+            f"A backup of {done.backup.version} has no artifacts, long outputs or $STATE_DIR."
+            f" Unless {home().workspaces} still has them, cancel the runs that need them."
+        )
     if done.url_changed:
         say(f"{home().dotenv} named another database, and now names this one.")
     if done.set_aside:

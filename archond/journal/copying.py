@@ -27,8 +27,8 @@ def census(tx: Transaction) -> tuple[int, int]:
     return runs, unfinished
 
 
-def unfinished_runs(tx: Transaction) -> list[str]:
-    return [run_id for (run_id,) in tx.rows("backup.unfinished_runs")]
+def resumable_runs(tx: Transaction) -> list[str]:
+    return [run_id for (run_id,) in tx.rows("backup.resumable_runs")]
 
 
 def copy(source: Database, target: Database, tables: Tables) -> dict[str, int]:

@@ -4,5 +4,5 @@ SELECT
     (SELECT count(*) FROM line WHERE rank > 0)
         + (SELECT count(*) FROM runs WHERE status IN ('pending', 'running', 'paused'));
 
--- name: unfinished_runs
-SELECT id FROM runs WHERE status IN ('pending', 'running', 'paused');
+-- name: resumable_runs
+SELECT id FROM runs WHERE status IN ('pending', 'running', 'paused', 'failed');

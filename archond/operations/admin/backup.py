@@ -47,7 +47,8 @@ class BackupManifest(View, frozen=True):
     version: str
     made_at: clock.Timestamp
     home: str
-    run_folders: list[str] = []
+    run_folders: list[str] | None = None
+    """None in a backup of 0.1.0, which kept none."""
 
 
 class BackUp(View, frozen=True):
@@ -109,7 +110,7 @@ def _back_up(home: Home, path: Path) -> BackedUp:
 
 
 def _snapshot(home: Home, path: Path) -> list[str]:
-    """Copy the journal, and give the ids of the runs that have not ended in the copy.
+    """Copy the journal, and give the ids of the runs that can go on from the copy.
 
     It is not migrated, so a backup that is made first thing after an install is still a way back.
     """
@@ -124,7 +125,7 @@ def _snapshot(home: Home, path: Path) -> list[str]:
             copying.copy(shared, copy, copy.tables())
     with closing(SQLite(path)) as copy:
         copy.check()
-        return store.read(copy, copying.unfinished_runs)
+        return store.read(copy, copying.resumable_runs)
 
 
 def _files_in(folder: Path, above: tuple[Path, ...] = (), prefix: str = "") -> Iterator[str]:

@@ -133,7 +133,7 @@ def _install(home: Home, staged: Home, found: Restored, may_replace: bool) -> Re
     for name in in_the_way:
         _move(home.path / name, aside / name)
     write_atomically(home.store, store_name)
-    for name in found.backup.run_folders:
+    for name in found.backup.run_folders or ():
         # What is still in the home is newer.
         if os.path.lexists(staged.path / name) and not os.path.lexists(home.path / name):
             _move(staged.path / name, home.path / name)

@@ -1,7 +1,7 @@
 """The part of `workspaces/` that a backup holds, since runs would go wrong without it. Blocking.
 
-That is each project's `$STATE_DIR`, and the files of the runs that have not ended. Steps and
-confined agents write there, so a link is kept as a link, and is never followed.
+That is each project's `$STATE_DIR`, and the files of the runs that have failed or not ended. Steps
+and confined agents write there, so a link is kept as a link, and is never followed.
 """
 
 import os
@@ -16,16 +16,21 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, ZipInfo
 
 from archond.config.home import Home
 
-_OF_A_RUN = ("artifacts/runs/{}", "logs/{}", "logs/{}.jsonl", "agents/{}")
+_BY_RUN = ("artifacts/runs", "logs", "agents")
 _FIRST_ZIP_TIME, _LAST_ZIP_TIME = (1980, 1, 1, 0, 0, 0), (2107, 1, 1, 0, 0, 0)
 _READING = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
 def needed(home: Home, run_ids: list[str]) -> list[str]:
     """As paths from the home."""
-    names = ["state", *(each.format(run_id) for run_id in run_ids for each in _OF_A_RUN)]
-    paths = (root / name for root in sorted(home.workspaces.glob("*/*")) for name in names)
-    return [str(path.relative_to(home.path)) for path in paths if os.path.lexists(path)]
+    wanted, paths = set(run_ids), []
+    for root in home.workspaces.glob("*/*"):
+        paths.append(root / "state")
+        for folder in (root / each for each in _BY_RUN):
+            with suppress(FileNotFoundError, NotADirectoryError):
+                names = os.listdir(folder)  # noqa: PTH208 (a `Path` for each of a million runs)
+                paths += (folder / n for n in names if n.removesuffix(".jsonl") in wanted)
+    return sorted(str(path.relative_to(home.path)) for path in paths if os.path.lexists(path))
 
 
 def pack(archive: ZipFile, home: Home, name: str) -> Iterator[str]:

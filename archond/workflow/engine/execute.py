@@ -183,13 +183,25 @@ async def _set_up(execution: Execution) -> None:
         execution.environment, secrets = await read_with_secrets(home, run.plan, run.user_id, read)
         execution.processes.mask(secrets)
         execution.environment |= execution.finally_variables or {}
-        await open_worktree(home, run.plan, execution.processes)
+        if await open_worktree(home, run.plan, execution.processes):
+            _require_nothing_lost(execution)
     except (ArchonError, OSError) as error:
         if not execution.processes.started:
             raise
         execution.obstacle = error
     if len(execution.snapshot.files) > 1:  # Scripts, or a pack, beside the bundle itself.
         await in_thread(partial(frozen_files, execution))
+
+
+def _require_nothing_lost(execution: Execution) -> None:
+    """In a new worktree, later steps could ship the project without what earlier ones changed."""
+    has_worked = any(step.state == "completed" for step in execution.steps.values())
+    if has_worked and execution.finally_variables is None:
+        raise Invalid(
+            f"The worktree {execution.run.plan.working_path} was gone, and with it whatever earlier"
+            " steps had not committed",
+            hint="start a new run, or resume this one in the worktree that its branch now has",
+        )
 
 
 async def _disk_away(execution: Execution) -> str | None:

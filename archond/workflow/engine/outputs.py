@@ -1,7 +1,7 @@
 """A step's output. A short text lives in the journal; anything else in a file, with a preview.
 
-So does one that holds a secret. Its file is among the run's own, which no route serves and no
-backup takes, and the journal has only the masked text.
+So does one that holds a secret. Its file is among the run's own, which no route serves, and the
+journal has only the masked text.
 """
 
 import hashlib

@@ -32,10 +32,13 @@ def check_folder(plan: Plan) -> None:
         raise Invalid(f"The folder {plan.working_path} no longer exists")
 
 
-async def open_worktree(home: Home, plan: Plan, processes: Processes) -> None:
-    """See that the run's worktree is there, if it has one. One that exists is used as it stands."""
+async def open_worktree(home: Home, plan: Plan, processes: Processes) -> bool:
+    """See that the run's worktree is there, if it has one, and say whether it had to be made.
+
+    One that exists is used as it stands.
+    """
     if plan.worktree is None:
-        return
+        return False
     path = Path(plan.working_path)
     # While this file exists no step has run in the worktree, so a half-made one may be discarded.
     unfinished = path.with_name(f".{path.name}.unfinished")
@@ -74,7 +77,7 @@ async def open_worktree(home: Home, plan: Plan, processes: Processes) -> None:
         with held:
             # Git fails if two fetch, or add a worktree, at once.
             await _take(await in_thread(lambda: held.enter_context(opened(repository))))
-            if await in_thread(begin):
+            if is_new := await in_thread(begin):
                 try:
                     await maker.make(plan.worktree, base)
                 except BaseException:
@@ -84,6 +87,7 @@ async def open_worktree(home: Home, plan: Plan, processes: Processes) -> None:
             await in_thread(finish)
     except OSError as error:
         raise Invalid(f"Can't make the worktree {path}: {error}") from error
+    return is_new
 
 
 class _Maker(Struct, frozen=True):

@@ -119,7 +119,7 @@ def test_a_backup_goes_on(site, url, request):
     shutil.rmtree(site.home)
     if url:
         site.env["DATABASE_URL"] = request.getfixturevalue("postgres").new_database()
-    site.archon("restore", site.folder / "backup.zip")
+    assert "has no artifacts" in site.archon("restore", site.folder / "backup.zip").stdout
     assert_all_is_shown(site)
     assert_work_goes_on(site, RESULTS)
     assert "its log is missing" in site.archon("logs", site.facts["ids"]["produces"]).stderr

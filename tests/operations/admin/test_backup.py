@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.support.repository import repository
 from tests.support.site import Site, until
 
 
@@ -84,6 +85,35 @@ def test_a_restored_run_has_its_artifacts_outputs_and_state(quick):
     cursor.write_text("42")
     site.archon("restore", backup, "--replace")
     assert cursor.read_text() == "42"
+
+
+def test_a_restored_failed_run_goes_on_with_its_artifacts_and_a_secret_output(site):
+    site.write(site.home / ".env", "TOKEN=s3cret-value\n")
+    nodes = """nodes: [{id: a, bash: 'echo built > "$ARTIFACTS_DIR/file"; echo $TOKEN'},
+        {id: b, depends_on: [a],
+         bash: 'test -e mended && test $a.output = $TOKEN && cat "$ARTIFACTS_DIR/file"'}]"""
+    site.workflow("job", nodes)
+    site.fails("workflow", "run", "job")
+    (run_id,) = site.wait_for_runs(1, "failed")
+    backup = back_up(site)
+    shutil.rmtree(site.home)
+    assert "has no artifacts" not in site.archon("restore", backup).stdout
+    site.write("mended", "")
+    assert site.archon("workflow", "resume", run_id).stdout == "built\n"
+
+
+def test_a_restored_run_does_not_go_on_unasked_without_its_worktrees_changes(site):
+    nodes = """nodes: [{id: edit, bash: touch fix},
+        {id: ask, depends_on: [edit], approval: {message: Ship it}},
+        {id: ship, depends_on: [ask], bash: echo shipped}]"""
+    site.workflow("job", nodes)
+    repository(site.project)
+    run_id = site.json("workflow", "run", "job")["runId"]
+    backup = back_up(site)
+    shutil.rmtree(site.home)
+    site.archon("restore", backup)
+    assert "had not committed" in site.fails("workflow", "approve", run_id)
+    assert site.archon("workflow", "resume", run_id).stdout == "shipped\n"
 
 
 def test_restoring_over_a_corrupt_journal_keeps_what_it_replaces(quick):
