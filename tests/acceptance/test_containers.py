@@ -143,6 +143,21 @@ def test_a_full_disk_stops_write_back_before_anything_is_deleted(site):
     assert containers(site) == []
 
 
+@pytest.mark.parametrize(
+    "step", ["cp new tools/mcp.json", "rm tools/mcp.json", "rm -r tools; mkdir tools"]
+)
+def test_an_mcp_file_is_read_as_the_steps_left_it(site, step):
+    configure(site, providers={"shell": {"command": ["bash"]}})
+    for name, file in (("OLD", "tools/mcp.json"), ("NEW", "new")):
+        site.write(file, json.dumps({"a": {"command": "true", "env": {"A": f"${name}"}}}))
+    mcp = {"path": "tools/mcp.json", "optional": True}
+    ask = {"id": "b", "depends_on": ["a"], "provider": "shell", "prompt": "echo asked", "mcp": mcp}
+    nodes = json.dumps([{"id": "a", "bash": step}, ask])
+    site.workflow("job", f"container: {{enabled: true, write_back: auto}}\nnodes: {nodes}")
+    done = site.archon("workflow", "run", "job", check=False)
+    assert "uses $NEW" in done.stderr if step.startswith("cp") else done.returncode == 0
+
+
 def test_no_layer_outlasts_a_run_that_can_never_write_it_back(site):
     site.archon("init")
     rejected = site.archon("workflow", "reject", ask_write_back(site))

@@ -120,6 +120,22 @@ def test_an_agent_is_taken_over_in_the_middle_of_its_turn(site):
     assert "trap" not in (site.project / "planted/.git/config").read_text()
 
 
+def test_what_a_crashed_turn_left_is_carried_over_and_made_harmless(site):
+    need("bwrap")
+    site.write(site.home / "config.yaml", "providers: {shell: {command: [bash]}}\nassistant: shell")
+    repository(site.project)
+    plant = "git init -q planted && git -C planted config core.fsmonitor trap"
+    prompt = f"{plant}; git commit -q --allow-empty -m Early; HOLD a"
+    daemon, run_id = start(site, [{"id": "ask", "prompt": prompt}])
+    daemon.kill()
+    site.kill_keepers()
+    site.serve()
+    site.wait_for(run_id, "failed")
+    assert git(site.project, "log", "-1", "--format=%s") == "Early"
+    assert "trap" not in (site.project / "planted/.git/config").read_text()
+    assert "core.fsmonitor held for its turn only" in str(site.log_of(run_id))
+
+
 def test_a_step_ends_without_a_daemon_and_a_command_goes_on_from_there(site):
     nodes = [{"id": "a", "bash": "HOLD a"}, {"id": "b", "depends_on": ["a"], "bash": "HOLD b"}]
     daemon, run_id = start(site, nodes)

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from archond import clock
+from archond.blocking import waiting
+from archond.blocking.jobs import Job
 from archond.config.home import Home
 from archond.errors import Conflict, NotFound
 from archond.journal import finally_commands, lifecycle, listing, receipts, requests, runs
@@ -24,6 +26,7 @@ from archond.system.owners import is_dead
 
 _STARTING_SECONDS = 2
 _LETTING_GO_SECONDS = 1
+_CLEARING_SECONDS = 30
 _OWNER_DIED = "the process that executed this run died"
 
 
@@ -91,7 +94,8 @@ async def recover_run(runtime: Runtime, lost: Run, *, proof: str | None = None) 
         if not (why := proof or await runtime.offload(partial(_why_lost, home, members)) or ""):
             return await _hand_over(runtime, [each.run for each in members])
         stopped = await runtime.offload(stop_all)
-        await runtime.offload(partial(_end_logs, home, members, why))
+        notes = await _clear_up_turns([each.run for each in members])
+        await runtime.offload(partial(_end_logs, home, members, why, notes))
         recovered = await runtime.commit(settle)
     finally:
         os.close(turn)
@@ -152,7 +156,26 @@ def _why_lost(home: Home, members: list[_Member]) -> str | None:
     return None
 
 
-def _end_logs(home: Home, members: list[_Member], why: str) -> None:
+async def _clear_up_turns(lost: list[Run]) -> dict[str, list[str]]:
+    """Make what their agents left harmless, and give each run's notes.
+
+    A folder that hangs holds up no recovery. If that fails, the run's next turn tries again.
+    """
+    if not (with_agents := [run for run in lost if run.plan.uses_agents]):
+        return {}
+    from archond.workflow.sandbox.aftermath import clear_up_lost
+
+    notes: dict[str, list[str]] = {}
+
+    def clear_up(run: Run) -> None:
+        notes[run.id] = clear_up_lost(Path(run.agents_path))
+
+    jobs = waiting.start([Job(partial(clear_up, run)) for run in with_agents])
+    await waiting.settle(jobs, within=_CLEARING_SECONDS)
+    return notes
+
+
+def _end_logs(home: Home, members: list[_Member], why: str, notes: dict[str, list[str]]) -> None:
     """Give each log the last row that its owner never wrote, once no keeper adds to it."""
     from archond.keeper.log_file import LogFile
     from archond.model.log_row import Row
@@ -171,6 +194,8 @@ def _end_logs(home: Home, members: list[_Member], why: str) -> None:
         with suppress(OSError):
             if not is_locked(record):
                 with closing(LogFile(Path(run.transcript_path))) as file:
+                    for note in notes.get(run.id, ()):
+                        file.add(Row("note", run.id, row.ts, content=note))
                     file.add(row)
 
 

@@ -80,7 +80,12 @@ def configure(
     if options.mcp:
         # A file that an agent may have written opens no host, and names no variable, for the next.
         is_trusted = is_operators(options.mcp, plan, clock.seconds(run.started_at))
-        servers = read_servers(options.mcp, plan.working_path, env if is_trusted else own)
+        servers = read_servers(
+            options.mcp,
+            plan,
+            env if is_trusted else own,
+            follows_links=is_trusted or not operator.agents.confine,
+        )
         urls = [server.url for server in servers.values() if server.url and is_trusted]
         hosts += filter(None, map(HostPort.of_url, urls))
     turn = structs.replace(turn, options=options)

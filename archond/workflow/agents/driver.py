@@ -3,7 +3,6 @@
 import os
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
-from itertools import chain
 from pathlib import Path
 
 import trio
@@ -18,7 +17,7 @@ from archond.model.run import Run
 from archond.workflow.agents.confining import TurnStart, configure, prepare_start
 from archond.workflow.agents.turn import AgentFailed, Reply, Say, Turn
 from archond.workflow.sandbox.access import made
-from archond.workflow.sandbox.aftermath import Aftermath, clear_up, note_for_later
+from archond.workflow.sandbox.aftermath import Aftermath, clear_up, clear_up_lost, note_for_later
 from archond.workflow.sandbox.lapses import Lookout
 from archond.workflow.sandbox.refusals import Errors
 
@@ -49,9 +48,8 @@ async def take_turn(
         made(run.files_path)
         if not has_started:
             clear_up(folder, Errors())
-            for earlier in list(Aftermath.all_in(folder.parent)):
-                if earlier.execution != run.execution_name:  # Nobody saw its end.
-                    note_for_later(made(folder), chain(*clear_up(earlier.folder, Errors())))
+            if notes := clear_up_lost(folder.parent, but_of=run.execution_name):
+                note_for_later(made(folder), notes)
         return prepare_start(configured, home, run, made(folder), say, has_started=has_started)
 
     try:

@@ -12,6 +12,9 @@ from archond.errors import ConfigError
 from archond.model.base import Record
 from archond.model.plan import Plan
 from archond.workflow.language.agent_options import McpFile
+from archond.workflow.sandbox.access import within
+from archond.workflow.sandbox.obeyed import Obeyed
+from archond.workflow.sandbox.walls import container_overlay
 
 ServerName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]+\Z")]
 
@@ -31,24 +34,27 @@ class Server(Record, frozen=True, omit_defaults=True):
 
 def is_operators(mcp: str | McpFile, plan: Plan, started_at: float) -> bool:
     """Whether the run's file is as it was in the project before the run began."""
-    path = mcp if isinstance(mcp, str) else mcp.path
-    original = Path(plan.cwd, path)
+    original = Obeyed.at(Path(plan.cwd, _file(mcp).path))
     try:
-        is_same = original.read_bytes() == Path(plan.working_path, path).read_bytes()
-        return (
-            is_same
-            and max(original.stat().st_ctime, original.lstat().st_ctime) <= started_at + 0.001
-        )
+        changed_at = max(each.lstat().st_ctime for each in (original.path, *original.links))
+        is_same = original.path.read_bytes() == _as_steps_see(mcp, plan).read_bytes()
+        return is_same and changed_at <= started_at + 0.001
     except OSError:
         return False
 
 
-def read_servers(mcp: str | McpFile, folder: str, env: Mapping[str, str]) -> dict[str, Server]:
+def read_servers(
+    mcp: str | McpFile, plan: Plan, env: Mapping[str, str], *, follows_links: bool
+) -> dict[str, Server]:
     """The servers by name, with `$NAME` filled in from `env` in their variables and headers."""
-    file = McpFile(mcp) if isinstance(mcp, str) else mcp
-    path = Path(folder, file.path)
-    if file.optional and not path.exists():
+    path = _as_steps_see(mcp, plan)
+    if _file(mcp).optional and not path.is_file():
         return {}
+    folders = [Path(plan.working_path), *([Path(plan.container_path)] if plan.container else [])]
+    way = Obeyed.at(path)
+    if not follows_links and way.links and not within(way.path, map(Path.resolve, folders)):
+        problem = f"{path} leads out of the run's folder, by a link that an agent may have made"
+        raise ConfigError(problem, hint="put the file itself there")
     written = read_json(path, dict[str, Any])
     servers = from_data(
         written.get("mcpServers", written), dict[ServerName, Server], where=str(path)
@@ -71,3 +77,12 @@ def read_servers(mcp: str | McpFile, folder: str, env: Mapping[str, str]) -> dic
         )
         for name, server in servers.items()
     }
+
+
+def _file(mcp: str | McpFile) -> McpFile:
+    return McpFile(mcp) if isinstance(mcp, str) else mcp
+
+
+def _as_steps_see(mcp: str | McpFile, plan: Plan) -> Path:
+    path = Path(plan.working_path, _file(mcp).path)
+    return container_overlay(plan).backing(path) if plan.container else path

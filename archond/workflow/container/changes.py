@@ -5,7 +5,6 @@ each file that was written, whole. A deleted name is a *whiteout*, a character d
 A folder that was deleted and made again is *opaque*: nothing shows through from below.
 """
 
-import os
 import stat
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,8 +14,7 @@ from archond.model.container import ChangeKind
 from archond.workflow.container import screening
 from archond.workflow.container.baseline import Stamp, Stamps, has_changed, listing
 from archond.workflow.container.folder import fingerprint
-
-_OPAQUE = "user.overlay.opaque"
+from archond.workflow.sandbox import access
 
 
 class Change(Record, frozen=True):
@@ -83,7 +81,7 @@ class _Comparison:
             new = self._made_readable(path, new)
             yield from self._written(path, old, new)
             if new.is_folder:
-                hides = is_opaque or self._is_opaque(path)
+                hides = is_opaque or access.is_opaque(self._layer / path)
                 yield from self.within(
                     f"{path}/", exists=old is not None, is_opaque=hides, git_folder=git_folder
                 )
@@ -115,10 +113,6 @@ class _Comparison:
 
     def _is_whiteout(self, path: str, new: Stamp) -> bool:
         return stat.S_ISCHR(new.mode) and (self._layer / path).lstat().st_rdev == 0
-
-    def _is_opaque(self, path: str) -> bool:
-        place = self._layer / path
-        return _OPAQUE in os.listxattr(place) and os.getxattr(place, _OPAQUE) == b"y"
 
     def _made_readable(self, path: str, new: Stamp) -> Stamp:
         """A step can shut its owner out of a file, which must not hide it from the review."""

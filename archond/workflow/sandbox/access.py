@@ -8,6 +8,8 @@ from pathlib import Path
 
 from archond.model.base import Record
 
+_OPAQUE = "user.overlay.opaque"
+
 
 class Loan(Record, frozen=True):
     """`source` appears at `target`."""
@@ -37,6 +39,20 @@ class Overlay(Record, frozen=True):
     @property
     def work(self) -> Path:
         return self.folder / "work"
+
+    def backing(self, path: Path) -> Path:
+        """The file that a program sees at `path`: among the changes, if they say anything of it."""
+        if not path.is_relative_to(self.target):
+            return path
+        name = path.relative_to(self.target)
+        above = (self.changes / up for up in name.parents if os.path.lexists(self.changes / up))
+        is_covered = any(not each.is_dir() or is_opaque(each) for each in above)
+        return self.changes / name if is_covered or os.path.lexists(self.changes / name) else path
+
+
+def is_opaque(folder: Path) -> bool:
+    """Whether this one of an overlay's changes was deleted and made again."""
+    return _OPAQUE in os.listxattr(folder) and os.getxattr(folder, _OPAQUE) == b"y"
 
 
 @dataclass

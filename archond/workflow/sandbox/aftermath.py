@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -114,6 +115,14 @@ def clear_up(folder: Path, errors: Errors) -> TurnNotes:
         found.notes[:0] = (folder / NOTES).read_text(errors="replace").splitlines()
     discard(folder)
     return found
+
+
+def clear_up_lost(agents_path: Path, but_of: str | None = None) -> list[str]:
+    """After each turn of a run whose end nobody saw, other than those of this execution."""
+    lost = [each for each in Aftermath.all_in(agents_path) if each.execution != but_of]
+    # While a folder's disk is away, all in it would seem to be in order.
+    there = (each for each in lost if each.guard.working.is_dir())
+    return [note for each in there for note in chain(*clear_up(each.folder, Errors()))]
 
 
 def note_for_later(folder: Path, notes: Iterable[str]) -> None:

@@ -8,7 +8,7 @@ from archond.config.home import Home
 from archond.config.settings import Agents
 from archond.model.run import Run
 from archond.system import platform
-from archond.workflow.sandbox import grants, private_home
+from archond.workflow.sandbox import grants, private_home, sockets
 from archond.workflow.sandbox.access import made
 from archond.workflow.sandbox.aftermath import NOTES, Aftermath
 from archond.workflow.sandbox.checkout import Checkout
@@ -65,6 +65,8 @@ class Confinement:
     def guard_checkout(self) -> None:
         """The last thing before the command is made. What is to do afterwards is saved."""
         run, access = self._run, self.access
+        if self.network and platform.HAS_NAMESPACES:
+            access.hidden += sockets.in_sight(access)
         guarded = Checkout(
             self._home, run.plan, access, self._settings, self._trusted, self._folder
         ).guard()

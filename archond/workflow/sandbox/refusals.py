@@ -59,7 +59,7 @@ def refusals(
     lent = [loan.target for loan in access.loans if loan not in access.stand_ins()]
     notes = [
         f"The sandbox hides {path} (agents.readable would show it)"
-        for path in _paths(errors, _MISSING, working, home)
+        for path in _paths(errors, (*_MISSING, *_NO_SERVER), working, home)
         if not access.shows(path) and not within(path, lent) and os.path.lexists(path)
     ]
     notes += [note for line in errors.lines for note in _of_network(line, agents)]

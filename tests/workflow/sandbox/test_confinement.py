@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -244,6 +245,29 @@ async def test_files_of_secrets_outside_the_home_are_hidden(repo):
     configure(repo, hidden=[str(keys)])
     run = await repo.start(environment=Environment(env_file=str(variables)))
     assert not await succeeding(repo, run, read=f"grep -qr private {key} {variables} {keys}")
+
+
+async def test_a_socket_in_a_visible_folder_is_hidden_unless_it_is_named(repo):
+    need("socat")
+    places = {"outside": repo.root / "db.sock", "inside": repo.project / "db.sock"}
+    connect = {name: f"socat -u /dev/null UNIX-CONNECT:{path}" for name, path in places.items()}
+    with socket.socket(socket.AF_UNIX) as outside, socket.socket(socket.AF_UNIX) as inside:
+        for server, path in zip((outside, inside), places.values(), strict=True):
+            server.bind(str(path))
+            server.listen()
+        run = await repo.start()
+        assert await succeeding(repo, run, **connect) == {"inside"}
+        configure(repo, readable=[str(repo.root), str(places["outside"])])
+        assert await succeeding(repo, run, **connect) == {"inside", "outside"}
+    assert f"hides {places['outside']} (agents.readable" in notes(repo)
+
+
+async def test_an_mcp_file_that_it_links_to_a_hidden_one_is_not_read(repo):
+    hidden = write(repo.root / "user/.editor/mcp.json", '{"mcpServers": {}}')
+    run = await repo.start()
+    await repo.turn(run, f"ln -s {hidden.parent} .editor; echo Linked")
+    with pytest.raises(AgentFailed, match="leads out of the run's folder"):
+        await repo.turn(run, "echo Hello", mcp=".editor/mcp.json")
 
 
 async def test_what_is_guarded_can_not_be_moved_from_under_its_rule(repo):

@@ -7,6 +7,7 @@ purpose is to run code or another program. `languages` has the ones that are not
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import takewhile
 
 from msgspec.structs import replace
 
@@ -34,6 +35,9 @@ _NEVER_READ = {
 }
 _LAUNCHERS = {"docker", "podman", "kubectl", "lxc", "nsenter", "uv", "poetry", "npx", "busybox"}
 """They run a command that may stand anywhere among their arguments."""
+_RUN_BY_OPTION = {"rsync", "scp", "tar", "zip"}
+_GITS_THAT_RUN = {"archive", "clone", "fetch", "ls-remote", "pull", "push", "rebase"}
+"""As by `--upload-pack` or `--exec`."""
 
 
 def follow_program(call: ShellCall) -> None:
@@ -48,6 +52,7 @@ def follow_program(call: ShellCall) -> None:
             flow.carry([taken], word.file)
     call.prints(printed_by(call, taken))
     (rule_for(call.name) or _find_code)(call)
+    _check_options(call)
 
 
 def rule_for(name: str) -> Rule | None:
@@ -114,6 +119,19 @@ def _find_code(call: ShellCall) -> None:
         if call.name in _LAUNCHERS or re.match(r"(?:-\w+ )*-[a-z]*[ce] ", following):
             call.shell.run(words[at:], call.streams)
             return
+
+
+def _check_options(call: ShellCall) -> None:
+    """Where an option of an ordinary program names a command, no value may be taken for one."""
+    words = call.arguments if call.name in _RUN_BY_OPTION else []
+    if call.name == "git":
+        named = call.options("-C -c --git-dir --work-tree --namespace").operands
+        words = named[1:] if named and named[0].literal in _GITS_THAT_RUN else []
+    for word in takewhile(lambda each: each.literal != "--", words):
+        if word.splits and not word.first:
+            call.require([word], places.unquoted(call.name))
+        elif not word.prefix:
+            call.require([word], places.option_of(call.name, Plainness.OPERAND))
 
 
 def _shell(call: ShellCall) -> None:
