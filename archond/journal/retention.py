@@ -116,8 +116,9 @@ def next_source(
     if limits.keep_runs == 0:
         time = tx.now
     elif limits.keep_runs:
-        start = tx.value("retention.nth_newest_start", source=source, newer=limits.keep_runs - 1)
-        time = max(time, start or "")
+        newer = limits.keep_runs - 1
+        oldest = tx.value("retention.nth_newest_run_received", source=source, newer=newer)
+        time = max(time, oldest or "")
     if limits.keep_receipts:
         newer = limits.keep_receipts - 1
         seq = tx.value("retention.nth_newest_receipt", source=source, newer=newer) or 0

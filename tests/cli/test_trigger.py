@@ -85,7 +85,7 @@ def test_set_changes_only_what_is_named(site):
     for options, message in [
         (["job", "--setting", "token=hunter2"], "holds a secret"),
         (["job", "--setting", "ignore=[null]"], "no null"),
-        (["job", "--unset", "colour"], "the key 'colour'"),
+        (["job", "--unset", "colour"], "no key 'colour'"),
         (["job", "--cron", "* *"], "Wrong number of fields"),
         (["job", "--path", "gone"], "gone does not exist"),
         (["Bad Name", "--run", "true", "--every", "1h"], "lower-case"),

@@ -43,8 +43,12 @@ DELETE FROM discarded_runs WHERE home = :home AND id = :id;
 -- name: next_source
 SELECT source FROM receipts WHERE source > :after ORDER BY source LIMIT 1;
 
--- name: nth_newest_start
-SELECT started_at FROM runs WHERE source = :source ORDER BY seq DESC LIMIT 1 OFFSET :newer;
+-- name: nth_newest_run_received
+SELECT received_at FROM receipts JOIN requests ON requests.receipt_id = receipts.id
+WHERE requests.id = (
+    SELECT id FROM runs WHERE source = :source AND coalesce(parent_id, '') = ''
+    ORDER BY seq DESC LIMIT 1 OFFSET :newer
+);
 
 -- name: nth_newest_receipt
 SELECT seq FROM receipts WHERE source = :source ORDER BY seq DESC LIMIT 1 OFFSET :newer;

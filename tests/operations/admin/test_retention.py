@@ -183,8 +183,10 @@ def test_a_chatty_job_erases_no_others_history_and_the_last_runs_stay(any_site):
     daemon = site.serve(host=None)
     site.archon("trigger", "fire", "backup")
     sender = Sender(daemon)
+    site.archon("pause")  # So every run starts after the last delivery.
     for n, kind in enumerate(["wanted"] * 12 + ["other"] * 20):
         sender.post("chatty", {"kind": kind, "n": n})
+    site.archon("unpause")
     site.wait_for_runs(13)
     assert daemon.stop() == 0
 
