@@ -369,7 +369,8 @@ def test_a_push_that_is_asked_for_anew_never_follows_the_newer_push(site):
 def test_a_delivery_that_a_later_one_has_passed_is_retried_only_on_purpose(any_site):
     site, job = any_site, f'[ -e mended -o "$INPUTS_N" = good ] && {LOG}'
     define_hook(site, "hook", "--map", "n=/n", "--per", "lane", "--map", "lane=/lane", run=job)
-    sender = Sender(site.serve(host=None))
+    console = Console(site)
+    sender = Sender(console.daemon)
 
     def deliver(n, ending, lane="a"):
         run_id = sender.post("hook", {"n": n, "lane": lane}).json()["job"]
@@ -389,6 +390,7 @@ def test_a_delivery_that_a_later_one_has_passed_is_retried_only_on_purpose(any_s
     newest = deliver("4", "failed")
     site.write("mended", "")
     assert retry() == ([elsewhere, newest], sorted([first, second]))
+    assert "Left: 2" in console.admin.post("/triggers/hook/retry", data={"seen": 2}).text
     assert retry(first) == ([first], [])
     assert retry("--overtaken") == ([second], [])
 

@@ -130,6 +130,15 @@ async def test_what_cannot_be_cut_says_why(repo, clone):
         await repo.open(repo.plan(Worktree(), cwd=clone))
 
 
+async def test_a_fetch_that_hangs_is_given_up_and_holds_up_no_later_run(repo, clone, monkeypatch):
+    git(clone, "config", "remote.origin.uploadpack", "sleep 600; :")
+    with monkeypatch.context() as patch, pytest.raises(Invalid, match="git fetch timed out"):
+        patch.setattr("archond.workflow.workspace.git._TIMEOUT_SECONDS", 5)
+        await repo.open(repo.plan(Worktree(), cwd=clone))
+    git(clone, "config", "--unset", "remote.origin.uploadpack")
+    assert (await repo.open(repo.plan(Worktree(), cwd=clone)) / "newer").exists()
+
+
 async def test_many_are_made_at_once(repo, clone):
     plans = [repo.plan(Worktree(), cwd=clone) for _ in range(8)]
     plans += [repo.plan(Worktree("shared"), cwd=clone)] * 3
