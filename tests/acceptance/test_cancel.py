@@ -1,4 +1,3 @@
-import os
 import signal
 
 import pytest
@@ -63,8 +62,7 @@ def test_abandon_clears_up_after_a_killed_owner(site, held):
     work = held(site)
     run_id = site.fire("held")["runId"]
     until(lambda: work.has_started(run_id))
-    owner = site.json("workflow", "get", run_id)["metadata"]["owner"]
-    os.kill(int(owner.split("-")[0]), signal.SIGKILL)
+    site.signal_owner(run_id, signal.SIGKILL)
 
     assert site.json("workflow", "wait", run_id)["result"] == "owner_lost"
     assert site.json("workflow", "abandon", run_id)["status"] == "cancelled"

@@ -81,8 +81,7 @@ def test_a_detached_run_is_not_the_daemons(site, how):
 
 def test_a_command_that_waits_in_the_daemon_does_not_hold_it(site):
     daemon, run_id = begin(site, detach=True)
-    ((owner,),) = site.sql("SELECT owner FROM runs")
-    os.kill(int(owner.partition("-")[0]), signal.SIGSTOP)
+    site.signal_owner(run_id, signal.SIGSTOP)
     cancel = site.spawn("workflow", "cancel", run_id)
     until(lambda: site.sql("SELECT cancel_requested_at FROM runs")[0][0])
     assert daemon.stop() == 0

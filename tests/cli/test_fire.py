@@ -202,8 +202,7 @@ def test_a_terminated_owner_fails_its_run_and_frees_the_slot(site, held):
     work = held(site)
     run_id = site.fire("held")["runId"]
     until(lambda: work.has_started(run_id))
-    owner = site.json("workflow", "get", run_id)["metadata"]["owner"]
-    os.kill(int(owner.split("-")[0]), signal.SIGTERM)
+    site.signal_owner(run_id, signal.SIGTERM)
 
     assert "Interrupted" in site.wait_for(run_id, "failed")["metadata"]["error"]
     until(lambda: not site.processes())

@@ -19,6 +19,7 @@ import psutil
 
 from archond.config.home import Home
 from archond.journal import store
+from archond.system.owners import pid_of
 
 ARCHON = os.environ.get("ARCHON_TEST_COMMAND") or str(Path(sys.executable).with_name("archon"))
 MEASURING = os.environ.get("COVERAGE_PROCESS_CONFIG")
@@ -191,6 +192,10 @@ class Site:
     def status_of(self, run_id):
         rows = self.sql("SELECT status FROM runs WHERE id = :id", id=run_id)
         return rows[0][0] if rows else None
+
+    def signal_owner(self, run_id, how):
+        ((owner,),) = self.sql("SELECT owner FROM runs WHERE id = :id", id=run_id)
+        os.kill(pid_of(owner), how)
 
     def wait_for(self, run_id, status):
         """Wait until a run has a status, and give it as `workflow get --verbose` does."""

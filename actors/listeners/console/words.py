@@ -6,7 +6,6 @@ _REASONS = {
     "baseline": "the poll's first look only notes what is already there",
     "manual": "fired by hand",
     "retry": "a retry of an open failure",
-    "fetched": "it never arrived, and was fetched from its sender afterwards",
     "ping": "the sender's test of its address, which starts nothing",
     "pruned": "its details have been pruned",
     "selector_did_not_match": "it did not pass every rule",
@@ -25,13 +24,13 @@ _CAUSES = {
     "disabled": "the trigger was disabled",
     "unavailable": "the trigger was unavailable",
 }
+_CODE_IN_A_REASON = re.compile(r"\A[a-z_]+(?=[:;]|\Z)")
 _CAUSE_IN_A_CONCERN = re.compile(r"(?<= deliveries: )[a-z_]+")
 
 
 def reason(stored: str) -> str:
-    """Some are a code, some a code with a detail after a colon, and the rest are sentences."""
-    code, colon, detail = stored.partition(":")
-    return _REASONS.get(code, code) + colon + detail
+    """Some are a code, some a code with more after a colon or semicolon, and the rest sentences."""
+    return _CODE_IN_A_REASON.sub(lambda code: _REASONS.get(code[0], code[0]), stored)
 
 
 def cause(code: str) -> str:
