@@ -124,6 +124,7 @@ async def test_nothing_that_git_would_run_carries_over(repo, isolation):
     assert (real / "config").read_text() == settings and not git(folder, "replace")
     assert not (real / "hooks/post-commit").exists() and not (real / "commondir").exists()
     assert "rebase-merge/git-rebase-todo were not kept" in notes(repo)
+    assert "The agent's refs/replace/" in notes(repo)
 
 
 async def test_a_forged_object_or_index_fails_the_turn_and_reaches_nothing(repo):

@@ -33,7 +33,8 @@ _HARMLESS_TODO = re.compile(
 )
 _HARMLESS_OPTION = re.compile(rb"\[options\]$|\t(?!strategy)[a-z-]+ = [\w-]+$")
 # A replacement changes what any commit seems to hold.
-_STAYS_BEHIND = ("refs/replace/", "refs/bisect/", "refs/stash")
+_FOR_ONE_TURN = ("refs/replace/", "refs/bisect/")
+_STAYS_BEHIND = (*_FOR_ONE_TURN, "refs/stash")
 _TRACKING = re.compile(r"branch\..+\.(remote|pushremote|merge|rebase|description)")
 _HOLDS_REFS = re.compile(r"refs/|packed-refs$|HEAD$")
 _REASON = "agent's turn"
@@ -70,6 +71,10 @@ class CarryOver:
             )
             if staged is not None:
                 self._carry_index(before.get(f"{own}index"), staged, index_time)
+        if left := [
+            p for p in changed if p in after and p.removeprefix(own).startswith(_FOR_ONE_TURN)
+        ]:
+            self.notes.append(f"The agent's {some(left)} in git held for its turn only")
         if "config" in changed:
             self._carry_tracking(before["config"], after.get("config", before["config"]))
         if hooks := [path for path in changed if path.startswith("hooks/")]:
