@@ -242,7 +242,7 @@ async def test_a_submodule_that_it_checks_out_arrives_only_after_the_turn(repo):
     add_submodule(repo, "deps/lib")
     run, library = await repo.start(), repo.project / "deps/lib"
     moves = {"folder": "mv deps/lib a", "parent": "mv deps b", "removal": "rmdir deps/lib"}
-    moves |= {"unmount": "umount deps/lib", "namespace": "unshare -Urm true"}
+    moves |= {"unmount": "umount deps/lib", "namespace": "unshare -U true"}
     assert await succeeding(repo, run, **moves, beside="mv deps/notes c; mv c deps/notes") == {
         "beside"
     }
