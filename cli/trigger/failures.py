@@ -21,7 +21,7 @@ _ACTIONS = {
 @click.option("--overtaken", is_flag=True, help="Also deliveries that a later one has passed.")
 def retry(name: str, only: tuple[str, ...], overtaken: bool) -> None:
     """Try a trigger's open failures again, or only those named."""
-    done = call(failures.retry_failures, failures.Retry(name, list(only), overtaken))
+    done = call(failures.retry_failures, failures.RetryFailures(name, list(only), overtaken))
     if json_when_piped():
         print_json(done)
         return

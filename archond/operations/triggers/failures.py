@@ -47,7 +47,7 @@ class WhichFailures(View, frozen=True):
     """Items, the ends of files' paths, or the starts of ids. Empty means all."""
 
 
-class Retry(WhichFailures, frozen=True):
+class RetryFailures(WhichFailures, frozen=True):
     overtaken: bool = False
     """Also a webhook's failures that a later delivery has passed, though they are not named."""
 
@@ -72,7 +72,7 @@ class Dismissed(View, frozen=True):
 
 
 @operation("trigger.retry", "admin")
-async def retry_failures(context: Context, request: Retry) -> Retried:
+async def retry_failures(context: Context, request: RetryFailures) -> Retried:
     """Go on with each open failed run, and ask again for what was rejected. They wait in line.
 
     Unless some are named, the retries that were to come later come now too.

@@ -86,7 +86,7 @@ async def disable(name: str) -> Response:
 @routes.post("/triggers/<name>/retry")
 async def retry(name: str) -> Response:
     which = await _which_failures(name)
-    retried = await perform(failures.retry_failures, failures.Retry(which.name, which.only))
+    retried = await perform(failures.retry_failures, failures.RetryFailures(which.name, which.only))
     if retried.left:
         return done(
             f"Tried again: {len(retried.retries)}. Left: {len(retried.left)}, which could undo a"
