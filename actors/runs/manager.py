@@ -6,16 +6,17 @@ from functools import partial
 import trio
 
 from actors.runs.finally_commands import start_finally_commands
-from actors.runs.owner import execute, heed_cancellations
+from actors.runs.owner import execute, heed_cancellations, patiently
 from actors.runtime.live import Children, Live
 from archond.errors import Conflict, Unavailable
 from archond.journal import lifecycle, listing
 from archond.log import log
 from archond.model.run import Run
-from archond.operations.runs.recovery import recover_run, remove_old_records
+from archond.operations.runs.recovery import recover_run, remove_old_records, stop_abandoned
 from archond.system.program import start_detached
 
 STRAY_AFTER_SECONDS = 10
+STOPPING_SECONDS = 30
 
 
 async def start_runs(runtime: Live, children: Children) -> None:
@@ -23,9 +24,16 @@ async def start_runs(runtime: Live, children: Children) -> None:
         nursery.start_soon(heed_cancellations, runtime)
         nursery.start_soon(remove_old_records, runtime)
         nursery.start_soon(_recover_strays, runtime, children)
-        nursery.start_soon(start_finally_commands, runtime, children)
+        nursery.start_soon(_tidy_after_runs, runtime, children)
         async for run in runtime.admitted:
             children.add(run.id, partial(_claim_and_execute, runtime, run), restart=False)
+
+
+async def _tidy_after_runs(runtime: Live, children: Children) -> None:
+    """Stopping comes first, or it could stop an abandoned run's `finally` too."""
+    with trio.move_on_after(STOPPING_SECONDS):  # A process on a hung disk is beyond any signal.
+        await patiently(stop_abandoned, runtime)
+    await start_finally_commands(runtime, children)
 
 
 async def _claim_and_execute(runtime: Live, run: Run) -> None:

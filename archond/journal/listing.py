@@ -1,5 +1,6 @@
 """Finding and counting runs and receipts. Nothing here changes one."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec.structs import asdict, replace
@@ -168,6 +169,11 @@ def pending(tx: Transaction, home: str) -> list[Run]:
 def live(tx: Transaction, home: str) -> list[Run]:
     """A home's runs that have not ended."""
     return tx.all(Run, "isolation.live", home=home)
+
+
+def cancelled_among(tx: Transaction, run_ids: Iterable[str]) -> list[str]:
+    found = (tx.one(Run, "runs.by_id", id=run_id) for run_id in run_ids)
+    return [run.id for run in found if run and run.status == "cancelled"]
 
 
 def receipts(tx: Transaction, criteria: ReceiptCriteria, limit: int) -> list[Receipt]:

@@ -154,11 +154,6 @@ def discarded(tx: Transaction, home: str) -> list[Run]:
     return [paths.of_run(each.run, tx.database.home) for each in found]
 
 
-def cancelled_among(tx: Transaction, run_ids: Iterable[str]) -> list[str]:
-    found = (tx.one(Run, "runs.by_id", id=run_id) for run_id in run_ids)
-    return [run.id for run in found if run and run.status == "cancelled"]
-
-
 def note_files_removed(tx: Transaction, home: str, removed: Iterable[Run]) -> None:
     for run in removed:
         tx.run("retention.removed", home=home, id=run.id)

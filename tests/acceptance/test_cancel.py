@@ -3,6 +3,7 @@ import signal
 import pytest
 
 from tests.support.site import until
+from tests.support.stopping import impatient
 
 STUBBORN = """
     mutates_checkout: false
@@ -68,3 +69,13 @@ def test_abandon_clears_up_after_a_killed_owner(site, held):
     assert site.json("workflow", "abandon", run_id)["status"] == "cancelled"
     assert leftovers(site) == []
     assert site.fire("held")["status"] == "admitted"
+
+
+def test_an_owner_that_does_not_answer_is_killed_with_its_steps(site, held):
+    work = held(site)
+    run_id = site.fire("held")["runId"]
+    until(lambda: work.has_started(run_id))
+    site.signal_owner(run_id, signal.SIGSTOP)
+
+    assert site.json("workflow", "cancel", run_id, env=impatient(site))["status"] == "cancelled"
+    until(lambda: not site.processes())

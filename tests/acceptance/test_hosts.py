@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 from tests.support.site import HOST, Site, until
+from tests.support.stopping import impatient
 
 
 @pytest.fixture
@@ -66,6 +67,25 @@ def test_a_silent_hosts_run_is_never_taken_over(site, other, held):
     site.archon("trigger", "drain", "--host", HOST)
     other.wait_for(behind["requestId"], "completed")
     assert other.status_of(stuck) == "failed"
+
+
+def test_a_run_that_was_abandoned_while_its_host_was_away_stops_at_its_return(site, other, held):
+    runs = held(site)
+    daemon = site.serve()
+    run_id = site.fire("held", **{"finally": "touch tidied"})["requestId"]
+    until(lambda: runs.has_started(run_id))
+    daemon.kill()
+
+    refusal = other.fails("workflow", "cancel", run_id, env=impatient(other))
+    assert f"archon workflow abandon {run_id}" in refusal
+    done = other.json("workflow", "abandon", run_id, env=impatient(other))
+    assert (done["status"], done["owner"]["outcome"]) == ("cancelled", "no_owner_answered")
+    assert site.processes("bash", having="all.go")
+
+    site.serve()
+    until((site.project / "tidied").exists)
+    assert site.processes("bash", having="all.go") == []
+    assert site.status_of(run_id) == "cancelled"
 
 
 def test_each_host_prunes_only_its_own_history(quick, other):

@@ -64,3 +64,9 @@ def posting(url):
         for sender in senders:
             sender.result()
     counts.update(statuses)
+
+
+def impatient(site):
+    """Variables with which a command gives a run's owner only a moment to answer."""
+    patch = "import archond.operations.runs.stopping as s; s.OWNER_ANSWERS_WITHIN = 1"
+    return {"PYTHONPATH": str(site.write("impatient/sitecustomize.py", patch).parent)}

@@ -3,7 +3,7 @@
 from functools import partial
 
 from archond.errors import Invalid
-from archond.journal import large_inputs, retention, runs
+from archond.journal import large_inputs, listing, retention, runs
 from archond.journal.transaction import Lengthy, Transaction
 from archond.operations.base import ById, Context, Nothing, Runtime, operation
 from archond.operations.runs.answers import run_to_act_on
@@ -31,7 +31,7 @@ async def remove_cancelled_containers(runtime: Runtime) -> int:
     found = await runtime.offload(partial(run_files.containers, runtime.home))
     if not found:
         return 0
-    cancelled = await runtime.read(partial(retention.cancelled_among, run_ids=list(found)))
+    cancelled = await runtime.read(partial(listing.cancelled_among, run_ids=list(found)))
     return await runtime.offload(partial(run_files.remove_paths, map(found.__getitem__, cancelled)))
 
 

@@ -107,6 +107,20 @@ async def recover_run(runtime: Runtime, lost: Run, *, proof: str | None = None) 
     return recovered
 
 
+async def stop_abandoned(runtime: Runtime) -> None:
+    """Stop what the keeper still runs for runs that another host gave up while no daemon ran."""
+    from archond.keeper.stopping import stop
+
+    def at_work() -> set[str]:
+        held = filter(is_locked, runtime.home.records.glob("*.*"))
+        return {path.stem for path in held}
+
+    if run_ids := await runtime.offload(at_work):
+        for run_id in await runtime.read(partial(listing.cancelled_among, run_ids=run_ids)):
+            stopped = await runtime.offload(partial(stop, Mark(run_id)))
+            log.warning("abandoned_run_stopped", run_id=run_id, processes=len(stopped.names))
+
+
 async def remove_old_records(runtime: Runtime) -> None:
     """Those of executions that have ended, which a daemon or a keeper died before removing."""
     home = runtime.home
