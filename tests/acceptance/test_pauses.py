@@ -186,3 +186,18 @@ def test_a_watcher_is_not_held_up_by_a_long_run(site):
     site.wait_for(first, "running")
     site.json("workflow", "approve", second)
     site.wait_for(second, "completed")
+
+
+def test_an_answer_to_a_parent_must_say_which_of_its_children_it_is_for(site):
+    shares = "mutates_checkout: false\nnodes:"
+    site.workflow("child", f"{shares} [{{id: ask, approval: {{message: Ship}}}}]")
+    each = "{id: each, depends_on: [all], workflow: child, fan_out: {items: $all.output}}"
+    site.workflow("parent", f"{shares} [{{id: all, bash: 'echo [1,2]'}}, {each}]")
+    parent = site.json("workflow", "run", "parent")["runId"]
+    first, second = (item["run"] for item in site.json("workflow", "attention")["items"])
+
+    assert "Several child runs ask" in site.fails("workflow", "approve", parent)
+    site.archon("workflow", "approve", parent, "--occurrence", second["occurrence"])
+    assert [site.status_of(run["id"]) for run in (first, second)] == ["paused", "completed"]
+    site.archon("workflow", "approve", parent)
+    assert site.status_of(parent) == "completed"

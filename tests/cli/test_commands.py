@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.programs import need
 from tests.support.site import until
+from tests.support.triggers import define_hook
 
 
 @pytest.fixture(params=["cold", "daemon"])
@@ -150,6 +151,28 @@ def test_a_run_that_is_rejected_ends_its_log_and_took_no_time_waiting(site):
 )
 def test_mistakes_are_named(site, args, message):
     assert message in site.fails(*args)
+
+
+def test_a_terminal_is_told_what_a_delivery_would_do_and_did(site):
+    define_hook(site, "push", "--match", "/ref=main", "--map", "n=/after", run="sleep 600")
+    site.serve(host=None)
+    main, other = (site.write(ref, f'{{"ref": "{ref}", "after": 7}}') for ref in ("main", "dev"))
+
+    def shown(*args):
+        return " ".join(re.sub(r"\x1b\[\d+m", "", on_terminal(site, *args)).split())
+
+    assert "would be queued input n 7" in shown("trigger", "test", "push", "--body", main)
+    assert "/ref main dev failed" in shown("trigger", "test", "push", "--body", other)
+    for body in (other, main, main):
+        assert "answer 202" in shown("trigger", "send", "push", "--body", body)
+        if body == main:
+            (run_id,) = site.wait_for_runs(1, "running")
+
+    waiting, _, unmatched = (each["id"] for each in site.json("trigger", "list"))
+    assert f"waits for run {run_id}" in shown("trigger", "inspect", waiting)
+    assert "/ref main dev failed" in shown("trigger", "inspect", unmatched)
+    assert "push active" in shown("trigger", "status")
+    assert shown("resources").endswith(f"/push 1 1 {run_id[:8]}")
 
 
 def test_the_home_remembers_its_store(site, postgres):

@@ -29,7 +29,7 @@ from archond.model.run import LIVE, Run
 from archond.model.signal import Match, trigger_source
 from archond.model.user import Caller
 from archond.model.values import digest
-from archond.operations.base import Context, Runtime, operation, own_host
+from archond.operations.base import Context, Runtime, operation, own_source
 from archond.operations.runs import dispatch
 from archond.operations.runs.edits import EditCheck, edit_check
 from archond.operations.triggers.lookup import named_trigger
@@ -145,7 +145,7 @@ async def dismiss_failures(context: Context, request: WhichFailures) -> Dismisse
     """Let open failures go. For all of them, also a missed slot, a gap and refusals."""
     runtime, name = context.runtime, request.name
     config = await runtime.offload(lambda: read_triggers(runtime.home))
-    source, trigger = trigger_source(own_host(runtime) or "", name), config.triggers.get(name)
+    source, trigger = own_source(runtime, name), config.triggers.get(name)
     if trigger is None:  # It has been taken out of the file, or it is another kind of source.
         known = await runtime.read(
             lambda tx: [

@@ -58,6 +58,14 @@ def test_a_log_opens_at_the_failure_and_all_of_it_is_in_reach(console, page, fai
     numbers = [*map(str, range(1, 60001))]
     assert printed == [*numbers[:20000], "Needle in the middle", *numbers[20000:]]
 
+    page.reload()
+    log.get_by_role("button", name="Go to the start").click()
+    expect(log.locator(".stdout p").first).to_contain_text("1 2 3")
+    log.get_by_role("button", name="Show later lines").click()
+    expect(log).to_contain_text("Needle")
+    log.get_by_role("button", name="Go to the end").click()
+    expect(log.locator(".stderr")).to_contain_text("No space")
+
     page.get_by_label("Search the log").fill("needle")
     expect(log.locator(".line p")).to_have_text(["Needle in the middle"])
     page.reload()

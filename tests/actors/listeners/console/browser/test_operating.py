@@ -8,6 +8,8 @@ from zoneinfo import ZoneInfo
 import pytest
 from playwright.sync_api import expect
 
+from actors.listeners.console.pages.frame import PAGE
+from archond.model.run import LIVE
 from tests.support.browser import PHONE, accessibility_faults, press, sign_in, visit
 from tests.support.console import RUNS, Console
 from tests.support.site import HOST, Site, until
@@ -123,6 +125,40 @@ def test_a_failing_job_is_found_mended_and_retried(lab, page):
     visit(page, lab, "/")
     press(page, "Unpause")
     expect(page.locator("#all-well")).to_be_visible()
+
+
+def test_all_failures_are_retried_or_dismissed_and_old_runs_stay_in_reach(lab, page):
+    define(lab, "copy", run='test -e "$INPUTS_N"', overlap="queue")
+    sign_in(page, lab, at="/triggers/copy")
+    press(page, "Run now")
+    expect(page.locator("#status")).to_have_text("failed")
+    for n in ("one", "two", "three"):
+        lab.wait_for(fire(lab, "copy", n=n), "failed")
+
+    lab.site.write("one", "")
+    visit(page, lab, "/triggers/copy")
+    failures = page.locator("#failures li")
+    expect(failures).to_have_count(4)
+    press(page, "Retry all")
+    expect(failures).to_have_count(2)
+    until(lambda: not lab.site.sql("SELECT 1 FROM line"))
+    until(lambda: not lab.admin.get(RUNS, params={"status": [*LIVE]}).json()["runs"])
+    press(page, "Dismiss all")
+    expect(page.locator("#status")).to_have_text("active")
+
+    define(lab, "copy", run="true")
+    newest = [fire(lab, "copy") for _ in range(PAGE)]
+    lab.wait_for(newest[-1], "completed")
+    visit(page, lab, "/receipts?trigger=copy")
+    page.get_by_role("link", name="Older").click()
+    expect(page.locator("a.row")).to_have_count(4)
+    page.locator("a.row").last.click()
+    expect(page.locator("#connection")).to_have_text("Live")
+    asked = page.url
+    press(page, "Run as recorded")
+    expect(page).not_to_have_url(asked)
+    expect(page.locator("#status")).to_have_text("failed")
+    lab.admin.delete("/api/triggers/copy").raise_for_status()
 
 
 def test_a_webhook_explains_itself_in_plain_words(lab, page):
