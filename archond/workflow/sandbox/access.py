@@ -102,6 +102,10 @@ class Access:
         inside = (path for path in covered if within(path, writable) and path.exists())
         return sorted({up for path in inside for up in path.parents if within(up.parent, writable)})
 
+    def needs_guard(self, path: Path, working: Path) -> bool:
+        """Whether it is in sight below the run's folder, and the operator has not opened it."""
+        return working in path.parents and self.shows(path) and not within(path, self.opened)
+
     def shows(self, path: Path) -> bool:
         visible = [*self.all_writable(), *self.readable, *(each.target for each in self.overlays)]
         shown = _depth(path, visible)

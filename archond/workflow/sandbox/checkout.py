@@ -19,7 +19,7 @@ from archond.workflow.sandbox.git.view import GitView
 from archond.workflow.sandbox.holding import Holding
 from archond.workflow.sandbox.lapses import Premises
 from archond.workflow.sandbox.obeyed import archons_above
-from archond.workflow.sandbox.traps import ARCHON, TrapGuard, is_git, marks_in
+from archond.workflow.sandbox.traps import TrapGuard, is_archon, is_git, marks_in
 from archond.workflow.sandbox.walls import put_in_container, show_unless_home
 
 
@@ -111,20 +111,15 @@ class Checkout:
         """Those that exist, and those that this run's folder or a binding's could get."""
         if self._plan.worktree:
             return []
-        existing = [mark for mark in marks if mark.name.lower() == ARCHON]
+        existing = [mark for mark in marks if is_archon(mark.name)]
         starts = [self._working, *binding_folders(self._home)]
         return sorted({*existing, *archons_above(starts, self._working)})
 
     def _not_checked_out(self, repositories: list[Repository]) -> list[Path]:
         """The gitlinks that the agent could write to, and that lead to none of `repositories`."""
         places = {place for each in repositories for place in each.gitlinks}
-        return [
-            place
-            for place in sorted(places - {each.folders.top for each in repositories})
-            if self._working in place.parents
-            and self._access.shows(place)
-            and not within(place, self._access.opened)
-        ]
+        places -= {each.folders.top for each in repositories}
+        return [place for place in sorted(places) if self._access.needs_guard(place, self._working)]
 
     def _open_git(self, repositories: list[Repository]) -> list[GitView]:
         """The first is the run's repository, and the others are its submodules."""

@@ -66,16 +66,13 @@ class Holding:
 
     def _add(self, names: Iterable[Path]) -> list[Obeyed]:
         """Give those that lead to where the agent could write."""
-        found = [each for each in map(Obeyed.at, names) if not self._is_opened(each.path)]
+        opened = self._access.opened
+        found = [each for each in map(Obeyed.at, names) if not within(each.path, opened)]
         self._found += found
         return [each for each in found if self._is_in_reach(each.path)]
 
-    def _is_opened(self, path: Path) -> bool:
-        return within(path, self._access.opened)
-
     def _is_in_reach(self, path: Path) -> bool:
-        is_inside = self._working in path.parents and not within(path, self._gits)
-        return is_inside and self._access.shows(path) and not self._is_opened(path)
+        return not within(path, self._gits) and self._access.needs_guard(path, self._working)
 
     def _require_steady(self, each: Obeyed, held: list[Path]) -> None:
         """Its name must lead to the same thing for the whole turn."""

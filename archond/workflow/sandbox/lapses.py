@@ -58,8 +58,7 @@ class Lookout:
         return None
 
     def _is_exposed(self, place: Path) -> bool:
-        is_inside = self._working in place.parents and place not in self._premises.safe
-        return is_inside and self._access.shows(place) and not within(place, self._access.opened)
+        return place not in self._premises.safe and self._access.needs_guard(place, self._working)
 
 
 def _inode(path: Path) -> int | None:

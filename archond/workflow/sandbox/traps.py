@@ -92,7 +92,7 @@ class TrapGuard(Record, frozen=True):
 
 def _is_harmless(mark: Path, clones: list[Path]) -> bool:
     """An `.archon` that came with a clone, or an empty one, as a turn beside this one makes."""
-    if mark.name.lower() != ARCHON:
+    if not is_archon(mark.name):
         return False
     with suppress(OSError):
         return within(mark, clones) or not (mark.is_symlink() or any(mark.iterdir()))
@@ -120,6 +120,10 @@ def hide_from_git(path: Path, prefix: str) -> Path:
 def is_git(name: str) -> bool:
     """In any letter case, as on the file system of macOS."""
     return name[0] == "." and name.lower() == ".git"
+
+
+def is_archon(name: str) -> bool:
+    return name.lower() == ARCHON
 
 
 def _list_below(top: Path, access: Access, known: dict[str, _Listing]) -> dict[str, _Listing]:
@@ -188,7 +192,7 @@ def marks_in(working: Path, access: Access, *, is_in_place: bool) -> list[Path]:
     return [
         path
         for path in found
-        if path.name.lower() != ARCHON
+        if not is_archon(path.name)
         or (is_in_place and set(path.relative_to(working).parts).isdisjoint(SKIPPED_FOLDERS))
     ]
 
