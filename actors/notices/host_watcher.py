@@ -7,8 +7,8 @@ import trio
 
 from actors.runtime.live import Live
 from archond.journal import alerts, line
+from archond.journal.paging import read_in_pages
 from archond.model.notice import Alert
-from archond.operations.base import read_in_pages
 from archond.operations.notices.alerts import gone_hosts, settle, silent_hosts
 
 RECHECK_SECONDS = 5

@@ -1,8 +1,8 @@
 """What an operation is, and what it may ask of the process that it runs in."""
 
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property
 from importlib import import_module
 from typing import Annotated, Any, Generic, NamedTuple, Protocol, TypeVar, get_type_hints
 
@@ -151,24 +151,6 @@ def operation_named(name: str, module: str = "") -> Operation[Any, Any]:
     if name not in _DECLARED:
         raise NotFound(f"The daemon has no operation {name!r}", hint="restart it after an upgrade")
     return _DECLARED[name]
-
-
-async def read_in_pages(
-    runtime: Runtime,
-    items: Sequence[In],
-    at_once: int,
-    read: Callable[[Transaction, Sequence[In]], Iterable[Out]],
-) -> list[Out]:
-    """Read about a few items in each transaction, and let deliveries in between."""
-
-    def page(first: int, tx: Transaction) -> list[Out]:
-        return list(read(tx, items[first : first + at_once]))
-
-    found: list[Out] = []
-    for first in range(0, len(items), at_once):
-        found += await runtime.read(partial(page, first))
-        await runtime.sleep(0)
-    return found
 
 
 def own_host(runtime: Runtime) -> str | None:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from archond import clock
 from archond.journal import line, listing, requests, resources
 from archond.journal.health import FactReader
+from archond.journal.paging import read_in_pages
 from archond.journal.transaction import Transaction
 from archond.journal.triggers import Progress
 from archond.model import alert_wording
@@ -21,7 +22,7 @@ from archond.model.notice import Alert
 from archond.model.pace import Pace, learn_from
 from archond.model.receipt import Request
 from archond.model.signal import trigger_of
-from archond.operations.base import Runtime, read_in_pages
+from archond.operations.base import Runtime
 
 AT_ONCE = 20
 RUNS_LEARNED_FROM = 50

@@ -6,6 +6,7 @@ from archond import clock
 from archond.clock import Timestamp
 from archond.journal import alerts, failures, spending, triggers
 from archond.journal.health import FactReader
+from archond.journal.paging import read_in_pages
 from archond.journal.transaction import Transaction
 from archond.journal.triggers import Progress
 from archond.model.alert_wording import finally_subjects
@@ -14,7 +15,7 @@ from archond.model.binding import binding_key
 from archond.model.duration import duration
 from archond.model.health import Facts, TriggerHealth, judge
 from archond.model.signal import trigger_source
-from archond.operations.base import Runtime, own_host, read_in_pages
+from archond.operations.base import Runtime, own_host
 from archond.triggers.file import TriggersFile
 from archond.triggers.interface import Trigger
 

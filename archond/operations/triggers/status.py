@@ -8,6 +8,7 @@ from msgspec import Meta
 from archond import clock
 from archond.clock import Timestamp
 from archond.journal import failures, global_pause, spending, triggers
+from archond.journal.paging import read_in_pages
 from archond.journal.receipt_views import explain_request
 from archond.journal.transaction import Transaction
 from archond.journal.triggers import Progress, RecentReceipt
@@ -20,7 +21,7 @@ from archond.model.refusals import Refusal
 from archond.model.run import RunStatus
 from archond.model.signal import Outcome
 from archond.model.spending import Spent
-from archond.operations.base import Context, Runtime, operation, own_host, read_in_pages
+from archond.operations.base import Context, Runtime, operation, own_host
 from archond.operations.triggers.health import Assessment, assess
 from archond.triggers.file import TriggersFile, read_triggers
 from archond.triggers.interface import Trigger

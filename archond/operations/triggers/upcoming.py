@@ -7,13 +7,14 @@ from itertools import islice, takewhile
 from archond import clock
 from archond.clock import Timestamp
 from archond.journal import global_pause, triggers
+from archond.journal.paging import read_in_pages
 from archond.journal.transaction import Transaction
 from archond.journal.triggers import Progress
 from archond.model.base import View
 from archond.model.duration import asked_seconds
 from archond.model.global_pause import GlobalPause
 from archond.model.signal import trigger_source
-from archond.operations.base import Context, Limit, operation, own_host, read_in_pages
+from archond.operations.base import Context, Limit, operation, own_host
 from archond.triggers.file import read_triggers
 from archond.triggers.interface import Trigger
 

@@ -1,6 +1,6 @@
 """Looking for one source's missed deliveries: at the start, on waking, and at an interval."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import httpx
@@ -11,6 +11,7 @@ from archond import clock
 from archond.config.secrets import look_up_secrets, secrets_of
 from archond.errors import ArchonError, Invalid, NotFound
 from archond.journal import deferred, large_inputs, receipts, triggers
+from archond.journal.paging import read_in_pages
 from archond.journal.transaction import Transaction
 from archond.journal.triggers import Progress
 from archond.log import log
@@ -160,15 +161,11 @@ class MissedLoop:
     async def _without_receipts(self, attempts: list[HookAttempt]) -> list[HookAttempt]:
         """One attempt for each delivery."""
 
-        def check(some: list[HookAttempt], tx: Transaction) -> list[HookAttempt]:
+        def check(tx: Transaction, some: Sequence[HookAttempt]) -> list[HookAttempt]:
             return [a for a in some if not receipts.id_for_delivery(tx, self._source, a.guid)]
 
-        distinct, lacking = list({each.guid: each for each in attempts}.values()), []
-        for first in range(0, len(distinct), CHECKED_AT_ONCE):
-            some = distinct[first : first + CHECKED_AT_ONCE]
-            lacking += await self._runtime.read(partial(check, some))
-            await self._runtime.sleep(0)  # Lets deliveries in between.
-        return lacking
+        distinct = list({each.guid: each for each in attempts}.values())
+        return await read_in_pages(self._runtime, distinct, CHECKED_AT_ONCE, check)
 
     async def _fetch(self, hook: HookDeliveries, attempt: HookAttempt) -> Signal:
         try:

@@ -6,6 +6,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from archond.journal import triggers
+from archond.journal.paging import read_in_pages
 from archond.journal.transaction import Transaction
 from archond.model.signal import Signal
 from archond.triggers.bound import BoundTrigger
@@ -30,13 +31,10 @@ class ItemReceipts:
         found = {item.id for item in items} & self._recorded
         unsure = [item for item in items if item.id not in found]
 
-        def look_up(some: list[Item], tx: Transaction) -> list[str]:
+        def look_up(tx: Transaction, some: Sequence[Item]) -> list[str]:
             return [item.id for item in some if self._bound.has_receipt(tx, item.delivery_id)]
 
-        for at in range(0, len(unsure), ITEMS_AT_ONCE):
-            some = unsure[at : at + ITEMS_AT_ONCE]
-            found.update(await self._runtime.read(partial(look_up, some)))
-        return found
+        return found.union(await read_in_pages(self._runtime, unsure, ITEMS_AT_ONCE, look_up))
 
     async def record(self, found: WalkResult, recorded: set[str]) -> None:
         """`recorded` is all that `among` gave during the look."""
