@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
 from functools import partial
 from itertools import islice
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 import trio
 from msgspec.structs import replace
@@ -16,6 +16,7 @@ from archond.journal import failures, timers, triggers
 from archond.journal.transaction import Transaction
 from archond.model.duration import duration
 from archond.model.signal import Signal
+from archond.racing import first_of
 from archond.triggers.bound import BoundTrigger
 from archond.triggers.runtime import LoopRuntime
 from archond.triggers.watch import known_files
@@ -134,16 +135,11 @@ class WatchLoop:
             thread.watch_this_one()
             return work()
 
-        try:
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(self._report_a_hang, thread)
-                result = await self._runtime.in_own_thread(watched)
-                nursery.cancel_scope.cancel()
-        except ExceptionGroup as group:
-            raise group.exceptions[0] from None
-        return result
+        return await first_of(
+            partial(self._runtime.in_own_thread, watched), partial(self._report_a_hang, thread)
+        )
 
-    async def _report_a_hang(self, thread: WatchedThread) -> None:
+    async def _report_a_hang(self, thread: WatchedThread) -> NoReturn:
         while True:
             await trio.sleep(POLL_SECONDS)
             if thread.still_for() >= PATIENCE_SECONDS:
@@ -151,6 +147,7 @@ class WatchLoop:
         self._reported = None  # The commit may outlive this task.
         with suppress(Unavailable):
             await self._report_away(no_answer(f"Something in {self._watch.path}"))
+        await trio.sleep_forever()
 
     async def _report_away(self, why: Exception) -> None:
         path = self._watch.path

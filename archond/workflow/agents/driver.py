@@ -1,9 +1,10 @@
 """Taking one turn: start the program, follow it, and clear up after it."""
 
 import os
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
+from typing import NoReturn
 
 import trio
 
@@ -14,6 +15,7 @@ from archond.config.home import Home
 from archond.errors import Invalid
 from archond.keeper.processes import Processes
 from archond.model.run import Run
+from archond.racing import first_of
 from archond.workflow.agents.confining import TurnStart, configure, prepare_start
 from archond.workflow.agents.turn import AgentFailed, Reply, Say, Turn
 from archond.workflow.sandbox.access import made
@@ -25,6 +27,10 @@ DEFAULT_IDLE_TIMEOUT_MS = 30 * 60 * 1000
 MAX_STREAM_BYTES = 2**30
 """Of all that a turn prints, its tools' results included."""
 _LOOK_SECONDS = 0.2
+
+
+class _GuardLapsed(Exception):
+    """The sandbox no longer guards what it should."""
 
 
 async def take_turn(
@@ -40,6 +46,7 @@ async def take_turn(
     say: Say,
 ) -> Reply:
     """`env` is the step's, and `inherited` the part of it that all of the run's steps have."""
+    problems: list[str] = []
     place, errors = environment_place(run.plan, run.user_id), Errors()
     # Named after the attempt, so that a daemon which takes the turn over finds it.
     folder, has_started = Path(run.agents_path, attempt), attempt in processes.started
@@ -60,9 +67,9 @@ async def take_turn(
             )
             start = await in_thread(set_up)
             processes.mask([(name, os.fsencode(value)) for name, value in start.secrets.items()])
-            reply = await _first_of(
+            reply = await first_of(
                 partial(_follow, start, errors, run, processes, attempt, step),
-                partial(_lapse, folder),
+                partial(_watch_guards, folder),
             )
         finally:
             if not processes.were_let_go:  # Then the turn goes on, and needs its files.
@@ -72,9 +79,9 @@ async def take_turn(
                     say("note", note)
     except (Invalid, OSError, RecursionError) as error:
         raise AgentFailed(str(error), "fatal") from error
-    if isinstance(reply, str):  # A retry gets guards that fit.
-        stopped = ". ".join([f"The agent was stopped: {reply}", *problems])
-        raise AgentFailed(stopped, "fatal" if problems else "transient")
+    except _GuardLapsed as lapse:  # A retry gets guards that fit.
+        stopped = ". ".join([f"The agent was stopped: {lapse}", *problems])
+        raise AgentFailed(stopped, "fatal" if problems else "transient") from lapse
     if problems:
         raise AgentFailed(". ".join(problems), "fatal", reply.cost_usd)
     if not reply.text.strip():
@@ -82,34 +89,14 @@ async def take_turn(
     return reply
 
 
-async def _first_of(*parts: Callable[[], Awaitable[Reply | str]]) -> Reply | str:
-    """What the first to end gives or raises. The others are cancelled."""
-    endings: list[Reply | str | Exception] = []
-
-    async def take(part: Callable[[], Awaitable[Reply | str]]) -> None:
-        try:
-            endings.append(await part())
-        except Exception as error:
-            endings.append(error)
-        nursery.cancel_scope.cancel()
-
-    async with trio.open_nursery() as nursery:
-        for part in parts:
-            nursery.start_soon(take, part)
-    if isinstance(endings[0], Exception):
-        raise endings[0]
-    return endings[0]
-
-
-async def _lapse(folder: Path) -> str:
-    """Wait until the sandbox no longer guards what it should, and say why."""
+async def _watch_guards(folder: Path) -> NoReturn:
     await trio.sleep(_LOOK_SECONDS)
     if not (saved := await in_thread(partial(Aftermath.load, folder))):
         await trio.sleep_forever()  # It is not confined.
     lookout = Lookout(saved.premises, saved.guard.working, saved.access)
     while not (lapse := await in_thread(lookout.lapse)):  # noqa: ASYNC110
         await trio.sleep(_LOOK_SECONDS)
-    return lapse
+    raise _GuardLapsed(lapse)
 
 
 async def _follow(
