@@ -51,7 +51,15 @@ class GitFolders(Record, frozen=True):
         lines = self.git("for-each-ref", "--format=%(refname) %(objectname) %(symref)").split("\n")
         rows = (line.split(" ") for line in lines[:-1])
         refs = {name: SYMBOLIC + target if target else oid for name, oid, target in rows}
-        return refs | {"HEAD": self._head()}
+        return refs | {"HEAD": self.head()}
+
+    def head(self) -> str:
+        if not self.has_reftable and not (self.own / "HEAD").is_symlink():
+            return os.fsdecode((self.own / "HEAD").read_bytes()).strip()
+        try:
+            return SYMBOLIC + self.git("symbolic-ref", "HEAD").strip()
+        except git.GitFailed:
+            return self.git("rev-parse", "HEAD").strip()
 
     def heads(self) -> dict[Path, str]:
         """The HEAD of each checkout by its folder, the main one first."""
@@ -77,14 +85,6 @@ class GitFolders(Record, frozen=True):
     def has_reftable(self) -> bool:
         """Then its refs and their logs are in no files of their own."""
         return (self.common / "reftable").is_dir()
-
-    def _head(self) -> str:
-        if not self.has_reftable and not (self.own / "HEAD").is_symlink():
-            return os.fsdecode((self.own / "HEAD").read_bytes()).strip()
-        try:
-            return SYMBOLIC + self.git("symbolic-ref", "HEAD").strip()
-        except git.GitFailed:
-            return self.git("rev-parse", "HEAD").strip()
 
 
 class GitSettings(Record, frozen=True):

@@ -2,18 +2,21 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from archond.errors import Invalid
 from archond.model.base import new_id
 from archond.workflow.sandbox.git.folders import GitFolders
+from archond.workflow.sandbox.git.index_file import is_only_refreshed
+from archond.workflow.sandbox.git.objects import object_id
 from archond.workflow.sandbox.git.reading import Files
 
 SHARED_HALF = re.compile(r"sharedindex\.[0-9a-f]+")
 """The name of the larger half of a split index."""
-_GITLINK = "160000"
+GITLINK = "160000"
 _SIGNS_OF_GITLINKS = [*map(re.compile, (rb"\xe0\0(?<=\0\0..)", rb"sdir\0", rb"link\0"))]
 """That mode as an entry stores it, and the marks of a sparse and of a split index.
 
@@ -21,6 +24,32 @@ Few repositories have any, and looking for these takes a fifth of the time of as
 """
 _UNSEEN_BY_MACOS = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
 _LEADS_OUT = re.compile(r"/\.([gG][iI][tT]|\.)?/")
+
+
+class Version(NamedTuple):
+    """Of a file, as an index or a tree has it."""
+
+    mode: str
+    object: str
+
+
+class Entry(NamedTuple):
+    version: Version
+    stage: int = 0
+    is_left_out: bool = False
+    """Of a sparse checkout's files."""
+
+
+Entries = tuple[Entry, ...]
+"""Those of one path: none, one, or the stages of a conflict."""
+
+
+class Change(NamedTuple):
+    before: Entries
+    after: Entries
+
+
+Changes = dict[str, Change]
 
 
 def of(real: GitFolders) -> bytes | None:
@@ -33,17 +62,42 @@ def bring_shared_halves(real: GitFolders, files: Files, own: str) -> None:
     for path, content in files.items():
         if SHARED_HALF.fullmatch(name := path.removeprefix(own)) and not (real.own / name).exists():
             with _as_file(real, content) as copy:
+                copy.touch()  # Git deletes the halves that seem old.
                 copy.replace(real.own / name)
 
 
-def are_alike(real: GitFolders, one: bytes | None, other: bytes | None) -> bool:
+def changes(real: GitFolders, before: bytes | None, after: bytes | None) -> Changes:
     """By their entries, since merely looking at a checkout rewrites its index."""
-    return one == other or _listed(real, one, "--stage") == _listed(real, other, "--stage")
+    if before == after or (before and after and is_only_refreshed(before, after)):
+        return {}
+    old, new = (set(_listed(real, each, "--stage", "-t").split("\0")) for each in (before, after))
+    # A conflict may have changed in only some of its stages.
+    unmerged = {line for line in old & new if line[:1] == "M"}
+    gone, come = (_by_path(lines | unmerged) for lines in (old - new, new - old))
+    found = {path: Change(gone.get(path, ()), come.get(path, ())) for path in gone | come}
+    return {path: change for path, change in found.items() if change.before != change.after}
 
 
-def require_inside(real: GitFolders, index: bytes | None) -> None:
+def without_intents(real: GitFolders, index: bytes, found: Changes) -> Changes:
+    """Leave out what `git add -N` announced in `index`. Git lists that as an empty file."""
+    empty = {
+        path: name
+        for path, change in found.items()
+        for (_, name), stage, _ in change.after
+        if not stage and name == object_id("blob", b"", like=name)
+    }
+    if not empty:
+        return found
+    no_files = object_id("tree", b"", like=next(iter(empty.values())))
+    words = ("diff-index", "--cached", "--ita-invisible-in-index", "--name-only", "-z", no_files)
+    with _as_file(real, index) as copy:
+        intents = empty.keys() - real.git(*words, index=copy).split("\0")
+    return {path: change for path, change in found.items() if path not in intents}
+
+
+def require_inside(added: Iterable[str]) -> None:
     """Git checks a path as it is added, and then writes wherever the index says."""
-    paths = "/" + _listed(real, index, "--cached").replace("\0", "/")
+    paths = "/".join(("", *added, ""))
     paths = paths if paths.isascii() else _UNSEEN_BY_MACOS.sub("", paths)
     if "//" in paths or _LEADS_OUT.search(paths):
         raise Invalid("The agent's index has a path that leads out of the checkout's files")
@@ -54,7 +108,7 @@ def gitlinks(real: GitFolders, index: bytes | None) -> set[str]:
     if index is None or not any(sign.search(index) for sign in _SIGNS_OF_GITLINKS):
         return set()
     entries = _listed(real, index, "--stage").split("\0")
-    return {entry.partition("\t")[2] for entry in entries if entry.startswith(_GITLINK)}
+    return {entry.partition("\t")[2] for entry in entries if entry.startswith(GITLINK)}
 
 
 def places(real: GitFolders) -> list[Path]:
@@ -68,26 +122,50 @@ def new_gitlinks(real: GitFolders, index: bytes | None) -> set[str]:
     return found and found - gitlinks(real, of(real))
 
 
-def without(real: GitFolders, index: bytes, paths: set[str]) -> bytes:
-    with _as_file(real, index) as copy:
-        listed = os.fsencode("".join(f"{path}\0" for path in paths))
-        real.git("update-index", "--force-remove", "-z", "--stdin", stdin=listed, index=copy)
-        return copy.read_bytes()
+def edited(real: GitFolders, index: bytes, wanted: Mapping[str, Entries]) -> bytes:
+    """With these entries for these paths. Whoever installs it must give it the time of `index`."""
+    entries = [(path, entry) for path, each in wanted.items() for entry in each]
+    steps = {
+        ("--force-remove", "--stdin"): list(wanted),
+        ("--add", "--index-info"): [f"{' '.join(e.version)} {e.stage}\t{p}" for p, e in entries],
+        ("--skip-worktree", "--stdin"): [path for path, entry in entries if entry.is_left_out],
+    }
+    for words, lines in steps.items():
+        if lines:
+            with _as_file(real, index) as copy:
+                listed = os.fsencode("".join(f"{line}\0" for line in lines))
+                real.git("update-index", "-z", *words, stdin=listed, index=copy)
+                index = copy.read_bytes()
+    return index
 
 
-def _listed(real: GitFolders, index: bytes | None, detail: str) -> str:
+def _by_path(lines: set[str]) -> dict[str, Entries]:
+    found: dict[str, Entries] = {}
+    for line in sorted(filter(None, lines), key=lambda line: line.partition("\t")[0][-1]):
+        facts, _, path = line.partition("\t")
+        tag, mode, name, stage = facts.split(" ")
+        found[path] = (*found.get(path, ()), Entry(Version(mode, name), int(stage), tag == "S"))
+    return found
+
+
+def _listed(real: GitFolders, index: bytes | None, *details: str) -> str:
     if index is None:
         return ""
     with _as_file(real, index) as copy:
-        return real.git("ls-files", detail, "-z", index=copy)
+        return real.git("ls-files", *details, "-z", index=copy)
 
 
 @contextmanager
 def _as_file(real: GitFolders, index: bytes) -> Iterator[Path]:
-    """Beside the real one, where git looks for the other half of a split index."""
+    """Beside the real one, where git looks for the other half of a split index.
+
+    It has no time. Else git, on writing it, would read the files that are as recent as it is,
+    through whichever filters the agent's `.gitattributes` name.
+    """
     copy = real.own / f"index-{new_id()[:8]}"
     try:
         copy.write_bytes(index)
+        os.utime(copy, (0, 0))
         yield copy
     finally:
         copy.unlink(missing_ok=True)

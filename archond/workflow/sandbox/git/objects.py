@@ -50,10 +50,21 @@ def require_whole(real: GitFolders, tips: set[str], known: set[str]) -> None:
         real.git("pack-objects", *walk, *cheaply, stdin=wanted, wants_output=False)
 
 
+def object_id(kind: str, content: bytes, like: str) -> str:
+    """The name that git would give it, in a repository that has the name `like`."""
+    digest = _digest_for(like)
+    digest.update(f"{kind} {len(content)}\0".encode() + content)
+    return digest.hexdigest()
+
+
+def _digest_for(name: str) -> "hashlib._Hash":
+    return hashlib.sha1() if len(name) == 40 else hashlib.sha256()
+
+
 def _store(
     file: IO[bytes], target: Path, name: str, content_of: Callable[[bytes], Iterator[bytes]]
 ) -> None:
-    digest = hashlib.sha1() if len(name) == 40 else hashlib.sha256()
+    digest = _digest_for(name)
     target.parent.mkdir(parents=True, exist_ok=True)
     # Git's own clean-up knows this prefix.
     with tempfile.NamedTemporaryFile(dir=target.parent, prefix="tmp_obj_", delete=False) as copy:

@@ -64,12 +64,12 @@ def rebuild(source: Path, place: Path, private: Path, *, keeps_remotes: bool) ->
             file.write(config.as_file(remotes))
         usual = [each for each in settings if _SET_BY_INIT.fullmatch(each.key)]
         before = {path: content for path, content in files.items() if path.endswith(".sample")}
-        before["HEAD"] = os.fsencode(fresh.refs()["HEAD"])
+        before["HEAD"] = os.fsencode(fresh.head())
         before["config"] = config.as_file([*usual, *remotes])
 
         bring_objects(source, fresh)
         index.bring_shared_halves(fresh, files, "")
-        carried = CarryOver(fresh, "")
+        carried = CarryOver(fresh, "", held=None)
         carried.apply(before, files, index_time)
         if carried.problems:
             raise Invalid(carried.problems[0])

@@ -17,28 +17,36 @@ from archond.workflow.sandbox.access import Access, Loan, within
 from archond.workflow.sandbox.git import config, index
 from archond.workflow.sandbox.git.carrying import CHECKOUT_FILE, UNFINISHED, CarryOver
 from archond.workflow.sandbox.git.folders import SYMBOLIC, GitFolders, GitSettings
+from archond.workflow.sandbox.git.held import Held
 from archond.workflow.sandbox.git.objects import bring_objects
 from archond.workflow.sandbox.git.reading import Files, files_in, read_files, refs_in
+from archond.workflow.sandbox.git.submodules import Repository
+from archond.workflow.sandbox.obeyed import Obeyed, hook_folders
 
 _BORROWED = Path("/run/archon-git")
 _NOT_FOR_THE_VIEW = ("extensions.refstorage", "extensions.worktreeconfig")
 _OF_ONE_CHECKOUT = ("refs/bisect/", "refs/rewritten/", "refs/worktree/")
+_NOTHING_HELD = Held([], [], is_in_place=False)
 
 
 class GitView(Record, frozen=True):
     real: GitFolders
     folder: Path
+    obeyed: list[Path] = []
+    """Its hooks and included settings. The agent can stage even those that it can't write."""
 
     @classmethod
     def join(cls, real: GitFolders, settings: GitSettings, parent: Path, user: str) -> "GitView":
         """Agents that work side by side in a checkout must see each other's commits."""
+        names = (*hook_folders(Repository(real, settings, [])), *settings.files)
+        obeyed = [Obeyed.at(name).path for name in names]
         with locked(parent):
             refs = real.refs()
             name = f"git-{hashlib.sha256(bytes(real.own)).hexdigest()[:8]}"
-            views = (cls(real, users.parent) for users in parent.glob(f"{name}-*/users"))
+            views = (cls(real, users.parent, obeyed) for users in parent.glob(f"{name}-*/users"))
             view = next((each for each in views if each._is_current(refs)), None)
             if view is None:
-                view = cls(real, parent / f"{name}-{new_id()[:8]}")
+                view = cls(real, parent / f"{name}-{new_id()[:8]}", obeyed)
                 view._make(refs, settings)
             (view.folder / "users" / user).touch()
         return view
@@ -57,10 +65,11 @@ class GitView(Record, frozen=True):
             lines = os.fsdecode((real.common / "objects/info/alternates").read_bytes()).split("\n")
             access.readable += [Path(line) for line in lines if line.startswith("/")]
 
-    def leave(self, user: str) -> CarryOver:
+    def leave(self, user: str, held: Held = _NOTHING_HELD) -> CarryOver:
         """Carry over what has changed. If that fails the view stays, with all that is in it."""
+        held = held._replace(paths=[*held.paths, *self.obeyed])
         with locked(self.folder.parent):
-            carried = CarryOver(self.real, self._own)
+            carried = CarryOver(self.real, self._own, held)
             if not (mark := self.folder / "users" / user).exists():
                 return carried
             is_shared = [mark] != list(mark.parent.iterdir())
@@ -114,7 +123,7 @@ class GitView(Record, frozen=True):
         marks = self.folder.parents[1].glob(f"*/{name}-*/users/*")  # Of all the project's runs.
         if not new or all(each == mark for each in marks):
             return set()
-        files[staged] = index.without(self.real, files[staged], new)
+        files[staged] = index.edited(self.real, files[staged], dict.fromkeys(new, ()))
         return new
 
     def _carried(self) -> Files:
@@ -132,7 +141,7 @@ class GitView(Record, frozen=True):
         files = self._carried()
         known = refs_in(files, self._own)
         names = ("HEAD", refs["HEAD"].removeprefix(SYMBOLIC))
-        return all(known.get(name) == refs.get(name) for name in names) and index.are_alike(
+        return all(known.get(name) == refs.get(name) for name in names) and not index.changes(
             self.real, index.of(self.real), files.get(f"{self._own}index")
         )
 

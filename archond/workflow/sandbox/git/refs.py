@@ -1,0 +1,158 @@
+"""Moving the real refs as the agent moved the view's, but for those that clash. Blocking."""
+
+import os
+from collections.abc import Mapping
+from functools import cached_property
+
+from archond.errors import Invalid
+from archond.model.base import new_id
+from archond.workflow.sandbox.git import history
+from archond.workflow.sandbox.git.folders import SYMBOLIC, GitFolders
+from archond.workflow.sandbox.git.index import Changes
+from archond.workflow.sandbox.git.objects import require_whole
+
+# A replacement changes what any commit seems to hold.
+FOR_ONE_TURN = ("refs/replace/", "refs/bisect/")
+KEPT = "refs/archon/kept/"
+REMOTES = "refs/remotes/"
+STASH = "refs/stash"
+_REASON = "agent's turn"
+
+
+class RefMoves:
+    """The moves are worked out first, and any of them can be refused until `make`.
+
+    HEAD, its branch and the index only make sense together: a branch that moves under an index
+    that stays shows as a staged revert of the move. So the checkout follows the agent with all
+    three, or with none.
+    """
+
+    def __init__(
+        self, real: GitFolders, before: dict[str, str], after: dict[str, str], rebased: str | None
+    ) -> None:
+        """`rebased` is the branch that an unfinished rebase will end on."""
+        if "HEAD" not in after:
+            raise Invalid("The agent left git's folder without a HEAD")
+        self.before, self.after, self.rebased = before, after, rebased
+        self.obstacle: str | None = None
+        """Why the checkout does not follow the agent, if it does not."""
+        self.problems: list[str] = []
+        self._real, self._head = real, real.head()
+        self._refused: list[tuple[str, str | None, str]] = []
+        self.moves = {
+            name: after.get(name)
+            for name in before.keys() | after.keys()
+            if before.get(name) != after.get(name)
+            and not name.startswith((*FOR_ONE_TURN, STASH))
+            and self.now.get(name) != after.get(name)
+        }
+        """Each ref's new value, or None for one that goes."""
+        if self.moves:
+            tips, known = (set(object_ids(each).values()) for each in (self.moves, self.now))
+            require_whole(real, tips, known)
+        self._refuse_if_switched()
+        self._refuse_clashes()
+
+    @cached_property
+    def now(self) -> dict[str, str]:
+        """The real refs, before any is moved."""
+        return self._real.refs()
+
+    @property
+    def head_commits(self) -> tuple[str | None, str | None]:
+        """The one that the checkout is at, and the one that it will be at."""
+        moved = {**self.now, **self.moves}
+        return self.now.get(_branch(self.now["HEAD"])), moved.get(_branch(moved["HEAD"] or ""))
+
+    def head_changes(self) -> Changes:
+        """Between those two."""
+        return history.changes(self._real, *self.head_commits) if self.moves else {}
+
+    def refuse(self, name: str, why: str) -> None:
+        self._take_out(name, why)
+        if name in ("HEAD", _branch(self.after["HEAD"]), self.rebased):
+            self.leave_checkout(why)
+
+    def leave_checkout(self, why: str) -> None:
+        self.obstacle = self.obstacle or why
+        for name in (_branch(self._head), "HEAD"):
+            self._take_out(name, why)
+
+    def make(self) -> list[str]:
+        """Give the notes. What was refused is kept, and is among the `problems`."""
+        moves = dict(self.moves)
+        for name, value, why in self._refused:
+            it = "it" if why.startswith(f"{name} ") else name
+            problem = f"{why}, so the agent's change to {it} was not made"
+            if value and not value.startswith(SYMBOLIC):
+                moves[kept := KEPT + new_id()[:8]] = value
+                problem += f". Its commit is kept as {kept}"
+            self.problems.append(problem)
+        self._move(moves)
+        gone = [
+            f"{name} (was {self.now[name][:12]})"
+            for name, value in moves.items()
+            if value is None and name.startswith(("refs/heads/", "refs/tags/"))
+        ]
+        return [f"The agent deleted {', '.join(sorted(gone))}"] if gone else []
+
+    def _take_out(self, name: str, why: str) -> None:
+        if name in self.moves:
+            value = self.moves.pop(name)
+            if not name.startswith(REMOTES):  # Another fetch was as good.
+                self._refused.append((name, value, why))
+
+    def _refuse_if_switched(self) -> None:
+        """A switch changes the files under the agent, so its commits may hold the difference."""
+        began, ended, head = self.before["HEAD"], self.after["HEAD"], self._head
+        if head in (began, ended) or not any(each.startswith(SYMBOLIC) for each in (began, head)):
+            return
+        why = f"The checkout was switched from {spoken(began)} to {spoken(head)} during the turn"
+        for each in (began, ended):
+            self._take_out(_branch(each), why)
+        self.leave_checkout(why)
+
+    def _refuse_clashes(self) -> None:
+        others = self.moves.keys() - {"HEAD", _branch(self._head)}
+        elsewhere = others & set(map(_branch, self._real.heads().values())) if others else set()
+        # With the branch that it went to: its index is for the commit that the branch had then.
+        entered = {_branch(self.after["HEAD"])} if "HEAD" in self.moves else set()
+        for name in sorted(self.moves.keys() | entered):
+            if name in elsewhere:
+                self.refuse(name, f"{name} is checked out elsewhere")
+            elif self.now.get(name) not in (self.before.get(name), self.after.get(name)):
+                self.refuse(name, f"{name} was moved by something else")
+
+    def _move(self, moves: dict[str, str | None]) -> None:
+        deletions, updates, links = [], [], {}
+        for name, value in moves.items():
+            old = self.now.get(name)
+            expected = "" if old is None or old.startswith(SYMBOLIC) else old
+            if value is None:
+                deletions.append(f"delete {name}\0{expected}\0")
+            elif not value.startswith(SYMBOLIC):
+                updates.append(f"update {name}\0{value}\0{expected if old else '0' * len(value)}\0")
+            elif name == "HEAD" or name.startswith(REMOTES):
+                links[name] = value.removeprefix(SYMBOLIC)
+        # Git can't move a branch and the HEAD that names it at once, nor turn `a` into `a/b`.
+        head = [update for update in updates if update.startswith("update HEAD\0")]
+        for batch in filter(None, (deletions, [u for u in updates if u not in head], head)):
+            words = ("update-ref", "--no-deref", "-m", _REASON, "--stdin", "-z")
+            self._real.git(*words, stdin=os.fsencode("".join(batch)))
+        for name, target in links.items():
+            self._real.git("symbolic-ref", "-m", _REASON, name, target)
+
+
+def object_ids(refs: Mapping[str, str | None]) -> dict[str, str]:
+    """Those refs that name an object."""
+    return {name: value for name, value in refs.items() if value and not value.startswith(SYMBOLIC)}
+
+
+def spoken(head: str) -> str:
+    """What a HEAD is on, as a person would write it in a command."""
+    return _branch(head).removeprefix("refs/heads/") if head.startswith(SYMBOLIC) else head[:12]
+
+
+def _branch(head: str) -> str:
+    """The ref that a commit would move."""
+    return head.removeprefix(SYMBOLIC) if head.startswith(SYMBOLIC) else "HEAD"
