@@ -8,6 +8,7 @@ from typing import Any, TextIO
 import msgspec
 
 from archond import clock
+from archond.text import paint
 
 _COLOURS = {"debug": 2, "info": 32, "warning": 33, "error": 31, "critical": 31}
 
@@ -36,8 +37,8 @@ class _Formatter(logging.Formatter):
             return msgspec.json.encode(
                 line | {"trace": trace} if trace else line, enc_hook=str
             ).decode()
-        pairs = " ".join(f"\x1b[2m{key}=\x1b[0m{str(value)!r}" for key, value in fields.items())
-        head = f"{self.formatTime(record, '%H:%M:%S')} \x1b[{_COLOURS[level]}m{level:<7}\x1b[0m"
+        pairs = " ".join(f"{paint(f'{key}=', 2)}{str(value)!r}" for key, value in fields.items())
+        head = f"{self.formatTime(record, '%H:%M:%S')} {paint(f'{level:<7}', _COLOURS[level])}"
         return f"{head} {event:<24} {pairs}" + (f"\n{trace}" if trace else "")
 
 

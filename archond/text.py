@@ -1,5 +1,6 @@
-"""Showing other people's text on a terminal: making it safe, and measuring it."""
+"""Showing other people's text on a terminal: making it safe, colouring and measuring it."""
 
+import os
 import re
 from collections.abc import Collection
 
@@ -11,6 +12,10 @@ _GIST_LENGTH = 200
 def printable(text: str) -> str:
     """Colours are dropped, and whatever else a terminal would obey is spelled out."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], _COLOUR.sub("", text))
+
+
+def paint(text: str, code: int) -> str:
+    return text if os.environ.get("NO_COLOR") else f"\x1b[{code}m{text}\x1b[0m"
 
 
 def gist(text: str) -> str:

@@ -1,6 +1,5 @@
 """Printing. Whatever came from a user or a step stays text: a terminal obeys none of it."""
 
-import os
 import re
 import sys
 import time
@@ -12,7 +11,7 @@ import msgspec
 
 from archond import clock
 from archond.errors import ArchonError
-from archond.text import display_width, printable
+from archond.text import display_width, paint, printable
 from cli.support.invocation import flags
 
 _COLOURS = {
@@ -118,5 +117,4 @@ def _one_line(value: object) -> str:
 
 
 def _paint(text: str, code: int | None) -> str:
-    is_wanted = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    return f"\x1b[{code}m{text}\x1b[0m" if code and is_wanted else text
+    return paint(text, code) if code and sys.stdout.isatty() else text

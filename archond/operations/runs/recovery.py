@@ -100,9 +100,8 @@ async def recover_run(runtime: Runtime, lost: Run, *, proof: str | None = None) 
     finally:
         os.close(turn)
     await remove_old_records(runtime)
-    log.warning(
-        "owner_lost", run_id=lost.id, why=why, status=recovered.status, processes_stopped=stopped
-    )
+    tell = log.info if recovered.status == "cancelled" else log.warning  # Then nothing was lost.
+    tell("owner_lost", run_id=lost.id, why=why, status=recovered.status, processes_stopped=stopped)
     await runtime.start([recovered] if recovered.status == "pending" else [])
     return recovered
 
