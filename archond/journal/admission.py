@@ -64,7 +64,16 @@ from itertools import count
 from msgspec.structs import replace
 
 from archond.errors import Conflict
-from archond.journal import finally_commands, line, requests, resources, runs, spending
+from archond.journal import (
+    finally_commands,
+    lifecycle,
+    line,
+    order,
+    requests,
+    resources,
+    runs,
+    spending,
+)
 from archond.journal.settling import settle
 from archond.journal.transaction import Transaction
 from archond.model.admission import (
@@ -256,11 +265,16 @@ def _taken_checkouts(
 
 
 def _start(tx: Transaction, place: Place, starter: Starter) -> Run | None:
-    """None if a limit on agents keeps it back."""
+    """None if a limit on agents keeps it back, or if it is a retry that comes too late."""
     if place.kind == "continuation":
         run = runs.get(tx, place.id)
+        if lifecycle.fail_if_passed(tx, run):
+            return None
         return _continue(tx, run, None if run.detach else starter.owner)
 
+    if place.rank < 0 and (later := order.passed_while_waiting(tx, place.id)):
+        settle(tx, place.id, "withdrawn", reason=f"the later request {later} has passed it")
+        return None
     request = requests.get(tx, place.id)
     binding = request.binding
     assert request.plan is not None

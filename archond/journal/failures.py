@@ -1,8 +1,8 @@
 """Open failures: what becomes of a triggered run's ending, or of a request's rejection.
 
-A failure is about an item, or else about some work of its lane (`work_of`). Only a success of the
-same closes it, and a newer failure of the same takes its place. The failures of one subject share
-an alert, which is raised for as long as any is open. Retention keeps their runs and receipts.
+A failure is about an item, or else about some work of its lane (`work_of`). Only a later success
+of the same closes it, and a later failure takes its place (`order.py`). The failures of one subject
+share an alert, which is raised for as long as any is open. Retention keeps their runs and receipts.
 
 What `trigger retry` has put in line leaves it when its failure closes or is replaced,
 so that old work never follows the newer work that has made it needless.
@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from archond import clock
 from archond.clock import Timestamp
-from archond.journal import alerts, line, notices, triggers
+from archond.journal import alerts, line, notices, order, triggers
 from archond.journal.settling import settle
 from archond.journal.transaction import Transaction
 from archond.model import alert_wording
@@ -69,6 +69,8 @@ def _request_of(tx: Transaction, run: Run) -> Request:
 def _open(tx: Transaction, request: Request, controls: Controls, alert: Alert) -> bool:
     """True if anyone is told."""
     subject, item, work = alert.subject, request.item or "", work_of(request)
+    if _newer_is_open(tx, request, subject, work):
+        return False
     replaced = _take(tx, subject, item, work)
     tx.run(
         "failures.insert",
@@ -98,12 +100,19 @@ def _close_for(tx: Transaction, run: Run) -> bool:
     subject = alert_wording.runs_subject(run.source, run.binding_id, run.lane, run.item)
     if not alerts.is_raised(tx, subject):
         return False  # The one query that a healthy job's run pays.
-    works = {work_of(_request_of(tx, run)), ""}
+    request = _request_of(tx, run)
+    works = [w for w in {work_of(request), ""} if not _newer_is_open(tx, request, subject, w)]
     closed = [_take(tx, subject, run.item or "", work) for work in works]
     if _others_are_open(tx, subject):
         return False
     was_retried = any(each and each.request_id == run.id for each in closed)
     return alerts.clear_alert(tx, subject, run=run, by_person=was_retried)
+
+
+def _newer_is_open(tx: Transaction, request: Request, subject: str, work: str) -> bool:
+    key = {"subject": subject, "item": request.item or "", "work": work}
+    failed_id = tx.value("failures.request_of_work", **key)
+    return failed_id is not None and not order.makes_up_for(tx, request, failed_id)
 
 
 def _others_are_open(tx: Transaction, subject: str) -> bool:
@@ -139,17 +148,6 @@ def of_source(
 
 def newest(tx: Transaction, source: str, limit: int) -> list[OpenFailure]:
     return tx.all(OpenFailure, "failures.newest", source=source, limit=limit)
-
-
-def overtaken(tx: Transaction, source: str) -> set[str]:
-    """The requests that failed with inputs of their own, and that a later one of their lane has
-    passed: it has completed, or still may."""
-    failed = tx.rows("failures.with_own_inputs", source=source, push=f"{PUSH}%")
-    if not failed:
-        return set()
-    oldest = min(seq for _, _, seq in failed)
-    newest = dict(tx.rows("failures.newest_unfailed", source=source, after=oldest))
-    return {request_id for request_id, lane, seq in failed if newest.get(lane, seq) > seq}
 
 
 def count(tx: Transaction, source: str) -> int:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from archond import clock
 from archond.clock import Timestamp
 from archond.errors import Conflict
-from archond.journal import line, listing, runs, spending
+from archond.journal import line, listing, order, requests, runs, spending
 from archond.journal.transaction import Transaction
 from archond.model.base import new_id
 from archond.model.changes import CancelRequested
@@ -104,14 +104,9 @@ def _retry_or_fail(tx: Transaction, run: Run, error: str | None) -> Run:
         error=error,
         **{"free_retries_used" if retry.is_free else "retries_used": retry.number},
     )
-    if not steps or _is_for_a_push(tx, run):
+    if not steps or requests.get(tx, run.id).keeps_order:
         line.join_aside(tx, run)
     return run
-
-
-def _is_for_a_push(tx: Transaction, run: Run) -> bool:
-    """Then no newer push may pass it, or its retry would deploy the old commit last."""
-    return any(each.pushed_ref for each in tx.all(Request, "requests.by_id", id=run.id))
 
 
 def supersede_older_runs(tx: Transaction, newer: Request) -> None:
@@ -134,6 +129,13 @@ def supersede_older_runs(tx: Transaction, newer: Request) -> None:
 def fail_for_good(tx: Transaction, run: Run, why: str) -> None:
     """End the wait for a retry. To call the run cancelled would hide a job that always fails."""
     runs.move(tx, run, "failed", pause=None, error=f"{run.error} (not retried, since {why})")
+
+
+def fail_if_passed(tx: Transaction, run: Run) -> bool:
+    """End a run whose retry would follow a later request's run. True if it has."""
+    if later := run.retry_at and order.passed_while_waiting(tx, run.id):
+        fail_for_good(tx, run, f"the later request {later} has passed it")
+    return bool(later)
 
 
 def call_off_retries(tx: Transaction, source: str, reason: str) -> int:

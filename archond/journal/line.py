@@ -4,7 +4,7 @@ The line is one table with a row, a `Place`, for everything that waits for a slo
 resource reads its own rows in order of rank:
 
     below -BAND      paused runs that are ready to continue, and kept their slot
-    -BAND to 0       those that need a slot, and failed runs that a person retries
+    -BAND to 0       those that need a slot, and failed work that a person retries
     above 0          requests, by order of arrival
 
 A request's row lasts from its receipt until it is admitted, skipped, rejected, superseded or
@@ -15,7 +15,7 @@ What failed before any step began stands aside until its retry, so that it holds
 binding. It must not be overtaken by its own, though, or an older deploy could follow a newer one.
 So such a run has its row from the moment that it fails, and when a later request of its binding
 would start, that one and all after it stand aside too, *behind* it, until it is due or gone.
-The run of a push does the same wherever it failed.
+A run whose request `keeps_order` does the same wherever it failed.
 A request also stands aside at a limit on what agents spend (`spending.py`).
 
 To wake a lane is to announce `LaneChanged`, which makes each daemon apply the rule to it again.
@@ -180,11 +180,9 @@ def join_as_failed(tx: Transaction, run: Run) -> bool:
 
 def _join(tx: Transaction, run: Run) -> None:
     has_failed = run.status == "failed"  # Then it has let go of its checkout.
-    top = 0 if run.slot is None else -_BAND
-    last = tx.value("line.last_rank_below", below=top)
     tx.run(
         "line.join_as_continuation",
-        rank=max(last or -2 * _BAND, top - _BAND) + 1,
+        rank=_next_rank_below(tx, 0 if run.slot is None else -_BAND),
         id=run.id,
         resource=run.resource,
         lane=run.lane,
@@ -195,6 +193,17 @@ def _join(tx: Transaction, run: Run) -> None:
         is_retry=int(has_failed or run.retry_at is not None),
     )
     tx.announce(LaneChanged(run.resource, run.lane))
+
+
+def move_up(tx: Transaction, request: Request) -> None:
+    """Put a request that is asked anew among the failed runs that go on, to keep their order."""
+    tx.run("line.move", id=request.id, rank=_next_rank_below(tx, 0))
+    tx.announce(LaneChanged(request.binding.resource, request.lane))
+
+
+def _next_rank_below(tx: Transaction, top: int) -> int:
+    last: int | None = tx.value("line.last_rank_below", below=top)
+    return max(last or -2 * _BAND, top - _BAND) + 1
 
 
 def _binding_of(run: Run) -> str:

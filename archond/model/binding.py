@@ -166,6 +166,8 @@ class Binding(Controls, frozen=True, kw_only=True):
     """Names the live file that holds this binding. Only its reload changes the capacity."""
     events_outdate: bool = False
     """Whether each event outdates all before it whatever its inputs, as a schedule's does."""
+    order_matters: bool = False
+    """Whether its events may be versions of one thing, as a webhook's may."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

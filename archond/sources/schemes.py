@@ -66,6 +66,7 @@ class Scheme(Record, frozen=True, kw_only=True):
 
 
 _WITH_GET = ("POST", "PUT", "GET")
+_GITHUB_PUSH = PushMarks("x-github-event")
 _REPOSITORY = ("/repository/full_name", "/repository/name", "/repository/owner/login")
 
 
@@ -91,7 +92,7 @@ _STANDARD = Scheme(
     encoded_keys=True,
 )
 SCHEMES: dict[Auth, Scheme] = {
-    "hmac-sha256": Scheme(header="x-hub-signature-256", prefix="sha256="),
+    "hmac-sha256": Scheme(header="x-hub-signature-256", prefix="sha256=", push=_GITHUB_PUSH),
     "token": Scheme(header="x-archon-token", signed=None, methods=_WITH_GET),
     "basic": Scheme(carrier="basic", header="authorization", signed=None, methods=_WITH_GET),
     "url": Scheme(carrier="query", header="token", signed=None, methods=(*_WITH_GET, "HEAD")),
@@ -101,7 +102,7 @@ SCHEMES: dict[Auth, Scheme] = {
         id_header="x-github-delivery",
         any_case=_REPOSITORY,
         ping_header="x-github-event",
-        push=PushMarks("x-github-event"),
+        push=_GITHUB_PUSH,
     ),
     "gitea": _gitea("gitea"),
     "forgejo": _gitea("forgejo"),

@@ -109,6 +109,8 @@ class TriggersFile(Record, frozen=True, dict=True):
         binding = table.as_binding(host, user.id, self.path, paths.file_of(host, home))
         if trigger.mapping and trigger.events_outdate:
             binding = replace(binding, events_outdate=True)
+        if trigger.order_matters:
+            binding = replace(binding, order_matters=True)
         source = trigger_source(host, trigger.name)
         if renamed := self._renaming(host, trigger):
             renaming.move_present(tx, renamed)

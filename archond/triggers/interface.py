@@ -203,6 +203,11 @@ class Trigger(
         """Whether each event outdates all before it, so that its success closes their failures."""
         return False
 
+    @property
+    def order_matters(self) -> bool:
+        """Whether its events may be versions of one thing, so that an old one must not run last."""
+        return False
+
     def last_look(self, progress: Progress) -> Timestamp | None:
         """When it last went to see whether there is anything new, if it does that."""
         return None

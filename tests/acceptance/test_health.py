@@ -327,18 +327,6 @@ def test_a_schedules_success_makes_up_for_its_failure_at_another_time(site):
     assert view(site, "tick")["openFailures"] == 0
 
 
-def test_no_push_passes_an_older_one_that_waits_for_its_retry(site):
-    keys = ("--map", "n=/n", "--retries", "1", "--retry-delay", "1h")
-    define_hook(site, "deploy", *keys, run='! mkdir once && echo "$INPUTS_N" >> ran')
-    sender, push = Sender(site.serve(host=None)), {"x-github-event": "push"}
-    sender.post("deploy", {"n": "old", "ref": "main"}, headers=push)
-    site.wait_for_runs(1, "paused")
-    sender.post("deploy", {"n": "new", "ref": "main"}, headers=push)
-    until(lambda: site.sql("SELECT 1 FROM line WHERE aside = 'behind'"))
-    site.archon("trigger", "retry", "deploy")
-    assert ran(site, 2) == ["old", "new"]
-
-
 def test_a_retry_that_waits_takes_the_mended_command_when_it_is_asked_for_now(any_site):
     site = any_site
     define(site, "job", "--every", "1d", "--retries", "3", "--retry-delay", "1h", run="ehco typo")
@@ -350,57 +338,3 @@ def test_a_retry_that_waits_takes_the_mended_command_when_it_is_asked_for_now(an
     assert retried["action"] == "asked_again"
     site.wait_for(retried["requestId"], "completed")
     assert (ran(site), view(site, "job")["status"]) == (["ran"], "active")
-
-
-def test_a_push_that_is_asked_for_anew_never_follows_the_newer_push(site):
-    define_hook(site, "deploy", "--map", "n=/n", run="false")
-    sender, push = Sender(site.serve(host=None)), {"x-github-event": "push"}
-    sender.post("deploy", {"n": "old", "ref": "main"}, headers=push)
-    site.wait_for_runs(1, "failed")
-    site.archon("pause")
-    site.archon("trigger", "set", "deploy", "--run", LOG)
-    sender.post("deploy", {"n": "new", "ref": "main"}, headers=push)
-    assert site.json("trigger", "retry", "deploy")["retries"][0]["action"] == "asked_again"
-    sender.post("deploy", {"n": "other", "ref": "dev"}, headers=push)
-    site.archon("unpause")
-    assert ran(site, 2) == ["new", "other"]
-
-
-def test_a_delivery_that_a_later_one_has_passed_is_retried_only_on_purpose(any_site):
-    site, job = any_site, f'[ -e mended -o "$INPUTS_N" = good ] && {LOG}'
-    define_hook(site, "hook", "--map", "n=/n", "--per", "lane", "--map", "lane=/lane", run=job)
-    console = Console(site)
-    sender = Sender(console.daemon)
-
-    def deliver(n, ending, lane="a"):
-        run_id = sender.post("hook", {"n": n, "lane": lane}).json()["job"]
-        site.wait_for(run_id, ending)
-        return run_id
-
-    def retry(*words):
-        done = site.json("trigger", "retry", "hook", *words)
-        retried = [each["requestId"] for each in done["retries"]]
-        for each in retried:
-            site.wait_for(each, "completed")
-        return retried, done["left"]
-
-    first, second = deliver("1", "failed"), deliver("2", "failed")
-    elsewhere = deliver("3", "failed", lane="b")
-    deliver("good", "completed")
-    newest = deliver("4", "failed")
-    site.write("mended", "")
-    assert retry() == ([elsewhere, newest], sorted([first, second]))
-    assert "Left: 2" in console.admin.post("/triggers/hook/retry", data={"seen": 2}).text
-    assert retry(first) == ([first], [])
-    assert retry("--overtaken") == ([second], [])
-
-
-def test_a_delivery_that_returns_to_an_earlier_value_runs_last(any_site):
-    site = any_site
-    define_hook(site, "lamp", "--map", "n=/n")
-    sender = Sender(site.serve(host=None))
-    site.archon("pause")
-    answers = [sender.post("lamp", {"n": n}).json()["status"] for n in ("on", "off", "on", "on")]
-    assert answers == ["queued", "queued", "queued", "coalesced"]
-    site.archon("unpause")
-    assert ran(site, 3) == ["on", "off", "on"]

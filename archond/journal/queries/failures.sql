@@ -5,6 +5,9 @@ VALUES (:subject, :item, :work, :source, :request_id, :receipt_id, :now, :error,
 -- name: delete
 DELETE FROM failures WHERE subject = :subject AND item = :item AND work = :work RETURNING *;
 
+-- name: request_of_work
+SELECT request_id FROM failures WHERE subject = :subject AND item = :item AND work = :work;
+
 -- name: follow
 UPDATE failures SET request_id = :new, receipt_id = :receipt WHERE request_id = :old;
 
@@ -34,18 +37,6 @@ SELECT * FROM failures WHERE item = '' AND failed_at < :before AND (work = '' OR
 SELECT runs.* FROM failures JOIN runs ON runs.id = failures.request_id
 WHERE failures.source = :source AND failures.error LIKE :pattern AND runs.status || '' = 'failed'
 ORDER BY failures.failed_at;
-
--- name: with_own_inputs
-SELECT request_id, (SELECT lane FROM requests WHERE id = request_id),
-    (SELECT seq FROM receipts WHERE id = receipt_id)
-FROM failures WHERE source = :source AND work <> '' AND work NOT LIKE :push;
-
--- name: newest_unfailed
-SELECT lane, max(receipts.seq) FROM receipts JOIN requests ON receipt_id = receipts.id
-WHERE receipts.source = :source AND receipts.seq > :after
-    AND coalesce((SELECT status FROM runs WHERE id = requests.id), status)
-        IN ('pending', 'preparing', 'queued', 'running', 'paused', 'completed')
-GROUP BY lane;
 
 -- name: is_failed_run
 SELECT 1 FROM runs WHERE id = :id AND status || '' = 'failed';

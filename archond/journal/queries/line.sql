@@ -37,6 +37,9 @@ UPDATE line SET stalled_on_checkout = :on_checkout, stalled_on_home = :on_home W
 -- name: hand_over
 UPDATE line SET owner = :owner WHERE id = :id;
 
+-- name: move
+UPDATE line SET rank = :rank WHERE id = :id;
+
 -- name: last_rank_below
 SELECT max(rank) FROM line WHERE rank < :below;
 

@@ -22,7 +22,7 @@ ORDER BY seq LIMIT :limit;
 
 -- name: last_waiting
 SELECT rank, line.id, source FROM line JOIN requests ON requests.id = line.id
-WHERE rank > 0 AND rank < :below ORDER BY rank DESC LIMIT :limit;
+WHERE kind <> 'continuation' AND rank < :below ORDER BY rank DESC LIMIT :limit;
 
 -- name: claim
 UPDATE requests SET status = 'preparing', owner = :owner WHERE id = :id AND status = 'pending';

@@ -13,7 +13,9 @@ from archond.journal import (
     failures,
     large_inputs,
     lifecycle,
+    line,
     listing,
+    order,
     receipts,
     requests,
     timers,
@@ -24,7 +26,7 @@ from archond.model.alert_wording import DISMISSED, finally_subjects, runs_subjec
 from archond.model.base import Name, View
 from archond.model.binding import Binding
 from archond.model.failure import OpenFailure
-from archond.model.receipt import WAITING, Request
+from archond.model.receipt import RETRY, WAITING, Request
 from archond.model.run import LIVE, Run
 from archond.model.signal import Match, trigger_source
 from archond.model.user import Caller
@@ -49,7 +51,7 @@ class WhichFailures(View, frozen=True):
 
 class RetryFailures(WhichFailures, frozen=True):
     overtaken: bool = False
-    """Also a webhook's failures that a later delivery has passed, though they are not named."""
+    """Also the failures that a later delivery has passed, though they are not named."""
 
 
 class RetriedFailure(View, frozen=True):
@@ -95,19 +97,28 @@ async def retry_failures(context: Context, request: RetryFailures) -> Retried:
             asked, run = requests.get(tx, each), listing.find(tx, each)
             if run and _is_outdated(tx, run, asked, binding, is_edited):
                 lifecycle.fail_for_good(tx, run, "its job has been changed")
-            else:
+            elif not (run and lifecycle.fail_if_passed(tx, run)):
                 going_on.append(RetriedFailure(asked.id, asked.item or "", "resumed"))
         return going_on
 
     done = [] if request.only else await runtime.commit(bring_forward)
     early = {each.request_id for each in done}
-    if trigger.hook and not (request.only or request.overtaken):
-        left = await runtime.read(lambda tx: failures.overtaken(tx, source)) - early
-    opened = await _with_each(runtime, source, request.only, retry)
+    chosen = await _open_failures(runtime, source, request.only)
+    if trigger.order_matters:
+        chosen, passed = await runtime.read(partial(_in_order, chosen))
+        left = set() if request.only or request.overtaken else passed - early
+    opened = await _with_each(runtime, chosen, retry)
     done += [each for each in opened if each.request_id not in early]
     if done and not runtime.is_daemon:
         await dispatch.drain(context, dispatch.Drain(host))
     return Retried(trigger.name, done, sorted(left))
+
+
+def _in_order(found: list[OpenFailure], tx: Transaction) -> tuple[list[OpenFailure], set[str]]:
+    """As their signals came, and the requests among them that a later one has passed."""
+    asked = {each: requests.get(tx, each.request_id) for each in found}
+    ordered = sorted(found, key=lambda each: order.position(tx, asked[each]))
+    return ordered, set(order.passed(tx, [*asked.values()]))
 
 
 def _is_outdated(
@@ -133,10 +144,12 @@ def _retry(
         binding = replace(binding, overlap="queue")
     receipt = receipts.get(tx, request.receipt_id)
     match = Match(binding, digest(binding), large_inputs.whole_request(tx, request).event_inputs)
-    accepted = ask_again(tx, receipt, request, [match], "retry")
+    accepted = ask_again(tx, receipt, request, [match], RETRY)
     (again,) = requests.of_receipt(tx, accepted.receipt_id)
     actions.note_replay(tx, caller, receipt.id, accepted.receipt_id, "")
     failures.asked_again(tx, failure, again)
+    if again.keeps_order and binding.overlap != "latest":
+        line.move_up(tx, again)
     return RetriedFailure(again.id, failure.item, "asked_again")
 
 
@@ -177,16 +190,11 @@ async def dismiss_all(runtime: Runtime, source: str, why: str, only: list[str]) 
         failures.dismiss(tx, some, why)
         return some
 
-    return len(await _with_each(runtime, source, only, dismiss))
+    return len(await _with_each(runtime, await _open_failures(runtime, source, only), dismiss))
 
 
-async def _with_each(
-    runtime: Runtime,
-    source: str,
-    only: list[str],
-    act: Callable[[Transaction, list[OpenFailure]], list[T]],
-) -> list[T]:
-    """Act on the failures that are open now, a page in each commit, oldest first."""
+async def _open_failures(runtime: Runtime, source: str, only: list[str]) -> list[OpenFailure]:
+    """Those that are named, or else all, oldest first."""
     found: list[OpenFailure] = []
 
     def next_page(tx: Transaction) -> list[OpenFailure]:
@@ -194,7 +202,15 @@ async def _with_each(
 
     while page := await runtime.read(next_page):
         found += page
-    chosen = list(dict.fromkeys(_named(found, each) for each in only)) if only else found
+    return list(dict.fromkeys(_named(found, each) for each in only)) if only else found
+
+
+async def _with_each(
+    runtime: Runtime,
+    chosen: list[OpenFailure],
+    act: Callable[[Transaction, list[OpenFailure]], list[T]],
+) -> list[T]:
+    """Act on those that are still open, a page in each commit."""
 
     def on_those_still_open(some: list[OpenFailure], tx: Transaction) -> list[T]:
         return act(tx, [now for each in some if (now := failures.of_request(tx, each.request_id))])

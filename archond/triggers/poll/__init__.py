@@ -64,6 +64,10 @@ class Poll(PollSettings, frozen=True):
     def events_outdate(self) -> bool:
         return not self.has_items
 
+    @property
+    def order_matters(self) -> bool:
+        return self.has_target and not self.has_items
+
     def last_look(self, progress: Progress) -> clock.Timestamp | None:
         return progress.recall(PollMemory).looked_at
 

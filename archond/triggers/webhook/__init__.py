@@ -41,6 +41,10 @@ class Webhook(WebhookSettings, frozen=True):
         """A device that only checks in has nothing to run. Each check-in is a completed run."""
         return {"run": "true"} if keys.get("expect_every") else {}
 
+    @property
+    def order_matters(self) -> bool:
+        return True
+
     def in_words(self) -> str:
         if self.missed is None:
             return self._route_in_words()

@@ -1,0 +1,105 @@
+"""Which of two requests is the later, so that old work never undoes new, or hides its failure.
+
+Signals are in the order of their receipts, but a receipt may repeat an earlier one. What `trigger
+retry` asks anew keeps the *position* of the work that failed. A replay has a position of its own,
+since a person wants it now. Both keep the *origin* of the first signal, as they have its inputs.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from archond.clock import Timestamp
+from archond.journal.transaction import Transaction
+from archond.model.receipt import RETRY, Receipt, Request
+from archond.model.signal import trigger_of
+
+_PRUNED = 0
+"""The number of a receipt that is gone. Retention takes the oldest first."""
+
+
+class _Age(NamedTuple):
+    """Each is the number of a receipt."""
+
+    position: int
+    origin: int
+    own: int
+
+
+def makes_up_for(tx: Transaction, request: Request, failed_id: str) -> bool:
+    """Whether a request's ending speaks for an open failure of the same work. See `work_of`."""
+    if request.item or request.id == failed_id:
+        return True
+    failed = _request(tx, failed_id)
+    ours, theirs = _age(tx, request), _age(tx, failed)
+    if (request.event_inputs, request.large_inputs) == (failed.event_inputs, failed.large_inputs):
+        return ours.own > theirs.own
+    return (ours.origin, ours.own) > (theirs.origin, theirs.own)
+
+
+def position(tx: Transaction, request: Request) -> int:
+    return _age(tx, request).position
+
+
+def passed(
+    tx: Transaction, older: Sequence[Request], since: Timestamp | None = None
+) -> dict[str, str]:
+    """For each of a source's requests that a later one has passed, the id of that one.
+
+    It is of the same job and lane, and has completed or still may. Pushes of different branches
+    don't pass each other, and nor does a replay pass what came after its origin. With `since`, it
+    must have been at work after that time.
+    """
+    if not older:
+        return {}
+    ages = {each.id: _age(tx, each) for each in older}
+    lanes = {each.lane for each in older}
+    rivals: dict[tuple[str, str], list[tuple[_Age, Request]]] = defaultdict(list)
+    after = min(age.position for age in ages.values())
+    for lane, seq in tx.rows("order.unfailed", source=older[0].source, after=after, since=since):
+        if lane in lanes:
+            (rival,) = tx.all(Request, "order.request", seq=seq)
+            rivals[_job_and_lane(rival)].append((_age(tx, rival), rival))
+    for found in rivals.values():
+        found.sort(key=lambda pair: pair[0], reverse=True)
+
+    def passer(request: Request) -> str | None:
+        ours = ages[request.id]
+        for theirs, rival in rivals[_job_and_lane(request)]:
+            if theirs.position <= ours.position:
+                break
+            is_same_branch = len({request.pushed_ref, rival.pushed_ref} - {None}) < 2
+            if is_same_branch and theirs.origin >= ours.origin:
+                return rival.id
+        return None
+
+    return {each.id: later for each in older if (later := passer(each))}
+
+
+def passed_while_waiting(tx: Transaction, request_id: str) -> str | None:
+    """For a retry that is about to start: a later request that has run since its receipt."""
+    request = _request(tx, request_id)
+    if not request.keeps_order:
+        return None
+    (receipt,) = tx.all(Receipt, "receipts.by_id", id=request.receipt_id)
+    return passed(tx, [request], receipt.received_at).get(request.id)
+
+
+def _job_and_lane(request: Request) -> tuple[str, str]:
+    """A named trigger is one job, whatever its binding has been called."""
+    return "" if trigger_of(request.source) else request.binding.key, request.lane
+
+
+def _age(tx: Transaction, request: Request) -> _Age:
+    lineage: list[Receipt] = []
+    receipt_id: str | None = request.receipt_id
+    while receipt_id and (receipt := tx.one(Receipt, "receipts.by_id", id=receipt_id)):
+        lineage.append(receipt)
+        receipt_id = receipt.replay_of
+    asked = next((each.seq for each in lineage if each.reason != RETRY), _PRUNED)
+    return _Age(asked, _PRUNED if receipt_id else lineage[-1].seq, lineage[0].seq)
+
+
+def _request(tx: Transaction, request_id: str) -> Request:
+    (request,) = tx.all(Request, "requests.by_id", id=request_id)
+    return request
