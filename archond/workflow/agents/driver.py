@@ -16,21 +16,18 @@ from archond.errors import Invalid
 from archond.keeper.processes import Processes
 from archond.model.run import Run
 from archond.racing import first_of
+from archond.workflow.agents.check import confines_itself
 from archond.workflow.agents.confining import TurnStart, configure, prepare_start
 from archond.workflow.agents.turn import AgentFailed, Reply, Say, Turn
+from archond.workflow.sandbox import lapses
 from archond.workflow.sandbox.access import made
-from archond.workflow.sandbox.aftermath import Aftermath, clear_up, clear_up_lost, note_for_later
-from archond.workflow.sandbox.lapses import Lookout
+from archond.workflow.sandbox.aftermath import TurnNotes, clear_up, clear_up_lost, note_for_later
 from archond.workflow.sandbox.refusals import Errors
+from archond.workflow.sandbox.warden.watch import LOOK_SECONDS
 
 DEFAULT_IDLE_TIMEOUT_MS = 30 * 60 * 1000
 MAX_STREAM_BYTES = 2**30
 """Of all that a turn prints, its tools' results included."""
-_LOOK_SECONDS = 0.2
-
-
-class _GuardLapsed(Exception):
-    """The sandbox no longer guards what it should."""
 
 
 async def take_turn(
@@ -46,7 +43,7 @@ async def take_turn(
     say: Say,
 ) -> Reply:
     """`env` is the step's, and `inherited` the part of it that all of the run's steps have."""
-    problems: list[str] = []
+    found = TurnNotes([], [])
     place, errors = environment_place(run.plan, run.user_id), Errors()
     # Named after the attempt, so that a daemon which takes the turn over finds it.
     folder, has_started = Path(run.agents_path, attempt), attempt in processes.started
@@ -67,36 +64,45 @@ async def take_turn(
             )
             start = await in_thread(set_up)
             processes.mask([(name, os.fsencode(value)) for name, value in start.secrets.items()])
-            reply = await first_of(
-                partial(_follow, start, errors, run, processes, attempt, step),
-                partial(_watch_guards, folder),
-            )
+            follow = partial(_follow, start, errors, run, processes, attempt, step)
+            if confines_itself(configured.operator):  # Then it has no warden to watch it.
+                reply = await first_of(follow, partial(_watch_guards, folder))
+            else:
+                reply = await follow()
         finally:
             if not processes.were_let_go:  # Then the turn goes on, and needs its files.
                 with trio.CancelScope(shield=True):
-                    notes, problems = await in_thread(partial(clear_up, folder, errors))
-                for note in (*notes, *problems):
+                    found = await in_thread(partial(clear_up, folder, errors))
+                for note in (*found.notes, *found.problems):
                     say("note", note)
     except (Invalid, OSError, RecursionError) as error:
         raise AgentFailed(str(error), "fatal") from error
-    except _GuardLapsed as lapse:  # A retry gets guards that fit.
-        stopped = ". ".join([f"The agent was stopped: {lapse}", *problems])
-        raise AgentFailed(stopped, "fatal" if problems else "transient") from lapse
-    if problems:
-        raise AgentFailed(". ".join(problems), "fatal", reply.cost_usd)
+    except AgentFailed as failed:
+        if not found.lapses:
+            raise
+        raise _failure(found, failed.cost_usd) from failed
+    if found.problems or found.lapses:
+        raise _failure(found, reply.cost_usd)
     if not reply.text.strip():
         raise AgentFailed("The agent's reply is empty", "unknown", reply.cost_usd)
     return reply
 
 
+def _failure(found: TurnNotes, cost_usd: float | None) -> AgentFailed:
+    """After a mere lapse, a retry gets guards that fit."""
+    why = ". ".join([*found.lapses, *found.problems])
+    return AgentFailed(why, "fatal" if found.problems else "transient", cost_usd)
+
+
 async def _watch_guards(folder: Path) -> NoReturn:
-    await trio.sleep(_LOOK_SECONDS)
-    if not (saved := await in_thread(partial(Aftermath.load, folder))):
-        await trio.sleep_forever()  # It is not confined.
-    lookout = Lookout(saved.premises, saved.guard.working, saved.access)
+    await trio.sleep(LOOK_SECONDS)
+    if not await in_thread(partial(lapses.needs_lookout, folder)):
+        await trio.sleep_forever()
+    lookout = await in_thread(partial(lapses.Lookout, folder))
     while not (lapse := await in_thread(lookout.lapse)):  # noqa: ASYNC110
-        await trio.sleep(_LOOK_SECONDS)
-    raise _GuardLapsed(lapse)
+        await trio.sleep(LOOK_SECONDS)
+    await in_thread(partial(lapses.record_stop, folder, lapse))
+    raise AgentFailed(lapse)
 
 
 async def _follow(

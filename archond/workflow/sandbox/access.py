@@ -94,12 +94,15 @@ class Access:
         """The read-only exceptions inside what is writable."""
         return [p for p in self.readable if within(p, self.writable) and p not in self.opened]
 
+    def covered(self) -> list[Path]:
+        """What has a rule of its own, and so can't be moved, replaced or removed."""
+        mounts = [each.target for each in self.overlays] + [each.target for each in self.loans]
+        return self.guarded() + self.hidden + mounts
+
     def pinned(self) -> list[Path]:
         """The folders that could be renamed, and would take a rule for a path in them along."""
-        covered = self.guarded() + self.hidden
-        covered += [each.target for each in self.overlays] + [each.target for each in self.loans]
         writable = self.all_writable()
-        inside = (path for path in covered if within(path, writable) and path.exists())
+        inside = (path for path in self.covered() if within(path, writable) and path.exists())
         return sorted({up for path in inside for up in path.parents if within(up.parent, writable)})
 
     def needs_guard(self, path: Path, working: Path) -> bool:

@@ -1,23 +1,26 @@
 """What is done after a confined turn, by whichever daemon sees it end. Blocking."""
 
-import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
-
 from archond.config.settings import Agents
 from archond.errors import Invalid
 from archond.model.base import Record
 from archond.system.folders import discard
-from archond.workflow.sandbox import gitlinks, keeping, new_repositories
+from archond.workflow.sandbox import (
+    gitlinks,
+    keeping,
+    lapses,
+    new_repositories,
+    putting_back,
+    saving,
+)
 from archond.workflow.sandbox.access import Access, Loan, Overlay, within
 from archond.workflow.sandbox.git.view import GitView
-from archond.workflow.sandbox.lapses import Premises
 from archond.workflow.sandbox.refusals import Errors, refusals, refused_writes
 from archond.workflow.sandbox.traps import TrapGuard
 
@@ -29,6 +32,8 @@ class TurnNotes(NamedTuple):
     notes: list[str]
     problems: list[str]
     """Why the agent's work is not all where it left it, which fails the turn."""
+    lapses: Sequence[str] = ()
+    """Why its guards no longer held, which fails it too. Without `problems` it may be retried."""
 
 
 class Aftermath(Record, frozen=True):
@@ -48,20 +53,13 @@ class Aftermath(Record, frozen=True):
     """What later runs read in the folder, if the agent works in place."""
     gitlinks: list[Loan]
     """The stand-ins for submodules that are not checked out."""
-    premises: Premises
 
     def save(self) -> None:
-        # Python's own JSON, since a file's name need not be text.
-        text = json.dumps(msgspec.to_builtins(self, enc_hook=str))
-        (self.folder / f"{_SAVED}.new").write_text(text)
-        (self.folder / f"{_SAVED}.new").replace(self.folder / _SAVED)
+        saving.save(self, self.folder / _SAVED)
 
     @classmethod
     def load(cls, folder: Path) -> "Aftermath | None":
-        with suppress(FileNotFoundError):
-            saved = json.loads((folder / _SAVED).read_bytes())
-            return msgspec.convert(saved, cls, dec_hook=lambda kind, value: kind(value))
-        return None
+        return saving.load(cls, folder / _SAVED)
 
     @classmethod
     def all_in(cls, agents_path: Path) -> Iterator["Aftermath"]:
@@ -70,22 +68,24 @@ class Aftermath(Record, frozen=True):
 
     def clear_up(self, errors: Errors) -> TurnNotes:
         """Whatever git would obey is set aside first, since git then runs here."""
-        found, access, working = TurnNotes([], []), self.access, self.guard.working
+        access, working = self.access, self.guard.working
+        problems = putting_back.put_back(self.folder)
+        found = TurnNotes([], problems, lapses.recorded(self.folder))
+        snapshot = putting_back.snapshot_in(self.folder)
         traps = []
         for stand_in in self.gitlinks:
             try:
                 traps += gitlinks.move_in(stand_in)
             except Invalid as error:
                 found.problems.append(str(error))
-        traps += self.guard.set_aside_new(access)
+        held = [path for path in access.trusted if path in snapshot.entries]
+        traps += self.guard.set_aside_new(access, held)
         for trap in (each for each in traps if not each.is_repository):
-            made = (
-                f"The agent made {trap.path}, which would be trusted. It is now {trap.aside.name}"
+            told = found.problems if trap.path in self.archon else found.notes
+            told.append(
+                f"{trap.path}, which would be trusted, appeared during the turn. It is now"
+                f" {trap.aside}, which git ignores (if it is yours, look it over and move it back)"
             )
-            if trap.path in self.archon:
-                found.problems.append(f"{made} (look it over and rename it back)")
-            else:
-                found.notes.append(made)
         found.notes.extend(self.guard.remove_new_links(access))
         repositories = [trap for trap in traps if trap.is_repository]
         found.notes.extend(new_repositories.keep(repositories, self.views, working, self.folder))
@@ -96,7 +96,7 @@ class Aftermath(Record, frozen=True):
             found.problems.extend(where + problem for problem in carried.problems)
         for overlay in self.held:
             told = found.problems if overlay.target in self.archon else found.notes
-            told.extend(keeping.held_back(overlay, self.artifacts))
+            told.extend(keeping.held_back(overlay, snapshot, self.artifacts))
         found.notes.extend(refusals(errors, access, self.agents, working, self.user_home))
         for path in refused_writes(errors, access, working, self.user_home):
             told = found.problems if within(path, self.archon) else found.notes

@@ -9,7 +9,7 @@ from archond.config.binding_folders import binding_folders
 from archond.config.home import Home
 from archond.model.plan import Plan
 from archond.system import platform
-from archond.workflow.sandbox import gitlinks, new_repositories
+from archond.workflow.sandbox import gitlinks, new_repositories, putting_back
 from archond.workflow.sandbox.access import Access, Loan, Overlay, made, within
 from archond.workflow.sandbox.aftermath import Aftermath
 from archond.workflow.sandbox.git import index
@@ -31,7 +31,6 @@ class Guarded(NamedTuple):
     held: list[Overlay]
     archon: list[Path]
     gitlinks: list[Loan]
-    premises: Premises
 
 
 class Checkout:
@@ -53,7 +52,7 @@ class Checkout:
         if plan.container:  # Its write-back decides what may come out.
             put_in_container(access, plan)
             guard = TrapGuard.before(working, access, [], is_in_place=False)
-            return Guarded(guard, [], [], [], [], Premises())
+            return Guarded(guard, [], [], [], [])
         beside = next(Aftermath.all_in(self._folder.parent), None)
         own = self._own_repositories(beside)
         marks = self._users_marks(beside, own)
@@ -72,9 +71,11 @@ class Checkout:
         is_open = [*access.opened, *(each.target for each in held)]
         fixed = [*guard.repositories, *(each.folders.common for each in nested)]
         access.guard(working, [path for path in fixed if not within(path, is_open)])
-        mounted = [*obeyed, *gits, *(each.target for each in stand_ins)]
-        premises = Premises.of(mounted, repositories, access)
-        return Guarded(guard, views, held, archon, stand_ins, premises)
+        mounted = [*gits, *(each.target for each in stand_ins)]
+        premises = Premises.of(working, access, repositories, held=obeyed, fixed=mounted)
+        premises.save(self._folder)
+        putting_back.take_snapshot(self._folder, premises)
+        return Guarded(guard, views, held, archon, stand_ins)
 
     def _own_repositories(self, beside: Aftermath | None) -> list[Repository]:
         """The run's repository, and then its submodules."""

@@ -2,6 +2,7 @@
 
 import marshal
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from itertools import count
 from pathlib import Path
@@ -18,7 +19,7 @@ PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 _USUAL_PROXY_PORT = 3128
 _OWN_LOOPBACK = "localhost,127.0.0.1,::1,0.0.0.0"
 """For the servers that its tests start, many of which print the last as their address."""
-_FOR_THE_WARDEN = ("HOME", "PYTHONHOME", "LD_LIBRARY_PATH")
+_FOR_THE_WARDEN = ("HOME", "PATH", "PYTHONHOME", "LD_LIBRARY_PATH")
 
 
 class ProgramCall(NamedTuple):
@@ -39,11 +40,13 @@ def confined(
     notes: Path,
     trusted: Mapping[str, str] = {},
     login: Login | None = None,
+    watched: Path | None = None,
 ) -> ProgramCall:
     """Without a `network` it shares the machine's.
 
     What it is refused there is added to the file `notes`, a line each, which it must not be able to
     write. `trusted` has the operator's own variables, which may name a proxy to go through.
+    `watched` is the folder of a turn whose guards may lapse.
     """
     inside = {**env, "TMPDIR": "/tmp"}
     if network:
@@ -51,7 +54,7 @@ def confined(
     is_open = network is None
     options = bubblewrap.options(access, cwd, inside, shares_network=is_open)
     wrapper = bubblewrap.program(shares_network=is_open, has_namespaces=access.has_namespaces)
-    if is_open and login is None:
+    if is_open and login is None and watched is None:
         return ProgramCall([wrapper, "--args", "", "--", *argv], {}, {2: options})
     orders: dict[str, object] = {
         "wrapper": wrapper,
@@ -65,6 +68,8 @@ def confined(
             if (value := trusted.get(name) or trusted.get(name.upper()))
         },
         "login": login and tuple(login),
+        "watched": watched and str(watched),
+        "import_path": [each for each in sys.path if Path(each).is_absolute()],
     }
     warden = program.warden_command()
     return ProgramCall(

@@ -8,9 +8,9 @@ from archond.config.home import Home
 from archond.config.settings import Agents
 from archond.model.run import Run
 from archond.system import platform
-from archond.workflow.sandbox import grants, private_home, sockets
+from archond.workflow.sandbox import grants, lapses, private_home, putting_back, sockets
 from archond.workflow.sandbox.access import made
-from archond.workflow.sandbox.aftermath import NOTES, Aftermath
+from archond.workflow.sandbox.aftermath import NOTES, Aftermath, note_for_later
 from archond.workflow.sandbox.checkout import Checkout
 from archond.workflow.sandbox.command import ProgramCall, confined, proxy_port
 from archond.workflow.sandbox.git import config
@@ -36,6 +36,7 @@ class Confinement:
         needed: Iterable[HostPort] = (),
     ) -> None:
         """`needed` are the hosts that it reaches under any policy. See `access_for`."""
+        note_for_later(folder, putting_back.put_back_for_others(folder))
         self.access = access_for(
             home, run, agents, trusted=trusted, folder=folder, programs=programs
         )
@@ -92,6 +93,7 @@ class Confinement:
             notes=self._folder / NOTES,
             trusted=self._trusted,
             login=login,
+            watched=self._folder if lapses.needs_lookout(self._folder) else None,
         )
 
     def _give_git_settings(self) -> None:

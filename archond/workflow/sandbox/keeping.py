@@ -11,17 +11,21 @@ from archond.model.base import new_id
 from archond.text import some
 from archond.workflow.sandbox import private_home
 from archond.workflow.sandbox.access import Access, Loan, Overlay
+from archond.workflow.sandbox.snapshot import Entry, Snapshot
 from archond.workflow.sandbox.traps import IGNORE_ALL, unlock
 
 
-def held_back(overlay: Overlay, artifacts: Path) -> Iterator[str]:
-    """Keep the files that differ in a folder that is obeyed later, and say so."""
+def held_back(overlay: Overlay, start: Snapshot, artifacts: Path) -> Iterator[str]:
+    """Keep the files that differ in a folder that is obeyed later, and say so.
+
+    The operator may have edited it meanwhile, so what it held at the `start` is no change either.
+    """
     written = (
         Path(parent, name).relative_to(overlay.changes)
         for parent, _, names in os.walk(overlay.changes)
         for name in names
     )
-    changed = [name for name in written if not _is_same(overlay, name)]
+    changed = [name for name in written if not _is_same(overlay, name, start)]
     if changed:
         kept = _keep(overlay.changes, changed, artifacts / f"held-{new_id()[:8]}")
         way = f"to accept it, copy what is in {kept} there; or " if kept else ""
@@ -43,13 +47,26 @@ def left_in(stand_in: Loan, access: Access, artifacts: Path) -> Iterator[str]:
         )
 
 
-def _is_same(overlay: Overlay, name: Path) -> bool:
+def _is_same(overlay: Overlay, name: Path, start: Snapshot) -> bool:
     written, original = overlay.changes / name, overlay.target / name
-    with suppress(OSError):
-        if name == Path(".gitignore") and not original.exists():  # Ours, in an empty folder.
-            return _is_plain(written) and written.stat().st_size == len(IGNORE_ALL)
+    if not (entry := Entry.at(written)):
+        return False
+    before = start.entries.get(original)
+    if stat.S_ISCHR(entry.mode):  # How an overlay marks what was removed.
+        was_empty = before and before.is_folder and _has_no_file(start, original)
+        return was_empty or _has_no_file(Snapshot.of([original]), original)
+    if name == Path(".gitignore") and not before and entry.content == IGNORE_ALL.encode():
+        return True  # Ours, in an empty folder.
+    if entry.has_content_of(before) or entry.has_content_of(Entry.at(original)):
+        return True
+    with suppress(OSError):  # It may be too large for an entry.
         return _is_plain(written) and filecmp.cmp(written, original, shallow=False)
     return False
+
+
+def _has_no_file(snapshot: Snapshot, top: Path) -> bool:
+    entries = snapshot.below(top).values()
+    return all(each.is_folder and each.content is not None for each in entries)
 
 
 def _is_plain(path: Path) -> bool:

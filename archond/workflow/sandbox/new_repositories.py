@@ -10,7 +10,7 @@ from archond.system.folders import discard
 from archond.workflow.sandbox.git.pointers import reconnect
 from archond.workflow.sandbox.git.rebuilding import rebuild, source_of
 from archond.workflow.sandbox.git.view import GitView
-from archond.workflow.sandbox.traps import Trap, hide_from_git
+from archond.workflow.sandbox.traps import Trap, hide_from_git, name_aside
 
 _LIST = "repositories"
 
@@ -51,12 +51,17 @@ def keep(traps: list[Trap], views: list[GitView], working: Path, folder: Path) -
             with (folder.parent / _LIST).open("ab") as file:
                 file.write(bytes(place) + b"\0")
         yield from (f"In {place.parent}: {note}" for note in notes)
-        if not notes and not any(os.path.lexists(aside / n) for n in ("modules", "worktrees")):
+        if notes or any(os.path.lexists(aside / name) for name in ("modules", "worktrees")):
+            yield (
+                f"The repository {place.parent} appeared during a turn, and so was built anew from"
+                f" its data. Its own {place.name} is now {aside}"
+            )
+        else:
             spent.append(aside.parent)
     for each in spent:
         discard(each)
     # Left where it is, git would take one for a part of the checkout around it.
     for each in sorted(worktrees, reverse=True):
         with suppress(FileNotFoundError):  # An agent beside this one has removed it.
-            files = hide_from_git(each, f"{each.name}.ended-")
+            files = hide_from_git(each, name_aside(each, "ended"))
             yield f"The worktree {each} ended with the turn. Branches are kept, and so is {files}"

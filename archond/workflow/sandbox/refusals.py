@@ -14,13 +14,14 @@ from archond.workflow.sandbox.access import Access, within
 
 _MISSING = ("No such file or directory", "ENOENT", "does not exist")
 _READ_ONLY = ("Read-only file system", "EROFS")
+_BUSY = ("Device or resource busy", "EBUSY")
 _NO_SSH = ("Permission denied (publickey", "Host key verification failed", "resolve hostname")
 _NO_LOGIN = ("gh auth login", "could not read Username")
 _NO_ROUTE = ("Network is unreachable", "ENETUNREACH", "EAI_AGAIN", "failure in name resolution")
 _NO_SERVER = ("Failed to connect to", "ECONNREFUSED", "Connection refused")
 _NO_NAMESPACE = ("Creating new namespace failed", "unshare failed", "No usable sandbox")
 """As bubblewrap, unshare and Chromium say it."""
-_OF_FILES = (*_MISSING, *_READ_ONLY)
+_OF_FILES = (*_MISSING, *_READ_ONLY, *_BUSY)
 _OF_THE_NETWORK = (*_NO_SSH, *_NO_LOGIN, *_NO_ROUTE, *_NO_SERVER)
 _SIGNS = [sign.encode() for sign in (*_OF_FILES, *_OF_THE_NETWORK, *_NO_NAMESPACE)]
 _AROUND = 400
@@ -62,6 +63,11 @@ def refusals(
         for path in _paths(errors, (*_MISSING, *_NO_SERVER), working, home)
         if not access.shows(path) and not within(path, lent) and os.path.lexists(path)
     ]
+    notes += [
+        f"The sandbox refused to move, replace or remove {path}, since it guards that or something"
+        " in it (do it in a bash node, or yourself)"
+        for path in _kept_in_place(errors, access, working)
+    ]
     notes += [note for line in errors.lines for note in _of_network(line, agents)]
     if not access.has_namespaces and errors.with_any(_NO_NAMESPACE):
         notes.append("The sandbox refused to make a namespace (add namespaces to agents.allow)")
@@ -74,6 +80,17 @@ def refused_writes(errors: Errors, access: Access, working: Path, home: Path) ->
         for path in _paths(errors, _READ_ONLY, working, home)
         if not within(path, access.all_writable()) or within(path, access.guarded())
     ][:_MOST_NOTES]
+
+
+def _kept_in_place(errors: Errors, access: Access, working: Path) -> Iterator[Path]:
+    """Such a line may name it first or last, and by a bare name. So it is asked for each mount."""
+    if not (said := "\n".join(errors.with_any(_BUSY))):
+        return
+    covered = [path for path in access.covered() if within(path.parent, access.all_writable())]
+    for path in (*covered, *access.pinned()):
+        names = "|".join(re.escape(name) for name in (str(path), os.path.relpath(path, working)))
+        if re.search(rf"(?<![\w./-])(\./)?({names})/?(?![\w./-])", said):
+            yield path
 
 
 def _paths(errors: Errors, signs: tuple[str, ...], working: Path, home: Path) -> list[Path]:

@@ -6,7 +6,6 @@ one. And whoever writes to a file follows a link that was put in its place.
 
 import os
 import stat
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from archond.model.base import Record, new_id
+from archond.system.folders import append
 from archond.workflow.language.discovery import SKIPPED_FOLDERS
 from archond.workflow.sandbox.access import Access, within
 
@@ -63,11 +63,15 @@ class TrapGuard(Record, frozen=True):
         known = dict(_with_inodes([*access.trusted, *marks]))
         return cls(working, known, dict(_links(access)), is_in_place)
 
-    def set_aside_new(self, access: Access) -> list[Trap]:
-        """Rename each `.git`, or whatever else is trusted, that was not there before."""
+    def set_aside_new(self, access: Access, held: list[Path]) -> list[Trap]:
+        """Each `.git`, or whatever else is trusted, that was not there before.
+
+        What is `held` has been compared with its snapshot, and is left alone.
+        """
         marks = marks_in(self.working, access, is_in_place=self.is_in_place)
         found = _with_inodes([*access.trusted, *marks])
         new, traps = [path for path, inode in found if self.repositories.get(path) != inode], []
+        new = [path for path in new if not within(path, held) or within(path, access.opened)]
         clones = [p.parent for p in new if is_git(p.name) and p.parent != self.working]
         for path in new:
             # An agent that works beside this one may have ended, and got there first.
@@ -99,22 +103,29 @@ def _is_harmless(mark: Path, clones: list[Path]) -> bool:
     return False
 
 
-def set_aside(path: Path) -> Trap:
+def set_aside(path: Path, aside: Path | None = None) -> Trap:
+    """Out of git's sight, or `git add -A` would commit it with whatever secrets it has."""
+    aside = aside or name_aside(path)
     unlock(path.parent)
-    aside = path.rename(path.with_name(f"{path.name}.untrusted-{new_id()[:8]}"))
-    if is_git(path.name):
-        # Or `git add -A` would commit it, with any password in a remote's address.
-        aside = hide_from_git(aside, f"{path.name}.untrusted-")
-    return Trap(path, aside)
+    try:
+        return Trap(path, hide_from_git(path, aside))
+    except OSError:
+        # As on a full disk. It must not stay where it is obeyed.
+        path.rename(name_aside(path).parent)
+        raise
 
 
-def hide_from_git(path: Path, prefix: str) -> Path:
-    """Move it into a new folder beside it, which git ignores."""
-    ignored = Path(tempfile.mkdtemp(dir=path.parent, prefix=prefix))
-    with (ignored / ".gitignore").open("x") as file:
-        file.write(IGNORE_ALL)
+def name_aside(path: Path, why: str = "untrusted") -> Path:
+    """A place for it in a folder beside it, which has yet to be made."""
+    return path.with_name(f"{path.name}.{why}-{new_id()[:8]}") / "files"
+
+
+def hide_from_git(path: Path, aside: Path) -> Path:
+    """Move it to the place that `name_aside` gave, and have git ignore that."""
     unlock(path)
-    return path.rename(ignored / "files")
+    aside.parent.mkdir(0o700)
+    append(aside.with_name(".gitignore"), IGNORE_ALL.encode(), is_new=True)
+    return path.rename(aside)
 
 
 def is_git(name: str) -> bool:

@@ -283,6 +283,26 @@ async def test_what_is_guarded_can_not_be_moved_from_under_its_rule(repo):
     assert await succeeding(repo, run, namespace="unshare -U true") == {"namespace"}
 
 
+async def test_it_is_told_what_can_not_be_moved_replaced_or_removed(repo):
+    commit(repo.project, "my settings", "")
+    git(repo.project, "config", "include.path", "../my settings")
+    git(repo.project, "config", "core.hooksPath", "tools/hooks")
+    run = await repo.start()
+    for name, command in {
+        "tools": "mv tools other",
+        "tools/hooks": "rmdir $PWD/tools/hooks/",
+        "my settings": "touch new; mv new './my settings'",
+        ".archon": "mv .archon other",
+    }.items():
+        repo.reports.clear()
+        assert not await succeeding(repo, run, it=command)
+        (note,) = notes(repo).splitlines()
+        assert f"refused to move, replace or remove {repo.project / name}, since" in note
+    repo.reports.clear()
+    await succeeding(repo, run, other="echo rm: README: Device or resource busy; false")
+    assert not notes(repo)
+
+
 async def test_a_repository_that_it_makes_is_not_trusted_afterwards(repo):
     sprung = repo.root / "sprung"
     run = await repo.start(Worktree())
@@ -299,7 +319,9 @@ async def test_a_repository_that_it_makes_is_not_trusted_afterwards(repo):
     assert not sprung.exists()
     assert (folder / "vendored/.git").is_dir() and (folder / "nested/README").exists()
     assert not Path(git(folder, "rev-parse", "--git-dir"), "modules").exists()
-    assert [kind for kind, _ in repo.reports].count("note") == 2
+    (own,) = folder.glob("nested/.git.untrusted-*/files")
+    assert f"Its own .git is now {own}" in notes(repo) and "sprung" in (own / "config").read_text()
+    assert [kind for kind, _ in repo.reports].count("note") == 3
 
 
 async def test_links_that_lead_out_are_removed_even_when_it_is_cancelled(repo):

@@ -1,6 +1,7 @@
 """What is obeyed outside the sandbox stays as it is, also while the agent is still at work."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from archond.model.binding import Environment, Worktree
 from archond.workflow.agents.turn import AgentFailed
 from archond.workflow.language.discovery import Catalog
+from archond.workflow.sandbox import bubblewrap
 from tests.support.confined import configure, do, notes, succeeding, turn_held_after
 from tests.support.programs import need
 from tests.support.repository import commit, git, repository, write
@@ -20,6 +22,11 @@ def repo(repo):
     need("bwrap")
     configure(repo)
     return repo
+
+
+def need_overlays(repo):
+    if not bubblewrap.has_overlays(repo.root):
+        pytest.skip("needs overlays")
 
 
 async def test_a_link_that_it_could_replace_refuses_the_turn(repo):
@@ -87,7 +94,8 @@ async def test_any_other_new_archon_is_set_aside_unless_it_came_with_a_clone(rep
         repo, run, f"git clone {library} clone; mkdir b; ln -s .. b/.archon; " + PLANT.format("a")
     )
     assert list(repo.project.glob("*/.archon")) == [repo.project / "clone/.archon"]
-    assert notes(repo).count("which would be trusted") == 2
+    assert notes(repo).count("which would be trusted, appeared during the turn") == 2
+    assert git(repo.project, "status", "-s", "-uall") == "?? clone/"
     await do(repo, run, "rm -r clone")
 
     apart = await repo.start(Worktree())
@@ -124,8 +132,36 @@ async def test_a_turn_is_stopped_once_its_archon_is_removed_and_made_again(repo)
     then = PLANT.format(".") + "; sleep 600"
     async with turn_held_after(repo, await repo.start(), "true", then=then) as failures:
         git(repo.project, "clean", "-fd")
-    assert "stopped" in failures[0] and "which would be trusted" in failures[0]
-    assert not (repo.project / ".archon").exists()
+    assert "stopped" in failures[0] and "The old one is back" in failures[0]
+    assert not list((repo.project / ".archon").iterdir())
+
+
+async def test_what_the_operator_edits_in_place_is_not_taken_for_its_change(repo):
+    need_overlays(repo)
+    settings = write(repo.project / ".archon/config.yaml", "{}")
+    (repo.project / ".archon/link").symlink_to("config.yaml")
+    touch = "cd .archon; touch config.yaml; ln -sf config.yaml link"
+    async with turn_held_after(repo, await repo.start(), touch) as failures:
+        settings.write_text("env: {A: b}")
+    assert not failures and settings.read_text() == "env: {A: b}"
+
+    shutil.rmtree(settings.parent)
+    async with turn_held_after(repo, await repo.start(), "true") as failures:
+        write(settings.with_name(".gitignore"), ".env")
+    assert not failures
+
+
+async def test_removing_an_empty_folder_is_no_change(repo):
+    need_overlays(repo)
+    commit(repo.project, ".husky/pre-commit")
+    git(repo.project, "config", "core.hooksPath", ".husky/_")
+    (repo.project / ".archon/workflows/empty").mkdir(parents=True)
+    run = await repo.start()
+    await do(repo, run, "rmdir .husky/_; rm -r .archon/workflows")
+    assert not notes(repo)
+    write(repo.project / ".archon/workflows/empty/no-more", "")
+    with pytest.raises(AgentFailed, match=r"change to \S+/workflows was held back"):
+        await do(repo, run, "rm -r .archon/workflows")
 
 
 async def test_a_turn_is_stopped_once_a_hidden_file_is_replaced(repo):

@@ -12,13 +12,13 @@ from pathlib import Path
 
 # All is imported first, since that user may be unable to read this Python.
 import dotenv.parser  # noqa: F401
-import msgspec.inspect  # noqa: F401
+import msgspec.inspect
 import psutil  # noqa: F401
 import trio
 
+import archond
 from archond.model.binding import Worktree
 from archond.system import program
-from archond.workflow import sandbox
 from tests.support.confined import Greeter
 from tests.support.repository import Repository, git, write
 
@@ -45,9 +45,11 @@ async def main(root, script):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as root:
         if os.geteuid() == 0:
-            # The warden needs only the standard library, so the system's Python can run it.
-            shutil.copytree(Path(sandbox.__file__).parent, f"{root}/code/archond/workflow/sandbox")
-            sys.executable = "/usr/bin/python3"
+            # The system's Python runs the warden, from copies of what that imports.
+            for package in (archond, msgspec):
+                shutil.copytree(package.__path__[0], f"{root}/code/{package.__name__}")
+            of_the_system = f"/usr/bin/python3.{sys.version_info.minor}"
+            sys.executable = shutil.which(of_the_system) or sys.executable
             program.__file__ = f"{root}/code/archond/system/program.py"
             for path in (root, *Path(root).rglob("*")):
                 os.chown(path, NOBODY, NOBODY)

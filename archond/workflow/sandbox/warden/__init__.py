@@ -5,6 +5,8 @@ warden opens listening sockets in there, the *doors*, and serves them from outsi
 proxy, which connects only to what the `Network` allows. Each of the others stands for an allowed
 port of the machine's own loopback.
 
-Its start is part of every turn, so it uses the standard library alone, and imports most of that
-while the program is starting.
+It also keeps `watch` on the turn's guards, since the daemon may be away when one lapses.
+
+Its start is part of every turn, so that needs the standard library alone, and most of it is
+imported while the program is starting. The watch imports the rest later.
 """

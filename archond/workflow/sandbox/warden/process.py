@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
+    from archond.workflow.sandbox.warden.watch import Watch
+
 _MOST_NOTES = 50
 
 
@@ -18,6 +20,7 @@ def main(arguments: list[str]) -> None:
     """The arguments are the descriptors of the orders and of bubblewrap's options."""
     with os.fdopen(int(arguments[0]), "rb") as file:
         orders = marshal.loads(file.read())
+    os.chdir("/")  # No program or module is ever looked for where the agent can write.
     note = _noting_in(orders["notes"])
     lender = None
     if orders["login"]:
@@ -28,10 +31,19 @@ def main(arguments: list[str]) -> None:
         _thread.start_new_thread(lender.watch, ())
 
     wrapper, facts, gate = _start(orders, arguments[1])
-    if orders["network"]:
-        _open_network(orders, facts, note)
+    watch = None
+    if child := _child_named_on(facts):  # Or else bubblewrap has said why not.
+        try:
+            if orders["network"]:
+                _open_network(orders, child, note)
+            watch = _watch(orders, child) if orders["watched"] else None
+        except BaseException:
+            os.kill(child, _signal.SIGKILL)  # Or our end would open the gate.
+            raise
     os.close(gate)
     code = os.waitstatus_to_exitcode(os.waitpid(wrapper, 0)[1])
+    if watch:
+        watch.finish()
     if lender:
         lender.finish()
     os._exit(code if code >= 0 else 128 - code)
@@ -55,23 +67,33 @@ def _start(orders: "dict[str, Any]", options: str) -> tuple[int, int, int]:
     return wrapper, facts, gate
 
 
-def _open_network(orders: "dict[str, Any]", facts: int, note: "Callable[[str], None]") -> None:
-    from archond.workflow.sandbox.warden import doors
-
+def _child_named_on(facts: int) -> int | None:
     told = b""
     while b"}" not in told and (more := os.read(facts, 4096)):
         told += more
-    if not told:
-        return  # Bubblewrap has said why.
-    child = int(told.partition(b'"child-pid":')[2].replace(b",", b" ").split()[0])
+    return int(told.partition(b'"child-pid":')[2].replace(b",", b" ").split()[0]) if told else None
+
+
+def _open_network(orders: "dict[str, Any]", child: int, note: "Callable[[str], None]") -> None:
+    from archond.workflow.sandbox.warden import doors
+
     try:
         listeners = doors.open_in(child, orders["doors"])
     except (FileNotFoundError, ProcessLookupError):
-        return  # The same.
+        return  # Bubblewrap has said why.
     except OSError as error:
-        os.kill(child, _signal.SIGKILL)
         sys.exit(f"Can't serve the sandbox's network here: {error} (set agents.network: open)")
     _thread.start_new_thread(doors.serve, (listeners, orders, note))
+
+
+def _watch(orders: "dict[str, Any]", child: int) -> "Watch":
+    from archond.workflow.sandbox import presence
+    from archond.workflow.sandbox.warden.watch import Watch
+
+    presence.announce(orders["watched"])
+    watch = Watch(orders["watched"], orders["import_path"], child)
+    _thread.start_new_thread(watch.keep, ())
+    return watch
 
 
 def _noting_in(path: str) -> "Callable[[str], None]":
