@@ -134,6 +134,9 @@ class _Ledger:
     def note(self, step: Step) -> None:
         self.step = step
 
+    def tell(self, path: str, text: str) -> None:
+        """Nobody watches."""
+
     async def commit(self) -> None:
         assert self.step is not None
         save = partial(finally_commands.save_step, command=self._command, step=self.step)

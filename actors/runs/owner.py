@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import ParamSpec, TypeVar
+from typing import ParamSpec, Protocol, TypeVar
 
 import trio
 
@@ -26,10 +26,17 @@ from archond.workflow.engine.ledger import ClaimedRun
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Observer = Callable[[Run, Step], None]
 
 _LAST_WORD_SECONDS = 10
 _INTERRUPTED = Ending("failed", error=lifecycle.INTERRUPTED)
+
+
+class Observer(Protocol):
+    """Is shown how a run and its children go, as they do."""
+
+    def show_step(self, run: Run, step: Step) -> None: ...
+
+    def show_note(self, run: Run, path: str, text: str) -> None: ...
 
 
 async def execute(
@@ -148,7 +155,11 @@ class _Ledger:
     def note(self, step: Step) -> None:
         self._noted[step.path] = step
         if self._observer:
-            self._observer(self._run, step)
+            self._observer.show_step(self._run, step)
+
+    def tell(self, path: str, text: str) -> None:
+        if self._observer:
+            self._observer.show_note(self._run, path, text)
 
     async def commit(self) -> None:
         steps = self.noted()

@@ -138,6 +138,9 @@ class _StubRunner:
         state = "stubbed" if is_stub else step.state
         self.trace.append(Traced(step.path, step.kind, state, reason, text, step.output))
 
+    def tell(self, path: str, text: str) -> None:
+        """Nobody watches."""
+
     async def commit(self) -> None:
         await trio.lowlevel.checkpoint()
 

@@ -15,7 +15,6 @@ from cli.support.invocation import flags
 from cli.support.output import note, print_json, say
 
 _MARKS = {"running": "▸", "paused": "‖", "completed": "✓", "failed": "✗", "skipped": "-"}
-_shown: dict[tuple[str, str], str] = {}
 
 
 def execute_runs(claimed: Sequence[Run], *, stay: bool) -> list[Run]:
@@ -29,7 +28,7 @@ def execute_runs(claimed: Sequence[Run], *, stay: bool) -> list[Run]:
         raise
     gc.freeze()
     gc.enable()
-    observer = None if flags.quiet else _show_step
+    observer = None if flags.quiet else _Progress()
     ended, interrupted = foreground.execute_here(cold(), claimed, observer=observer, stay=stay)
     if interrupted:
         note("\n".join(map(describe, ended)))
@@ -75,17 +74,28 @@ def describe(run: Run) -> str:
     return f"Paused: {pause.message}\nAnswer with `archon workflow {answer}`.{diffs}"
 
 
-def _show_step(run: Run, step: Step) -> None:
-    # A step is noted again for each retry and round.
-    if _shown.get((run.id, step.path)) == step.state:
-        return
-    _shown[run.id, step.path] = step.state
-    name = f"{run.plan.workflow_name}/{step.path}" if run.parent_id else step.path
-    took = f" ({step.duration_ms / 1000:.2f} s)" if step.duration_ms else ""
-    why = f": {step.error}" if step.error and step.state == "failed" else ""
-    if (step.kind, step.state) == (WRITE_BACK, "completed"):
-        took, why = "", f": {step.output}"
-    note(f"{_MARKS[step.state]} {name}{took}{why}")
+class _Progress:
+    """The steps and their notes, on standard error."""
+
+    def __init__(self) -> None:
+        self._states: dict[tuple[str, str], str] = {}
+
+    def show_step(self, run: Run, step: Step) -> None:
+        # A step is noted again for each retry and round.
+        if self._states.get((run.id, step.path)) == step.state:
+            return
+        self._states[run.id, step.path] = step.state
+        took = f" ({step.duration_ms / 1000:.2f} s)" if step.duration_ms else ""
+        why = f": {step.error}" if step.error and step.state == "failed" else ""
+        note(f"{_MARKS[step.state]} {_name(run, step.path)}{took}{why}")
+
+    def show_note(self, run: Run, path: str, text: str) -> None:
+        # Indented throughout, so that no line of it passes for a step's.
+        note(f"  {_name(run, path)}: " + text.replace("\n", "\n    "))
+
+
+def _name(run: Run, path: str) -> str:
+    return f"{run.plan.workflow_name}/{path}" if run.parent_id else path
 
 
 def print_detached(run: Run, action: str, **more: object) -> None:

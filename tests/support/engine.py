@@ -98,6 +98,9 @@ class TrialRun:
     def note(self, step):
         self.steps[step.path] = msgspec.json.decode(msgspec.json.encode(step), type=Step)
 
+    def tell(self, path, text):
+        pass
+
     async def commit(self):
         await trio.lowlevel.checkpoint()
         self.commits += 1

@@ -189,12 +189,17 @@ class Visit:
         """When its program ended, if that was before this process came to look."""
         self.cost_usd = earlier.cost_usd if earlier else None
         self.memo = starting_memo(earlier, basis, run)
+        self._told: set[str] = set()
 
     def log(self, kind: str, content: str | None = None, *, key: str = "", **fields: Any) -> None:
         """Add a row to the run's log. Rows of one kind and `key` count as one, for each visit."""
         execution, memo = self.execution, self.memo
         row = Row(kind, execution.run.id, clock.now(), self.path, content=content, **fields)
-        execution.processes.log(row, _row_key(kind, self.path, memo, key))
+        row_key = _row_key(kind, self.path, memo, key)
+        execution.processes.log(row, row_key)
+        if kind == "note" and content and row_key not in self._told:
+            self._told.add(row_key)
+            execution.ledger.tell(self.path, execution.masker.mask_text(content))
 
     def progress(self, kind: type[P]) -> P:
         """The part of the memo that is this kind of node's own. `record` saves its changes."""

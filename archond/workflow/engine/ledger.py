@@ -19,6 +19,9 @@ class Ledger(Protocol):
     def note(self, step: Step) -> None:
         """Record `step` with the next commit, which is at the latest the run's ending."""
 
+    def tell(self, path: str, text: str) -> None:
+        """Show a step's note, which is masked, to whoever watches the run. The log has it too."""
+
     async def commit(self) -> None:
         """Return once all that was noted is durable, however long the journal is away."""
 
