@@ -5,7 +5,6 @@ import subprocess
 import pytest
 
 from archond.workflow.sandbox.git import locks
-from archond.workflow.sandbox.git.index_file import is_only_refreshed
 from archond.workflow.workspace import git as calls
 from tests.support.confined import configure, do, notes, turn_held_after
 from tests.support.programs import need
@@ -192,31 +191,8 @@ async def test_git_is_not_run_after_a_turn_that_only_looks(repo, monkeypatch):
         asked.append(args)
         return exchange(folder, *args, **options)
 
-    index = repo.project / ".git/index"
-    before = index.read_bytes()
+    file = repo.project / ".git/index"
+    before = file.read_bytes()
     async with turn_held_after(repo, await repo.start(), "touch -d 2001-01-01 README; git status"):
         monkeypatch.setattr(calls, "exchange", counting)
-    assert index.read_bytes() != before and not asked
-
-
-def test_only_an_index_with_the_same_entries_counts_as_refreshed(repo):
-    def index_after(*words):
-        git(repo.project, *words)
-        return (repo.project / ".git/index").read_bytes()
-
-    names = [write(repo.project / ("n" * length), "x") for length in range(1, 20)]
-    before = index_after("add", ".")
-    subprocess.run(["touch", "-d", "2001-01-01", *names])
-    after = index_after("status")
-    assert before != after and is_only_refreshed(before, after)
-    for cut in (5, 12, 100):
-        assert not is_only_refreshed(before, after[:cut])
-    write(names[-1], "y")
-    for change in (
-        ["--chmod=+x", "n"],
-        [names[-1]],
-        ["--assume-unchanged", "nn"],
-        ["--split-index"],
-    ):
-        before, after = after, index_after("update-index", *change)
-        assert not is_only_refreshed(before, after)
+    assert file.read_bytes() != before and not asked

@@ -44,13 +44,11 @@ class Held(NamedTuple):
 
 class HeldChanges:
     def __init__(self, real: GitFolders, held: Held, refs: RefMoves, fetch_head: bytes) -> None:
-        """Made before anything is carried over."""
         self._real, self._refs, self._is_in_place = real, refs, held.is_in_place
         self._fetched = {each.decode() for each in _FETCHED.findall(fetch_head)}
         files = (p for p in held.paths if not (is_git(p.name) or p.is_relative_to(real.common)))
         self._held, self._opened = self._prefixes(files), self._prefixes(held.opened)
         self._is_any_held = bool(self._held) or held.is_in_place
-        self._index_before = index.of(real)
         self._let_through: dict[str, set[str]] = {}
 
     def check_commits(self) -> None:
@@ -125,7 +123,7 @@ class HeldChanges:
             return set()
         new = self._new(history.put_by(self._real, tips, self._others_commits))
         if new:
-            new -= _after(index.changes(self._real, None, self._index_before))
+            new -= _after(index.changes(self._real, None, index.of(self._real)))
         return _paths(self._not_copied(new, tips))
 
     def _staged(self, staged: Changes) -> Versions:

@@ -3,14 +3,14 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from archond.errors import Invalid
 from archond.model.base import new_id
+from archond.workflow.sandbox.git import index_file
 from archond.workflow.sandbox.git.folders import GitFolders
-from archond.workflow.sandbox.git.index_file import is_only_refreshed
 from archond.workflow.sandbox.git.objects import object_id
 from archond.workflow.sandbox.git.reading import Files
 
@@ -68,12 +68,9 @@ def bring_shared_halves(real: GitFolders, files: Files, own: str) -> None:
 
 def changes(real: GitFolders, before: bytes | None, after: bytes | None) -> Changes:
     """By their entries, since merely looking at a checkout rewrites its index."""
-    if before == after or (before and after and is_only_refreshed(before, after)):
+    if before == after:
         return {}
-    old, new = (set(_listed(real, each, "--stage", "-t").split("\0")) for each in (before, after))
-    # A conflict may have changed in only some of its stages.
-    unmerged = {line for line in old & new if line[:1] == "M"}
-    gone, come = (_by_path(lines | unmerged) for lines in (old - new, new - old))
+    gone, come = map(_by_path, _differing(real, before, after))
     found = {path: Change(gone.get(path, ()), come.get(path, ())) for path in gone | come}
     return {path: change for path, change in found.items() if change.before != change.after}
 
@@ -137,6 +134,17 @@ def edited(real: GitFolders, index: bytes, wanted: Mapping[str, Entries]) -> byt
                 real.git("update-index", "-z", *words, stdin=listed, index=copy)
                 index = copy.read_bytes()
     return index
+
+
+def _differing(
+    real: GitFolders, before: bytes | None, after: bytes | None
+) -> tuple[set[str], set[str]]:
+    with suppress(index_file.UnusualIndex):
+        return index_file.differing(before or b"", after or b"")
+    old, new = (set(_listed(real, each, "--stage", "-t").split("\0")) for each in (before, after))
+    # A conflict may have changed in only some of its stages.
+    unmerged = {line for line in old & new if line.startswith("M")}
+    return (old - new) | unmerged, (new - old) | unmerged
 
 
 def _by_path(lines: set[str]) -> dict[str, Entries]:
