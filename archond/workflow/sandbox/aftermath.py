@@ -20,6 +20,7 @@ from archond.workflow.sandbox import (
     saving,
 )
 from archond.workflow.sandbox.access import Access, Loan, Overlay, within
+from archond.workflow.sandbox.git.held import Held
 from archond.workflow.sandbox.git.view import GitView
 from archond.workflow.sandbox.refusals import Errors, refusals, refused_writes
 from archond.workflow.sandbox.traps import TrapGuard
@@ -89,8 +90,9 @@ class Aftermath(Record, frozen=True):
         found.notes.extend(self.guard.remove_new_links(access))
         repositories = [trap for trap in traps if trap.is_repository]
         found.notes.extend(new_repositories.keep(repositories, self.views, working, self.folder))
+        obeyed = Held(access.trusted, access.opened, self.guard.is_in_place)
         for view in self.views:
-            carried = view.leave(self.folder.name)
+            carried = view.leave(self.folder.name, obeyed)
             where = "" if view is self.views[0] else f"In {view.real.top}: "
             found.notes.extend(where + note for note in carried.notes)
             found.problems.extend(where + problem for problem in carried.problems)

@@ -26,7 +26,6 @@ from archond.workflow.sandbox.obeyed import Obeyed, hook_folders
 _BORROWED = Path("/run/archon-git")
 _NOT_FOR_THE_VIEW = ("extensions.refstorage", "extensions.worktreeconfig")
 _OF_ONE_CHECKOUT = ("refs/bisect/", "refs/rewritten/", "refs/worktree/")
-_NOTHING_HELD = Held([], [], is_in_place=False)
 
 
 class GitView(Record, frozen=True):
@@ -65,7 +64,7 @@ class GitView(Record, frozen=True):
             lines = os.fsdecode((real.common / "objects/info/alternates").read_bytes()).split("\n")
             access.readable += [Path(line) for line in lines if line.startswith("/")]
 
-    def leave(self, user: str, held: Held = _NOTHING_HELD) -> CarryOver:
+    def leave(self, user: str, held: Held) -> CarryOver:
         """Carry over what has changed. If that fails the view stays, with all that is in it."""
         held = held._replace(paths=[*held.paths, *self.obeyed])
         with locked(self.folder.parent):
