@@ -18,7 +18,7 @@ from archond.workflow.sandbox.git.submodules import Repository, with_submodules
 from archond.workflow.sandbox.git.view import GitView
 from archond.workflow.sandbox.holding import Holding
 from archond.workflow.sandbox.lapses import Premises
-from archond.workflow.sandbox.obeyed import archons_above
+from archond.workflow.sandbox.obeyed import archons_above, by_git
 from archond.workflow.sandbox.traps import TrapGuard, is_archon, is_git, marks_in
 from archond.workflow.sandbox.walls import put_in_container, show_unless_home
 
@@ -132,11 +132,15 @@ class Checkout:
         if within(real.common, access.opened):
             return []
         if platform.HAS_NAMESPACES:
+            turn = self._folder
             views = [
-                GitView.join(each, settings, self._folder.parent, self._folder.name)
-                for each, settings, _ in repositories
-                if each is real
-                or (self._working in each.top.parents and not within(each.common, access.opened))
+                GitView.join(each.folders, each.settings, by_git(each), turn.parent, turn.name)
+                for each in repositories
+                if each.folders is real
+                or (
+                    self._working in each.folders.top.parents
+                    and not within(each.folders.common, access.opened)
+                )
             ]
             for view in views:
                 view.mount(access)

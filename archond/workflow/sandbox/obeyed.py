@@ -64,6 +64,12 @@ def hook_folders(repository: Repository) -> list[Path]:
     return [hooks.parent, hooks] if hooks.name == "_" else [hooks]
 
 
+def by_git(repository: Repository) -> list[Path]:
+    """Where its hooks and its included settings are."""
+    names = (*hook_folders(repository), *repository.settings.files)
+    return [Obeyed.at(name).path for name in names]
+
+
 def linked_hooks(repository: Repository) -> list[Path]:
     hooks = (hook for folder in hook_folders(repository) for hook in folder.glob("*"))
     return [hook for hook in hooks if hook.is_symlink()]

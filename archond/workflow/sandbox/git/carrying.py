@@ -6,8 +6,6 @@ view began with, so nothing that somebody else did meanwhile is undone.
 
 import os
 import re
-import shlex
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -15,13 +13,13 @@ from typing import NamedTuple
 
 from archond.errors import Invalid
 from archond.text import some
-from archond.workflow.sandbox.git import index, locks
-from archond.workflow.sandbox.git.folders import SYMBOLIC, GitFolders
+from archond.workflow.sandbox.git import head_notes, index, locks
+from archond.workflow.sandbox.git.folders import GitFolders
 from archond.workflow.sandbox.git.held import Held, HeldChanges
 from archond.workflow.sandbox.git.index import Changes, Entries
 from archond.workflow.sandbox.git.merging import merged
 from archond.workflow.sandbox.git.reading import OBJECT_ID, Files, refs_in
-from archond.workflow.sandbox.git.refs import FOR_ONE_TURN, RefMoves, spoken
+from archond.workflow.sandbox.git.refs import FOR_ONE_TURN, RefMoves
 from archond.workflow.sandbox.git.stashes import Stashes
 
 CHECKOUT_FILE = re.compile(
@@ -82,7 +80,12 @@ class CarryOver:
         if held:
             carried = staged.changes if staged and not refs.obstacle else {}
             self.notes += [*stashes.notes(), *held.notes(carried, stashes.new)]
-            self.notes += self._notes_on_head(refs, before, after)
+        if held and not refs.obstacle:
+            self.notes += head_notes.left_detached(refs, is_bisecting=f"{own}BISECT_START" in after)
+            if refs.moves:
+                self.notes += head_notes.switched_back(
+                    self._real, before.get(f"{own}logs/HEAD", b"")
+                )
         if not refs.obstacle:
             self._carry_checkout_files(
                 {p[len(own) :]: after.get(p) for p in changed if p.startswith(own)}
@@ -164,34 +167,6 @@ class CarryOver:
                 )
         target.write_bytes(content)
         os.utime(target, ns=(written_at, written_at))
-
-    def _notes_on_head(self, refs: RefMoves, before: Files, after: Files) -> Iterator[str]:
-        if refs.obstacle:
-            return
-        began, ended = refs.before["HEAD"], refs.after["HEAD"]
-        if began.startswith(SYMBOLIC) and not ended.startswith(SYMBOLIC):
-            way = f"`git switch {shlex.quote(spoken(began))}` goes back"
-            if refs.rebased:
-                way = "`git rebase --continue` finishes that, and `git rebase --abort` undoes it"
-            why = ", in an unfinished rebase" if refs.rebased else ""
-            if f"{self._own}BISECT_START" in after:
-                why += ", in an unfinished bisection"
-            yield (
-                f"The agent left HEAD detached at {spoken(ended)}{why}. It was on {spoken(began)}"
-                f" ({way})"
-            )
-        if refs.moves and self._was_switched(before.get(f"{self._own}logs/HEAD", b"")):
-            yield (
-                "The checkout was switched and switched back during the turn, so the agent may have"
-                " worked on another branch's files (look over what it committed)"
-            )
-
-    def _was_switched(self, log_before: bytes) -> bool:
-        """Whether HEAD's real log has gained a switch."""
-        with suppress(FileNotFoundError):
-            log = (self._real.own / "logs/HEAD").read_bytes()
-            return log.startswith(log_before) and b"\tcheckout: moving " in log[len(log_before) :]
-        return False
 
     def _carry_shallow(self, content: bytes | None) -> None:
         """The commits whose parents are missing."""

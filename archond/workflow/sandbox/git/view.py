@@ -20,8 +20,6 @@ from archond.workflow.sandbox.git.folders import SYMBOLIC, GitFolders, GitSettin
 from archond.workflow.sandbox.git.held import Held
 from archond.workflow.sandbox.git.objects import bring_objects
 from archond.workflow.sandbox.git.reading import Files, files_in, read_files, refs_in
-from archond.workflow.sandbox.git.submodules import Repository
-from archond.workflow.sandbox.obeyed import Obeyed, hook_folders
 
 _BORROWED = Path("/run/archon-git")
 _NOT_FOR_THE_VIEW = ("extensions.refstorage", "extensions.worktreeconfig")
@@ -35,10 +33,10 @@ class GitView(Record, frozen=True):
     """Its hooks and included settings. The agent can stage even those that it can't write."""
 
     @classmethod
-    def join(cls, real: GitFolders, settings: GitSettings, parent: Path, user: str) -> "GitView":
+    def join(
+        cls, real: GitFolders, settings: GitSettings, obeyed: list[Path], parent: Path, user: str
+    ) -> "GitView":
         """Agents that work side by side in a checkout must see each other's commits."""
-        names = (*hook_folders(Repository(real, settings, [])), *settings.files)
-        obeyed = [Obeyed.at(name).path for name in names]
         with locked(parent):
             refs = real.refs()
             name = f"git-{hashlib.sha256(bytes(real.own)).hexdigest()[:8]}"
