@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Literal
@@ -81,15 +82,31 @@ def stop(steps: Literal["wait", "cancel"] | None) -> None:
             note(f"Waiting for {_steps(count)}. A plain `archon stop` ends the wait.")
 
     done = daemon_client.stop(home(), steps or "leave", tell)
+    if done.pid is None:
+        done = daemon_client.DaemonStopped(None, _see_to_steps_left(steps) or None)
+    outcome = f"Stopped the daemon (pid {done.pid})." if done.pid else "No daemon is running."
     if flags.json:
         print_json(done)
-    elif done.pid is None:
-        say("No daemon is running.")
     elif not done.steps or steps == "wait":
-        say(f"Stopped the daemon (pid {done.pid}).")
+        say(outcome)
     else:
         fate = "Cancelled" if steps else "Left running, for the next daemon to adopt"
-        say(f"Stopped the daemon (pid {done.pid}). {fate}: {_steps(done.steps)}.")
+        say(f"{outcome} {fate}: {_steps(done.steps)}.")
+
+
+def _see_to_steps_left(steps: Literal["wait", "cancel"] | None) -> int:
+    """Those that an earlier daemon left to the keeper. Gives how many runs had one."""
+    from archond.operations.admin.lifetime import cancel_left
+    from archond.operations.runs.recovery import runs_in_keeper
+
+    left = runs_in_keeper(home())
+    if left and steps == "cancel":
+        call_here(cancel_left, Nothing())
+    elif left and steps == "wait":
+        note(f"Waiting for {_steps(len(left))}.")
+    while steps and left & runs_in_keeper(home()):
+        time.sleep(0.1)
+    return len(left)
 
 
 @command()

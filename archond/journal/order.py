@@ -1,8 +1,7 @@
 """Which of two requests is the later, so that old work never undoes new, or hides its failure.
 
-Signals are in the order of their receipts, but a receipt may repeat an earlier one. What `trigger
-retry` asks anew keeps the *position* of the work that failed. A replay has a position of its own,
-since a person wants it now. Both keep the *origin* of the first signal, as they have its inputs.
+Signals are in the order of their receipts. But a replay, and what `trigger retry` asks anew, has an
+earlier receipt's inputs, and so is as old as that.
 """
 
 from collections import defaultdict
@@ -11,19 +10,27 @@ from typing import NamedTuple
 
 from archond.clock import Timestamp
 from archond.journal.transaction import Transaction
-from archond.model.receipt import RETRY, Receipt, Request
+from archond.model.receipt import Receipt, Request
 from archond.model.signal import trigger_of
 
 _PRUNED = 0
 """The number of a receipt that is gone. Retention takes the oldest first."""
 
 
-class _Age(NamedTuple):
-    """Each is the number of a receipt."""
+class Age(NamedTuple):
+    """The later is the greater. Each is the number of a receipt."""
 
-    position: int
     origin: int
     own: int
+
+
+def age(tx: Transaction, request: Request) -> Age:
+    numbers: list[int] = []
+    receipt_id: str | None = request.receipt_id
+    while receipt_id and (receipt := tx.one(Receipt, "receipts.by_id", id=receipt_id)):
+        numbers.append(receipt.seq)
+        receipt_id = receipt.replay_of
+    return Age(_PRUNED if receipt_id else numbers[-1], numbers[0])
 
 
 def makes_up_for(tx: Transaction, request: Request, failed_id: str) -> bool:
@@ -31,14 +38,10 @@ def makes_up_for(tx: Transaction, request: Request, failed_id: str) -> bool:
     if request.item or request.id == failed_id:
         return True
     failed = _request(tx, failed_id)
-    ours, theirs = _age(tx, request), _age(tx, failed)
+    ours, theirs = age(tx, request), age(tx, failed)
     if (request.event_inputs, request.large_inputs) == (failed.event_inputs, failed.large_inputs):
         return ours.own > theirs.own
-    return (ours.origin, ours.own) > (theirs.origin, theirs.own)
-
-
-def position(tx: Transaction, request: Request) -> int:
-    return _age(tx, request).position
+    return ours > theirs
 
 
 def passed(
@@ -47,29 +50,26 @@ def passed(
     """For each of a source's requests that a later one has passed, the id of that one.
 
     It is of the same job and lane, and has completed or still may. Pushes of different branches
-    don't pass each other, and nor does a replay pass what came after its origin. With `since`, it
-    must have been at work after that time.
+    don't pass each other. With `since`, it must have been at work after that time.
     """
     if not older:
         return {}
-    ages = {each.id: _age(tx, each) for each in older}
+    ages = {each.id: age(tx, each) for each in older}
     lanes = {each.lane for each in older}
-    rivals: dict[tuple[str, str], list[tuple[_Age, Request]]] = defaultdict(list)
-    after = min(age.position for age in ages.values())
+    rivals: dict[tuple[str, str], list[tuple[Age, Request]]] = defaultdict(list)
+    after = min(each.origin for each in ages.values())
     for lane, seq in tx.rows("order.unfailed", source=older[0].source, after=after, since=since):
         if lane in lanes:
             (rival,) = tx.all(Request, "order.request", seq=seq)
-            rivals[_job_and_lane(rival)].append((_age(tx, rival), rival))
+            rivals[_job_and_lane(rival)].append((age(tx, rival), rival))
     for found in rivals.values():
         found.sort(key=lambda pair: pair[0], reverse=True)
 
     def passer(request: Request) -> str | None:
-        ours = ages[request.id]
-        for theirs, rival in rivals[_job_and_lane(request)]:
-            if theirs.position <= ours.position:
+        for its_age, rival in rivals[_job_and_lane(request)]:
+            if its_age <= ages[request.id]:
                 break
-            is_same_branch = len({request.pushed_ref, rival.pushed_ref} - {None}) < 2
-            if is_same_branch and theirs.origin >= ours.origin:
+            if len({request.pushed_ref, rival.pushed_ref} - {None}) < 2:
                 return rival.id
         return None
 
@@ -88,16 +88,6 @@ def passed_while_waiting(tx: Transaction, request_id: str) -> str | None:
 def _job_and_lane(request: Request) -> tuple[str, str]:
     """A named trigger is one job, whatever its binding has been called."""
     return "" if trigger_of(request.source) else request.binding.key, request.lane
-
-
-def _age(tx: Transaction, request: Request) -> _Age:
-    lineage: list[Receipt] = []
-    receipt_id: str | None = request.receipt_id
-    while receipt_id and (receipt := tx.one(Receipt, "receipts.by_id", id=receipt_id)):
-        lineage.append(receipt)
-        receipt_id = receipt.replay_of
-    asked = next((each.seq for each in lineage if each.reason != RETRY), _PRUNED)
-    return _Age(asked, _PRUNED if receipt_id else lineage[-1].seq, lineage[0].seq)
 
 
 def _request(tx: Transaction, request_id: str) -> Request:

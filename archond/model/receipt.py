@@ -24,8 +24,6 @@ RequestStatus = Literal[
 UNPREPARED: tuple[RequestStatus, ...] = ("pending", "preparing")
 WAITING: tuple[RequestStatus, ...] = (*UNPREPARED, "queued")
 """The statuses of a request that stands in line. All others are final."""
-RETRY = "retry"
-"""The `reason` of a receipt by which `trigger retry` asks anew for another's work."""
 
 
 class Receipt(Record, frozen=True):
@@ -84,14 +82,6 @@ class Request(Record, frozen=True):
     def keeps_order(self) -> bool:
         """Whether it must not run after a later one, as it could put an old version back."""
         return bool(self.pushed_ref) or (self.binding.order_matters and self.binding.capacity == 1)
-
-    @property
-    def is_a_version(self) -> bool:
-        """Whether a later one is known to outdate it. A delivery could also be work of its own."""
-        binding = self.binding
-        is_of_a_value = binding.order_matters and binding.events_outdate
-        newest_wins = binding.overlap == "latest" or is_of_a_value
-        return bool(self.pushed_ref or (newest_wins and self.event_inputs and not self.item))
 
 
 class Accepted(Record, frozen=True):

@@ -30,6 +30,8 @@ def retry(name: str, only: tuple[str, ...], overtaken: bool) -> None:
     print_table(("RUN", "ITEM", "NOW"), rows, empty=f"{name} has no open failure.")
     if done.left:
         say(
+            "A later delivery has completed or is under way, and"
+            f" `archon trigger status {name}` shows how it fares.\n"
             "To run what is left all the same, name it or pass --overtaken."
             f" To let it go, run `archon trigger dismiss {name}`."
         )

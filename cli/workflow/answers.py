@@ -87,9 +87,10 @@ def answer(run_id: str, occurrence: str, choose: tuple[str, ...], text: str, det
 @command()
 @click.argument("run_id")
 @_detach
-def resume(run_id: str, detach: bool) -> None:
+@click.option("--overtaken", is_flag=True, help="Even if a later delivery has passed it.")
+def resume(run_id: str, detach: bool, overtaken: bool) -> None:
     """Continue a paused run, or a failed one from the steps that did not finish."""
-    _resume(run_id, detach=detach)
+    _resume(run_id, detach=detach, overtaken=overtaken)
 
 
 def resume_latest(workflow: str, *, detach: bool) -> None:
@@ -102,8 +103,9 @@ def resume_latest(workflow: str, *, detach: bool) -> None:
     _resume(found.runs[0].id, detach=detach)
 
 
-def _resume(run_id: str, *, detach: bool) -> None:
-    done = call_here(answers.resume_run, answers.ResumeRun(run_id, _then(detach)))
+def _resume(run_id: str, *, detach: bool, overtaken: bool = False) -> None:
+    request = answers.ResumeRun(run_id, _then(detach), overtaken=overtaken)
+    done = call_here(answers.resume_run, request)
     run = done.run
     _execute_or_report(
         "resume",

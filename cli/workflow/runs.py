@@ -247,4 +247,6 @@ def _waiting(run: RunView) -> str:
     if event := wait.get("event"):
         return f"waits for the event {event}"
     due = wait.get("resumeAt")
+    if due and due <= clock.now():
+        return "is ready, and waits for a daemon or a slot"
     return with_local_times(f"waits until {due}") if due else ""

@@ -63,16 +63,37 @@ def test_a_polled_value_waits_behind_the_retry_of_the_one_before(site):
     assert ran(site, 2) == ["bad", "new"]
 
 
-@pytest.mark.parametrize("auth", ["github", "hmac-sha256"])
-def test_a_push_that_a_later_one_has_passed_is_replayed_and_not_resumed(any_site, auth):
-    site, deliver = any_site, deploying(any_site, auth=auth)
-    old, other = deliver("bad1", "failed"), deliver("bad2", "failed", ref="dev")
+@pytest.mark.parametrize("event", ["push", "release"])
+def test_a_delivery_that_a_later_one_has_passed_is_resumed_only_on_purpose(any_site, event):
+    site, deliver = any_site, deploying(any_site, event=event)
+    old = deliver("bad", "failed")
     deliver("new", "completed")
     site.write("mended", "")
-    assert f"trigger replay {old[:8]}" in site.archon("workflow", "resume", old, check=False).stderr
+    assert "--overtaken" in site.archon("workflow", "resume", old, check=False).stderr
+    assert ran(site) == ["new"]
+    site.archon("workflow", "resume", old, "--overtaken")
+    assert ran(site, 2) == ["new", "bad"]
+
+
+@pytest.mark.parametrize("auth", ["github", "hmac-sha256"])
+def test_a_push_does_not_pass_one_of_another_branch(site, auth):
+    deliver = deploying(site, auth=auth)
+    other = deliver("bad", "failed", ref="dev")
+    deliver("new", "completed")
+    site.write("mended", "")
     site.archon("workflow", "resume", other)
+    assert ran(site, 2) == ["new", "bad"]
+
+
+def test_a_replay_that_failed_is_as_old_as_its_delivery(site):
+    deliver = deploying(site, event="release")
+    old, new = deliver("bad1", "failed"), deliver("bad2", "failed")
     site.archon("trigger", "replay", old)
-    assert ran(site, 3) == ["new", "bad2", "bad1"]
+    site.wait_for_runs(3, "failed")
+    site.write("mended", "")
+    site.archon("workflow", "resume", new)
+    retried = site.json("trigger", "retry", "deploy")
+    assert (retried["retries"], retried["left"]) == ([], open_failures(site))
 
 
 @pytest.mark.parametrize("again", [("workflow", "resume"), ("trigger", "replay")])

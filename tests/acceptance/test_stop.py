@@ -70,6 +70,28 @@ def test_cancelling_leaves_no_process(site):
     until(lambda: not site.processes())
 
 
+def test_steps_that_an_earlier_stop_left_can_be_cancelled(site):
+    _, run_id = begin(site)
+    site.archon("stop")
+    assert "adopt: 1 step." in site.archon("stop").stdout
+    assert site.json("stop", "--steps", "cancel") == {"pid": None, "steps": 1}
+    assert (site.status_of(run_id), steps(site)) == ("cancelled", ["first"])
+    until(lambda: not site.processes())
+
+
+def test_steps_that_an_earlier_stop_left_can_be_waited_for(site):
+    _, run_id = begin(site)
+    site.archon("stop")
+    stop = site.spawn("stop", "--steps", "wait")
+    assert "Waiting for 1 step" in stop.stdout.readline()
+    site.write("go", "")
+    assert stop.wait(60) == 0
+    assert site.json("stop")["steps"] is None
+    site.serve()
+    site.wait_for(run_id, "completed")
+    assert steps(site) == ["first", "second"]
+
+
 @pytest.mark.parametrize("how", ["wait", "cancel"])
 def test_a_detached_run_is_not_the_daemons(site, how):
     _, run_id = begin(site, detach=True)

@@ -91,6 +91,7 @@ class GiveAnswer(ById, frozen=True):
 
 class Resume(ById, frozen=True):
     occurrence: str | None = None
+    overtaken: bool = False
 
 
 class GiveSignal(ById, frozen=True):
@@ -196,7 +197,7 @@ async def signal(context: Context, request: GiveSignal) -> Done:
 @operation("rest.resume", "act")
 async def resume(context: Context, request: Resume) -> Done:
     """Continue a paused run, or a failed one from the steps that did not finish."""
-    asked = answers.ResumeRun(request.id, occurrence=request.occurrence)
+    asked = answers.ResumeRun(request.id, "start", request.occurrence, request.overtaken)
     progress = await answers.resume_run(context, asked)
     name = progress.run.plan.workflow_name
     return Done(f"{name} waits for its resource" if progress.waiting_for else f"Resumed {name}")

@@ -4,7 +4,9 @@ from archond.errors import NotFound
 from archond.journal import lifecycle, listing
 from archond.journal.transaction import Transaction
 from archond.model.lifetime import Departure, RestartDaemon, StopDaemon
-from archond.operations.base import Context, DaemonLifetime, operation
+from archond.operations.base import Context, DaemonLifetime, Nothing, operation
+from archond.operations.runs.recovery import runs_in_keeper
+from archond.operations.runs.stopping import StopRun, cancel_run
 
 
 @operation("daemon.stop", "operator")
@@ -21,6 +23,18 @@ async def stop_daemon(context: Context, request: StopDaemon) -> Departure:
     if request.steps == "cancel":
         await runtime.commit(cancel)
     return departure
+
+
+@operation("daemon.cancel_left", "operator")
+async def cancel_left(context: Context, request: Nothing) -> Nothing:
+    """With no daemon: cancel the runs whose steps the last one left running."""
+    runtime = context.runtime
+    at_work = await runtime.offload(lambda: runs_in_keeper(runtime.home))
+    owned = await runtime.read(lambda tx: listing.owned(tx, runtime.home.id))
+    for run in owned:
+        if run.id in at_work and not run.parent_id:
+            await cancel_run(context, StopRun(run.id))
+    return Nothing()
 
 
 @operation("daemon.restart", "operator")

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from archond.clock import Timestamp
 from archond.errors import Conflict, Invalid
-from archond.journal import actions, admission, lifecycle, line, order, requests, runs
+from archond.journal import actions, admission, lifecycle, line, runs
 from archond.journal.transaction import Transaction
 from archond.model.admission import Blocker, MustWait
 from archond.model.base import View
@@ -16,6 +16,7 @@ from archond.model.pause import STALE, Answer, Pause
 from archond.model.run import Run
 from archond.model.run_view import occurrence_of
 from archond.operations.base import Context, Runtime, operation
+from archond.operations.runs.passing import order_matters_for, require_not_passed
 from archond.operations.runs.recovery import recover, recover_run
 from archond.system.owners import is_dead
 
@@ -56,6 +57,8 @@ class ResumeRun(View, frozen=True):
     run_id: str
     then: Then = "start"
     occurrence: str | None = None
+    overtaken: bool = False
+    """Even if a later request has passed it."""
 
 
 class WakeRuns(View, frozen=True):
@@ -150,6 +153,7 @@ async def resume_run(context: Context, request: ResumeRun) -> Continuation:
     )
     if root.owner and is_dead(runtime.home, root.owner):
         await recover_run(runtime, root)
+    order_matters = await order_matters_for(runtime, root)
 
     def resume(tx: Transaction) -> Continuation:
         run = runs.get(tx, root.id)
@@ -165,8 +169,8 @@ async def resume_run(context: Context, request: ResumeRun) -> Continuation:
             raise Invalid(
                 "The run waits for an answer", hint=f"see `archon workflow attention {run.id}`"
             )
-        if pause is None or run.retry_at:
-            _require_not_outdated(tx, run)
+        if not request.overtaken:
+            require_not_passed(tx, run, order_matters=order_matters)
         if request.then == "record":
             return Continuation(run)
         if pause is None or pause.needs_person or (run.retry_at or "") > tx.now:
@@ -187,18 +191,6 @@ async def resume_run(context: Context, request: ResumeRun) -> Continuation:
         return _continue(tx, context, run, request.then)
 
     return await _commit(runtime, resume)
-
-
-def _require_not_outdated(tx: Transaction, run: Run) -> None:
-    """An old notice still has its button, and who presses that does not mean a rollback."""
-    request = requests.find(tx, run.id)
-    # What stands in line behind a retry has not passed it.
-    since = run.started_at if run.retry_at else None
-    if request and request.is_a_version and (later := order.passed(tx, [request], since)):
-        raise Conflict(
-            f"The later request {later[run.id][:8]} has passed this run, which could undo its work",
-            hint=f"to run it all the same, use `archon trigger replay {run.id[:8]}`",
-        )
 
 
 @operation("run.wake", "operator")

@@ -110,14 +110,15 @@ async def stop_abandoned(runtime: Runtime) -> None:
     """Stop what the keeper still runs for runs that another host gave up while no daemon ran."""
     from archond.keeper.stopping import stop
 
-    def at_work() -> set[str]:
-        held = filter(is_locked, runtime.home.records.glob("*.*"))
-        return {path.stem for path in held}
-
-    if run_ids := await runtime.offload(at_work):
+    if run_ids := await runtime.offload(partial(runs_in_keeper, runtime.home)):
         for run_id in await runtime.read(partial(listing.cancelled_among, run_ids=run_ids)):
             stopped = await runtime.offload(partial(stop, Mark(run_id)))
             log.warning("abandoned_run_stopped", run_id=run_id, processes=len(stopped.names))
+
+
+def runs_in_keeper(home: Home) -> set[str]:
+    """Those for which it runs a step or a `finally`. While a daemon runs, all that it executes."""
+    return {path.stem for path in filter(is_locked, home.records.glob("*.*"))}
 
 
 async def remove_old_records(runtime: Runtime) -> None:

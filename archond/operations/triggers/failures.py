@@ -26,7 +26,7 @@ from archond.model.alert_wording import DISMISSED, finally_subjects, runs_subjec
 from archond.model.base import Name, View
 from archond.model.binding import Binding
 from archond.model.failure import OpenFailure
-from archond.model.receipt import RETRY, WAITING, Request
+from archond.model.receipt import WAITING, Request
 from archond.model.run import LIVE, Run
 from archond.model.signal import Match, trigger_source
 from archond.model.user import Caller
@@ -117,7 +117,7 @@ async def retry_failures(context: Context, request: RetryFailures) -> Retried:
 def _in_order(found: list[OpenFailure], tx: Transaction) -> tuple[list[OpenFailure], set[str]]:
     """As their signals came, and the requests among them that a later one has passed."""
     asked = {each: requests.get(tx, each.request_id) for each in found}
-    ordered = sorted(found, key=lambda each: order.position(tx, asked[each]))
+    ordered = sorted(found, key=lambda each: order.age(tx, asked[each]))
     return ordered, set(order.passed(tx, [*asked.values()]))
 
 
@@ -144,7 +144,7 @@ def _retry(
         binding = replace(binding, overlap="queue")
     receipt = receipts.get(tx, request.receipt_id)
     match = Match(binding, digest(binding), large_inputs.whole_request(tx, request).event_inputs)
-    accepted = ask_again(tx, receipt, request, [match], RETRY)
+    accepted = ask_again(tx, receipt, request, [match], "retry")
     (again,) = requests.of_receipt(tx, accepted.receipt_id)
     actions.note_replay(tx, caller, receipt.id, accepted.receipt_id, "")
     failures.asked_again(tx, failure, again)
