@@ -66,9 +66,15 @@ def _request_of(tx: Transaction, run: Run) -> Request:
     return request
 
 
+def _work(tx: Transaction, request: Request) -> str:
+    """What is asked anew stands for the work that failed, under whichever binding."""
+    failure = of_request(tx, request.id)
+    return failure.work if failure else work_of(request, order.age(tx, request).origin)
+
+
 def _open(tx: Transaction, request: Request, controls: Controls, alert: Alert) -> bool:
     """True if anyone is told."""
-    subject, item, work = alert.subject, request.item or "", work_of(request)
+    subject, item, work = alert.subject, request.item or "", _work(tx, request)
     if _newer_is_open(tx, request, subject, work):
         return False
     replaced = _take(tx, subject, item, work)
@@ -101,7 +107,7 @@ def _close_for(tx: Transaction, run: Run) -> bool:
     if not alerts.is_raised(tx, subject):
         return False  # The one query that a healthy job's run pays.
     request = _request_of(tx, run)
-    works = [w for w in {work_of(request), ""} if not _newer_is_open(tx, request, subject, w)]
+    works = [w for w in {_work(tx, request), ""} if not _newer_is_open(tx, request, subject, w)]
     closed = [_take(tx, subject, run.item or "", work) for work in works]
     if _others_are_open(tx, subject):
         return False
@@ -181,9 +187,11 @@ def asked_again(tx: Transaction, failure: OpenFailure, again: Request) -> None:
     subject = alert_wording.runs_subject(
         again.source, again.binding.binding_id, again.lane, again.item
     )
-    if (subject, work_of(again)) != (failure.subject, failure.work):
+    if subject != failure.subject:
         dismiss(tx, [failure], "It was asked for again, under another binding or lane.")
-    elif of_request(tx, failure.request_id):  # Else the new one has been rejected already.
+    elif of_request(tx, again.id):  # It has been rejected already.
+        dismiss_run(tx, failure.request_id, "It was asked for again.")
+    else:
         _call_off_retry(tx, failure)
         tx.run("failures.follow", old=failure.request_id, new=again.id, receipt=again.receipt_id)
 

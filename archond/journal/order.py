@@ -50,7 +50,7 @@ def passed(
     """For each of a source's requests that a later one has passed, the id of that one.
 
     It is of the same job and lane, and has completed or still may. Pushes of different branches
-    don't pass each other. With `since`, it must have been at work after that time.
+    don't pass each other. With `since`, its run must have begun or gone on after that time.
     """
     if not older:
         return {}

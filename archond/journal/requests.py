@@ -17,10 +17,12 @@ from archond.journal import (
 from archond.journal.settling import settle
 from archond.journal.transaction import Transaction
 from archond.model.admission import Blocker
+from archond.model.binding import Binding
 from archond.model.changes import LaneChanged, ReceiptRecorded, RequestArrived, WakeTimeSet
 from archond.model.plan import Plan, Snapshot
 from archond.model.receipt import Receipt, Request
 from archond.model.retry import LONGEST_DELAY_SECONDS, next_preparation
+from archond.model.values import digest
 
 PREPARED_AT_ONCE = 32
 WITHDRAWN_AT_ONCE = 100
@@ -118,6 +120,18 @@ def prepared(tx: Transaction, request: Request, home: str, plan: Plan, snapshot:
         skip = int(request.binding.overlap == "skip")
         tx.run("line.prepared", id=request.id, checkout=checkout, skip=skip)
         tx.announce(LaneChanged(request.binding.resource, request.lane))
+
+
+def prepare_anew(tx: Transaction, binding: Binding, lane: str) -> None:
+    """Have a lane's waiting requests take their binding and workflow as they are today.
+
+    Replays are left, since a person has chosen their bindings.
+    """
+    line.unstall(tx, binding.resource, lane, binding.key)
+    theirs = {"resource": binding.resource, "lane": lane, "key": binding.key}
+    tx.run("requests.prepare_anew", **theirs, binding=binding, revision=digest(binding))
+    tx.run("line.unprepare", **theirs)
+    tx.announce(RequestArrived(binding.host_id))
 
 
 def keep_snapshot(tx: Transaction, snapshot: Snapshot) -> None:

@@ -26,11 +26,13 @@ class OpenFailure(View, frozen=True):
     error: str
 
 
-def work_of(request: Request) -> str:
+def work_of(request: Request, origin: int) -> str:
     """Equal for two requests of a lane if the later one's success makes up for the other's failure.
 
     One order's success says nothing of another's, so as a rule they need the same inputs. But a
     push outdates the earlier ones of its branch. It is empty if any later success will do.
+    Deliveries that queue, and so don't coalesce, are each work of their own. `origin` tells them
+    apart: it is the number of the first receipt that asked for this work.
     """
     binding = request.binding
     any_will_do = binding.overlap == "latest" or binding.events_outdate or not request.event_inputs
@@ -39,4 +41,5 @@ def work_of(request: Request) -> str:
     if request.pushed_ref:
         return PUSH + digest(request.pushed_ref)
     inputs = {**request.event_inputs, **request.large_inputs}
-    return digest([(name, inputs[name]) for name in sorted(inputs)])
+    work = digest([(name, inputs[name]) for name in sorted(inputs)])
+    return f"{work}:{origin}" if binding.order_matters and binding.overlap == "queue" else work

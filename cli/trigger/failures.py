@@ -28,6 +28,8 @@ def retry(name: str, only: tuple[str, ...], overtaken: bool) -> None:
     rows = [(each.request_id, each.item, _ACTIONS[each.action]) for each in done.retries]
     rows += [(each, "", "is left, as it could undo a later delivery's work") for each in done.left]
     print_table(("RUN", "ITEM", "NOW"), rows, empty=f"{name} has no open failure.")
+    if done.paused and done.retries:
+        say("archond is paused, so they wait for `archon unpause`.")
     if done.left:
         say(
             "A later delivery has completed or is under way, and"

@@ -302,7 +302,7 @@ def test_notify_and_routes_choose_what_is_told_and_to_whom(site, heard):
 
 def test_only_the_same_inputs_or_a_newer_push_of_the_branch_make_up_for_a_failure(any_site):
     site, job = any_site, '[ -e mended ] || [ "${INPUTS_N#good}" != "$INPUTS_N" ]'
-    define_hook(site, "hook", "--map", "n=/n", "--overlap", "queue", run=job)
+    define_hook(site, "hook", "--map", "n=/n", run=job)
     sender = Sender(site.serve(host=None))
 
     def open_after(n, ref=None):

@@ -178,6 +178,50 @@ def test_work_that_is_asked_anew_and_passed_at_its_rate_stays_a_failure(site):
     assert (ran(site), open_failures(site)) == (["bad2"], [anew])
 
 
+def test_a_mended_command_reaches_the_deliveries_that_wait_behind_a_retry(any_site):
+    site, deliver = any_site, deploying(any_site, *ONE_RETRY, event="order", run="false")
+    deliver("1", "paused")
+    deliver("2")
+    deliver("x" * 20_000)
+    until(lambda: len(site.sql("SELECT 1 FROM line WHERE kind = 'request'")) == 2)
+    site.archon("trigger", "set", "deploy", "--run", 'echo "${INPUTS_N:0:1}" >> ran')
+    assert site.json("trigger", "retry", "deploy")["left"] == []
+    assert ran(site, 3) == ["1", "2", "x"]
+
+
+def test_what_is_asked_anew_on_purpose_follows_a_later_run_that_was_at_work(site):
+    deliver = deploying(site, event="order", run="false")
+    deliver("old", "failed")
+    site.archon("trigger", "set", "deploy", "--run", f"until [ -e go ]; do sleep 0.05; done; {LOG}")
+    deliver("new")
+    site.wait_for_runs(1, "running")
+    site.archon("trigger", "retry", "deploy", "--overtaken")
+    site.write("go", "")
+    assert ran(site, 2) == ["new", "old"]
+
+
+def test_work_that_was_done_anew_is_not_resumed_as_well(site):
+    first = deploying(site, event="order", run="false")("1", "failed")
+    site.archon("trigger", "set", "deploy", "--run", LOG)
+    site.archon("trigger", "retry", "deploy")
+    site.wait_for_runs(1)
+    assert "--overtaken" in site.archon("workflow", "resume", first, check=False).stderr
+
+
+def test_deliveries_that_queue_are_each_work_of_their_own(any_site):
+    site, deliver = any_site, deploying(any_site, "--overlap", "queue", event="order")
+    failed = [deliver("bad", "failed") for _ in range(3)]
+    site.write("mended", "")
+    deliver("bad", "completed")
+    assert sorted(open_failures(site)) == sorted(failed)
+    site.archon("trigger", "replay", failed[0])
+    site.wait_for_runs(2)
+    site.archon("trigger", "set", "deploy", "--run", LOG)
+    site.archon("trigger", "retry", "deploy", "--overtaken")
+    site.wait_for_runs(4)
+    assert (ran(site), open_failures(site)) == (["bad"] * 4, [])
+
+
 def test_disabling_withdraws_what_was_asked_anew(site):
     deploying(site, run="false")("old", "failed")
     site.archon("pause")

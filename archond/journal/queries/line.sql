@@ -31,6 +31,11 @@ UPDATE line SET twin = NULL WHERE id = :id;
 -- name: prepared
 UPDATE line SET kind = 'request', checkout = :checkout, skip = :skip WHERE id = :id;
 
+-- name: unprepare
+UPDATE line SET kind = 'unprepared', checkout = '', skip = 0
+WHERE resource = :resource AND lane = :lane AND binding || '' = :key
+    AND kind = 'request' AND (SELECT status FROM requests WHERE requests.id = line.id) = 'pending';
+
 -- name: stall
 UPDATE line SET stalled_on_checkout = :on_checkout, stalled_on_home = :on_home WHERE id = :id;
 

@@ -4,7 +4,7 @@ SELECT lane, max(requests.seq) FROM receipts JOIN requests ON receipt_id = recei
 WHERE receipts.source = :source AND receipts.seq > :after
     AND coalesce((SELECT status FROM runs WHERE id = requests.id), status)
         IN ('pending', 'preparing', 'queued', 'running', 'paused', 'completed')
-    AND (SELECT last_activity_at FROM runs WHERE id = requests.id) > :since -- optional
+    AND (SELECT coalesce(resumed_at, started_at) FROM runs WHERE id = requests.id) > :since -- optional
 GROUP BY lane, pushed_ref, revision, CASE WHEN replay_of IS NOT NULL THEN receipts.seq END;
 
 -- name: request

@@ -40,6 +40,13 @@ RETURNING host;
 UPDATE requests SET status = 'queued', owner = NULL, plan = :plan, reason = NULL
 WHERE id = :id AND status IN ('pending', 'preparing') AND retry_at IS NULL;
 
+-- name: prepare_anew
+UPDATE requests SET status = 'pending', plan = NULL, binding = :binding, revision = :revision
+WHERE id IN (
+    SELECT id FROM line WHERE resource = :resource AND lane = :lane AND binding || '' = :key
+        AND kind = 'request' AND aside IN ('', 'behind')
+) AND (SELECT replay_of FROM receipts WHERE receipts.id = receipt_id) IS NULL;
+
 -- name: put_off
 UPDATE requests SET status = 'pending', owner = NULL, reason = :reason,
     failing_since = :failing_since, retry_at = :retry_at

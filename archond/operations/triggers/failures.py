@@ -11,6 +11,7 @@ from archond.journal import (
     actions,
     alerts,
     failures,
+    global_pause,
     large_inputs,
     lifecycle,
     line,
@@ -66,6 +67,8 @@ class Retried(View, frozen=True):
     retries: list[RetriedFailure]
     left: list[str]
     """The requests that were not retried, since they could undo a later delivery's work."""
+    paused: bool = False
+    """Nothing starts until `archon pause` ends."""
 
 
 class Dismissed(View, frozen=True):
@@ -91,14 +94,20 @@ async def retry_failures(context: Context, request: RetryFailures) -> Retried:
         return [_retry(tx, context.caller, failure, binding, is_edited) for failure in wanted]
 
     def bring_forward(tx: Transaction) -> list[RetriedFailure]:
-        """One that can't go on becomes an open failure, and so is asked for anew below."""
+        """In one commit, so that nothing that waits behind one of them passes it."""
         binding, going_on = config.bind(tx, runtime.home, host, trigger).binding, []
         for each in timers.retry_all_from(tx, source):
             asked, run = requests.get(tx, each), listing.find(tx, each)
-            if run and _is_outdated(tx, run, asked, binding, is_edited):
-                lifecycle.fail_for_good(tx, run, "its job has been changed")
-            elif not (run and lifecycle.fail_if_passed(tx, run)):
+            if run and lifecycle.fail_if_passed(tx, run):
+                continue
+            if not (run and _is_outdated(tx, run, asked, binding, is_edited)):
                 going_on.append(RetriedFailure(asked.id, asked.item or "", "resumed"))
+                continue
+            lifecycle.fail_for_good(tx, run, "its job has been changed")
+            if asked.keeps_order:  # Else each in turn would fail, and hold up the rest.
+                requests.prepare_anew(tx, binding, asked.lane)
+            if failure := failures.of_request(tx, run.id):
+                going_on.append(_retry(tx, context.caller, failure, binding, is_edited))
         return going_on
 
     done = [] if request.only else await runtime.commit(bring_forward)
@@ -111,7 +120,8 @@ async def retry_failures(context: Context, request: RetryFailures) -> Retried:
     done += [each for each in opened if each.request_id not in early]
     if done and not runtime.is_daemon:
         await dispatch.drain(context, dispatch.Drain(host))
-    return Retried(trigger.name, done, sorted(left))
+    is_paused = await runtime.read(global_pause.current) is not None
+    return Retried(trigger.name, done, sorted(left), is_paused)
 
 
 def _in_order(found: list[OpenFailure], tx: Transaction) -> tuple[list[OpenFailure], set[str]]:
@@ -234,6 +244,7 @@ def _named(found: list[OpenFailure], word: str) -> OpenFailure:
     if len(fitting) > 1:
         raise Invalid(f"{word!r} fits several open failures", hint="give more of its path or id")
     if not fitting:
-        hint = "`archon trigger status NAME` lists them"
+        hint = "`archon trigger status NAME` lists them. For a run that waits for its retry, use"
+        hint += " `archon workflow resume ID`, or name none"
         raise NotFound(f"No open failure has the item or the id {word!r}", hint=hint)
     return fitting[0]
