@@ -272,10 +272,11 @@ def _start(tx: Transaction, place: Place, starter: Starter) -> Run | None:
             return None
         return _continue(tx, run, None if run.detach else starter.owner)
 
-    if place.rank < 0 and (later := order.passed_while_waiting(tx, place.id)):
+    request = requests.get(tx, place.id)
+    was_out_of_sight = place.rated or place.was_held or request.failing_since
+    if place.rank < 0 and was_out_of_sight and (later := order.passed_while_waiting(tx, place.id)):
         settle(tx, place.id, "withdrawn", reason=f"the later request {later} has passed it")
         return None
-    request = requests.get(tx, place.id)
     binding = request.binding
     assert request.plan is not None
     if request.plan.uses_agents:

@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from archond.clock import Timestamp
 from archond.journal.transaction import Transaction
 from archond.model.receipt import Receipt, Request
 from archond.model.signal import trigger_of
@@ -45,20 +44,28 @@ def makes_up_for(tx: Transaction, request: Request, failed_id: str) -> bool:
 
 
 def passed(
-    tx: Transaction, older: Sequence[Request], since: Timestamp | None = None
+    tx: Transaction, older: Sequence[Request], *, since_asked: bool = False
 ) -> dict[str, str]:
     """For each of a source's requests that a later one has passed, the id of that one.
 
     It is of the same job and lane, and has completed or still may. Pushes of different branches
-    don't pass each other. With `since`, its run must have begun or gone on after that time.
+    don't pass each other. `since_asked` is for one request, and counts only runs that began or went
+    on after its receipt. This reads all later receipts, so ask once for many.
     """
     if not older:
         return {}
     ages = {each.id: age(tx, each) for each in older}
     lanes = {each.lane for each in older}
+    asked = tx.one(Receipt, "receipts.by_id", id=older[0].receipt_id) if since_asked else None
     rivals: dict[tuple[str, str], list[tuple[Age, Request]]] = defaultdict(list)
-    after = min(each.origin for each in ages.values())
-    for lane, seq in tx.rows("order.unfailed", source=older[0].source, after=after, since=since):
+    for lane, seq in tx.rows(
+        "order.unfailed",
+        source=older[0].source,
+        after=min(each.origin for each in ages.values()),
+        lane=older[0].lane if len(lanes) == 1 else None,
+        since=asked and asked.received_at,
+        asked=asked and asked.seq,
+    ):
         if lane in lanes:
             (rival,) = tx.all(Request, "order.request", seq=seq)
             rivals[_job_and_lane(rival)].append((age(tx, rival), rival))
@@ -77,12 +84,17 @@ def passed(
 
 
 def passed_while_waiting(tx: Transaction, request_id: str) -> str | None:
-    """For a retry that is about to start: a later request that has run since its receipt."""
+    """For a retry that is about to start: a later request that has run since its receipt.
+
+    As a rule those stand behind it (`line.py`), so there is no need to look. They get past only in
+    a second slot, or when a person has put several failures in line at once.
+    """
     request = _request(tx, request_id)
-    if not request.keeps_order:
-        return None
-    (receipt,) = tx.all(Receipt, "receipts.by_id", id=request.receipt_id)
-    return passed(tx, [request], receipt.received_at).get(request.id)
+    if request.keeps_order and (
+        request.binding.capacity > 1 or tx.rows("failures.by_request", request_id=request.id)
+    ):
+        return passed(tx, [request], since_asked=True).get(request.id)
+    return None
 
 
 def _job_and_lane(request: Request) -> tuple[str, str]:
