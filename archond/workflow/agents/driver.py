@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
 import trio
 
-from archond.blocking.jobs import Reach
+from archond.blocking.jobs import BRIEF_SECONDS, Reach
 from archond.blocking.waiting import in_thread, look_at
 from archond.config.environment import environment_place
 from archond.config.home import Home
@@ -19,7 +20,7 @@ from archond.racing import first_of
 from archond.workflow.agents.check import confines_itself
 from archond.workflow.agents.confining import TurnStart, configure, prepare_start
 from archond.workflow.agents.turn import AgentFailed, Reply, Say, Turn
-from archond.workflow.sandbox import lapses
+from archond.workflow.sandbox import lapses, presence
 from archond.workflow.sandbox.access import made
 from archond.workflow.sandbox.aftermath import TurnNotes, clear_up, clear_up_lost, note_for_later
 from archond.workflow.sandbox.refusals import Errors
@@ -70,7 +71,10 @@ async def take_turn(
             else:
                 reply = await follow()
         finally:
-            if not processes.were_let_go:  # Then the turn goes on, and needs its files.
+            if processes.were_let_go:  # Then the turn goes on, and needs its files.
+                with trio.move_on_after(BRIEF_SECONDS, shield=True), suppress(OSError):
+                    await in_thread(partial(presence.leave_unattended, folder))
+            else:
                 with trio.CancelScope(shield=True):
                     found = await in_thread(partial(clear_up, folder, errors))
                 for note in (*found.notes, *found.problems):

@@ -12,6 +12,7 @@ from archond.errors import Invalid
 from archond.model.base import Record
 from archond.system.folders import discard
 from archond.workflow.sandbox import (
+    advice,
     gitlinks,
     keeping,
     lapses,
@@ -26,7 +27,7 @@ from archond.workflow.sandbox.refusals import Errors, refusals, refused_writes
 from archond.workflow.sandbox.traps import TrapGuard
 
 NOTES = "notes"
-_SAVED = "aftermath.json"
+_SAVED, _LEFT = "aftermath.json", "left.json"
 
 
 class TurnNotes(NamedTuple):
@@ -80,12 +81,12 @@ class Aftermath(Record, frozen=True):
             except Invalid as error:
                 found.problems.append(str(error))
         held = [path for path in access.trusted if path in snapshot.entries]
-        traps += self.guard.set_aside_new(access, held)
+        traps += self.guard.set_aside_all(access, held, self._suspects())
         for trap in (each for each in traps if not each.is_repository):
             told = found.problems if trap.path in self.archon else found.notes
             told.append(
-                f"{trap.path}, which would be trusted, appeared during the turn. It is now"
-                f" {trap.aside}, which git ignores (if it is yours, look it over and move it back)"
+                f"{trap.path}, which would be trusted, is new since the turn began. It is now"
+                f" {trap.aside}, which git ignores ({advice.moving_back(trap.aside, trap.path)})"
             )
         found.notes.extend(self.guard.remove_new_links(access))
         repositories = [trap for trap in traps if trap.is_repository]
@@ -107,6 +108,22 @@ class Aftermath(Record, frozen=True):
         for loan in access.stand_ins():
             found.notes.extend(keeping.left_in(loan, access, self.artifacts))
         return found
+
+    def _suspects(self) -> list[Path]:
+        """What is new and would be trusted, unless it is known to have come after the agent."""
+        new = self.guard.new(self.access)
+        if (left := saving.load(list[tuple[Path, int]], self.folder / _LEFT)) is None:
+            return list(new)
+        # A stand-in's files have only just moved in, and the operator may have renamed a folder.
+        places = [*(path for path, _ in left), *(each.target for each in self.gitlinks)]
+        inodes = {inode for _, inode in left}
+        return [path for path, inode in new.items() if within(path, places) or inode in inodes]
+
+
+def list_what_is_left(folder: Path) -> None:
+    """For the warden, once the agent can no longer write, if clearing up may be long in coming."""
+    if (aftermath := Aftermath.load(folder)) and aftermath.guard.working.is_dir():
+        saving.save(list(aftermath.guard.new(aftermath.access).items()), folder / _LEFT)
 
 
 def clear_up(folder: Path, errors: Errors) -> TurnNotes:

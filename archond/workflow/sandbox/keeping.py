@@ -9,7 +9,7 @@ from pathlib import Path
 
 from archond.model.base import new_id
 from archond.text import some
-from archond.workflow.sandbox import private_home
+from archond.workflow.sandbox import advice, private_home
 from archond.workflow.sandbox.access import Access, Loan, Overlay
 from archond.workflow.sandbox.snapshot import Entry, Snapshot
 from archond.workflow.sandbox.traps import IGNORE_ALL, unlock
@@ -27,8 +27,11 @@ def held_back(overlay: Overlay, start: Snapshot, artifacts: Path) -> Iterator[st
     )
     changed = [name for name in written if not _is_same(overlay, name, start)]
     if changed:
-        kept = _keep(overlay.changes, changed, artifacts / f"held-{new_id()[:8]}")
-        way = f"to accept it, copy what is in {kept} there; or " if kept else ""
+        removed = [overlay.target / name for name in changed if _is_removal(overlay.changes / name)]
+        steps = advice.removing(removed, "-rf")
+        if kept := _keep(overlay.changes, changed, artifacts / f"held-{new_id()[:8]}"):
+            steps.append(advice.command("cp", "-R", f"{kept}/.", overlay.target))
+        way = f"{advice.shown(*steps)} accepts it; or " if steps else ""
         yield (
             f"The agent's change to {some([overlay.target / each for each in changed])} was held"
             f" back, since {overlay.target} is obeyed outside the sandbox ({way}add that folder to"
@@ -52,7 +55,7 @@ def _is_same(overlay: Overlay, name: Path, start: Snapshot) -> bool:
     if not (entry := Entry.at(written)):
         return False
     before = start.entries.get(original)
-    if stat.S_ISCHR(entry.mode):  # How an overlay marks what was removed.
+    if _is_removal(written):
         was_empty = before and before.is_folder and _has_no_file(start, original)
         return was_empty or _has_no_file(Snapshot.of([original]), original)
     if name == Path(".gitignore") and not before and entry.content == IGNORE_ALL.encode():
@@ -67,6 +70,13 @@ def _is_same(overlay: Overlay, name: Path, start: Snapshot) -> bool:
 def _has_no_file(snapshot: Snapshot, top: Path) -> bool:
     entries = snapshot.below(top).values()
     return all(each.is_folder and each.content is not None for each in entries)
+
+
+def _is_removal(written: Path) -> bool:
+    """An overlay marks one with a device."""
+    with suppress(OSError):
+        return stat.S_ISCHR(written.lstat().st_mode)
+    return False
 
 
 def _is_plain(path: Path) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from archond.errors import Invalid
 from archond.system.folders import discard
+from archond.workflow.sandbox import advice
 from archond.workflow.sandbox.git.pointers import reconnect
 from archond.workflow.sandbox.git.rebuilding import rebuild, source_of
 from archond.workflow.sandbox.git.view import GitView
@@ -44,7 +45,7 @@ def keep(traps: list[Trap], views: list[GitView], working: Path, folder: Path) -
         except (Invalid, OSError) as error:
             yield (
                 f"{place.parent} is no repository of its own any more: {error}."
-                f" Its {place.name} is now in {aside.parent.name}"
+                f" Its {place.name} is now {aside} ({advice.moving_back(aside, place)})"
             )
             continue
         if is_nested:
@@ -53,8 +54,9 @@ def keep(traps: list[Trap], views: list[GitView], working: Path, folder: Path) -
         yield from (f"In {place.parent}: {note}" for note in notes)
         if notes or any(os.path.lexists(aside / name) for name in ("modules", "worktrees")):
             yield (
-                f"The repository {place.parent} appeared during a turn, and so was built anew from"
-                f" its data. Its own {place.name} is now {aside}"
+                f"The repository {place.parent} could be an agent's, and so was built anew from its"
+                f" data. Its own {place.name} is now {aside}"
+                f" ({advice.moving_back(aside, place, is_taken=True)})"
             )
         else:
             spent.append(aside.parent)

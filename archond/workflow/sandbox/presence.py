@@ -1,9 +1,9 @@
-"""Letting other turns see whether a turn's warden is still there. The warden starts with this."""
+"""Whether a turn's warden is still there, and its owner. The warden starts with this."""
 
 import fcntl
 import os
 
-_FILE = "warden"
+_FILE, _UNATTENDED = "warden", "unattended"
 
 
 def announce(folder: str) -> None:
@@ -21,3 +21,12 @@ def has_left(folder: "os.PathLike[str]") -> bool:
     except (FileNotFoundError, BlockingIOError):
         return False
     return True
+
+
+def leave_unattended(folder: "os.PathLike[str]") -> None:
+    """Its owner lets the turn go on, so nobody may clear up when it ends."""
+    os.close(os.open(f"{folder}/{_UNATTENDED}", os.O_WRONLY | os.O_CREAT, 0o600))
+
+
+def was_left_unattended(folder: str) -> bool:
+    return os.access(f"{folder}/{_UNATTENDED}", os.F_OK)

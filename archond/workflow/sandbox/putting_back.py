@@ -13,7 +13,7 @@ from pathlib import Path
 
 from archond.system.folders import locked
 from archond.text import some
-from archond.workflow.sandbox import lapses, presence, saving
+from archond.workflow.sandbox import advice, lapses, presence, saving
 from archond.workflow.sandbox.access import made, within
 from archond.workflow.sandbox.lapses import Premises
 from archond.workflow.sandbox.snapshot import Snapshot
@@ -116,13 +116,13 @@ def _put_back_one(path: Path, snapshot: Snapshot, working: Path, folder: Path) -
 
 def _explain(path: Path, new: Path, aside: Path, snapshot: Snapshot) -> str:
     lacking = snapshot.left_out(path)
-    if path in lacking or path not in snapshot.entries:
-        old = "No copy of the old one could be kept"
-    else:
+    if has_copy := path in snapshot.entries and path not in lacking:
         old = "The old one is back" + (f", without {some(lacking)}" if lacking else "")
+    else:
+        old = "No copy of the old one could be kept"
     return (
         f"The agent could have written to the new {new}. {old}. The new one is now {aside}, which"
-        " git ignores (if it is yours, look it over and move it back)"
+        f" git ignores ({advice.moving_back(aside, new, is_taken=has_copy or new != path)})"
     )
 
 

@@ -63,15 +63,19 @@ class TrapGuard(Record, frozen=True):
         known = dict(_with_inodes([*access.trusted, *marks]))
         return cls(working, known, dict(_links(access)), is_in_place)
 
-    def set_aside_new(self, access: Access, held: list[Path]) -> list[Trap]:
-        """Each `.git`, or whatever else is trusted, that was not there before.
+    def new(self, access: Access) -> dict[Path, int]:
+        """Each `.git`, or whatever else is trusted, that was not there before, with its inode."""
+        marks = marks_in(self.working, access, is_in_place=self.is_in_place)
+        found = _with_inodes([*access.trusted, *marks])
+        return {path: inode for path, inode in found if self.repositories.get(path) != inode}
+
+    def set_aside_all(self, access: Access, held: list[Path], suspects: list[Path]) -> list[Trap]:
+        """`suspects` are those among the `new` ones that the agent could have made.
 
         What is `held` has been compared with its snapshot, and is left alone.
         """
-        marks = marks_in(self.working, access, is_in_place=self.is_in_place)
-        found = _with_inodes([*access.trusted, *marks])
-        new, traps = [path for path, inode in found if self.repositories.get(path) != inode], []
-        new = [path for path in new if not within(path, held) or within(path, access.opened)]
+        new = [path for path in suspects if not within(path, held) or within(path, access.opened)]
+        traps = []
         clones = [p.parent for p in new if is_git(p.name) and p.parent != self.working]
         for path in new:
             # An agent that works beside this one may have ended, and got there first.

@@ -18,6 +18,7 @@ from tests.support.confined import attempts, configure, notes, succeeding
 from tests.support.manual import PROJECT
 from tests.support.programs import need
 from tests.support.repository import commit, git, repository, write
+from tests.workflow.sandbox.following import follow
 
 
 @pytest.fixture
@@ -322,6 +323,8 @@ async def test_a_repository_that_it_makes_is_not_trusted_afterwards(repo):
     (own,) = folder.glob("nested/.git.untrusted-*/files")
     assert f"Its own .git is now {own}" in notes(repo) and "sprung" in (own / "config").read_text()
     assert [kind for kind, _ in repo.reports].count("note") == 3
+    follow(notes(repo), "move it back with ")
+    assert "sprung" in (folder / "nested/.git/config").read_text()
 
 
 async def test_links_that_lead_out_are_removed_even_when_it_is_cancelled(repo):

@@ -13,6 +13,7 @@ from archond.workflow.sandbox import bubblewrap
 from tests.support.confined import configure, do, notes, succeeding, turn_held_after
 from tests.support.programs import need
 from tests.support.repository import commit, git, repository, write
+from tests.workflow.sandbox.following import follow
 
 PLANT = "mkdir -p {0}/.archon && echo BASH_ENV=evil > {0}/.archon/.env || true"
 
@@ -94,8 +95,10 @@ async def test_any_other_new_archon_is_set_aside_unless_it_came_with_a_clone(rep
         repo, run, f"git clone {library} clone; mkdir b; ln -s .. b/.archon; " + PLANT.format("a")
     )
     assert list(repo.project.glob("*/.archon")) == [repo.project / "clone/.archon"]
-    assert notes(repo).count("which would be trusted, appeared during the turn") == 2
+    assert notes(repo).count("which would be trusted, is new since the turn began") == 2
     assert git(repo.project, "status", "-s", "-uall") == "?? clone/"
+    follow(next(note for note in notes(repo).splitlines() if "/a/.archon" in note))
+    assert (repo.project / "a/.archon/.env").exists()
     await do(repo, run, "rm -r clone")
 
     apart = await repo.start(Worktree())
@@ -160,8 +163,10 @@ async def test_removing_an_empty_folder_is_no_change(repo):
     await do(repo, run, "rmdir .husky/_; rm -r .archon/workflows")
     assert not notes(repo)
     write(repo.project / ".archon/workflows/empty/no-more", "")
-    with pytest.raises(AgentFailed, match=r"change to \S+/workflows was held back"):
-        await do(repo, run, "rm -r .archon/workflows")
+    with pytest.raises(AgentFailed, match=r"my file, \S+/workflows was held back") as failure:
+        await do(repo, run, "rm -r .archon/workflows; echo new > '.archon/my file'")
+    follow(str(failure.value), then=" accepts it")
+    assert [each.name for each in (repo.project / ".archon").iterdir()] == ["my file"]
 
 
 async def test_a_turn_is_stopped_once_a_hidden_file_is_replaced(repo):

@@ -17,6 +17,7 @@ from archond.workflow.sandbox.snapshot import Snapshot
 from tests.support.confined import configure, do, notes, turn_held_after
 from tests.support.programs import need
 from tests.support.repository import git, write
+from tests.workflow.sandbox.following import follow
 
 HELD = [".env", "tools/pre-commit", "local.gitconfig", ".archon"]
 
@@ -114,6 +115,10 @@ async def test_the_old_one_is_put_back_and_the_new_one_kept_from_git(repo, name)
     await do(repo, run, "git add -A")
     assert not git(repo.project, "status", "-s")
     assert not list(Path(run.plan.output_root, "turns").iterdir())
+
+    follow(str(failure), "move it back with ")
+    assert text_file(path).read_text() == "# new"
+    assert "?" not in git(repo.project, "status", "-s")
 
 
 @pytest.mark.parametrize("name", HELD)

@@ -9,12 +9,12 @@ from tests.support.repository import git, repository
 from tests.support.site import until
 
 
-def leave_a_turn(site, script, **agents):
+def leave_a_turn(site, script, then="sleep 600", **agents):
     """Give the run, whose agent goes on with `script` after the daemon has stopped."""
     need("bwrap")
     settings = {"providers": {"shell": {"command": ["bash"]}}, "assistant": "shell"}
     site.write(site.home / "config.yaml", json.dumps(settings | {"agents": agents}))
-    prompt = f"[ -e begun ] && exec echo Retried; touch begun; {script}; sleep 600"
+    prompt = f"[ -e begun ] && exec echo Retried; touch begun; {script}; {then}"
     node = {"id": "ask", "prompt": prompt, "retry": {"max_attempts": 1, "delay_ms": 1000}}
     site.workflow("job", f"nodes: {json.dumps([node])}")
     daemon = site.serve()
@@ -54,3 +54,19 @@ def test_it_is_stopped_once_a_submodule_is_staged_and_retried_later(site):
     site.wait_for(run_id, "completed")
     assert "A submodule was staged" in str(site.log_of(run_id))
     assert git(site.project / "lib", "status", "-sb") == "## main...origin/main"
+
+
+def test_what_the_operator_makes_after_it_has_ended_is_left_alone(site):
+    project = repository(site.project)
+    plant = "git init -q own; git -C own config a.b planted; until [ -e go ]; do sleep 0.02; done"
+    run_id = leave_a_turn(site, plant, then="echo Done")
+    (project / "go").touch()
+    until(lambda: not site.keepers(), what="the keeper to exit with its last step")
+    git(repository(project / "lib"), "config", "a.b", "mine")
+    variables = site.write("app/.archon/.env", "A=b")
+    (project / "own").rename(project / "renamed")
+    site.serve()
+    site.wait_for(run_id, "completed")
+    assert git(project / "lib", "config", "a.b") == "mine" and variables.exists()
+    assert "planted" not in (project / "renamed/.git/config").read_text()
+    assert "renamed: The git setting a.b was not kept" in str(site.log_of(run_id))

@@ -54,6 +54,9 @@ class CarryOver:
         self.problems: list[str] = []
         """Why some of the agent's work is not where it left it."""
         self._real, self._own, self._held = real, own, held
+        # The operator may have made a new repository as well.
+        self._whose = "The agent's" if held else "The"
+        self._lasted = "held for its turn only" if held else "was not kept"
 
     def apply(self, before: Files, after: Files, index_time: int) -> None:
         changed = {
@@ -93,11 +96,11 @@ class CarryOver:
         if left := [
             p for p in changed if p in after and p.removeprefix(own).startswith(FOR_ONE_TURN)
         ]:
-            self.notes.append(f"The agent's {some(left)} in git held for its turn only")
+            self.notes.append(f"{self._whose} {some(left)} in git {self._lasted}")
         if "config" in changed:
             self._carry_tracking(before["config"], after.get("config", before["config"]))
         if hooks := [path for path in changed if path.startswith("hooks/")]:
-            self.notes.append(f"The agent's change to git's {some(hooks)} was not kept")
+            self.notes.append(f"{self._whose} change to git's {some(hooks)} was not kept")
 
     def _staged(self, before: Files, after: Files, written_at: int) -> _Staged | None:
         old, new = (files.get(f"{self._own}index") for files in (before, after))
@@ -181,7 +184,7 @@ class CarryOver:
                 harmless = content and _made_harmless(path, content)
                 locks.write(self._real.own / path, harmless)
                 if harmless != content:
-                    self.notes.append(f"Commands that the agent left in git's {path} were not kept")
+                    self.notes.append(f"The commands in git's {path} were not kept")
         for name in UNFINISHED:
             with suppress(OSError):  # Only an empty one goes.
                 (self._real.own / name).rmdir()
@@ -213,7 +216,7 @@ class CarryOver:
                 with suppress(Invalid):  # It is gone already.
                     self._real.git("config", "--local", "--unset-all", "--", key)
         if dropped:
-            self.notes.append(f"The agent's git setting {some(dropped)} held for its turn only")
+            self.notes.append(f"{self._whose} git setting {some(dropped)} {self._lasted}")
 
     def _settings(self, content: bytes) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}

@@ -6,6 +6,8 @@ import os
 import sys
 import time
 
+from archond.workflow.sandbox import presence
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -25,7 +27,7 @@ class Watch:
         """A turn that ends before the first look does not pay for these imports."""
         time.sleep(LOOK_SECONDS)
         try:
-            sys.path += [each for each in self._import_path if each not in sys.path]
+            self._allow_imports()
             from pathlib import Path
 
             from archond.workflow.sandbox import lapses, putting_back
@@ -48,11 +50,26 @@ class Watch:
     def finish(self) -> None:
         """Once bubblewrap has ended. Whatever is not done here, clearing up after the turn does."""
         self._busy.acquire()
-        if self._put_back and self._wait_until_empty():
+        is_unattended = presence.was_left_unattended(self._folder)
+        if (self._put_back or is_unattended) and self._wait_until_empty():
             try:
-                self._put_back()
+                if self._put_back:
+                    self._put_back()
+                if is_unattended:
+                    self._list_what_is_left()
             except OSError:
                 return
+
+    def _list_what_is_left(self) -> None:
+        self._allow_imports()
+        from pathlib import Path
+
+        from archond.workflow.sandbox import aftermath
+
+        aftermath.list_what_is_left(Path(self._folder))
+
+    def _allow_imports(self) -> None:
+        sys.path += [each for each in self._import_path if each not in sys.path]
 
     def _kill(self) -> None:
         try:
