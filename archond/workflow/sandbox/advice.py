@@ -1,7 +1,7 @@
 """Commands for a person to paste into a shell, in whichever folder that is."""
 
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from archond.system import platform
@@ -20,10 +20,22 @@ def git(top: Path, *words: str) -> str:
     return command("git", "-C", top, *words)
 
 
-def git_on(top: Path, *words: str, paths: Iterable[str]) -> list[str]:
-    """No command if there are no paths, since git would take that for all of them."""
-    named = [p if set(p).isdisjoint(":*?[\\") else f":(literal){p}" for p in sorted(paths)]
+def git_on(top: Path, *words: str, paths: Iterable[str], is_raw: bool = False) -> list[str]:
+    """No command if there are no paths, since git would take that for all of them.
+
+    `is_raw` is for a command that knows no patterns.
+    """
+    named = [
+        p if is_raw or set(p).isdisjoint(":*?[\\") else f":(literal){p}" for p in sorted(paths)
+    ]
     return [git(top, *words, "--", *named)] if named else []
+
+
+def from_head(top: Path, versions: Mapping[str, object]) -> list[str]:
+    """Make these files as HEAD has them. It lacks those whose version is None."""
+    gone = {path for path, version in versions.items() if version is None}
+    checkout = git_on(top, "checkout", "HEAD", paths=versions.keys() - gone)
+    return [*removing(top / path for path in gone), *checkout]
 
 
 def removing(paths: Iterable[Path], flags: str = "-f") -> list[str]:

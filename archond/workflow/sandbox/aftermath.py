@@ -19,9 +19,11 @@ from archond.workflow.sandbox import (
     new_repositories,
     putting_back,
     saving,
+    switches,
 )
 from archond.workflow.sandbox.access import Access, Loan, Overlay, within
 from archond.workflow.sandbox.git.held import Held
+from archond.workflow.sandbox.git.traces import Traces
 from archond.workflow.sandbox.git.view import GitView
 from archond.workflow.sandbox.refusals import Errors, refusals, refused_writes
 from archond.workflow.sandbox.traps import TrapGuard
@@ -91,15 +93,19 @@ class Aftermath(Record, frozen=True):
         found.notes.extend(self.guard.remove_new_links(access))
         repositories = [trap for trap in traps if trap.is_repository]
         found.notes.extend(new_repositories.keep(repositories, self.views, working, self.folder))
-        obeyed = Held(access.trusted, access.opened, self.guard.is_in_place)
+        obeyed = Held(access.trusted, access.opened, self.guard.is_in_place, snapshot)
+        traces: list[Traces] = []
         for view in self.views:
             carried = view.leave(self.folder.name, obeyed)
+            traces += filter(None, [carried.traces])
+            if carried.switched_from:
+                switches.record(self.folder.parent, view.real, carried.switched_from)
             where = "" if view is self.views[0] else f"In {view.real.top}: "
             found.notes.extend(where + note for note in carried.notes)
             found.problems.extend(where + problem for problem in carried.problems)
         for overlay in self.held:
             told = found.problems if overlay.target in self.archon else found.notes
-            told.extend(keeping.held_back(overlay, snapshot, self.artifacts))
+            told.extend(keeping.held_back(overlay, snapshot, traces, self.artifacts))
         found.notes.extend(refusals(errors, access, self.agents, working, self.user_home))
         for path in refused_writes(errors, access, working, self.user_home):
             told = found.problems if within(path, self.archon) else found.notes

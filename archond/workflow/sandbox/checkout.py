@@ -7,15 +7,19 @@ from typing import NamedTuple
 
 from archond.config.binding_folders import binding_folders
 from archond.config.home import Home
+from archond.errors import Invalid
 from archond.model.plan import Plan
 from archond.system import platform
-from archond.workflow.sandbox import gitlinks, new_repositories, putting_back
+from archond.workflow.sandbox import gitlinks, new_repositories, putting_back, switches
 from archond.workflow.sandbox.access import Access, Loan, Overlay, made, within
 from archond.workflow.sandbox.aftermath import Aftermath
 from archond.workflow.sandbox.git import index
 from archond.workflow.sandbox.git.folders import GitFolders, GitSettings
+from archond.workflow.sandbox.git.ignoring import IgnoreRules
+from archond.workflow.sandbox.git.stale import StaleFiles
 from archond.workflow.sandbox.git.submodules import Repository, with_submodules
 from archond.workflow.sandbox.git.view import GitView
+from archond.workflow.sandbox.git_lists import GitLists
 from archond.workflow.sandbox.holding import Holding
 from archond.workflow.sandbox.lapses import Premises
 from archond.workflow.sandbox.obeyed import archons_above, by_git
@@ -46,15 +50,18 @@ class Checkout:
         """Guarding it changes `access`. `folder` is the turn's own."""
         self._home, self._plan, self._access, self._settings = home, plan, access, settings
         self._trusted, self._folder, self._working = trusted, folder, Path(plan.working_path)
+        self._lists = GitLists(access, plan, trusted)
 
     def guard(self) -> Guarded:
         plan, access, working = self._plan, self._access, self._working
         if plan.container:  # Its write-back decides what may come out.
+            self._lists.show(self._settings, working)
             put_in_container(access, plan)
             guard = TrapGuard.before(working, access, [], is_in_place=False)
             return Guarded(guard, [], [], [], [])
         beside = next(Aftermath.all_in(self._folder.parent), None)
         own = self._own_repositories(beside)
+        switches.require_undone(self._folder.parent, [each.folders for each in own])
         marks = self._users_marks(beside, own)
         nested = self._nested_repositories(marks, own)
         repositories = own + nested
@@ -62,7 +69,7 @@ class Checkout:
         archon = holding.add_archons(self._archons(marks))
         holding.add_gits_own()
         obeyed, held = holding.hold(self._folder)
-        views = self._open_git(own) if own else []
+        views = self._open_git(own, obeyed, held) if own else []
         stand_ins = gitlinks.cover(self._not_checked_out(repositories), access, self._folder)
         gits = [mark for mark in marks if is_git(mark.name)]
         access.trusted += gits
@@ -85,7 +92,10 @@ class Checkout:
         if real and beside and within(real.top, [working]):
             real = real if real.top / ".git" in beside.guard.repositories else None
         if real and show_unless_home(self._access, real.top, self._trusted):
-            return list(with_submodules(real, self._settings))
+            # Nor must that one's settings, which say what is shown.
+            is_doubtful = beside and real.top != working
+            settings = GitSettings.of(real.top) if is_doubtful else self._settings
+            return list(with_submodules(real, settings))
         return []
 
     def _users_marks(self, beside: Aftermath | None, own: list[Repository]) -> list[Path]:
@@ -122,20 +132,24 @@ class Checkout:
         places -= {each.folders.top for each in repositories}
         return [place for place in sorted(places) if self._access.needs_guard(place, self._working)]
 
-    def _open_git(self, repositories: list[Repository]) -> list[GitView]:
+    def _open_git(
+        self, repositories: list[Repository], obeyed: list[Path], held: list[Overlay]
+    ) -> list[GitView]:
         """The first is the run's repository, and the others are its submodules."""
         access, real = self._access, repositories[0].folders
-        for remote in self._settings.remotes():
+        for remote in repositories[0].settings.remotes():
             path = Path(os.path.normpath(real.top / remote.url.removeprefix("file://")))
             if not remote.host and not within(path, access.all_writable()) and path.is_dir():
                 show_unless_home(access, path.resolve(), self._trusted)
+        excludes = [self._lists.show(each.settings, each.folders.top) for each in repositories]
         if within(real.common, access.opened):
             return []
         if platform.HAS_NAMESPACES:
-            turn = self._folder
+            # No view is joined before each has been found fit.
+            unskipped = [self._settle_stale(each.folders, held) for each in repositories]
             views = [
-                GitView.join(each.folders, each.settings, by_git(each), turn.parent, turn.name)
-                for each in repositories
+                self._join(each, file, obeyed, paths)
+                for each, file, paths in zip(repositories, excludes, unskipped, strict=True)
                 if each.folders is real
                 or (
                     self._working in each.folders.top.parents
@@ -158,3 +172,24 @@ class Checkout:
             kept = ("commondir", "gitdir", "config.worktree", "modules")
             access.readable += [real.own / name for name in kept]
         return []
+
+    def _settle_stale(self, real: GitFolders, held: list[Overlay]) -> list[str]:
+        """Give the paths at which the agent sees git's version, and not the disk's."""
+        stale, is_in_place = StaleFiles(real), not self._plan.worktree
+        shown = stale.show_in([] if is_in_place else held)
+        if objection := stale.objection(is_in_place=is_in_place):
+            raise Invalid(objection)
+        return shown
+
+    def _join(
+        self,
+        repository: Repository,
+        excludes: Path | None,
+        obeyed: list[Path],
+        unskipped: list[str],
+    ) -> GitView:
+        real, settings = repository.folders, repository.settings
+        rules = IgnoreRules.of(real, settings, excludes, obeyed)
+        return GitView.join(
+            real, settings, by_git(repository), self._folder, rules=rules, unskipped=unskipped
+        )

@@ -16,6 +16,7 @@ from archond.workflow.sandbox.command import ProgramCall, confined, proxy_port
 from archond.workflow.sandbox.git import config
 from archond.workflow.sandbox.git.config import Setting
 from archond.workflow.sandbox.git.folders import GitSettings
+from archond.workflow.sandbox.git_lists import GitLists
 from archond.workflow.sandbox.network import HostPort, Network
 from archond.workflow.sandbox.walls import access_for, show_unless_home
 from archond.workflow.sandbox.warden.login import Login
@@ -97,9 +98,10 @@ class Confinement:
         )
 
     def _give_git_settings(self) -> None:
-        settings = config.lendable(self._settings.operators)
+        settings = GitLists(self.access, self._run.plan, self._trusted).lend(self._settings)
+        settings += config.lendable(self._settings.operators)
         for key, value in settings:
-            if key in ("core.excludesfile", "core.attributesfile", "core.hookspath"):
+            if key == "core.hookspath":
                 path = self._user / value[2:] if value.startswith("~/") else Path(value)
                 if path.is_absolute() and path.exists():
                     show_unless_home(self.access, path, self._trusted)

@@ -5,7 +5,6 @@ stays, since another run may come to rely on it. No mount can hold a link.
 """
 
 import os
-import re
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +14,7 @@ from archond.system import platform
 from archond.system.folders import append
 from archond.workflow.sandbox import bubblewrap, obeyed
 from archond.workflow.sandbox.access import Access, Overlay, made, within
+from archond.workflow.sandbox.git import index
 from archond.workflow.sandbox.git.folders import GitFolders
 from archond.workflow.sandbox.git.submodules import Repository
 from archond.workflow.sandbox.obeyed import Obeyed
@@ -105,7 +105,7 @@ def _make_file(file: Obeyed, real: GitFolders) -> None:
         file.path.parent.mkdir(parents=True, exist_ok=True)
         append(file.path, b"", is_new=True)
         if file.path.is_relative_to(real.top):
-            pattern = re.sub(r"[\\*?[\s]", "?", str(file.path.relative_to(real.top)))
+            pattern = index.pattern_for(str(file.path.relative_to(real.top)))
             lines = f"\n# Git's config includes this, so archond made it, empty.\n/{pattern}\n"
             (real.common / "info").mkdir(exist_ok=True)
             append(real.common / "info/exclude", os.fsencode(lines))

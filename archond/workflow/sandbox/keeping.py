@@ -11,14 +11,18 @@ from archond.model.base import new_id
 from archond.text import some
 from archond.workflow.sandbox import advice, private_home
 from archond.workflow.sandbox.access import Access, Loan, Overlay
+from archond.workflow.sandbox.git.traces import Traces
 from archond.workflow.sandbox.snapshot import Entry, Snapshot
 from archond.workflow.sandbox.traps import IGNORE_ALL, unlock
 
 
-def held_back(overlay: Overlay, start: Snapshot, artifacts: Path) -> Iterator[str]:
+def held_back(
+    overlay: Overlay, start: Snapshot, traces: list[Traces], artifacts: Path
+) -> Iterator[str]:
     """Keep the files that differ in a folder that is obeyed later, and say so.
 
     The operator may have edited it meanwhile, so what it held at the `start` is no change either.
+    Nor is what git wrote there.
     """
     written = (
         Path(parent, name).relative_to(overlay.changes)
@@ -26,7 +30,7 @@ def held_back(overlay: Overlay, start: Snapshot, artifacts: Path) -> Iterator[st
         for name in names
     )
     changed = [name for name in written if not _is_same(overlay, name, start)]
-    if changed:
+    if changed := _not_by_git(overlay, changed, traces):
         removed = [overlay.target / name for name in changed if _is_removal(overlay.changes / name)]
         steps = advice.removing(removed, "-rf")
         if kept := _keep(overlay.changes, changed, artifacts / f"held-{new_id()[:8]}"):
@@ -48,6 +52,24 @@ def left_in(stand_in: Loan, access: Access, artifacts: Path) -> Iterator[str]:
             f"The agent's {stand_in.target} is a private one, so {some(left)} is in {kept} instead"
             " (add its folder to agents.writable)"
         )
+
+
+def _not_by_git(overlay: Overlay, names: list[Path], traces: list[Traces]) -> list[Path]:
+    files = {name: _files_at(overlay, name) for name in names}
+    written = {path: each for found in files.values() for path, each in found.items()}
+    by_git = {path for each in traces for path in each.among(written)}
+    return [name for name in names if not by_git.issuperset(files[name])]
+
+
+def _files_at(overlay: Overlay, name: Path) -> dict[Path, Path | None]:
+    """The real files that one change is about, each with what the agent had in its place."""
+    written, original = overlay.changes / name, overlay.target / name
+    if not _is_removal(written):
+        return {original: written}
+    below = Snapshot.of([original]).entries
+    return {
+        path: None for path, each in below.items() if not each.is_folder or each.content is None
+    }
 
 
 def _is_same(overlay: Overlay, name: Path, start: Snapshot) -> bool:

@@ -19,7 +19,6 @@ _OTHER_CACHES = (
     *(".nuget/packages", ".yarn/berry/cache", "go/pkg"),
 )
 _TOOL_VERSIONS = (".tool-versions", ".config/mise/config.toml")
-_GITS_LISTS = (".config/git/ignore", ".config/git/attributes")
 
 
 def user_home(env: Mapping[str, str]) -> Path:
@@ -39,7 +38,7 @@ def homes(env: Mapping[str, str]) -> set[Path]:
 
 
 def harmless_files(home: Path) -> list[Path]:
-    return [path for name in (*_TOOL_VERSIONS, *_GITS_LISTS) if (path := home / name).is_file()]
+    return [path for name in _TOOL_VERSIONS if (path := home / name).is_file()]
 
 
 def caches(env: Mapping[str, str]) -> list[Path]:

@@ -26,7 +26,7 @@ class Entry(NamedTuple):
     """A file's bytes, a link's target, or no bytes for a folder. None if it was not read."""
 
     @classmethod
-    def at(cls, path: Path) -> "Entry | None":
+    def at(cls, path: Path, most_bytes: int = _LARGEST_FILE) -> "Entry | None":
         try:
             mode = path.lstat().st_mode
         except OSError:
@@ -35,7 +35,7 @@ class Entry(NamedTuple):
             if stat.S_ISLNK(mode):
                 return cls(mode, os.readlink(bytes(path)))  # noqa: PTH115 (as it is spelled)
             if stat.S_ISREG(mode):
-                return cls(mode, _read(path))
+                return cls(mode, _read(path, most_bytes))
             if stat.S_ISDIR(mode):
                 return cls(mode, b"")
         return cls(mode, None)
@@ -88,6 +88,16 @@ class Snapshot:
         then, now = self.below(top), _entries(top)
         return then.keys() == now.keys() and all(then[path].is_like(now[path]) for path in then)
 
+    def knows(self, path: Path) -> bool:
+        """Whether it was read, or is known to have been missing."""
+        nearest = next(filter(None, map(self.entries.get, (path, *path.parents))), None)
+        return nearest is not None and nearest.content is not None
+
+    def has_changed(self, file: Path) -> bool:
+        """For certain."""
+        then, now = self.entries.get(file), Entry.at(file)
+        return self.knows(file) and not (then.is_like(now) if then and now else then is now)
+
     def left_out(self, top: Path) -> list[Path]:
         return [path for path, entry in self.below(top).items() if entry.content is None]
 
@@ -135,9 +145,9 @@ def _names_in(folder: Path) -> list[Path] | None:
     return None
 
 
-def _read(path: Path) -> bytes | None:
+def _read(path: Path, most_bytes: int) -> bytes | None:
     """It may have become a link or a pipe since it was looked at."""
     with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", 0) as file:
         status = os.fstat(file.fileno())
-        is_small = stat.S_ISREG(status.st_mode) and status.st_size <= _LARGEST_FILE
+        is_small = stat.S_ISREG(status.st_mode) and status.st_size <= most_bytes
         return file.read() if is_small else None

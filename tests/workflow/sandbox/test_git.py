@@ -17,6 +17,7 @@ from archond.workflow.sandbox.git.config import Setting
 from tests.support.confined import configure, do, notes, succeeding, turn_held_after
 from tests.support.programs import need
 from tests.support.repository import commit, git, repository, write
+from tests.workflow.sandbox.following import follow
 
 anywhere = pytest.mark.parametrize("isolation", [None, Worktree()], ids=["in place", "worktree"])
 
@@ -173,16 +174,18 @@ async def test_what_others_do_meanwhile_is_never_undone(repo):
     kept = git(
         repo.project, "for-each-ref", "--format=%(refname) %(subject)", "refs/archon"
     ).split()
-    assert failures == [
+    assert failures[0].startswith(
         "refs/heads/main was moved by something else, so the agent's change to it was not made."
-        f" Its commit is kept as {kept[0]}"
-    ]
+        f" Its commit is kept as {kept[0]} ("
+    )
     assert kept[1] == "Mine" and git(repo.project, "log", "-1", "--format=%s") == "Write again"
 
     apart = await repo.start(Worktree())
     assert not await succeeding(repo, apart, taken="git checkout main")
-    with pytest.raises(AgentFailed, match="refs/heads/main is checked out elsewhere"):
+    with pytest.raises(AgentFailed, match="refs/heads/main is checked out elsewhere") as failure:
         await do(repo, apart, "git update-ref refs/heads/main HEAD~")
+    follow(str(failure.value), then=" takes it")
+    assert git(repo.project, "branch", "-l", "kept-*", "--format=%(subject)") == "Write theirs"
 
 
 async def test_agents_side_by_side_see_each_others_commits(repo):
@@ -356,7 +359,7 @@ async def test_a_repository_that_it_makes_is_kept_without_what_git_would_run(rep
     git(clone, "-c", "user.name=A", "-c", "user.email=a@b", "commit", "--allow-empty", "-m", "3")
     assert git(clone, "log", "-3", "--format=%s") == "3\nTwo\nOne"
     assert git(clone, "remote") == "origin" and not (repo.root / "sprung").exists()
-    assert "clone: The agent's change to git's hooks/post-commit was not kept" in notes(repo)
+    assert "clone: The change to git's hooks/post-commit was not kept" in notes(repo)
     assert list(repo.project.glob("*/.git")) == [clone / ".git"]
     assert notes(repo).count("is no repository of its own any more") == 3
     assert not (repo.project / "side").exists() and list(repo.project.glob("side.*/files/README"))

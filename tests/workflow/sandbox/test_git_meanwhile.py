@@ -4,11 +4,13 @@ import subprocess
 
 import pytest
 
+from archond.workflow.agents.turn import AgentFailed
 from archond.workflow.sandbox.git import locks
 from archond.workflow.workspace import git as calls
 from tests.support.confined import configure, do, notes, turn_held_after
 from tests.support.programs import need
 from tests.support.repository import commit, git, write
+from tests.workflow.sandbox.following import follow
 
 EDIT = "echo agent > README; git commit -qam Mine"
 
@@ -63,8 +65,26 @@ async def test_a_true_conflict_is_named_and_stops_the_next_commit(repo):
     assert status(repo) == ["## main", "UU README", "AU both", "UA both/a", "A  theirs"]
     assert subprocess.run(["git", "-C", repo.project, "commit", "-m", "Undo"]).returncode
     assert subject(repo) == "Mine"
-    git(repo.project, "checkout", "--theirs", "README")
+    follow(failures[0], then=" brings back")
     assert (repo.project / "README").read_text() == "operator\n"
+    assert status(repo) == ["## main", "M  README", "D  both", "A  both/a", "A  theirs"]
+
+
+async def test_a_conflict_can_be_left_as_the_files_are(repo):
+    async with turn_held_after(repo, await repo.start(), "true", then=EDIT) as failures:
+        stage(repo, "README")
+    follow(failures[0], then=" takes the files")
+    assert status(repo) == ["## main"]
+
+
+async def test_a_kept_commit_can_be_merged_with_the_operators(repo):
+    script = f"touch new; git add new; {EDIT}; echo later >> new"
+    async with turn_held_after(repo, await repo.start(), script) as failures:
+        commit(repo.project, "theirs")
+    assert "+agent" in follow(failures[0], then=" shows it")
+    follow(failures[0], then=" takes it")
+    assert status(repo) == ["## main", " M new"] and subject(repo, "HEAD^2") == "Mine"
+    assert git(repo.project, "ls-files").split() == ["README", "new", "theirs"]
 
 
 async def test_unstaging_what_the_agent_commits_is_no_revert(repo):
@@ -102,6 +122,9 @@ async def test_no_branch_moves_under_an_index_that_is_locked(repo, monkeypatch):
         (lock := repo.project / ".git/index.lock").touch()
     assert f"kept {lock}, so the agent's change to refs/heads/main was not" in failures[0]
     assert status(repo) == ["## main", " M README"] and kept(repo) == ["Mine"]
+    lock.unlink()
+    follow(failures[0], then=" takes it")
+    assert status(repo) == ["## main"] and subject(repo) == "Mine"
 
 
 async def test_no_branch_moves_under_a_checkout_that_can_not_follow(repo):
@@ -132,22 +155,31 @@ async def test_a_switch_of_branch_fails_a_turn_that_commits(repo, first, switch)
     assert "The checkout was switched from main to " in failures[0]
     assert subject(repo, "main") == "Write only-on-main" and kept(repo) == ["Mine"]
     assert status(repo) == [*switched, " M README"] and not git(repo.project, "branch", "-l", "fix")
+    follow(failures[0], then=" takes it")
+    assert status(repo)[0] == f"## {'main' if first == 'true' else 'fix'}"
+    assert subject(repo) == "Mine" and " M README" not in status(repo)
 
 
-async def test_a_switch_of_branch_is_told_whatever_the_agent_did(repo):
+async def test_a_switch_of_branch_fails_the_turn_whatever_the_agent_did(repo):
     run = await repo.start()
     async with turn_held_after(repo, run, "echo agent > README") as failures:
         git(repo.project, "switch", "-qc", "other")
-    assert not failures and "was switched from main to other during the turn" in notes(repo)
+    assert "was switched from main to other during the turn" in failures[0]
+    with pytest.raises(AgentFailed, match=r"was on main, and \S+ has been switched to other") as no:
+        await do(repo, run, "touch begun")
+    await do(repo, await repo.start(), "test ! -e begun")
+    follow(str(no.value), "go back with ")
+    await do(repo, run, "git switch -q other")
 
     async with turn_held_after(repo, run, "git add README") as failures:
         git(repo.project, "switch", "-q", "main")
     assert "to main during the turn, so what the agent staged is not staged" in failures[0]
     assert status(repo) == ["## main", " M README"]
+    follow(failures[0], "go back with ")
 
     async with turn_held_after(repo, run, "true", then=EDIT) as failures:
-        git(repo.project, "switch", "-q", "other")
         git(repo.project, "switch", "-q", "main")
+        git(repo.project, "switch", "-q", "other")
     assert not failures and notes(repo).count("switched and switched back") == 1
 
 
@@ -159,7 +191,7 @@ async def test_a_note_leads_back_to_what_a_stash_took(repo):
         await do(repo, run, script)
         note = notes(repo).splitlines()[-1]
         assert f'The agent {told} the stash "On main: Tidy"' in note and mine.read_text() == "x\n"
-        git(repo.project, *note.split("`")[1].split()[1:])
+        follow(note)
         assert mine.read_text() == "uncommitted"
         git(repo.project, "checkout", "README")
 
@@ -167,9 +199,9 @@ async def test_a_note_leads_back_to_what_a_stash_took(repo):
 @pytest.mark.parametrize(
     ("script", "told", "way"),
     [
-        ("git bisect start HEAD HEAD~3", "unfinished bisection. It was on main", "switch main"),
-        ("git checkout -q HEAD~", ". It was on main", "switch main"),
-        ("GIT_EDITOR='sed -i 1ibreak' git rebase -i HEAD~", "unfinished rebase", "rebase --abort"),
+        ("git bisect start HEAD HEAD~3", "unfinished bisection. It was on main", " goes back"),
+        ("git checkout -q HEAD~", ". It was on main", " goes back"),
+        ("GIT_EDITOR='sed -i 1ibreak' git rebase -i HEAD~", "unfinished rebase", " undoes it"),
     ],
 )
 async def test_a_note_leads_back_from_a_detached_head(repo, script, told, way):
@@ -179,8 +211,8 @@ async def test_a_note_leads_back_from_a_detached_head(repo, script, told, way):
     await do(repo, run, script)
     await do(repo, run, "git tag here")
     assert notes(repo).count("left HEAD detached") == 1
-    assert told in notes(repo) and f"`git {way}`" in notes(repo)
-    git(repo.project, *way.split())
+    assert told in notes(repo)
+    follow(notes(repo), then=way)
     assert status(repo) == ["## main"]
 
 

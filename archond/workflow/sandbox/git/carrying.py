@@ -13,14 +13,17 @@ from typing import NamedTuple
 
 from archond.errors import Invalid
 from archond.text import some
-from archond.workflow.sandbox.git import head_notes, index, locks
+from archond.workflow.sandbox import advice
+from archond.workflow.sandbox.git import head_notes, index, locks, merging
 from archond.workflow.sandbox.git.folders import GitFolders
-from archond.workflow.sandbox.git.held import Held, HeldChanges
+from archond.workflow.sandbox.git.held import Held
+from archond.workflow.sandbox.git.ignoring import OWN_EXCLUDES, IgnoreRules, with_operators_rules
 from archond.workflow.sandbox.git.index import Changes, Entries
-from archond.workflow.sandbox.git.merging import merged
 from archond.workflow.sandbox.git.reading import OBJECT_ID, Files, refs_in
-from archond.workflow.sandbox.git.refs import FOR_ONE_TURN, RefMoves
+from archond.workflow.sandbox.git.refs import FOR_ONE_TURN, RefMoves, switching_to
+from archond.workflow.sandbox.git.screening import Screening
 from archond.workflow.sandbox.git.stashes import Stashes
+from archond.workflow.sandbox.git.traces import Traces
 
 CHECKOUT_FILE = re.compile(
     r"(ORIG|FETCH|MERGE|CHERRY_PICK|REVERT|REBASE)_HEAD|MERGE_(MSG|MODE|AUTOSTASH)|SQUASH_MSG"
@@ -53,46 +56,58 @@ class CarryOver:
         self.notes: list[str] = []
         self.problems: list[str] = []
         """Why some of the agent's work is not where it left it."""
+        self.switched_from: str | None = None
+        """The HEAD that the turn began on, if something else has switched the checkout."""
+        self.traces: Traces | None = None
         self._real, self._own, self._held = real, own, held
         # The operator may have made a new repository as well.
         self._whose = "The agent's" if held else "The"
         self._lasted = "held for its turn only" if held else "was not kept"
 
-    def apply(self, before: Files, after: Files, index_time: int) -> None:
+    def apply(
+        self, before: Files, after: Files, index_time: int, rules: IgnoreRules | None = None
+    ) -> None:
+        """In `after`, the index is told to skip what the real one does."""
         changed = {
             path for path in before.keys() | after.keys() if before.get(path) != after.get(path)
         }
-        if not changed and self._real.has_reftable:
-            return  # Even a look at its HEAD would take a run of git.
-        own = self._own
+        real, own = self._real, self._own
         if "shallow" in changed:
             self._carry_shallow(after.get("shallow"))
         with ThreadPoolExecutor(1) as beside:  # Each takes a while in a large repository.
             reading = beside.submit(self._staged, before, after, index_time)
             refs = self._ref_moves(before, after, changed)
-            fetched = after.get(f"{own}FETCH_HEAD", b"")
-            held = self._held and HeldChanges(self._real, self._held, refs, fetched)
-            if held:
-                held.check_commits()
+            screen = self._held and Screening(real, self._held, refs, before, after, own, rules)
+            if screen:
+                screen.check_commits()
             staged = reading.result()
-        stashes = Stashes.between(before, after)
-        if held and staged and not refs.obstacle:
-            staged = self._unstage(staged, held.to_unstage(staged.changes))
+        if refs.is_switched:
+            self.switched_from = refs.before["HEAD"]
+        stashes = Stashes(real, before, after)
+        if screen:
+            if staged and not refs.obstacle:
+                staged = self._edited(staged, screen.to_unstage(staged.changes))
+            skipped = screen.prepare(staged.changes if staged else {}, stashes)
+            if staged and skipped:
+                staged = self._edited(staged, skipped)
+                after[f"{own}index"] = staged.after
         self._carry_refs_and_index(refs, staged)
-        stashes.carry(self._real)
-        if held:
-            carried = staged.changes if staged and not refs.obstacle else {}
-            self.notes += [*stashes.notes(), *held.notes(carried, stashes.new)]
-        if held and not refs.obstacle:
-            self.notes += head_notes.left_detached(refs, is_bisecting=f"{own}BISECT_START" in after)
+        stashes.carry()
+        if screen:
+            self.traces = screen.finish(staged.changes if staged else {}, stashes)
+            self.notes += screen.notes
+            self.problems += screen.problems
+        if screen and not refs.obstacle:
+            is_bisecting = f"{own}BISECT_START" in after
+            self.notes += head_notes.left_detached(real, refs, is_bisecting=is_bisecting)
             if refs.moves:
-                self.notes += head_notes.switched_back(
-                    self._real, before.get(f"{own}logs/HEAD", b"")
-                )
+                self.notes += head_notes.switched_back(real, before.get(f"{own}logs/HEAD", b""))
         if not refs.obstacle:
-            self._carry_checkout_files(
-                {p[len(own) :]: after.get(p) for p in changed if p.startswith(own)}
-            )
+            files = {p[len(own) :]: after.get(p) for p in changed if p.startswith(own)}
+            if OWN_EXCLUDES in files and not own:
+                old = before.get(OWN_EXCLUDES, b"")
+                files[OWN_EXCLUDES] = with_operators_rules(real, old, files[OWN_EXCLUDES])
+            self._carry_checkout_files(files)
         if left := [
             p for p in changed if p in after and p.removeprefix(own).startswith(FOR_ONE_TURN)
         ]:
@@ -118,13 +133,9 @@ class CarryOver:
             before = after = {f"{own}HEAD": before[f"{own}HEAD"]}  # There may be thousands more.
         return RefMoves(self._real, refs_in(before, own), refs_in(after, own), rebased)
 
-    def _unstage(self, staged: _Staged, entries: dict[str, Entries]) -> _Staged:
+    def _edited(self, staged: _Staged, entries: dict[str, Entries]) -> _Staged:
         if not entries:
             return staged
-        self.notes.append(
-            f"The agent's change to {some(entries)} was unstaged, since that is obeyed outside the"
-            " sandbox"
-        )
         content = index.edited(self._real, staged.after, entries)
         return staged._replace(
             after=content, changes=index.changes(self._real, staged.before, content)
@@ -146,28 +157,29 @@ class CarryOver:
             if install:
                 install.replace(path)
         self.problems += refs.problems
-        if refs.obstacle and not any(each.startswith(refs.obstacle) for each in refs.problems):
+        if refs.obstacle and not any(refs.obstacle in each for each in refs.problems):
             if staged and staged.changes:
                 self.problems.append(
                     f"{refs.obstacle}, so what the agent staged is not staged. Its files are as it"
                     " left them"
                 )
+            elif refs.is_switched:
+                self.problems.append(f"{refs.obstacle}, and later steps would work on that")
             else:
                 self.notes.append(f"{refs.obstacle}. Later steps work on what is there now")
+        if refs.is_switched:
+            back = advice.shown(switching_to(self._real, refs.before["HEAD"]))
+            self.problems.append(f"To resume the run, first go back with {back}")
 
     def _write_index(self, target: Path, staged: _Staged, refs: RefMoves) -> None:
         real, content, written_at = self._real, staged.after, staged.written_at
         if (now := index.of(real)) and (theirs := index.changes(real, staged.before, now)):
             ours = index.without_intents(real, staged.after, staged.changes)
             theirs = index.without_intents(real, now, theirs)
-            content, conflicts = merged(real, now, ours, theirs, refs.head_changes())
+            content, conflicts = merging.merged(real, now, ours, theirs, refs.head_changes())
             written_at = (real.own / "index").stat().st_mtime_ns
             if conflicts:
-                self.problems.append(
-                    f"The agent and something else staged different changes to {some(conflicts)},"
-                    " which git now shows as unmerged (`git add` takes a file as it is, and"
-                    " `git checkout --theirs` brings back the version that is not the agent's)"
-                )
+                self.problems.append(merging.explain(real.top, conflicts))
         target.write_bytes(content)
         os.utime(target, ns=(written_at, written_at))
 

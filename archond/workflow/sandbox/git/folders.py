@@ -61,6 +61,10 @@ class GitFolders(Record, frozen=True):
         except git.GitFailed:
             return self.git("rev-parse", "HEAD").strip()
 
+    def head_commit(self) -> str | None:
+        """None on a branch that has none yet."""
+        return self.git("rev-list", "--ignore-missing", "-1", "HEAD", "--").strip() or None
+
     def heads(self) -> dict[Path, str]:
         """The HEAD of each checkout by its folder, the main one first."""
         found = {}
@@ -90,25 +94,38 @@ class GitFolders(Record, frozen=True):
 class GitSettings(Record, frozen=True):
     """All that holds in one folder, with the files that others include read in."""
 
+    machines: list[Setting]
     operators: list[Setting]
     repositorys: list[Setting]
     files: set[Path]
+    """Those that others include."""
 
     @classmethod
     def of(cls, folder: Path) -> "GitSettings":
         listed = git.ask(folder, "config", "--list", "-z", "--show-scope", "--show-origin") or ""
-        words, found = listed.split("\0")[:-1], cls([], [], set())
+        words, found = listed.split("\0")[:-1], cls([], [], [], set())
         for scope, origin, entry in zip(words[::3], words[1::3], words[2::3], strict=True):
             setting = config.parse(entry)
             if setting.key.startswith(("include.", "includeif.")):
                 # Whether or not it exists yet.
                 beside = _including(folder, origin.removeprefix("file:")).parent
                 found.files.add(beside / os.path.expanduser(setting.value))  # noqa: PTH111
+            elif scope == "system":
+                found.machines.append(setting)
             elif scope == "global":
                 found.operators.append(setting)
             elif scope in ("local", "worktree"):
                 found.repositorys.append(setting)
         return found
+
+    def value(self, key: str, default: str = "") -> str:
+        return dict(self.machines + self.operators + self.repositorys).get(key, default)
+
+    def sources(self) -> list[Path]:
+        """The files outside git's folder in which the operator could change them."""
+        home, chosen = Path.home(), os.environ.get("GIT_CONFIG_GLOBAL")
+        usual = Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config", "git/config")
+        return [*self.files, *([Path(chosen)] if chosen else [home / ".gitconfig", usual])]
 
     def remotes(self) -> list[config.Remote]:
         return config.remotes(self.operators + self.repositorys)

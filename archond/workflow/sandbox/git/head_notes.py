@@ -1,22 +1,23 @@
 """What a person should know of where HEAD has been during a turn. Blocking."""
 
-import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 
+from archond.workflow.sandbox import advice
 from archond.workflow.sandbox.git.folders import SYMBOLIC, GitFolders
-from archond.workflow.sandbox.git.refs import RefMoves, spoken
+from archond.workflow.sandbox.git.refs import RefMoves, spoken, switching_to
 
 
-def left_detached(refs: RefMoves, *, is_bisecting: bool) -> Iterator[str]:
+def left_detached(real: GitFolders, refs: RefMoves, *, is_bisecting: bool) -> Iterator[str]:
     began, ended = refs.before["HEAD"], refs.after["HEAD"]
     if not began.startswith(SYMBOLIC) or ended.startswith(SYMBOLIC):
         return
     why = ", in an unfinished bisection" if is_bisecting else ""
-    way = f"`git switch {shlex.quote(spoken(began))}` goes back"
+    way = f"{advice.shown(switching_to(real, began))} goes back"
     if refs.rebased:
         why = ", in an unfinished rebase"
-        way = "`git rebase --continue` finishes that, and `git rebase --abort` undoes it"
+        finish, undo = (advice.git(real.top, "rebase", how) for how in ("--continue", "--abort"))
+        way = f"{advice.shown(finish)} finishes that, and {advice.shown(undo)} undoes it"
     yield f"The agent left HEAD detached at {spoken(ended)}{why}. It was on {spoken(began)} ({way})"
 
 

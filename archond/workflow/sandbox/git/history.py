@@ -25,14 +25,19 @@ def changes(real: GitFolders, old: str | None, new: str | None) -> Changes:
 
 
 def put_by(
-    real: GitFolders, tips: Iterable[str], but_not: Iterable[str], paths: Iterable[str] = ()
+    real: GitFolders,
+    tips: Iterable[str],
+    but_not: Iterable[str],
+    paths: Iterable[str] = (),
+    *,
+    only_new_files: bool = False,
 ) -> Versions:
     """What the commits between these wrote. A merge writes what none of its parents had."""
     wanted = "".join(f"{each}\n" for each in (*tips, *(f"^{each}" for each in but_not)))
     whatever_the_settings = ("--format=", "--root", "--no-follow", "--no-show-signature")
     walk = ("--ignore-missing", "--stdin", "--full-history", "-c", *whatever_the_settings)
     listed = real.git("log", *walk, *_RAW, "--", *_literally(paths), stdin=wanted.encode())
-    return {(path, last) for path, _, last in _raw(listed)}
+    return {(path, last) for path, first, last in _raw(listed) if not (only_new_files and first)}
 
 
 def held_by(real: GitFolders, commit: str | None, paths: set[str]) -> Versions:
@@ -43,6 +48,18 @@ def held_by(real: GitFolders, commit: str | None, paths: set[str]) -> Versions:
             facts, _, path = line.partition("\t")
             found[path] = Version(*facts.split(" ")[::2])
     return set(found.items())
+
+
+def versions_after(found: Changes) -> Versions:
+    """Without the common ancestor of a conflict, which nothing checks out."""
+    gone: Versions = {(path, None) for path, change in found.items() if not change.after}
+    return gone | {
+        (p, e.version) for p, change in found.items() for e in change.after if e.stage != 1
+    }
+
+
+def paths_of(versions: Versions) -> set[str]:
+    return {path for path, _ in versions}
 
 
 def _raw(listed: str) -> Iterator[tuple[str, Version | None, Version | None]]:

@@ -57,6 +57,21 @@ def of(real: GitFolders) -> bytes | None:
     return path.read_bytes() if path.exists() else None
 
 
+def entries(real: GitFolders) -> dict[str, Entries]:
+    """Of the repository's own."""
+    return _by_path(set(listed(real, of(real), "--stage", "-t").split("\0")))
+
+
+def version_in(found: Entries) -> Version | None:
+    """Of a conflict, the one that came in."""
+    return found[-1].version if found else None
+
+
+def pattern_for(path: str) -> str:
+    """As a line of ignore rules."""
+    return re.sub(r"[\\*?[\s]", "?", path)
+
+
 def bring_shared_halves(real: GitFolders, files: Files, own: str) -> None:
     """Only new ones, which mean nothing until an index that names one has been checked."""
     for path, content in files.items():
@@ -104,8 +119,8 @@ def gitlinks(real: GitFolders, index: bytes | None) -> set[str]:
     """The paths at which it has a commit of another repository, as for a submodule."""
     if index is None or not any(sign.search(index) for sign in _SIGNS_OF_GITLINKS):
         return set()
-    entries = _listed(real, index, "--stage").split("\0")
-    return {entry.partition("\t")[2] for entry in entries if entry.startswith(GITLINK)}
+    lines = listed(real, index, "--stage").split("\0")
+    return {entry.partition("\t")[2] for entry in lines if entry.startswith(GITLINK)}
 
 
 def places(real: GitFolders) -> list[Path]:
@@ -121,19 +136,34 @@ def new_gitlinks(real: GitFolders, index: bytes | None) -> set[str]:
 
 def edited(real: GitFolders, index: bytes, wanted: Mapping[str, Entries]) -> bytes:
     """With these entries for these paths. Whoever installs it must give it the time of `index`."""
-    entries = [(path, entry) for path, each in wanted.items() for entry in each]
+    pairs = [(path, entry) for path, each in wanted.items() for entry in each]
     steps = {
         ("--force-remove", "--stdin"): list(wanted),
-        ("--add", "--index-info"): [f"{' '.join(e.version)} {e.stage}\t{p}" for p, e in entries],
-        ("--skip-worktree", "--stdin"): [path for path, entry in entries if entry.is_left_out],
+        ("--add", "--index-info"): [f"{' '.join(e.version)} {e.stage}\t{p}" for p, e in pairs],
+        ("--skip-worktree", "--stdin"): [path for path, entry in pairs if entry.is_left_out],
     }
     for words, lines in steps.items():
         if lines:
             with _as_file(real, index) as copy:
-                listed = os.fsencode("".join(f"{line}\0" for line in lines))
-                real.git("update-index", "-z", *words, stdin=listed, index=copy)
-                index = copy.read_bytes()
+                given = os.fsencode("".join(f"{line}\0" for line in lines))
+                real.git("update-index", "-z", *words, stdin=given, index=copy)
+                index = copy.read_bytes() if copy.exists() else b""
     return index
+
+
+def edited_tree(real: GitFolders, tree: str, wanted: Mapping[str, Entries]) -> str:
+    with _as_file(real, b"") as copy:
+        real.git("read-tree", tree, index=copy)
+        whole = copy.read_bytes()
+    with _as_file(real, edited(real, whole, wanted)) as copy:
+        return real.git("write-tree", index=copy).strip()
+
+
+def unskipped(real: GitFolders, index: bytes, paths: Iterable[str]) -> bytes:
+    """As for `edited`."""
+    had = entries(real)
+    wanted = {p: tuple(e._replace(is_left_out=False) for e in had[p]) for p in paths if p in had}
+    return edited(real, index, wanted)
 
 
 def _differing(
@@ -141,7 +171,7 @@ def _differing(
 ) -> tuple[set[str], set[str]]:
     with suppress(index_file.UnusualIndex):
         return index_file.differing(before or b"", after or b"")
-    old, new = (set(_listed(real, each, "--stage", "-t").split("\0")) for each in (before, after))
+    old, new = (set(listed(real, each, "--stage", "-t").split("\0")) for each in (before, after))
     # A conflict may have changed in only some of its stages.
     unmerged = {line for line in old & new if line.startswith("M")}
     return (old - new) | unmerged, (new - old) | unmerged
@@ -156,7 +186,7 @@ def _by_path(lines: set[str]) -> dict[str, Entries]:
     return found
 
 
-def _listed(real: GitFolders, index: bytes | None, *details: str) -> str:
+def listed(real: GitFolders, index: bytes | None, *details: str) -> str:
     if index is None:
         return ""
     with _as_file(real, index) as copy:
@@ -172,8 +202,9 @@ def _as_file(real: GitFolders, index: bytes) -> Iterator[Path]:
     """
     copy = real.own / f"index-{new_id()[:8]}"
     try:
-        copy.write_bytes(index)
-        os.utime(copy, (0, 0))
+        if index:  # Git takes a missing file for an empty index.
+            copy.write_bytes(index)
+            os.utime(copy, (0, 0))
         yield copy
     finally:
         copy.unlink(missing_ok=True)

@@ -10,8 +10,10 @@ its own: both versions are kept, and git makes no commit until a person has chos
 """
 
 from collections.abc import Iterator
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
+from archond.text import some
+from archond.workflow.sandbox import advice
 from archond.workflow.sandbox.git import index
 from archond.workflow.sandbox.git.folders import GitFolders
 from archond.workflow.sandbox.git.index import Changes, Entries, Entry
@@ -19,7 +21,7 @@ from archond.workflow.sandbox.git.index import Changes, Entries, Entry
 
 def merged(
     real: GitFolders, now: bytes, ours: Changes, theirs: Changes, committed: Changes
-) -> tuple[bytes, set[str]]:
+) -> tuple[bytes, dict[str, Entries]]:
     """The index `now`, which has `theirs`, with the agent's changes too; and the conflicts.
 
     `committed` is how HEAD moves.
@@ -37,7 +39,21 @@ def merged(
         began = (ours.get(path) or theirs[path]).before
         sides = (side[path].after if path in side else began for side in (ours, theirs))
         wanted[path] = _unmerged(began, *sides)
-    return index.edited(real, now, wanted), conflicts
+    return index.edited(real, now, wanted), {path: wanted[path] for path in conflicts}
+
+
+def explain(top: Path, conflicts: dict[str, Entries]) -> str:
+    theirs = {path for path, entries in conflicts.items() if any(e.stage == 3 for e in entries)}
+    gone = conflicts.keys() - theirs
+    back = advice.git_on(top, "update-index", "--force-remove", paths=gone, is_raw=True)
+    back += advice.removing(top / path for path in gone if not (top / path).is_dir())
+    back += advice.git_on(top, "checkout", "--theirs", paths=theirs)
+    back += advice.git_on(top, "add", paths=theirs)
+    return (
+        f"The agent and something else staged different changes to {some(conflicts)}, which git now"
+        f" shows as unmerged ({advice.shown(*advice.git_on(top, 'add', paths=conflicts))} takes the"
+        f" files as they are; {advice.shown(*back)} brings back those that are not the agent's)"
+    )
 
 
 def _files_on_folders(one: Changes, other: Changes) -> Iterator[str]:

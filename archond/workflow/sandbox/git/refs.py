@@ -1,11 +1,12 @@
 """Moving the real refs as the agent moved the view's, but for those that clash. Blocking."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from archond.errors import Invalid
 from archond.model.base import new_id
+from archond.workflow.sandbox import advice
 from archond.workflow.sandbox.git import history
 from archond.workflow.sandbox.git.folders import SYMBOLIC, GitFolders
 from archond.workflow.sandbox.git.index import Changes
@@ -36,10 +37,15 @@ class RefMoves:
         self.before, self.after, self.rebased = before, after, rebased
         self.obstacle: str | None = None
         """Why the checkout does not follow the agent, if it does not."""
+        self.is_switched = False
+        """Whether something else has taken the checkout to another branch."""
         self.problems: list[str] = []
         self._real, self._head = real, real.head()
-        self._refused: list[tuple[str, str | None, str]] = []
-        self.moves = {
+        self._refused: dict[str, list[str]] = {}
+        self._then: dict[str, Sequence[str] | None] = {}
+        self._elsewhere: set[str] = set()
+        self._changes: dict[tuple[str | None, str | None], Changes] = {}
+        self.wanted = {
             name: after.get(name)
             for name in before.keys() | after.keys()
             if before.get(name) != after.get(name)
@@ -47,6 +53,8 @@ class RefMoves:
             and self.now.get(name) != after.get(name)
         }
         """Each ref's new value, or None for one that goes."""
+        self.moves = dict(self.wanted)
+        """Those that are not refused."""
         if self.moves:
             tips, known = (set(object_ids(each).values()) for each in (self.moves, self.now))
             require_whole(real, tips, known)
@@ -66,10 +74,24 @@ class RefMoves:
 
     def head_changes(self) -> Changes:
         """Between those two."""
-        return history.changes(self._real, *self.head_commits) if self.moves else {}
+        if not self.moves:
+            return {}
+        if (commits := self.head_commits) not in self._changes:
+            self._changes[commits] = history.changes(self._real, *commits)
+        return self._changes[commits]
 
-    def refuse(self, name: str, why: str) -> None:
+    @property
+    def agents_commit(self) -> str | None:
+        """The one that its own HEAD ended at, if it moved any ref."""
+        return self.after.get(_branch(self.after["HEAD"]))
+
+    def refuse(self, name: str, why: str, then: Sequence[str] | None = ()) -> None:
+        """`then` is what to run after taking its commit. With None, no way to take it is given."""
+        if why not in self._refused.get(name, [why]):
+            self._refused[name].append(why)
         self._take_out(name, why)
+        if self._then.get(name, ()) is not None:
+            self._then[name] = then
         if name in ("HEAD", _branch(self.after["HEAD"]), self.rebased):
             self.leave_checkout(why)
 
@@ -81,12 +103,13 @@ class RefMoves:
     def make(self) -> list[str]:
         """Give the notes. What was refused is kept, and is among the `problems`."""
         moves = dict(self.moves)
-        for name, value, why in self._refused:
-            it = "it" if why.startswith(f"{name} ") else name
+        for name, reasons in self._refused.items():
+            value, why = self.wanted[name], ". ".join(reasons)
+            it = "it" if reasons[-1].startswith(f"{name} ") else name
             problem = f"{why}, so the agent's change to {it} was not made"
             if value and not value.startswith(SYMBOLIC):
                 moves[kept := KEPT + new_id()[:8]] = value
-                problem += f". Its commit is kept as {kept}"
+                problem += f". Its commit is kept as {kept} ({self._ways(name, kept)})"
             self.problems.append(problem)
         self._move(moves)
         gone = [
@@ -96,11 +119,45 @@ class RefMoves:
         ]
         return [f"The agent deleted {', '.join(sorted(gone))}"] if gone else []
 
+    def _ways(self, name: str, kept: str) -> str:
+        top, old = self._real.top, self.now.get(_branch(self._head))
+        look = advice.git(top, "log", "-p", f"{old[:12]}..{kept}" if old else kept)
+        ways = f"{advice.shown(look)} shows it"
+        if (then := self._then.get(name, ())) is not None:
+            ways += f"; {advice.shown(*self._taking(name, kept, then))} takes it"
+        return ways
+
+    def _taking(self, name: str, kept: str, then: Sequence[str]) -> list[str]:
+        """The checkout's files have the agent's changes already, which stops a plain merge."""
+        real, began, now = self._real, self.before["HEAD"], self.now
+        is_free = now.get(name) == self.before.get(name) and name not in self._elsewhere
+        # With the value that it has now, so that this does nothing once it has moved on.
+        expected = [] if name == "HEAD" else [now.get(name, "")]
+        move = advice.git(real.top, "update-ref", "--no-deref", name, kept, *expected)
+        start = _branch(began)
+        has_stayed = now.get(start) == self.before.get(start) or (
+            self.is_switched and start == "HEAD"
+        )
+        if is_free and has_stayed and name == _branch(self.after["HEAD"]):
+            back = [switching_to(real, began)] if self.is_switched else []
+            enter = (
+                []
+                if name in (start, "HEAD")
+                else [advice.git(real.top, "symbolic-ref", "HEAD", name)]
+            )
+            return [*back, move, *enter, advice.git(real.top, "reset", "-q"), *then]
+        if name == _branch(self._head):
+            merge = advice.git(real.top, "merge", "--autostash", "--no-edit", kept)
+            return [advice.git(real.top, "add", "-A"), merge]
+        if is_free and name != "HEAD":
+            return [move]
+        return [advice.git(real.top, "branch", f"kept-{kept.removeprefix(KEPT)}", kept)]
+
     def _take_out(self, name: str, why: str) -> None:
         if name in self.moves:
-            value = self.moves.pop(name)
+            del self.moves[name]
             if not name.startswith(REMOTES):  # Another fetch was as good.
-                self._refused.append((name, value, why))
+                self._refused[name] = [why]
 
     def _refuse_if_switched(self) -> None:
         """A switch changes the files under the agent, so its commits may hold the difference."""
@@ -108,17 +165,19 @@ class RefMoves:
         if head in (began, ended) or not any(each.startswith(SYMBOLIC) for each in (began, head)):
             return
         why = f"The checkout was switched from {spoken(began)} to {spoken(head)} during the turn"
+        self.is_switched = True
         for each in (began, ended):
             self._take_out(_branch(each), why)
         self.leave_checkout(why)
 
     def _refuse_clashes(self) -> None:
         others = self.moves.keys() - {"HEAD", _branch(self._head)}
-        elsewhere = others & set(map(_branch, self._real.heads().values())) if others else set()
+        if others:
+            self._elsewhere = others & set(map(_branch, self._real.heads().values()))
         # With the branch that it went to: its index is for the commit that the branch had then.
         entered = {_branch(self.after["HEAD"])} if "HEAD" in self.moves else set()
         for name in sorted(self.moves.keys() | entered):
-            if name in elsewhere:
+            if name in self._elsewhere:
                 self.refuse(name, f"{name} is checked out elsewhere")
             elif self.now.get(name) not in (self.before.get(name), self.after.get(name)):
                 self.refuse(name, f"{name} was moved by something else")
@@ -151,6 +210,12 @@ def object_ids(refs: Mapping[str, str | None]) -> dict[str, str]:
 def spoken(head: str) -> str:
     """What a HEAD is on, as a person would write it in a command."""
     return _branch(head).removeprefix("refs/heads/") if head.startswith(SYMBOLIC) else head[:12]
+
+
+def switching_to(real: GitFolders, head: str) -> str:
+    """The command for that."""
+    how = [] if head.startswith(SYMBOLIC) else ["--detach"]
+    return advice.git(real.top, "switch", *how, spoken(head))
 
 
 def _branch(head: str) -> str:

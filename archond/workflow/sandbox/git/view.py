@@ -13,11 +13,13 @@ from archond.errors import Invalid
 from archond.model.base import Record, new_id
 from archond.system.folders import discard, locked
 from archond.text import some
+from archond.workflow.sandbox import saving
 from archond.workflow.sandbox.access import Access, Loan, within
 from archond.workflow.sandbox.git import config, index
 from archond.workflow.sandbox.git.carrying import CHECKOUT_FILE, UNFINISHED, CarryOver
 from archond.workflow.sandbox.git.folders import SYMBOLIC, GitFolders, GitSettings
 from archond.workflow.sandbox.git.held import Held
+from archond.workflow.sandbox.git.ignoring import OWN_EXCLUDES, IgnoreRules, own_excludes_of
 from archond.workflow.sandbox.git.objects import bring_objects
 from archond.workflow.sandbox.git.reading import Files, files_in, read_files, refs_in
 
@@ -34,9 +36,20 @@ class GitView(Record, frozen=True):
 
     @classmethod
     def join(
-        cls, real: GitFolders, settings: GitSettings, obeyed: list[Path], parent: Path, user: str
+        cls,
+        real: GitFolders,
+        settings: GitSettings,
+        obeyed: list[Path],
+        turn: Path,
+        *,
+        rules: IgnoreRules,
+        unskipped: list[str],
     ) -> "GitView":
-        """Agents that work side by side in a checkout must see each other's commits."""
+        """Agents that work side by side in a checkout must see each other's commits.
+
+        `turn` is the turn's own folder. `unskipped` are stale files that the agent sees up to date.
+        """
+        parent, user = turn.parent, turn.name
         with locked(parent):
             refs = real.refs()
             name = f"git-{hashlib.sha256(bytes(real.own)).hexdigest()[:8]}"
@@ -44,7 +57,7 @@ class GitView(Record, frozen=True):
             view = next((each for each in views if each._is_current(refs)), None)
             if view is None:
                 view = cls(real, parent / f"{name}-{new_id()[:8]}", obeyed)
-                view._make(refs, settings)
+                view._make(refs, settings, rules, unskipped)
             (view.folder / "users" / user).touch()
         return view
 
@@ -77,7 +90,9 @@ class GitView(Record, frozen=True):
                 index.bring_shared_halves(self.real, files, self._own)
                 before = self._carried()
                 withheld = self._withhold_gitlinks(before, files, mark)
-                carried.apply(before, files, index_time)
+                if files != before or not self._has_same_tables():
+                    rules = saving.load(IgnoreRules, self.folder / "rules")
+                    carried.apply(before, files, index_time, rules)
             except (Invalid, OSError) as error:
                 shutil.rmtree(mark.parent)
                 carried.problems.append(f"{error}. The agent's git folder is kept in {self.files}")
@@ -133,6 +148,15 @@ class GitView(Record, frozen=True):
         (self.folder / "carried.new").write_bytes(msgspec.msgpack.encode(saved))
         (self.folder / "carried.new").replace(self.folder / "carried")
 
+    def _tables(self) -> bytes:
+        return (self.real.own / "reftable/tables.list").read_bytes()
+
+    def _has_same_tables(self) -> bool:
+        """With a reftable, even a look at HEAD takes a run of git."""
+        with suppress(FileNotFoundError):
+            return (self.folder / "tables").read_bytes() == self._tables()
+        return False
+
     def _is_current(self, refs: dict[str, str]) -> bool:
         """Whether nothing else has moved the checkout since."""
         files = self._carried()
@@ -142,7 +166,9 @@ class GitView(Record, frozen=True):
             self.real, index.of(self.real), files.get(f"{self._own}index")
         )
 
-    def _make(self, refs: dict[str, str], settings: GitSettings) -> None:
+    def _make(
+        self, refs: dict[str, str], settings: GitSettings, rules: IgnoreRules, unskipped: list[str]
+    ) -> None:
         real, own = self.real, self._own
         for name in ("refs/heads", "refs/tags", "objects/pack", "hooks", "info"):
             (self.files / name).mkdir(parents=True)
@@ -158,10 +184,19 @@ class GitView(Record, frozen=True):
         written = self._out_of_reftable(refs) if real.has_reftable else {}
         written |= {"config": config.as_file(kept), **_ref_files(refs, own)}
         written["objects/info/alternates"] = bytes(self._borrowed / "objects") + b"\n"
+        if excludes := own_excludes_of(real):  # It may be a link into the home.
+            written[OWN_EXCLUDES] = excludes
         for path, content in written.items():
             (self.files / path).parent.mkdir(parents=True, exist_ok=True)
             (self.files / path).write_bytes(content)
         self._note_carried(read_files(self.files, own)[0])
+        if unskipped:  # As if by the agent, so that they are looked at again after the turn.
+            status = (file := self.files / f"{own}index").stat()
+            file.write_bytes(index.unskipped(real, file.read_bytes(), unskipped))
+            os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
+        if real.has_reftable:
+            (self.folder / "tables").write_bytes(self._tables())
+        saving.save(rules, self.folder / "rules")
         (self.folder / "users").mkdir()
 
     def _out_of_reftable(self, refs: dict[str, str]) -> Files:
@@ -186,7 +221,7 @@ class GitView(Record, frozen=True):
                 yield own + path
         yield from (f"{own}index", f"{own}logs/HEAD", "shallow", "logs/refs/stash")
         if own:
-            yield from ("HEAD", "info/exclude", "info/attributes")
+            yield from ("HEAD", "info/attributes")
         # Only the reflogs that `git pull --rebase` and `@{1}` read, as there may be thousands.
         yield f"logs/refs/heads/{branch}"
         yield from (
