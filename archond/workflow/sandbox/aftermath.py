@@ -22,7 +22,7 @@ from archond.workflow.sandbox import (
     switches,
 )
 from archond.workflow.sandbox.access import Access, Loan, Overlay, within
-from archond.workflow.sandbox.git.held import Held
+from archond.workflow.sandbox.git.held import HeldPaths
 from archond.workflow.sandbox.git.traces import Traces
 from archond.workflow.sandbox.git.view import GitView
 from archond.workflow.sandbox.refusals import Errors, refusals, refused_writes
@@ -93,7 +93,7 @@ class Aftermath(Record, frozen=True):
         found.notes.extend(self.guard.remove_new_links(access))
         repositories = [trap for trap in traps if trap.is_repository]
         found.notes.extend(new_repositories.keep(repositories, self.views, working, self.folder))
-        obeyed = Held(access.trusted, access.opened, self.guard.is_in_place, snapshot)
+        obeyed = HeldPaths(access.trusted, access.opened, self.guard.is_in_place, snapshot)
         traces: list[Traces] = []
         for view in self.views:
             carried = view.leave(self.folder.name, obeyed)

@@ -12,12 +12,12 @@ from archond.text import some
 from archond.workflow.sandbox import advice, private_home
 from archond.workflow.sandbox.access import Access, Loan, Overlay
 from archond.workflow.sandbox.git.traces import Traces
-from archond.workflow.sandbox.snapshot import Entry, Snapshot
+from archond.workflow.sandbox.snapshot import CopiedFile, TurnSnapshot
 from archond.workflow.sandbox.traps import IGNORE_ALL, unlock
 
 
 def held_back(
-    overlay: Overlay, start: Snapshot, traces: list[Traces], artifacts: Path
+    overlay: Overlay, start: TurnSnapshot, traces: list[Traces], artifacts: Path
 ) -> Iterator[str]:
     """Keep the files that differ in a folder that is obeyed later, and say so.
 
@@ -66,30 +66,30 @@ def _files_at(overlay: Overlay, name: Path) -> dict[Path, Path | None]:
     written, original = overlay.changes / name, overlay.target / name
     if not _is_removal(written):
         return {original: written}
-    below = Snapshot.of([original]).entries
+    below = TurnSnapshot.of([original]).entries
     return {
         path: None for path, each in below.items() if not each.is_folder or each.content is None
     }
 
 
-def _is_same(overlay: Overlay, name: Path, start: Snapshot) -> bool:
+def _is_same(overlay: Overlay, name: Path, start: TurnSnapshot) -> bool:
     written, original = overlay.changes / name, overlay.target / name
-    if not (entry := Entry.at(written)):
+    if not (entry := CopiedFile.at(written)):
         return False
     before = start.entries.get(original)
     if _is_removal(written):
         was_empty = before and before.is_folder and _has_no_file(start, original)
-        return was_empty or _has_no_file(Snapshot.of([original]), original)
+        return was_empty or _has_no_file(TurnSnapshot.of([original]), original)
     if name == Path(".gitignore") and not before and entry.content == IGNORE_ALL.encode():
         return True  # Ours, in an empty folder.
-    if entry.has_content_of(before) or entry.has_content_of(Entry.at(original)):
+    if entry.has_content_of(before) or entry.has_content_of(CopiedFile.at(original)):
         return True
     with suppress(OSError):  # It may be too large for an entry.
         return _is_plain(written) and filecmp.cmp(written, original, shallow=False)
     return False
 
 
-def _has_no_file(snapshot: Snapshot, top: Path) -> bool:
+def _has_no_file(snapshot: TurnSnapshot, top: Path) -> bool:
     entries = snapshot.below(top).values()
     return all(each.is_folder and each.content is not None for each in entries)
 

@@ -16,7 +16,7 @@ from archond.text import some
 from archond.workflow.sandbox import advice, lapses, presence, saving
 from archond.workflow.sandbox.access import made, within
 from archond.workflow.sandbox.lapses import Premises
-from archond.workflow.sandbox.snapshot import Snapshot
+from archond.workflow.sandbox.snapshot import TurnSnapshot
 from archond.workflow.sandbox.traps import name_aside, set_aside
 
 _SNAPSHOT, _PROBLEMS, _DONE = "snapshot", "put-back.json", "put-back.done"
@@ -28,7 +28,7 @@ def take_snapshot(folder: Path, premises: Premises) -> None:
     if not premises.held:
         return
     with _unsettled(folder) as others:
-        snapshot = Snapshot.of(premises.held)
+        snapshot = TurnSnapshot.of(premises.held)
         # Where another turn's guard has lapsed, its agent may have written what was just read.
         for other in others:
             theirs = Premises.load(other)
@@ -41,8 +41,8 @@ def take_snapshot(folder: Path, premises: Premises) -> None:
         _link(folder).symlink_to(os.path.relpath(folder.resolve(), _link(folder).parent))
 
 
-def snapshot_in(folder: Path) -> Snapshot:
-    return Snapshot.load(folder / _SNAPSHOT)
+def snapshot_in(folder: Path) -> TurnSnapshot:
+    return TurnSnapshot.load(folder / _SNAPSHOT)
 
 
 def put_back(folder: Path) -> list[str]:
@@ -93,7 +93,7 @@ def _settle(folder: Path) -> list[str]:
     return [problem for _, problem in _problems(folder)]
 
 
-def _put_back_one(path: Path, snapshot: Snapshot, working: Path, folder: Path) -> None:
+def _put_back_one(path: Path, snapshot: TurnSnapshot, working: Path, folder: Path) -> None:
     # If a folder above it was replaced too, the agent may have put a link there.
     above = [up for up in reversed(path.parents) if working in up.parents]
     new = next(filter(Path.is_symlink, above), path)
@@ -114,7 +114,7 @@ def _put_back_one(path: Path, snapshot: Snapshot, working: Path, folder: Path) -
         )
 
 
-def _explain(path: Path, new: Path, aside: Path, snapshot: Snapshot) -> str:
+def _explain(path: Path, new: Path, aside: Path, snapshot: TurnSnapshot) -> str:
     lacking = snapshot.left_out(path)
     if has_copy := path in snapshot.entries and path not in lacking:
         old = "The old one is back" + (f", without {some(lacking)}" if lacking else "")

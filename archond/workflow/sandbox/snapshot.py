@@ -20,13 +20,13 @@ _LEAST_BYTES = 4096
 """What any entry counts as, so that their number is bounded too."""
 
 
-class Entry(NamedTuple):
+class CopiedFile(NamedTuple):
     mode: int
     content: bytes | None
     """A file's bytes, a link's target, or no bytes for a folder. None if it was not read."""
 
     @classmethod
-    def at(cls, path: Path, most_bytes: int = _LARGEST_FILE) -> "Entry | None":
+    def at(cls, path: Path, most_bytes: int = _LARGEST_FILE) -> "CopiedFile | None":
         try:
             mode = path.lstat().st_mode
         except OSError:
@@ -44,29 +44,29 @@ class Entry(NamedTuple):
     def is_folder(self) -> bool:
         return stat.S_ISDIR(self.mode)
 
-    def has_content_of(self, other: "Entry | None") -> bool:
+    def has_content_of(self, other: "CopiedFile | None") -> bool:
         """What was not read is like nothing else."""
         if other is None or self.content is None:
             return False
         return stat.S_IFMT(self.mode) == stat.S_IFMT(other.mode) and self.content == other.content
 
-    def is_like(self, other: "Entry") -> bool:
+    def is_like(self, other: "CopiedFile") -> bool:
         return self.has_content_of(other) and not (self.mode ^ other.mode) & stat.S_IXUSR
 
 
-class Snapshot:
-    def __init__(self, entries: dict[Path, Entry]) -> None:
+class TurnSnapshot:
+    def __init__(self, entries: dict[Path, CopiedFile]) -> None:
         self.entries = entries
 
     @classmethod
-    def of(cls, paths: Iterable[Path]) -> "Snapshot":
+    def of(cls, paths: Iterable[Path]) -> "TurnSnapshot":
         return cls({path: entry for top in paths for path, entry in _entries(top).items()})
 
     @classmethod
-    def load(cls, file: Path) -> "Snapshot":
+    def load(cls, file: Path) -> "TurnSnapshot":
         """An empty one if it is missing, or if a loss of power has cut it short."""
         with suppress(FileNotFoundError, msgspec.DecodeError):
-            saved = msgspec.msgpack.decode(file.read_bytes(), type=dict[bytes, Entry])
+            saved = msgspec.msgpack.decode(file.read_bytes(), type=dict[bytes, CopiedFile])
             return cls({Path(os.fsdecode(path)): entry for path, entry in saved.items()})
         return cls({})
 
@@ -74,11 +74,11 @@ class Snapshot:
         file.touch(0o600)  # It has the project's secrets.
         file.write_bytes(msgspec.msgpack.encode({bytes(p): e for p, e in self.entries.items()}))
 
-    def below(self, top: Path) -> dict[Path, Entry]:
+    def below(self, top: Path) -> dict[Path, CopiedFile]:
         """With `top` itself."""
         return {path: entry for path, entry in self.entries.items() if path.is_relative_to(top)}
 
-    def take_from(self, other: "Snapshot", top: Path) -> None:
+    def take_from(self, other: "TurnSnapshot", top: Path) -> None:
         for path in self.below(top):
             del self.entries[path]
         self.entries |= other.below(top)
@@ -95,7 +95,7 @@ class Snapshot:
 
     def has_changed(self, file: Path) -> bool:
         """For certain."""
-        then, now = self.entries.get(file), Entry.at(file)
+        then, now = self.entries.get(file), CopiedFile.at(file)
         return self.knows(file) and not (then.is_like(now) if then and now else then is now)
 
     def left_out(self, top: Path) -> list[Path]:
@@ -118,21 +118,21 @@ class Snapshot:
                         os.fchmod(file.fileno(), mode & 0o777)
 
 
-def _entries(top: Path) -> dict[Path, Entry]:
+def _entries(top: Path) -> dict[Path, CopiedFile]:
     """A folder whose entries are not all there counts as not read."""
-    found: dict[Path, Entry] = {}
+    found: dict[Path, CopiedFile] = {}
     waiting, room = deque([top]), _MOST_BYTES
     while waiting:
         path = waiting.popleft()
         if room < 0:
-            found[path] = Entry(0, None)
-        elif entry := Entry.at(path):
+            found[path] = CopiedFile(0, None)
+        elif entry := CopiedFile.at(path):
             found[path] = entry
             room -= len(entry.content or b"")
             if entry.is_folder:
                 names = None if path != top and path.name in SKIPPED_FOLDERS else _names_in(path)
                 if names is None or (cost := len(names) * _LEAST_BYTES) > room:
-                    found[path] = Entry(entry.mode, None)
+                    found[path] = CopiedFile(entry.mode, None)
                 else:
                     room -= cost
                     waiting += names

@@ -13,7 +13,7 @@ from archond.workflow.agents import driver
 from archond.workflow.agents.turn import AgentFailed
 from archond.workflow.sandbox import confinement, lapses, putting_back
 from archond.workflow.sandbox.aftermath import TurnNotes, clear_up_lost
-from archond.workflow.sandbox.snapshot import Snapshot
+from archond.workflow.sandbox.snapshot import TurnSnapshot
 from tests.support.confined import configure, do, notes, turn_held_after
 from tests.support.programs import need
 from tests.support.repository import git, write
@@ -214,7 +214,7 @@ async def test_a_crash_while_putting_back_loses_nothing(repo, monkeypatch):
         patch.setattr(driver, "clear_up", lambda *_: TurnNotes([], []))
         async with planted_unseen(repo, run) as warden:
             warden.kill()
-        patch.setattr(Snapshot, "write_back", crash)
+        patch.setattr(TurnSnapshot, "write_back", crash)
         (snapshot,) = Path(run.agents_path).glob("*/snapshot")
         with pytest.raises(SystemExit):
             putting_back.put_back(snapshot.parent)

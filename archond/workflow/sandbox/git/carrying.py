@@ -16,7 +16,7 @@ from archond.text import some
 from archond.workflow.sandbox import advice
 from archond.workflow.sandbox.git import head_notes, index, locks, merging
 from archond.workflow.sandbox.git.folders import GitFolders
-from archond.workflow.sandbox.git.held import Held
+from archond.workflow.sandbox.git.held import HeldPaths
 from archond.workflow.sandbox.git.ignoring import OWN_EXCLUDES, IgnoreRules, with_operators_rules
 from archond.workflow.sandbox.git.index import Changes, Entries
 from archond.workflow.sandbox.git.reading import OBJECT_ID, Files, refs_in
@@ -51,7 +51,7 @@ class _Staged(NamedTuple):
 
 
 class CarryOver:
-    def __init__(self, real: GitFolders, own: str, held: Held | None) -> None:
+    def __init__(self, real: GitFolders, own: str, held: HeldPaths | None) -> None:
         """`held` is None for a repository of the agent's own, which has nobody else's work."""
         self.notes: list[str] = []
         self.problems: list[str] = []

@@ -26,11 +26,11 @@ from archond.workflow.sandbox.git.index import GITLINK, Changes, Entries, Versio
 from archond.workflow.sandbox.git.on_disk import is_on_disk, was_on_disk
 from archond.workflow.sandbox.git.refs import RefMoves
 from archond.workflow.sandbox.git.stale import OBEYED
-from archond.workflow.sandbox.snapshot import Snapshot
+from archond.workflow.sandbox.snapshot import TurnSnapshot
 from archond.workflow.sandbox.traps import ARCHON, is_git
 
 
-class Held(NamedTuple):
+class HeldPaths(NamedTuple):
     """What a turn's agent could not change on the disk."""
 
     paths: list[Path]
@@ -38,14 +38,14 @@ class Held(NamedTuple):
     """The exceptions, by the operator's word."""
     is_in_place: bool
     """Then so is each `.archon`, and the branches are the operator's own."""
-    start: Snapshot
+    start: TurnSnapshot
 
 
 class HeldChanges:
     def __init__(
         self,
         real: GitFolders,
-        held: Held,
+        held: HeldPaths,
         refs: RefMoves,
         authorship: Authorship,
         stale: Collection[str],

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from archond.workflow.sandbox.git.folders import GitFolders
-from archond.workflow.sandbox.git.index import Change, Changes, Entries, Entry, Version
+from archond.workflow.sandbox.git.index import Changes, Entries, IndexChange, IndexEntry, Version
 from archond.workflow.sandbox.git.objects import object_id
 
 Versions = set[tuple[str, Version | None]]
@@ -21,7 +21,9 @@ def changes(real: GitFolders, old: str | None, new: str | None) -> Changes:
         return {}
     no_files = object_id("tree", b"", like=old or new or "")
     listed = real.git("diff-tree", "-r", *_RAW, old or no_files, new or no_files, "--")
-    return {path: Change(_entries(first), _entries(last)) for path, first, last in _raw(listed)}
+    return {
+        path: IndexChange(_entries(first), _entries(last)) for path, first, last in _raw(listed)
+    }
 
 
 def put_by(
@@ -72,7 +74,7 @@ def _raw(listed: str) -> Iterator[tuple[str, Version | None, Version | None]]:
 
 
 def _entries(version: Version | None) -> Entries:
-    return (Entry(version),) if version else ()
+    return (IndexEntry(version),) if version else ()
 
 
 def _literally(paths: Iterable[str]) -> list[str]:

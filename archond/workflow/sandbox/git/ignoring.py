@@ -20,7 +20,7 @@ from archond.workflow.sandbox.git import history, index
 from archond.workflow.sandbox.git.authorship import Authorship
 from archond.workflow.sandbox.git.folders import GitFolders, GitSettings
 from archond.workflow.sandbox.git.history import Versions, paths_of
-from archond.workflow.sandbox.git.index import Changes, Entries, Entry
+from archond.workflow.sandbox.git.index import Changes, Entries, IndexEntry
 from archond.workflow.sandbox.git.refs import RefMoves
 
 EXCLUDES = "core.excludesfile"
@@ -81,7 +81,7 @@ class IgnoredFiles:
 
     def _ignored(self, added: Versions) -> Versions:
         """`check-ignore` would fail for a path that is now behind a link, and for no match."""
-        if not (entries := {path: (Entry(version),) for path, version in added if version}):
+        if not (entries := {path: (IndexEntry(version),) for path, version in added if version}):
             return set()
         real, question = self._real, ("--cached", "--ignored", "--exclude-standard")
         ignored = set(index.listed(real, index.edited(real, b"", entries), *question).split("\0"))

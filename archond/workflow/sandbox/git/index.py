@@ -33,23 +33,23 @@ class Version(NamedTuple):
     object: str
 
 
-class Entry(NamedTuple):
+class IndexEntry(NamedTuple):
     version: Version
     stage: int = 0
     is_left_out: bool = False
     """Of a sparse checkout's files."""
 
 
-Entries = tuple[Entry, ...]
+Entries = tuple[IndexEntry, ...]
 """Those of one path: none, one, or the stages of a conflict."""
 
 
-class Change(NamedTuple):
+class IndexChange(NamedTuple):
     before: Entries
     after: Entries
 
 
-Changes = dict[str, Change]
+Changes = dict[str, IndexChange]
 
 
 def of(real: GitFolders) -> bytes | None:
@@ -86,7 +86,7 @@ def changes(real: GitFolders, before: bytes | None, after: bytes | None) -> Chan
     if before == after:
         return {}
     gone, come = map(_by_path, _differing(real, before, after))
-    found = {path: Change(gone.get(path, ()), come.get(path, ())) for path in gone | come}
+    found = {path: IndexChange(gone.get(path, ()), come.get(path, ())) for path in gone | come}
     return {path: change for path, change in found.items() if change.before != change.after}
 
 
@@ -182,7 +182,10 @@ def _by_path(lines: set[str]) -> dict[str, Entries]:
     for line in sorted(filter(None, lines), key=lambda line: line.partition("\t")[0][-1]):
         facts, _, path = line.partition("\t")
         tag, mode, name, stage = facts.split(" ")
-        found[path] = (*found.get(path, ()), Entry(Version(mode, name), int(stage), tag == "S"))
+        found[path] = (
+            *found.get(path, ()),
+            IndexEntry(Version(mode, name), int(stage), tag == "S"),
+        )
     return found
 
 

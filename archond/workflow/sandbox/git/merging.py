@@ -16,7 +16,7 @@ from archond.text import some
 from archond.workflow.sandbox import advice
 from archond.workflow.sandbox.git import index
 from archond.workflow.sandbox.git.folders import GitFolders
-from archond.workflow.sandbox.git.index import Changes, Entries, Entry
+from archond.workflow.sandbox.git.index import Changes, Entries, IndexEntry
 
 
 def merged(
@@ -69,7 +69,7 @@ def _unmerged(began: Entries, ours: Entries, theirs: Entries) -> Entries:
     if any(entry.stage for entry in theirs):
         return theirs  # A merge of their own is under way.
     return tuple(
-        Entry(entry.version, stage)
+        IndexEntry(entry.version, stage)
         for stage, side in enumerate((began, ours, theirs), start=1)
         for entry in side
         if entry.stage in (0, 2)

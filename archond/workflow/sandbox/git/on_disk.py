@@ -11,7 +11,7 @@ from pathlib import Path
 from archond.workflow.sandbox.git.folders import GitFolders
 from archond.workflow.sandbox.git.index import GITLINK, Version
 from archond.workflow.sandbox.git.objects import object_id
-from archond.workflow.sandbox.snapshot import Entry, Snapshot
+from archond.workflow.sandbox.snapshot import CopiedFile, TurnSnapshot
 from archond.workflow.workspace import git
 
 _PLAIN, _PROGRAM, _LINK = "100644", "100755", "120000"
@@ -27,13 +27,13 @@ def is_on_disk(real: GitFolders, path: str, version: Version | None) -> bool:
     return is_version(real, read(file), version)
 
 
-def was_on_disk(real: GitFolders, path: str, version: Version | None, then: Snapshot) -> bool:
+def was_on_disk(real: GitFolders, path: str, version: Version | None, then: TurnSnapshot) -> bool:
     """For certain."""
     file = real.top / path
     return then.knows(file) and is_version(real, then.entries.get(file), version)
 
 
-def is_version(real: GitFolders, file: Entry | None, version: Version | None) -> bool:
+def is_version(real: GitFolders, file: CopiedFile | None, version: Version | None) -> bool:
     if file is None or version is None:
         return file is None and version is None
     if (content := file.content) is None:
@@ -48,8 +48,8 @@ def is_version(real: GitFolders, file: Entry | None, version: Version | None) ->
     ) and (has_mode or git.ask(real.own, "config", "--type=bool", "core.fileMode") == "false")
 
 
-def read(file: Path) -> Entry | None:
-    return Entry.at(file, _MOST_BYTES)
+def read(file: Path) -> CopiedFile | None:
+    return CopiedFile.at(file, _MOST_BYTES)
 
 
 def write(real: GitFolders, version: Version, file: Path) -> bool:

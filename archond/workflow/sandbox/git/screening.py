@@ -8,7 +8,7 @@ from functools import cached_property
 from archond.text import some
 from archond.workflow.sandbox.git.authorship import Authorship
 from archond.workflow.sandbox.git.folders import GitFolders
-from archond.workflow.sandbox.git.held import Held, HeldChanges
+from archond.workflow.sandbox.git.held import HeldChanges, HeldPaths
 from archond.workflow.sandbox.git.ignoring import IGNORED, OWN_EXCLUDES, IgnoredFiles, IgnoreRules
 from archond.workflow.sandbox.git.index import Changes, Entries, Version
 from archond.workflow.sandbox.git.objects import object_id
@@ -23,7 +23,7 @@ class Screening:
     def __init__(
         self,
         real: GitFolders,
-        held: Held,
+        held: HeldPaths,
         refs: RefMoves,
         before: Files,
         after: Files,

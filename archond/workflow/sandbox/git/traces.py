@@ -17,7 +17,7 @@ from archond.workflow.sandbox.git.folders import GitFolders
 from archond.workflow.sandbox.git.history import Versions
 from archond.workflow.sandbox.git.refs import RefMoves
 from archond.workflow.sandbox.git.stale import StaleFiles
-from archond.workflow.sandbox.snapshot import Entry
+from archond.workflow.sandbox.snapshot import CopiedFile
 
 
 class Traces:
@@ -68,7 +68,7 @@ class Traces:
         is_edited = stale and stale.is_edited and stale.version == version
         return bool(is_edited and file) and self._is_merged(path, file)
 
-    def _is_merged(self, path: str, file: Entry | None) -> bool:
+    def _is_merged(self, path: str, file: CopiedFile | None) -> bool:
         """The operator's uncommitted edit with git's version, as a stash around a pull gives."""
         real, stale = self._real, self._stale[path]
         ((_, old),) = history.held_by(real, stale.since, {path})

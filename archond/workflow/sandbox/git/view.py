@@ -18,7 +18,7 @@ from archond.workflow.sandbox.access import Access, Loan, within
 from archond.workflow.sandbox.git import config, index
 from archond.workflow.sandbox.git.carrying import CHECKOUT_FILE, UNFINISHED, CarryOver
 from archond.workflow.sandbox.git.folders import SYMBOLIC, GitFolders, GitSettings
-from archond.workflow.sandbox.git.held import Held
+from archond.workflow.sandbox.git.held import HeldPaths
 from archond.workflow.sandbox.git.ignoring import OWN_EXCLUDES, IgnoreRules, own_excludes_of
 from archond.workflow.sandbox.git.objects import bring_objects
 from archond.workflow.sandbox.git.reading import Files, files_in, read_files, refs_in
@@ -75,7 +75,7 @@ class GitView(Record, frozen=True):
             lines = os.fsdecode((real.common / "objects/info/alternates").read_bytes()).split("\n")
             access.readable += [Path(line) for line in lines if line.startswith("/")]
 
-    def leave(self, user: str, held: Held) -> CarryOver:
+    def leave(self, user: str, held: HeldPaths) -> CarryOver:
         """Carry over what has changed. If that fails the view stays, with all that is in it."""
         held = held._replace(paths=[*held.paths, *self.obeyed])
         with locked(self.folder.parent):

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    from archond.workflow.sandbox.warden.watch import Watch
+    from archond.workflow.sandbox.warden.watch import GuardWatch
 
 _MOST_NOTES = 50
 
@@ -86,12 +86,12 @@ def _open_network(orders: "dict[str, Any]", child: int, note: "Callable[[str], N
     _thread.start_new_thread(doors.serve, (listeners, orders, note))
 
 
-def _watch(orders: "dict[str, Any]", child: int) -> "Watch":
+def _watch(orders: "dict[str, Any]", child: int) -> "GuardWatch":
     from archond.workflow.sandbox import presence
-    from archond.workflow.sandbox.warden.watch import Watch
+    from archond.workflow.sandbox.warden.watch import GuardWatch
 
     presence.announce(orders["watched"])
-    watch = Watch(orders["watched"], orders["import_path"], child)
+    watch = GuardWatch(orders["watched"], orders["import_path"], child)
     _thread.start_new_thread(watch.keep, ())
     return watch
 

@@ -16,7 +16,7 @@ LOOK_SECONDS = 0.2
 _ENDING_SECONDS = 10
 
 
-class Watch:
+class GuardWatch:
     def __init__(self, folder: str, import_path: list[str], first_process: int) -> None:
         """`folder` is the turn's own. All in the sandbox end with its `first_process`."""
         self._folder, self._import_path, self._first = folder, import_path, first_process
