@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from archond.config.binding_folders import binding_folders
 from archond.config.home import Home
 from archond.errors import Invalid
@@ -35,6 +37,25 @@ class Guarded(NamedTuple):
     held: list[Overlay]
     archon: list[Path]
     gitlinks: list[Loan]
+
+
+def users_settings(plan: Plan, folder: Path) -> GitSettings:
+    """Git's, for the turn that has this folder. They say what it is shown and may reach."""
+    working = Path(plan.working_path)
+    settings = GitSettings.of(working)
+    if plan.container or not (beside := next(Aftermath.all_in(folder.parent), None)):
+        return settings
+    if (real := _users_repository(working, beside)) is None:
+        return replace(settings, repositorys=[])
+    return settings if real.top == working else GitSettings.of(real.top)
+
+
+def _users_repository(working: Path, beside: Aftermath | None) -> GitFolders | None:
+    """An agent that is at work here may have made a `.git`, which must not count as the user's."""
+    real = beside.views[0].real if beside and beside.views else GitFolders.of(working)
+    if real and beside and within(real.top, [working]):
+        return real if real.top / ".git" in beside.guard.repositories else None
+    return real
 
 
 class Checkout:
@@ -86,16 +107,9 @@ class Checkout:
 
     def _own_repositories(self, beside: Aftermath | None) -> list[Repository]:
         """The run's repository, and then its submodules."""
-        working = self._working
-        # An agent that is at work here may have made a `.git`, which must not count as the user's.
-        real = beside.views[0].real if beside and beside.views else GitFolders.of(working)
-        if real and beside and within(real.top, [working]):
-            real = real if real.top / ".git" in beside.guard.repositories else None
+        real = _users_repository(self._working, beside)
         if real and show_unless_home(self._access, real.top, self._trusted):
-            # Nor must that one's settings, which say what is shown.
-            is_doubtful = beside and real.top != working
-            settings = GitSettings.of(real.top) if is_doubtful else self._settings
-            return list(with_submodules(real, settings))
+            return list(with_submodules(real, self._settings))
         return []
 
     def _users_marks(self, beside: Aftermath | None, own: list[Repository]) -> list[Path]:

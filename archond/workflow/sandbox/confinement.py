@@ -11,11 +11,10 @@ from archond.system import platform
 from archond.workflow.sandbox import grants, lapses, private_home, putting_back, sockets
 from archond.workflow.sandbox.access import made
 from archond.workflow.sandbox.aftermath import NOTES, Aftermath, note_for_later
-from archond.workflow.sandbox.checkout import Checkout
+from archond.workflow.sandbox.checkout import Checkout, users_settings
 from archond.workflow.sandbox.command import ProgramCall, confined, proxy_port
 from archond.workflow.sandbox.git import config
 from archond.workflow.sandbox.git.config import Setting
-from archond.workflow.sandbox.git.folders import GitSettings
 from archond.workflow.sandbox.git_lists import GitLists
 from archond.workflow.sandbox.network import HostPort, Network
 from archond.workflow.sandbox.walls import access_for, show_unless_home
@@ -50,7 +49,7 @@ class Confinement:
         self._working, self._user = Path(run.plan.working_path), private_home.user_home(trusted)
         self._tools = made(folder / "tools")
         self.access.writable.append(self._tools)
-        self._settings = GitSettings.of(self._working)
+        self._settings = users_settings(run.plan, folder)
         self.remotes = self._settings.remotes()
         ssh_hosts = grants.ssh_hosts(self.remotes, self._user, trusted)
         hosts = [remote.host for remote in self.remotes if remote.host and not remote.uses_ssh]

@@ -1,5 +1,6 @@
 """The rule is tested without any connection, and the proxy on loopback ports of the test."""
 
+import shutil
 import socket
 import threading
 from ipaddress import ip_address
@@ -10,7 +11,7 @@ import pytest
 from archond.config.settings import Agents
 from archond.workflow.sandbox.network import HostPort, Network
 from archond.workflow.sandbox.warden.proxy import relay
-from tests.support.confined import Greeter, configure, notes, succeeding
+from tests.support.confined import Greeter, configure, notes, succeeding, turn_held_after
 from tests.support.programs import need
 from tests.support.repository import git
 
@@ -72,6 +73,19 @@ def test_the_machines_own_public_address_is_not_public():
 def test_a_list_of_hosts_is_checked(host, says):
     with pytest.raises(msgspec.ValidationError, match=says):
         msgspec.convert({"network": [host]}, Agents)
+
+
+async def test_a_remote_that_a_turn_beside_it_adds_opens_no_host(repo):
+    need("bwrap"), need("curl")
+    shutil.rmtree(repo.project / ".git")
+    configure(repo)
+    run = await repo.start()
+    with Greeter() as other:
+        async with turn_held_after(repo, run, f"git init; git remote add origin {other.url}/a.git"):
+            assert await succeeding(repo, run, other=f"curl -sSf {other.url}", own="true") == {
+                "own"
+            }
+        assert not other.calls
 
 
 async def test_of_the_machines_loopback_it_reaches_only_what_is_allowed(repo):
