@@ -32,6 +32,10 @@ P = ParamSpec("P")
 LAST_WORDS_SECONDS = 0.25
 """After an exit, how long a child such as the `tee` of `exec > >(tee log)` may still add output."""
 
+_SHUTDOWN_SECONDS = 5
+"""A shutdown sends SIGTERM to the steps and the daemon at once. If the daemon heard of that end, it
+would fail the step. So we wait until it has gone, and the next finds that the machine restarted."""
+
 _CHUNK_BYTES = 64 * 1024
 _LARGEST_PIPE_BYTES = 1024 * 1024
 _DESCRIPTORS_FOR_STEPS = 0.75
@@ -231,7 +235,11 @@ class KeptProcess:
             ended_at=clock.now(),
         )
         self._is_over = True
-        self._ended(exit)
+        was_terminated = code in (-signal.SIGTERM, 128 + signal.SIGTERM) and not self._was_stopped
+        if was_terminated and self._loop.is_shared:
+            self._loop.call_at(time.monotonic() + _SHUTDOWN_SECONDS, partial(self._ended, exit))
+        else:
+            self._ended(exit)
 
     def _give_up(self, problem: str) -> None:
         from archond.keeper.stopping import stop

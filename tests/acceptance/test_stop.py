@@ -32,6 +32,27 @@ def test_sigterm_leaves_a_step_running_and_the_next_daemon_goes_on(any_site):
     assert steps(site) == ["first", "second", "first", "second"]
 
 
+def test_a_shutdown_that_reaches_the_step_first_is_no_failure_of_the_step(site):
+    daemon, run_id = begin(site, onCrash="resume")
+    (keeper,) = site.keepers()
+    (step,) = keeper.children()
+    step.terminate()
+    until(lambda: not step.is_running())
+    keeper.suspend()  # So that its wait can't end, however slow this test is.
+    daemon.stop()
+    keeper.kill()
+    site.write("go", "")
+    site.serve()
+    site.wait_for(run_id, "completed")
+    assert steps(site) == ["first", "first", "second"]
+
+
+def test_a_step_that_something_else_terminates_fails(site):
+    _, run_id = begin(site)
+    site.keepers()[0].children()[0].terminate()
+    assert "SIGTERM" in site.wait_for(run_id, "failed")["metadata"]["error"]
+
+
 def test_the_command_says_how_many_steps_go_on(site):
     assert "No daemon" in site.archon("stop").stdout
     daemon, run_id = begin(site)
