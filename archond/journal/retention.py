@@ -11,7 +11,7 @@ deletes only those that are still on it.
 
 import math
 import time
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 from itertools import groupby
 from typing import NamedTuple
 
@@ -107,9 +107,13 @@ def next_binding(
 
 
 def next_source(
-    tx: Transaction, after: str, limits: Retention, now: Timestamp
+    tx: Transaction, after: str, limits: Retention, now: Timestamp, last_pruned: Mapping[str, str]
 ) -> tuple[str, Cursor] | None:
-    """The next source, and its horizon: a receipt is old if its time or its `seq` is below that."""
+    """The next source, and its horizon: a receipt is old if its time or its `seq` is below that.
+
+    `last_pruned` has the receipt of each source's last pruned run. The horizon follows that too,
+    since sources that share a binding never have `keep_runs` runs each.
+    """
     if (source := tx.value("retention.next_source", after=after)) is None:
         return None
     time, seq = too_old(limits, now)
@@ -122,6 +126,8 @@ def next_source(
     if limits.keep_receipts:
         newer = limits.keep_receipts - 1
         seq = tx.value("retention.nth_newest_receipt", source=source, newer=newer) or 0
+    if source in last_pruned:
+        seq = max(seq, tx.value("retention.receipt_after", id=last_pruned[source]) or 0)
     return source, Cursor(time, seq)
 
 

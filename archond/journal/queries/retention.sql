@@ -53,6 +53,9 @@ WHERE requests.id = (
 -- name: nth_newest_receipt
 SELECT seq FROM receipts WHERE source = :source ORDER BY seq DESC LIMIT 1 OFFSET :newer;
 
+-- name: receipt_after
+SELECT seq + 1 FROM receipts WHERE id = :id;
+
 -- name: receipts
 SELECT receipts.seq, received_at, requests.status, requests.host, runs.id AS run_id,
     EXISTS (SELECT 1 FROM finally_commands WHERE request_id = requests.id) AS owes_finally,

@@ -90,6 +90,7 @@ class _Pruner:
         self._dry_run = dry_run
         self._spared: set[str] = set()
         """The runs that only the dry run has left."""
+        self._last_pruned: dict[str, str] = {}
 
     async def runs(self) -> tuple[int, int]:
         """How many went, and the size of their files."""
@@ -125,11 +126,16 @@ class _Pruner:
                 found, after = await runtime.commit(partial(_delete, find, cleared))
                 size += await remove_discarded(runtime)
             count += len(found)
+            self._last_pruned |= {
+                run.source: run.receipt_id for run in found if run.source and run.receipt_id
+            }
         return count, size
 
     async def receipts(self) -> int:
         source, count = "", 0
-        find = partial(retention.next_source, limits=self._limits, now=self._now)
+        find = partial(
+            retention.next_source, limits=self._limits, now=self._now, last_pruned=self._last_pruned
+        )
         while found := await self._runtime.read(partial(find, after=source)):
             source, horizon = found
             count += await self._receipts_of(source, horizon)

@@ -203,6 +203,22 @@ def test_a_chatty_job_erases_no_others_history_and_the_last_runs_stay(any_site):
     assert site.sql("SELECT count(*) FROM deliveries") == [(32,)]
 
 
+def test_receipts_go_with_their_runs_when_triggers_share_a_job(any_site):
+    site = any_site
+    define(site, "nightly", "--every", "1d", "--overlap", "queue")
+    for name, every in (("weekly", "7d"), ("monthly", "30d")):
+        site.archon("trigger", "set", name, "--binding", "nightly", "--every", every, "--enable")
+    for name in ("monthly", "nightly", "weekly", "nightly", "weekly"):
+        site.archon("trigger", "fire", name, "--follow")
+
+    file = site.home / "triggers.toml"
+    file.write_text(re.sub(r"(?<=\[retention\]\n)(.+\n)+", "keep_runs = 2\n", file.read_text()))
+    foreseen = site.json("prune", "--dry-run")
+    assert (foreseen["runs"], foreseen["receipts"]) == (3, 3)
+    assert site.json("prune") == foreseen | {"dryRun": False}
+    assert set(site.sql("SELECT id FROM receipts")) == set(site.sql("SELECT receipt_id FROM runs"))
+
+
 def test_only_a_new_home_is_given_a_retention(quick):
     file = quick.home / "triggers.toml"
     quick.archon("trigger", "set", "job", "--run", "true", "--every", "1d")
