@@ -133,7 +133,7 @@ def test_what_a_crashed_turn_left_is_carried_over_and_made_harmless(site):
     site.wait_for(run_id, "failed")
     assert git(site.project, "log", "-1", "--format=%s") == "Early"
     assert "trap" not in (site.project / "planted/.git/config").read_text()
-    assert "core.fsmonitor held for its turn only" in str(site.log_of(run_id))
+    assert "core.fsmonitor was not kept" in str(site.log_of(run_id))
 
 
 def test_a_step_ends_without_a_daemon_and_a_command_goes_on_from_there(site):

@@ -7,6 +7,7 @@ const byId = (id) => document.getElementById(id);
 
 const theme = byId("theme");
 theme.value = document.documentElement.dataset.theme;
+theme.disabled = false; // A choice made before this script came would be lost.
 theme.addEventListener("change", () => {
   localStorage.setItem("archond.theme", theme.value);
   document.documentElement.dataset.theme = theme.value;
