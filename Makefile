@@ -8,7 +8,7 @@ demo: $(VENV)/installed
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/installed-dev
-	$(BIN)/pytest --numprocesses 3 --dist worksteal
+	$(BIN)/pytest --numprocesses 4 --dist worksteal
 
 # These two are too slow for CI. docs/reliability.md says what they need.
 test-systemd: $(VENV)/installed-dev
@@ -20,7 +20,7 @@ test-pythons: $(VENV)/installed-dev
 # Far slower than `test`, so CI leaves it out. TESTS=tests/cli picks tests.
 coverage: $(VENV)/installed-dev
 	rm -rf build/coverage
-	$(BIN)/coverage run -m pytest --numprocesses 3 --dist worksteal $(TESTS); status=$$?; \
+	$(BIN)/coverage run -m pytest --numprocesses 4 --dist worksteal $(TESTS); status=$$?; \
 	$(BIN)/coverage combine --quiet && $(BIN)/coverage html && $(BIN)/coverage report && exit $$status
 
 check: $(VENV)/installed-dev
