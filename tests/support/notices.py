@@ -61,7 +61,9 @@ def asking_workflow(site, node, name="deploy"):
 def pause(site, message="Ship it?", node=None):
     """Run a workflow from the command line up to its question, and give the run's id."""
     asking_workflow(site, node or {"approval": {"message": message}})
-    site.archon("workflow", "run", "deploy")
+    done = site.archon("workflow", "run", "deploy", check=False)
+    # A plugin that cancels at once can do so before the command has ended.
+    assert done.returncode == 0 or "Run cancelled" in done.stderr, done.stderr
     return site.sql("SELECT id FROM runs ORDER BY seq DESC LIMIT 1")[0][0]
 
 
