@@ -17,6 +17,12 @@ def retain(site, limits):
     site.write(site.home / "triggers.toml", f'host = "{HOST}"\n[retention]\n{limits}\n')
 
 
+def change_limits(site, limits):
+    """Unlike `retain`, this keeps the triggers in the file."""
+    file = site.home / "triggers.toml"
+    file.write_text(re.sub(r"(?<=\[retention\]\n)(.+\n)+", f"{limits}\n", file.read_text()))
+
+
 def age_everything(site):
     site.sql("UPDATE receipts SET received_at = :then RETURNING id", then=LONG_AGO)
     site.sql(
@@ -191,8 +197,7 @@ def test_a_chatty_job_erases_no_others_history_and_the_last_runs_stay(any_site):
     assert daemon.stop() == 0
 
     def kept(limits):
-        file = site.home / "triggers.toml"
-        file.write_text(re.sub(r"(?<=\[retention\]\n)(.+\n)+", f"{limits}\n", file.read_text()))
+        change_limits(site, limits)
         site.archon("prune")
         runs = dict(site.sql("SELECT binding_id, count(*) FROM runs GROUP BY binding_id"))
         return runs, site.sql("SELECT count(*) FROM receipts")[0][0]
@@ -211,8 +216,7 @@ def test_receipts_go_with_their_runs_when_triggers_share_a_job(any_site):
     for name in ("monthly", "nightly", "weekly", "nightly", "weekly"):
         site.archon("trigger", "fire", name, "--follow")
 
-    file = site.home / "triggers.toml"
-    file.write_text(re.sub(r"(?<=\[retention\]\n)(.+\n)+", "keep_runs = 2\n", file.read_text()))
+    change_limits(site, "keep_runs = 2")
     foreseen = site.json("prune", "--dry-run")
     assert (foreseen["runs"], foreseen["receipts"]) == (3, 3)
     assert site.json("prune") == foreseen | {"dryRun": False}
